@@ -1,0 +1,6 @@
+//! What the tools share: exit codes, messages and output.
+//!
+//! Every tool links this library, so it names neither MPI nor a store's client.
+
+pub mod exit;
+pub mod output;
