@@ -1,0 +1,144 @@
+//! The collective over MPI.
+
+use std::mem::{self, ManuallyDrop};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use mpi::Threading;
+use mpi::collective::SystemOperation;
+use mpi::datatype::PartitionMut;
+use mpi::environment::{self, Universe};
+use mpi::request::StaticScope;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+
+use crate::{Collective, Error, Launcher, Reduction};
+
+/// Long reductions go in pieces of 512 KiB, which stay in cache.
+const REDUCE_PIECE: usize = 1 << 16;
+/// The most bytes that one call gathers, as MPI counts in 32 bits.
+const GATHER_PIECE: usize = 1 << 30;
+
+/// The tag of the message by which a failing rank claims to explain the failure.
+const CLAIM: i32 = 1;
+/// How long it takes to notice a claim that has arrived already.
+const CLAIM_NOTICE: Duration = Duration::from_millis(30);
+/// How long a claim may be on its way.
+const CLAIM_TRANSIT: Duration = Duration::from_millis(200);
+/// How long a failing rank leaves the end of the job to another.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Mpi {
+    /// Dropping it finalises, which waits for all ranks, and so would hang on a failing one.
+    universe: ManuallyDrop<Universe>,
+    world: SimpleCommunicator,
+}
+
+impl Mpi {
+    pub fn start(launcher: Launcher) -> Result<Self, Error> {
+        let (universe, _) =
+            mpi::initialize_with_threading(Threading::Funneled).expect("a process joins one job");
+        let world = universe.world();
+        // Under another MPI's launcher, each process quietly becomes a job of its own.
+        let connected = world.size() as usize;
+        if connected != launcher.size {
+            let version = environment::library_version().unwrap_or_default();
+            let library = version.split([',', '\n']).next().unwrap_or_default().to_owned();
+            return Err(Error::WrongLauncher { launcher, connected, library });
+        }
+        Ok(Self { universe: ManuallyDrop::new(universe), world })
+    }
+
+    pub fn ranks_on_host(&self) -> usize {
+        self.world.split_shared(0).size() as usize
+    }
+
+    pub fn finalize(self) {
+        // No rank may exit, and so make the launcher kill the rest, while another still has files to write.
+        self.world.barrier();
+        drop(ManuallyDrop::into_inner(self.universe));
+    }
+
+    pub fn abort(self, exit_code: i32, explain: impl FnOnce()) -> ! {
+        if !self.wins_the_right_to_explain() {
+            sleep(PATIENCE);
+        }
+        explain();
+        self.world.abort(exit_code)
+    }
+
+    /// An election among the failing ranks alone, as the healthy ones are busy or wait in a collective.
+    /// The earliest to fail wins, and the lowest rank among those that fail at once.
+    fn wins_the_right_to_explain(&self) -> bool {
+        let (rank, size) = (self.world.rank(), self.world.size());
+        if self.hears_claim(CLAIM_NOTICE, size) {
+            return false;
+        }
+        for other in (0..size).filter(|&other| other != rank) {
+            let request = self.world.process_at_rank(other).immediate_send_with_tag(StaticScope, &0u8, CLAIM);
+            // The job ends before anyone receives it.
+            mem::forget(request);
+        }
+        !self.hears_claim(CLAIM_TRANSIT, rank)
+    }
+
+    fn hears_claim(&self, within: Duration, below_rank: i32) -> bool {
+        let deadline = Instant::now() + within;
+        while Instant::now() < deadline {
+            match self.world.any_process().immediate_matched_probe_with_tag(CLAIM) {
+                Some((message, status)) => {
+                    message.matched_receive::<u8>();
+                    if status.source_rank() < below_rank {
+                        return true;
+                    }
+                }
+                None => sleep(Duration::from_millis(1)),
+            }
+        }
+        false
+    }
+}
+
+impl Collective for Mpi {
+    fn rank(&self) -> usize {
+        self.world.rank() as usize
+    }
+
+    fn size(&self) -> usize {
+        self.world.size() as usize
+    }
+
+    fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
+        let operation = match reduction {
+            Reduction::Sum => SystemOperation::sum(),
+            Reduction::Max => SystemOperation::max(),
+        };
+        for piece in values.chunks_mut(REDUCE_PIECE) {
+            let own = piece.to_vec();
+            self.world.all_reduce_into(&own[..], piece, operation);
+        }
+    }
+
+    fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        let mut lengths = vec![0u64; self.size()];
+        self.world.all_gather_into(&(bytes.len() as u64), &mut lengths[..]);
+        let mut gathered = vec![Vec::new(); self.size()];
+        let step = GATHER_PIECE / self.size();
+        for start in (0..lengths.iter().copied().max().unwrap_or(0) as usize).step_by(step) {
+            let count = |length: &u64| (*length as usize).saturating_sub(start).min(step) as i32;
+            let counts: Vec<i32> = lengths.iter().map(count).collect();
+            let offsets: Vec<i32> =
+                counts.iter().scan(0, |end, count| Some(mem::replace(end, *end + count))).collect();
+            let own = &bytes[start.min(bytes.len())..][..counts[self.rank()] as usize];
+            let mut all = vec![0u8; counts.iter().sum::<i32>() as usize];
+            self.world.all_gather_varcount_into(
+                own,
+                &mut PartitionMut::new(&mut all[..], &counts[..], &offsets[..]),
+            );
+            for ((bytes, &offset), &count) in gathered.iter_mut().zip(&offsets).zip(&counts) {
+                bytes.extend_from_slice(&all[offset as usize..][..count as usize]);
+            }
+        }
+        gathered
+    }
+}

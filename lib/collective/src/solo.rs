@@ -1,0 +1,23 @@
+//! A job of one rank.
+
+use crate::{Collective, Reduction};
+
+/// The collective of a process that runs alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Solo;
+
+impl Collective for Solo {
+    fn rank(&self) -> usize {
+        0
+    }
+
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn all_reduce(&self, _: Reduction, _: &mut [i64]) {}
+
+    fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        vec![bytes.to_vec()]
+    }
+}

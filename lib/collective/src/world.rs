@@ -1,0 +1,85 @@
+//! Joining and leaving a job.
+
+#[cfg(feature = "mpi")]
+use crate::mpi::Mpi;
+use crate::{Collective, Launcher, Solo};
+
+/// Why a process cannot join the job that it was started for.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(
+        "started as one of {} ranks ({}), but built without MPI; run it without a launcher, \
+         or rebuild it with the `mpi` feature",
+        .0.size, .0.variable
+    )]
+    BuiltWithoutMpi(Launcher),
+    #[error(
+        "the launcher started {} ranks ({}), but MPI connected {connected}; use the mpirun of {library}, \
+         or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH",
+        .launcher.size, .launcher.variable
+    )]
+    WrongLauncher { launcher: Launcher, connected: usize, library: String },
+}
+
+/// This process's membership of a job. It ends with [`World::leave`] or [`World::fail`].
+pub struct World(Engine);
+
+enum Engine {
+    Solo,
+    #[cfg(feature = "mpi")]
+    Mpi(Mpi),
+}
+
+impl World {
+    /// Joins the launcher's job. Without a launcher MPI is not started, which saves a third of a second.
+    pub fn join(launcher: Option<Launcher>) -> Result<Self, Error> {
+        match launcher {
+            None => Ok(Self(Engine::Solo)),
+            #[cfg(feature = "mpi")]
+            Some(launcher) => Ok(Self(Engine::Mpi(Mpi::start(launcher)?))),
+            #[cfg(not(feature = "mpi"))]
+            Some(launcher) => Err(Error::BuiltWithoutMpi(launcher)),
+        }
+    }
+
+    /// The link to the other ranks.
+    pub fn collective(&self) -> &dyn Collective {
+        match &self.0 {
+            Engine::Solo => &Solo,
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi,
+        }
+    }
+
+    /// How many ranks share this host, this one included. All ranks call it together.
+    pub fn ranks_on_host(&self) -> usize {
+        match &self.0 {
+            Engine::Solo => 1,
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi.ranks_on_host(),
+        }
+    }
+
+    /// Ends a job that all ranks have finished.
+    pub fn leave(self) {
+        match self.0 {
+            Engine::Solo => {}
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi.finalize(),
+        }
+    }
+
+    /// Ends a job that this rank cannot go on with, whatever the others are doing.
+    ///
+    /// However many ranks fail, one calls `explain`. Under MPI all ranks then end with `exit_code`, so this
+    /// returns only to a process that runs alone.
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    pub fn fail(self, exit_code: i32, explain: impl FnOnce()) {
+        match self.0 {
+            Engine::Solo => explain(),
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi.abort(exit_code, explain),
+        }
+    }
+}
