@@ -2,4 +2,8 @@
 
 pub mod atomic;
 pub mod jsonl;
+pub mod lock;
+pub mod shards;
 pub mod spelling;
+pub mod table;
+pub mod tensor;

@@ -1,0 +1,183 @@
+//! What one cell says: nothing, a number or a word.
+
+use std::borrow::Cow;
+
+/// The cells that mean "missing", in any letter case.
+const MISSING: [&str; 8] = ["", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"];
+/// What spreadsheets put around and between the digits of a number.
+const DRESSING: &str = "$€£¥₹%()+-−.,'’ \u{a0}\u{202f}";
+
+/// The mark between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `1234.5`
+    Point,
+    /// `1234,5`
+    Comma,
+}
+
+impl DecimalMark {
+    fn byte(self) -> u8 {
+        match self {
+            Self::Point => b'.',
+            Self::Comma => b',',
+        }
+    }
+
+    /// The mark that `cell` proves its file to use. `1,5` proves it, but `1,500` may be a thousand and a half.
+    pub(super) fn proved_by(cell: &[u8]) -> Option<Self> {
+        [Self::Point, Self::Comma].into_iter().find(|mark| {
+            cell.contains(&mark.byte()) && mark.parse(cell).is_some() && mark.other().ungroup(cell).is_none()
+        })
+    }
+
+    fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
+
+    /// Reads a number that has no thousands separators.
+    #[inline]
+    fn parse(self, cell: &[u8]) -> Option<f64> {
+        if self == Self::Point {
+            return fast_float2::parse(cell).ok();
+        }
+        let mut buffer = [0; 64];
+        let copy = buffer.get_mut(..cell.len())?;
+        for (to, &from) in copy.iter_mut().zip(cell) {
+            *to = match from {
+                b'.' => return None,
+                b',' => b'.',
+                _ => from,
+            };
+        }
+        fast_float2::parse(copy).ok()
+    }
+
+    /// Reads a number whose thousands are set apart by the other mark or by spaces.
+    fn ungroup(self, cell: &[u8]) -> Option<f64> {
+        let cell = str::from_utf8(cell).ok()?;
+        let (whole, fraction) = cell.split_once(self.byte() as char).unwrap_or((cell, "0"));
+        let separators = [self.other().byte() as char, ' ', '\u{a0}', '\u{202f}', '\''];
+        let mut groups = whole.trim_start_matches(['-', '+']).split(separators);
+        let first = groups.next()?;
+        let is_grouped =
+            (1..=3).contains(&first.len()) && !first.starts_with('0') && groups.all(|group| group.len() == 3);
+        is_grouped.then(|| format!("{}.{fraction}", whole.replace(separators, "")).parse().ok())?
+    }
+}
+
+/// What is known of how a file writes its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    /// The user named the decimal mark, so the other one separates thousands.
+    Stated(DecimalMark),
+    /// The file's start shows the decimal mark.
+    Seen(DecimalMark),
+    /// Nothing shows it.
+    Unknown,
+}
+
+/// A cell's meaning.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell {
+    Missing,
+    Number(f64),
+    /// A number whose value depends on which mark is the decimal one.
+    Ambiguous,
+    Word,
+}
+
+impl Notation {
+    /// Reads a cell that has no space around it.
+    #[inline]
+    pub fn read(self, cell: &[u8]) -> Cell {
+        if let Self::Stated(mark) | Self::Seen(mark) = self
+            && let Some(number) = mark.parse(cell).filter(|number| !number.is_nan())
+        {
+            return Cell::Number(number);
+        }
+        self.read_unusual(cell)
+    }
+
+    fn read_unusual(self, cell: &[u8]) -> Cell {
+        if is_missing(cell) {
+            return Cell::Missing;
+        }
+        if cell[0].is_ascii_alphabetic() && self != Self::Unknown {
+            return Cell::Word;
+        }
+        if let Self::Stated(mark) = self {
+            return mark.ungroup(cell).map_or(Cell::Word, Cell::Number);
+        }
+        let [point, comma] = [DecimalMark::Point, DecimalMark::Comma]
+            .map(|mark| mark.parse(cell).or_else(|| mark.ungroup(cell)));
+        match (point, comma) {
+            (None, None) => Cell::Word,
+            (Some(number), _) if number.is_nan() => Cell::Missing,
+            (Some(number), None) | (None, Some(number)) => Cell::Number(number),
+            (Some(point), Some(comma)) if point == comma => Cell::Number(point),
+            (Some(_), Some(_)) => Cell::Ambiguous,
+        }
+    }
+}
+
+pub fn is_missing(cell: &[u8]) -> bool {
+    cell.len() <= 4 && MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing.as_bytes()))
+}
+
+/// Whether a word is a number in some dress, such as `$1,200` or `12%`.
+pub fn is_dressed_number(word: &str) -> bool {
+    let is_date = word.trim_start_matches('-').contains('-');
+    !is_date
+        && word.contains(|letter: char| letter.is_ascii_digit())
+        && word.chars().all(|letter| letter.is_ascii_digit() || DRESSING.contains(letter))
+}
+
+/// A cell's text. What is not UTF-8 comes from a spreadsheet on Windows.
+pub fn decode(cell: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(cell) {
+        Ok(text) => text.into(),
+        Err(_) => encoding_rs::WINDOWS_1252.decode_without_bom_handling(cell).0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Cell::{Ambiguous, Missing, Number, Word};
+    use super::DecimalMark::{Comma, Point};
+    use super::Notation::{Seen, Stated, Unknown};
+    use super::*;
+
+    #[test]
+    fn a_number_is_never_guessed() {
+        for (notation, cell, meaning) in [
+            (Seen(Point), "1.234", Number(1.234)),
+            (Seen(Point), "1,234", Ambiguous),
+            (Seen(Point), "1,234.5", Number(1234.5)),
+            (Seen(Comma), "1,234", Number(1.234)),
+            (Seen(Comma), "1.234", Ambiguous),
+            (Seen(Comma), "-1.234.567,5", Number(-1_234_567.5)),
+            (Unknown, "1.234", Ambiguous),
+            (Unknown, "0,234", Number(0.234)),
+            (Unknown, "1 234", Number(1234.0)),
+            (Unknown, "12", Number(12.0)),
+            (Stated(Point), "1,234", Number(1234.0)),
+            (Stated(Point), "1,5", Word),
+            (Stated(Comma), "1.234", Number(1234.0)),
+            (Seen(Point), "NULL", Missing),
+            (Seen(Point), "-nan", Missing),
+            (Seen(Point), "1.2.3", Word),
+        ] {
+            assert_eq!(notation.read(cell.as_bytes()), meaning, "{cell} under {notation:?}");
+        }
+    }
+
+    #[test]
+    fn tells_dressed_numbers_from_words() {
+        assert!(["$1,200", "12%", "(3.5)", "−4", "9,50 €"].into_iter().all(is_dressed_number));
+        assert!(!["2024-01-02", "18-25", "B52", "-"].into_iter().any(is_dressed_number));
+    }
+}

@@ -1,0 +1,95 @@
+//! What can be wrong with a table, and where.
+
+use std::{fmt, io};
+
+use super::input::HEAD_BYTES;
+use super::{MAX_FINITE, MAX_RECORD_BYTES};
+use crate::tensor;
+
+/// A problem and its place.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    /// The file's path, or "standard input".
+    pub file: String,
+    /// The line of text, from 1.
+    pub line: Option<u64>,
+    /// What is wrong.
+    pub problem: Problem,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(formatter, "{}, line {line}: {}", self.file, self.problem),
+            None => write!(formatter, "{}: {}", self.file, self.problem),
+        }
+    }
+}
+
+/// What is wrong with a table.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Problem {
+    #[error("cannot read it: {0}; check the path and the file")]
+    Io(#[from] io::Error),
+    #[error("this is {0}, not a table that can be read; save it as CSV, safetensors or .npy")]
+    Foreign(&'static str),
+    #[error("ranks cannot share a pipe; give them a file")]
+    SharedPipe,
+    #[error("it is empty; give a header line and rows")]
+    Empty,
+    #[error("its header does not end within the limit of {} MiB; look for a quote that never closes", HEAD_BYTES >> 20)]
+    LongHeader,
+    #[error("there is no column {name:?}; {advice}")]
+    UnknownColumn { name: String, advice: String },
+    #[error("more than one column is named {0:?}; rename all but one")]
+    DuplicateColumn(String),
+    #[error(
+        "this row has {found} cells, not {expected}; add the missing ones, or quote cells that hold {delimiter:?}"
+    )]
+    Ragged { found: usize, expected: usize, delimiter: char },
+    #[error("a quote opens here and never closes; close it, and double any quote inside the cell")]
+    OpenQuote,
+    #[error("this row is longer than the limit of {} MiB; look for a quote that never closes", MAX_RECORD_BYTES >> 20)]
+    LongRecord,
+    #[error(
+        "column {column:?} holds numbers, but this cell is {cell:?}; write a plain number, or leave it empty"
+    )]
+    NotANumber { column: String, cell: String },
+    #[error(
+        "{cell:?} in column {column:?} depends on which mark is the decimal one; \
+         say so with --decimal point or --decimal comma"
+    )]
+    AmbiguousNumber { column: String, cell: String },
+    #[error(
+        "column {column:?} must be finite and within ±{MAX_FINITE:e}, but this cell is {cell}; correct or empty it"
+    )]
+    NotFinite { column: String, cell: String },
+    #[error(
+        "{column}[{row}] is {value:e}, but must be finite and within ±{MAX_FINITE:e}; correct it, or make it NaN"
+    )]
+    NotFiniteInTensor { column: String, row: usize, value: f64 },
+    #[error(transparent)]
+    Tensor(#[from] tensor::Error),
+    #[error("it holds {0}; a table is x [rows, features] and y [rows], or one .npy matrix")]
+    NotAMatrix(String),
+}
+
+/// A problem at a byte offset of some text. Its line is counted only if it is reported.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub offset: usize,
+    pub problem: Problem,
+}
+
+impl Fault {
+    /// The error in `file`, of which `text` is the part that starts on `first_line`.
+    pub fn located(self, file: &str, text: &[u8], first_line: u64) -> Error {
+        let line = first_line + count_lines(&text[..self.offset]);
+        Error { file: file.to_owned(), line: Some(line), problem: self.problem }
+    }
+}
+
+pub(super) fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}

@@ -1,0 +1,77 @@
+//! The header of a `.npy` file: a Python dictionary of three keys, after a version and a length.
+
+use super::{Dtype, Error, Tensor};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+pub fn describe(file: &[u8]) -> Result<Tensor, Error> {
+    let (header, start) = header(file).ok_or(Error::Npy("its header is cut short"))?;
+    let unreadable = || Error::Npy("its header cannot be understood");
+    let dtype = dtype(between(header, "'descr':", '\'', '\'').ok_or_else(unreadable)?)?;
+    let shape = between(header, "'shape':", '(', ')').ok_or_else(unreadable)?;
+    let lengths = shape.split(',').map(str::trim).filter(|length| !length.is_empty());
+    let shape: Vec<usize> = lengths.map(str::parse).collect::<Result<_, _>>().map_err(|_| unreadable())?;
+    let size = shape.iter().try_fold(dtype.bitsize() / 8, |size, &length| size.checked_mul(length));
+    if size != Some(file.len() - start) {
+        return Err(Error::Npy("its length does not fit its shape"));
+    }
+    let column_major = header.replace(' ', "").contains("'fortran_order':True");
+    Ok(Tensor { name: String::new(), dtype, shape, column_major, bytes: start..file.len() })
+}
+
+/// The dictionary's text, and where the values start.
+fn header(file: &[u8]) -> Option<(&str, usize)> {
+    let (start, length) = match *file.get(MAGIC.len()..)? {
+        [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]) as usize),
+        [_, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        _ => return None,
+    };
+    Some((str::from_utf8(file.get(start..start + length)?).ok()?, start + length))
+}
+
+fn between<'a>(header: &'a str, key: &str, open: char, close: char) -> Option<&'a str> {
+    Some(header.split_once(key)?.1.trim_start().strip_prefix(open)?.split_once(close)?.0)
+}
+
+fn dtype(code: &str) -> Result<Dtype, Error> {
+    Ok(match code {
+        "<f4" => Dtype::F32,
+        "<f8" => Dtype::F64,
+        "|b1" => Dtype::BOOL,
+        "|u1" => Dtype::U8,
+        "|i1" => Dtype::I8,
+        "<u2" => Dtype::U16,
+        "<i2" => Dtype::I16,
+        "<u4" => Dtype::U32,
+        "<i4" => Dtype::I32,
+        "<u8" => Dtype::U64,
+        "<i8" => Dtype::I64,
+        other => return Err(Error::Type(other.to_owned())),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(dictionary: &str, values: usize) -> Vec<u8> {
+        let length = (dictionary.len() as u16).to_le_bytes();
+        [MAGIC, &[1, 0], &length, dictionary.as_bytes(), &vec![0; values]].concat()
+    }
+
+    #[test]
+    fn reads_type_shape_and_order() {
+        let tensor =
+            describe(&file("{'descr': '<f4', 'fortran_order': True, 'shape': (3, 2), }\n", 24)).unwrap();
+        assert_eq!((tensor.dtype, tensor.shape, tensor.column_major), (Dtype::F32, vec![3, 2], true));
+        assert_eq!(tensor.bytes.len(), 24);
+    }
+
+    #[test]
+    fn refuses_every_truncation_and_an_absurd_shape() {
+        let whole = file("{'descr': '<f8', 'fortran_order': False, 'shape': (2,), }\n", 16);
+        assert!((0..whole.len()).all(|length| describe(&whole[..length]).is_err()));
+        let absurd = "{'descr': '<f8', 'fortran_order': False, 'shape': (4294967296, 4294967296), }";
+        assert!(matches!(describe(&file(absurd, 0)), Err(Error::Npy(_))));
+    }
+}
