@@ -2,5 +2,6 @@
 //!
 //! Every tool links this library, so it names neither MPI nor a store's client.
 
+pub mod boosting;
 pub mod exit;
 pub mod output;

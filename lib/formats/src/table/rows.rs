@@ -123,6 +123,11 @@ impl Table {
         self.gather(column, &Vec::from_iter(0..self.rows as u32), &mut values);
         values
     }
+
+    /// All the cells of a [`Kind::Verbatim`] column.
+    pub fn texts(&self, column: usize) -> Vec<&str> {
+        self.values(column).into_iter().map(|word| &*self.words(column)[word as usize].0).collect()
+    }
 }
 
 /// Numbers a column's words across batches.

@@ -1,0 +1,93 @@
+//! Runs a trainer as one rank of a job, so that however it ends, all ranks end and one of them says why.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::sleep;
+use std::time::Duration;
+
+use clap::Parser;
+use muster::exit::{Exit, Failure, finish};
+use muster::output::emit;
+use muster_collective::{Collective, Launcher, World};
+use serde::Serialize;
+use signal_hook::consts::{SIGTERM, SIGUSR1};
+
+/// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+pub struct Job {
+    world: World,
+    is_signalled: Arc<AtomicBool>,
+}
+
+impl Job {
+    pub fn collective(&self) -> &dyn Collective {
+        self.world.collective()
+    }
+
+    pub fn ranks_on_host(&self) -> usize {
+        self.world.ranks_on_host()
+    }
+
+    /// Whether this is the rank that prints and writes files.
+    pub fn is_leader(&self) -> bool {
+        self.collective().rank() == 0
+    }
+
+    /// Whether any rank has been asked to stop. All ranks call it together, and get the same answer.
+    pub fn must_stop(&self) -> bool {
+        self.collective().any(self.is_signalled.load(Ordering::Relaxed))
+    }
+
+    pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
+        if self.is_leader() { emit(event) } else { Ok(()) }
+    }
+}
+
+/// The whole of a trainer's `main`.
+pub fn run<Flags: Parser>(train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failure>) -> ExitCode {
+    let launcher = Launcher::detect();
+    let is_signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGUSR1, SIGTERM] {
+        signal_hook::flag::register(signal, is_signalled.clone()).expect("these signals can be caught");
+    }
+    let job = match World::join(launcher) {
+        Ok(world) => Job { world, is_signalled },
+        Err(_) if launcher.is_some_and(|launcher| launcher.rank > 0) => {
+            sleep(HEAD_START);
+            return ExitCode::from(Exit::BadInput as u8);
+        }
+        Err(error) => return finish(Err(Failure::bad_input(error))),
+    };
+    let flags = match Flags::try_parse() {
+        Ok(flags) => flags,
+        Err(usage) => {
+            job.world.fail(usage.exit_code(), || drop(usage.print()));
+            return ExitCode::from(usage.exit_code() as u8);
+        }
+    };
+    let exit = match without_panic(|| train(&flags, &job)) {
+        Ok(exit) => {
+            job.world.leave();
+            exit
+        }
+        Err(failure) => {
+            let exit = failure.exit;
+            job.world.fail(exit as i32, || _ = finish(Err(failure)));
+            exit
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+/// Turns a panic on any thread into a failure like any other.
+fn without_panic(work: impl FnOnce() -> Result<Exit, Failure>) -> Result<Exit, Failure> {
+    static FIRST_PANIC: OnceLock<String> = OnceLock::new();
+    panic::set_hook(Box::new(|panic| _ = FIRST_PANIC.set(panic.to_string().replace('\n', " "))));
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        let panic = FIRST_PANIC.get().map_or("a panic", String::as_str);
+        Err(Failure::failed(format!("internal error, please report it: {panic}")))
+    })
+}

@@ -1,0 +1,101 @@
+//! Forecasts each row of a table, in constant memory.
+
+mod destination;
+mod lines;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use muster::boosting::{CommonFlags, Omissions, read_model};
+use muster::exit::{Exit, Failure, finish};
+use muster_boost::Dataset;
+use muster_formats::table::{Kind, Request, Source};
+
+use destination::Destination;
+use lines::{Batch, Lines};
+
+/// Forecasts each row of a table
+///
+/// Prints {"mean":…,"sd":…,"quantiles":[…]} for each row, in the table's order. Columns are matched by name;
+/// the target and any others that the model does not use are ignored.
+#[derive(Parser)]
+#[command(name = "pgbm-predict", version)]
+#[command(
+    after_help = "Example:\n  pgbm-predict --model price.model --input new.csv --quantiles 0.1,0.9 --keep id --csv"
+)]
+struct Flags {
+    /// The model that pgbm-fit wrote
+    #[arg(long, value_name = "FILE")]
+    model: PathBuf,
+
+    /// CSV, gzipped CSV, safetensors or .npy; - for standard input
+    #[arg(long, value_name = "TABLE")]
+    input: PathBuf,
+
+    /// Where to write; a file appears whole or not at all
+    #[arg(long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+
+    /// The levels of the quantiles, each between 0 and 1
+    #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_value = "0.05,0.5,0.95", value_parser = level)]
+    quantiles: Vec<f64>,
+
+    /// Also draw this many samples from each forecast
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    samples: u32,
+
+    /// The seed of the samples
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Copy this column's text to the output; may be repeated
+    #[arg(long, value_name = "COLUMN")]
+    keep: Vec<String>,
+
+    /// Write CSV with a header, in place of JSON lines
+    #[arg(long)]
+    csv: bool,
+
+    #[command(flatten)]
+    common: CommonFlags,
+}
+
+fn level(text: &str) -> Result<f64, &'static str> {
+    let level = text.trim().parse().ok().filter(|&level| 0.0 < level && level < 1.0);
+    level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
+}
+
+fn main() -> ExitCode {
+    finish(run(&Flags::parse()))
+}
+
+fn run(flags: &Flags) -> Result<Exit, Failure> {
+    flags.common.start_threads(1)?;
+    let model = read_model(&flags.model)?;
+    let lines = Lines::new(flags, model.distribution)?;
+    let source = Source::open(&flags.input, &model.schema.options(flags.common.decimal))?;
+    let (file, mut requests) = (source.file().to_owned(), model.schema.feature_requests(&source)?);
+    for name in &flags.keep {
+        requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
+    }
+    let kept_columns = model.schema.features.len()..requests.len();
+
+    let mut destination = Destination::open(&flags.output)?;
+    // The header waits for the first batch, so that a small table with a fault prints nothing.
+    let mut header = lines.header();
+    let (mut omissions, mut first_row) = (Omissions::default(), 0);
+    for table in source.batches(requests) {
+        let dataset = Dataset::unlabelled(table?, &model.schema);
+        let forecasts = model.forecast(&dataset, flags.common.simd());
+        let kept = kept_columns.clone().map(|column| dataset.table().texts(column)).collect();
+        destination.write(&std::mem::take(&mut header))?;
+        lines.write(&Batch { first_row, forecasts, kept }, |text| destination.write(text))?;
+        omissions.add(0, dataset.strangers());
+        first_row += dataset.rows() as u64;
+    }
+    destination.write(&header)?;
+    destination.finish()?;
+    omissions.report(&file, &model.schema);
+    Ok(Exit::Done)
+}

@@ -1,0 +1,133 @@
+//! What the boosting tools share: flags, opening a model, and notes about a table.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use muster_boost::{Error, FileError, Model, Schema, Simd, Stranger};
+use muster_formats::table::{self, DecimalMark};
+
+use crate::exit::Failure;
+use crate::output::note;
+
+/// The flags of every boosting tool.
+#[derive(clap::Args, Debug)]
+#[command(about = None, long_about = None)]
+pub struct CommonFlags {
+    /// The decimal mark in CSV; the other mark then separates thousands [default: as the file shows]
+    #[arg(long, value_name = "MARK", help_heading = "Reading and running", value_parser = decimal_mark())]
+    pub decimal: Option<DecimalMark>,
+
+    /// Threads for each process [default: its cores, divided among the ranks on its host]
+    #[arg(long, value_name = "N", help_heading = "Reading and running")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+
+    /// The vector instructions to use, which change no result: avx512, avx2 or portable [default: the fastest]
+    #[arg(long, value_name = "SET", env = "MUSTER_SIMD", help_heading = "Reading and running", value_parser = simd)]
+    simd: Option<Simd>,
+}
+
+fn decimal_mark() -> impl TypedValueParser<Value = DecimalMark> {
+    let mark = |name: String| if name == "comma" { DecimalMark::Comma } else { DecimalMark::Point };
+    PossibleValuesParser::new(["point", "comma"]).map(mark)
+}
+
+fn simd(name: &str) -> Result<Simd, String> {
+    let available = Simd::available();
+    let names: Vec<_> = available.iter().map(|simd| simd.name()).collect();
+    available
+        .into_iter()
+        .find(|simd| simd.name() == name)
+        .ok_or_else(|| format!("this CPU has: {}", names.join(", ")))
+}
+
+impl CommonFlags {
+    /// The instruction set that was asked for, or else the fastest.
+    pub fn simd(&self) -> Simd {
+        self.simd.unwrap_or_else(|| Simd::available()[0])
+    }
+
+    /// Starts the threads of a process that shares its host with `ranks_on_host - 1` others.
+    pub fn start_threads(&self, ranks_on_host: usize) -> Result<(), Failure> {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = self.threads.map_or((cores / ranks_on_host).max(1), usize::from);
+        // As one of the pool, the main thread hands work over without sleeping, and MPI stays on it.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
+        pool.map_err(|error| {
+            Failure::failed(format!("cannot start {threads} threads: {error}; lower --threads"))
+        })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Diverged => Self::failed(error),
+            _ => Self::bad_input(error),
+        }
+    }
+}
+
+impl From<table::Error> for Failure {
+    fn from(error: table::Error) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+/// Opens a model file.
+pub fn read_model(path: &Path) -> Result<Model, Failure> {
+    let unreadable =
+        |error| Failure::bad_input(format!("{}: cannot read it: {error}; check --model", path.display()));
+    let mut file = File::open(path).map_err(unreadable)?;
+    // The start is enough to refuse a huge file of another kind.
+    let mut bytes = Vec::new();
+    file.by_ref().take(64).read_to_end(&mut bytes).map_err(unreadable)?;
+    if !matches!(Model::from_bytes(&bytes), Err(FileError::Foreign(_))) {
+        file.read_to_end(&mut bytes).map_err(unreadable)?;
+    }
+    Model::from_bytes(&bytes).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))
+}
+
+/// What a table held that a model does not use, over all batches or ranks.
+#[derive(Debug, Default)]
+pub struct Omissions {
+    rows_without_target: usize,
+    strangers: BTreeMap<usize, Stranger>,
+}
+
+impl Omissions {
+    /// Counts one more part of the table.
+    pub fn add(&mut self, rows_without_target: usize, strangers: impl IntoIterator<Item = Stranger>) {
+        self.rows_without_target += rows_without_target;
+        for stranger in strangers {
+            let cells = stranger.cells;
+            self.strangers
+                .entry(stranger.feature)
+                .and_modify(|known| known.cells += cells)
+                .or_insert(stranger);
+        }
+    }
+
+    /// Tells the user, in a note for each kind.
+    pub fn report(&self, file: &str, schema: &Schema) {
+        if self.rows_without_target > 0 {
+            note(format!(
+                "{file}: {} row(s) without a value for {:?} are left out",
+                self.rows_without_target, schema.target
+            ));
+        }
+        for Stranger { feature, word, cells } in self.strangers.values() {
+            let feature = &schema.features[*feature];
+            note(format!(
+                "{file}: {cells} cell(s) of column {:?}, such as {word:?}, are not among the model's {} categories \
+                 and count as missing",
+                feature.name,
+                feature.categories.as_ref().map_or(0, Vec::len),
+            ));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Where a feature's bins meet: at quantiles of a sample of rows that does not depend on their ranks.
+
+use std::ops::Range;
+
+use muster_collective::Collective;
+use rayon::prelude::*;
+
+use super::PANEL_WIDTH;
+use crate::random::{Purpose, Stream};
+use crate::{Dataset, Schema, Settings};
+
+/// The bin of missing values. The others follow in ascending order.
+pub const MISSING_BIN: usize = 0;
+/// The sample's size, unless the table is smaller or the bins are many.
+const SAMPLE_ROWS: usize = 1 << 16;
+const SAMPLE_ROWS_PER_BIN: usize = 64;
+
+/// The bins of one feature.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edges {
+    /// Ascending. Each is the lowest value of a bin, from bin 2 on.
+    pub thresholds: Vec<f64>,
+    /// Whether its values are categories, with a bin each.
+    pub is_categorical: bool,
+}
+
+impl Edges {
+    /// How many there are, the one for missing values included.
+    pub fn bins(&self) -> usize {
+        self.thresholds.len() + 2
+    }
+
+    /// The value below which lie just the values of the bins up to `bin`.
+    pub fn threshold_after(&self, bin: usize) -> f64 {
+        bin.checked_sub(1).map_or(f64::NEG_INFINITY, |index| self.thresholds[index])
+    }
+
+    /// The inverse of [`Edges::threshold_after`].
+    pub fn last_bin_below(&self, threshold: f64) -> usize {
+        self.thresholds.partition_point(|&edge| edge <= threshold)
+    }
+
+    /// Writes each value's bin.
+    pub fn encode<const N: usize>(&self, values: &[f64; N], bins: &mut [u16; N]) {
+        // Binary searches side by side, without branches: each alone would wait on its loads.
+        const SEARCHES: usize = 8;
+        for (values, bins) in values.as_chunks::<SEARCHES>().0.iter().zip(bins.as_chunks_mut::<SEARCHES>().0)
+        {
+            let mut passed = [0; SEARCHES];
+            let mut candidates = self.thresholds.len() + 1;
+            while candidates > 1 {
+                let half = candidates / 2;
+                let thresholds = &self.thresholds[half - 1..];
+                for (passed, &value) in passed.iter_mut().zip(values) {
+                    *passed = std::hint::select_unpredictable(
+                        thresholds[*passed] <= value,
+                        *passed + half,
+                        *passed,
+                    );
+                }
+                candidates -= half;
+            }
+            *bins = std::array::from_fn(|index| passed[index] as u16 + u16::from(!values[index].is_nan()));
+        }
+    }
+}
+
+/// The edges of every feature. `numbers` are those of this rank's rows among `total_rows`.
+pub fn agree(
+    dataset: &Dataset,
+    schema: &Schema,
+    numbers: Range<u64>,
+    total_rows: u64,
+    settings: &Settings,
+    collective: &dyn Collective,
+) -> Vec<Edges> {
+    let stream = Stream::new(settings.seed, Purpose::BinSample);
+    let share = SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / total_rows as f64;
+    let rows = dataset.handles().iter().zip(numbers);
+    let sample: Vec<u32> =
+        rows.filter(|&(_, number)| stream.chance(number, share)).map(|(&row, _)| row).collect();
+
+    // A panel at a time bounds the memory, and each rank sorts only some of the features.
+    let numeric: Vec<usize> =
+        (0..schema.features.len()).filter(|&index| schema.features[index].categories.is_none()).collect();
+    let (rank, size) = (collective.rank(), collective.size());
+    let mut own = Vec::new();
+    for features in numeric.chunks(PANEL_WIDTH) {
+        let samples = collective.all_gather(bytemuck::cast_slice(&by_column(dataset, features, &sample)));
+        let mine = features.par_iter().enumerate().filter(|(_, feature)| *feature % size == rank);
+        own.par_extend(mine.map(|(position, &feature)| {
+            let columns = samples.iter().map(|bytes| {
+                &bytes[position * bytes.len() / features.len()..][..bytes.len() / features.len()]
+            });
+            let values =
+                columns.flat_map(|bytes| bytes.as_chunks().0).map(|&bytes| f64::from_ne_bytes(bytes));
+            (feature, quantiles(values, settings.max_bin - 1))
+        }));
+    }
+
+    let of_categories = |categories: Option<&Vec<String>>| Edges {
+        thresholds: (1..categories.map_or(0, Vec::len)).map(|category| category as f64).collect(),
+        is_categorical: categories.is_some(),
+    };
+    let mut edges: Vec<Edges> =
+        schema.features.iter().map(|feature| of_categories(feature.categories.as_ref())).collect();
+    for (feature, thresholds) in collective.gather(own).into_iter().flatten() {
+        edges[feature].thresholds = thresholds;
+    }
+    edges
+}
+
+/// The values of `features` at `rows`, one feature after another.
+fn by_column(dataset: &Dataset, features: &[usize], rows: &[u32]) -> Vec<f64> {
+    // Few enough rows to stay in cache from one feature to the next.
+    const BLOCK: usize = 256;
+    let mut values = vec![0.0; features.len() * rows.len()];
+    for (block, block_rows) in rows.chunks(BLOCK).enumerate() {
+        for (column, &feature) in values.chunks_mut(rows.len()).zip(features) {
+            dataset.gather(feature, block_rows, &mut column[block * BLOCK..]);
+        }
+    }
+    values
+}
+
+/// The thresholds of at most `bins` bins with about as many values each. A frequent value is alone in its bin.
+fn quantiles(values: impl Iterator<Item = f64>, bins: usize) -> Vec<f64> {
+    // Integers sort faster. Flipping a negative float's bits puts it in their order, and is its own inverse.
+    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let mut keys: Vec<i64> =
+        values.filter(|value| !value.is_nan()).map(|value| flip((value + 0.0).to_bits() as i64)).collect();
+    keys.sort_unstable();
+    let runs: Vec<(f64, usize)> =
+        keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())).collect();
+
+    let is_frequent = |count: usize| runs.len() <= bins || count * bins >= keys.len();
+    let frequent = runs.iter().map(|&(_, count)| count).filter(|&count| is_frequent(count));
+    let (mut values_left, mut bins_left) =
+        (keys.len() - frequent.clone().sum::<usize>(), bins - frequent.count());
+    let (mut thresholds, mut filled) = (Vec::new(), 0);
+    for (&(value, count), &(next, next_count)) in runs.iter().zip(runs.iter().skip(1)) {
+        if !is_frequent(count) {
+            filled += count;
+            if filled * bins_left < values_left && !is_frequent(next_count) {
+                continue;
+            }
+            (values_left, bins_left, filled) = (values_left - filled, bins_left.saturating_sub(1), 0);
+        }
+        let middle = value.midpoint(next);
+        thresholds.push(if middle > value { middle } else { next });
+    }
+    thresholds.truncate(bins - 1);
+    thresholds
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_values_get_a_bin_each() {
+        let values = [3.0, -0.0, 1.0, f64::NAN, 0.0, f64::INFINITY, f64::NEG_INFINITY, 1f64.next_up()];
+        let thresholds = quantiles(values.into_iter(), 10);
+        assert_eq!(thresholds, [0.0, 0.5, 1f64.next_up(), 2.0, f64::INFINITY]);
+        let mut bins = [0; 8];
+        Edges { thresholds, is_categorical: false }.encode(&values, &mut bins);
+        assert_eq!(bins, [5, 2, 3, 0, 2, 6, 1, 4]);
+    }
+
+    #[test]
+    fn a_frequent_value_takes_one_bin_from_the_others() {
+        let values = (0..100).map(f64::from).chain([500.0; 900]);
+        assert_eq!(quantiles(values, 5), [24.5, 49.5, 74.5, 299.5]);
+    }
+}

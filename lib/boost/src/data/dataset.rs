@@ -1,0 +1,110 @@
+//! Rows as a model sees them: a number for each feature, and NaN where there is none.
+
+use std::collections::HashMap;
+
+use muster_formats::table::Table;
+use serde::{Deserialize, Serialize};
+
+use super::Schema;
+
+/// This rank's rows of a table.
+pub struct Dataset {
+    table: Table,
+    /// The rows of the table that are in use.
+    rows: Vec<u32>,
+    targets: Vec<f64>,
+    /// For each feature of words, the value of each of the table's words.
+    categories: Vec<Option<Vec<f64>>>,
+}
+
+/// Cells of one feature whose words are not among its categories.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stranger {
+    /// The feature's position in the schema.
+    pub feature: usize,
+    /// The first such word.
+    pub word: String,
+    /// How many cells there are.
+    pub cells: u64,
+}
+
+impl Dataset {
+    /// All rows of a table whose columns start with [`Schema::feature_requests`].
+    pub fn unlabelled(table: Table, schema: &Schema) -> Self {
+        let values_of_words = |feature: usize, categories: &Vec<String>| {
+            let values: HashMap<&String, f64> = categories.iter().zip((0..).map(f64::from)).collect();
+            table
+                .words(feature)
+                .iter()
+                .map(|(word, _)| values.get(word).copied().unwrap_or(f64::NAN))
+                .collect()
+        };
+        let categories = (schema.features.iter().enumerate())
+            .map(|(index, feature)| feature.categories.as_ref().map(|known| values_of_words(index, known)))
+            .collect();
+        Self { rows: (0..table.rows() as u32).collect(), table, targets: Vec::new(), categories }
+    }
+
+    /// The rows that have a target, of a table read by [`Schema::labelled_requests`].
+    pub fn labelled(table: Table, schema: &Schema) -> Self {
+        let mut targets = table.values(schema.features.len());
+        let mut dataset = Self::unlabelled(table, schema);
+        dataset.rows.retain(|&row| !targets[row as usize].is_nan());
+        targets.retain(|target| !target.is_nan());
+        Self { targets, ..dataset }
+    }
+
+    /// How many rows are in use.
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// How many rows were left out for having no target.
+    pub fn rows_without_target(&self) -> usize {
+        self.table.rows() - self.rows.len()
+    }
+
+    /// The table that it was made from.
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Each row's target, if it is labelled.
+    pub fn targets(&self) -> &[f64] {
+        &self.targets
+    }
+
+    /// The targets, without the memory of the features.
+    pub fn into_targets(self) -> Vec<f64> {
+        self.targets
+    }
+
+    /// The words that count as missing because the schema lacks them.
+    pub fn strangers(&self) -> impl Iterator<Item = Stranger> {
+        self.categories.iter().enumerate().filter_map(|(feature, values)| {
+            let words = self.table.words(feature).iter().zip(values.as_ref()?);
+            let mut unknown = words.filter(|(_, value)| value.is_nan()).map(|(word, _)| word);
+            let (word, cells) = unknown.next()?.clone();
+            Some(Stranger { feature, word, cells: cells + unknown.map(|(_, cells)| cells).sum::<u64>() })
+        })
+    }
+
+    pub(crate) fn features(&self) -> usize {
+        self.categories.len()
+    }
+
+    /// What [`Dataset::gather`] calls each row.
+    pub(crate) fn handles(&self) -> &[u32] {
+        &self.rows
+    }
+
+    /// Copies a feature's values at some ascending [`Dataset::handles`] to the start of `out`.
+    pub(crate) fn gather(&self, feature: usize, handles: &[u32], out: &mut [f64]) {
+        self.table.gather(feature, handles, out);
+        if let Some(values) = &self.categories[feature] {
+            for value in out[..handles.len()].iter_mut().filter(|value| !value.is_nan()) {
+                *value = values[*value as usize];
+            }
+        }
+    }
+}

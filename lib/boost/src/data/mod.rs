@@ -1,0 +1,9 @@
+//! From a user's table to numbers that trees can use.
+
+mod dataset;
+mod load;
+mod schema;
+
+pub use dataset::{Dataset, Stranger};
+pub use load::Columns;
+pub use schema::{Feature, Schema};

@@ -1,0 +1,139 @@
+//! Applies trees to rows, a word of rows at a time.
+//!
+//! Walking each row down a tree would mispredict a branch at every level. Here a split tests all 64 rows at
+//! once, and a leaf is the set of the rows that have reached it.
+
+use rayon::prelude::*;
+
+use super::{Model, Test, Tree};
+use crate::Dataset;
+use crate::simd::{Isa, Simd, WORD, dispatch, positions};
+
+/// What a model expects of one row's target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Forecast {
+    /// Its mean.
+    pub mean: f64,
+    /// Its standard deviation.
+    pub sd: f64,
+}
+
+impl Model {
+    /// A forecast for each row.
+    pub fn forecast(&self, dataset: &Dataset, simd: Simd) -> Vec<Forecast> {
+        let forecast_word = |handles: &[u32]| {
+            let mut word = Word::new(dataset, handles, self);
+            dispatch!(simd, |isa| word.add(isa, &self.trees, self, &mut Vec::new()));
+            word.forecasts(self)
+        };
+        dataset.handles().par_chunks(WORD).flat_map_iter(forecast_word).collect()
+    }
+}
+
+/// The forecasts of some rows, kept up to date while a model grows.
+pub struct Tracker {
+    words: Vec<Word>,
+    trees: usize,
+}
+
+impl Tracker {
+    pub fn new(dataset: &Dataset, model: &Model) -> Self {
+        let words =
+            dataset.handles().par_chunks(WORD).map(|handles| Word::new(dataset, handles, model)).collect();
+        Self { words, trees: 0 }
+    }
+
+    /// Follows `model`, which has gained trees or lost some at its end.
+    pub fn follow(&mut self, model: &Model, simd: Simd) {
+        if model.trees.len() < self.trees {
+            self.words.iter_mut().for_each(|word| word.restart(model));
+            self.trees = 0;
+        }
+        let trees = &model.trees[self.trees..];
+        let add = |leaves: &mut Vec<u64>, word: &mut Word| {
+            dispatch!(simd, |isa| word.add(isa, trees, model, leaves))
+        };
+        self.words.par_iter_mut().with_min_len(32).for_each_init(Vec::new, add);
+        self.trees = model.trees.len();
+    }
+
+    pub fn means(&self) -> Vec<f64> {
+        self.words.iter().map(|word| &word.means[..word.rows]).collect::<Vec<_>>().concat()
+    }
+
+    pub fn forecasts(&self, model: &Model) -> Vec<Forecast> {
+        self.words.iter().flat_map(|word| word.forecasts(model)).collect()
+    }
+}
+
+struct Word {
+    rows: usize,
+    features: Vec<[f64; WORD]>,
+    means: [f64; WORD],
+    /// In the model's unit.
+    sds: [f64; WORD],
+}
+
+impl Word {
+    fn new(dataset: &Dataset, handles: &[u32], model: &Model) -> Self {
+        let mut features = vec![[0.0; WORD]; dataset.features()];
+        features
+            .iter_mut()
+            .enumerate()
+            .for_each(|(feature, values)| dataset.gather(feature, handles, values));
+        Self { rows: handles.len(), features, means: [model.start; WORD], sds: [0.0; WORD] }
+    }
+
+    fn restart(&mut self, model: &Model) {
+        (self.means, self.sds) = ([model.start; WORD], [0.0; WORD]);
+    }
+
+    /// Adds `trees` by PGBM's recursion. `leaves` is scratch space.
+    #[inline(always)]
+    fn add(&mut self, isa: impl Isa, trees: &[Tree], model: &Model, leaves: &mut Vec<u64>) {
+        let (per_unit, correlation) = (model.unit.recip(), model.tree_correlation);
+        for tree in trees {
+            let reached = self.route(isa, tree, leaves);
+            let mut spreads = [0.0; WORD];
+            for ((mean, spread), leaf) in self.means.iter_mut().zip(&mut spreads).zip(reached) {
+                let leaf = tree.leaves[usize::from(leaf)];
+                *mean += leaf.step;
+                *spread = leaf.spread;
+            }
+            for (sd, spread) in self.sds.iter_mut().zip(spreads) {
+                let spread = spread * per_unit;
+                *sd = (*sd * *sd + spread * spread - 2.0 * correlation * *sd * spread).max(0.0).sqrt();
+            }
+        }
+    }
+
+    /// The leaf that each row reaches.
+    #[inline(always)]
+    fn route(&self, isa: impl Isa, tree: &Tree, leaves: &mut Vec<u64>) -> [u16; WORD] {
+        let mut reached = [0; WORD];
+        leaves.clear();
+        leaves.push(u64::MAX >> (WORD - self.rows));
+        for split in &tree.splits {
+            let (rule, rows) = (&split.rule, leaves[split.leaf]);
+            let values = &self.features[rule.feature];
+            let passing = match rule.test {
+                Test::Below(_) if rows == 0 => 0,
+                Test::Below(threshold) => isa.below(values, threshold, rule.missing_passes),
+                Test::Among(_) => positions(rows).map(|row| u64::from(rule.passes(values[row])) << row).sum(),
+            };
+            isa.paint(&mut reached, rows & !passing, leaves.len() as u16);
+            leaves[split.leaf] = rows & passing;
+            leaves.push(rows & !passing);
+        }
+        reached
+    }
+
+    fn forecasts(&self, model: &Model) -> impl Iterator<Item = Forecast> + use<> {
+        let unit = model.unit;
+        self.means
+            .into_iter()
+            .zip(self.sds)
+            .take(self.rows)
+            .map(move |(mean, sd)| Forecast { mean, sd: sd * unit })
+    }
+}

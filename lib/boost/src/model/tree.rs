@@ -1,0 +1,86 @@
+//! A tree, as the list of the splits that grew it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::MAX_LEAVES;
+
+/// All rows start in leaf 0. Split `k` keeps those of its leaf that pass its rule, and moves the others to
+/// the new leaf `k + 1`. So a tree needs no pointers, and is applied to many rows at once, split by split.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub splits: Vec<Split>,
+    /// One more than the splits.
+    pub leaves: Vec<Leaf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub leaf: usize,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub feature: usize,
+    /// Whether a missing value passes.
+    pub missing_passes: bool,
+    /// Which other values pass.
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Test {
+    /// Those below this one.
+    Below(f64),
+    /// The categories whose bit is set, 64 to an element, from the lowest bit up.
+    Among(Vec<u64>),
+}
+
+/// What a leaf does to a forecast, with the learning rate applied, in the target's units.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Leaf {
+    /// The mean of the step.
+    pub step: f64,
+    /// Its standard deviation.
+    pub spread: f64,
+}
+
+impl Test {
+    pub fn among(categories: impl Iterator<Item = usize>) -> Self {
+        let mut bits = Vec::new();
+        for category in categories {
+            bits.resize(bits.len().max(category / 64 + 1), 0);
+            bits[category / 64] |= 1 << (category % 64);
+        }
+        Self::Among(bits)
+    }
+}
+
+impl Rule {
+    /// Whether one value passes.
+    #[inline(always)]
+    pub fn passes(&self, value: f64) -> bool {
+        match &self.test {
+            _ if value.is_nan() => self.missing_passes,
+            Test::Below(threshold) => value < *threshold,
+            Test::Among(bits) => {
+                let category = value as usize;
+                bits.get(category / 64).is_some_and(|bits| bits >> (category % 64) & 1 == 1)
+            }
+        }
+    }
+}
+
+impl Tree {
+    /// Whether it can be applied to rows of `features` features.
+    pub fn is_sound(&self, features: usize) -> bool {
+        self.leaves.len() == self.splits.len() + 1
+            && self.leaves.len() <= MAX_LEAVES
+            && self
+                .splits
+                .iter()
+                .enumerate()
+                .all(|(index, split)| split.leaf <= index && split.rule.feature < features)
+            && self.leaves.iter().all(|leaf| leaf.step.is_finite() && leaf.spread.is_finite())
+    }
+}

@@ -1,0 +1,67 @@
+//! Random choices as pure functions of a seed and a position, so that no rank needs another's state.
+
+/// What a stream of choices is for. Streams of different purposes are independent.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    BinSample = 1,
+    Bagging = 2,
+    Features = 3,
+    Forecast = 4,
+    Fingerprint = 5,
+}
+
+/// A SplitMix64 sequence, read at any position.
+#[derive(Clone, Copy)]
+pub struct Stream(u64);
+
+impl Stream {
+    pub fn new(seed: u64, purpose: Purpose) -> Self {
+        Self(seed).fork(purpose as u64)
+    }
+
+    /// An independent stream, such as one for each tree.
+    #[inline(always)]
+    pub fn fork(self, label: u64) -> Self {
+        Self(self.bits(label))
+    }
+
+    #[inline(always)]
+    pub fn bits(self, position: u64) -> u64 {
+        let mut bits = self.0.wrapping_add(position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ (bits >> 31)
+    }
+
+    /// True with the given probability.
+    #[inline(always)]
+    pub fn chance(self, position: u64, probability: f64) -> bool {
+        self.bits(position) <= (probability * u64::MAX as f64) as u64
+    }
+
+    /// Uniform between 0 and 1, and never either.
+    pub fn uniform(self, position: u64) -> f64 {
+        ((self.bits(position) >> 12) as f64 + 0.5) / (1u64 << 52) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn is_splitmix64() {
+        assert_eq!(
+            [0, 1].map(|position| Stream(0).bits(position)),
+            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+        );
+    }
+
+    #[test]
+    fn chances_come_true_at_their_rate() {
+        let stream = Stream::new(7, Purpose::Bagging);
+        let count = |probability| (0..100_000).filter(|&row| stream.chance(row, probability)).count();
+        assert!((29_500..30_500).contains(&count(0.3)));
+        assert_eq!(count(1.0), 100_000);
+    }
+}
