@@ -30,10 +30,24 @@ impl AtomicFile {
 
     /// Replaces the target, and returns once the change would survive a power cut.
     pub fn commit(self) -> io::Result<()> {
-        let draft = self.draft.into_inner().map_err(io::IntoInnerError::into_error)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.target)?;
+        Self::synced(self.draft)?.persist(&self.target)?;
         sync_folder(folder_of(&self.target))
+    }
+
+    /// Like [`AtomicFile::commit`], but only if the target does not exist; says whether it did so.
+    /// Of several processes at most one succeeds, on NFS too, where this falls back to a hard link.
+    pub fn commit_if_absent(self) -> io::Result<bool> {
+        match Self::synced(self.draft)?.persist_noclobber(&self.target) {
+            Ok(_) => sync_folder(folder_of(&self.target)).map(|()| true),
+            Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(refusal) => Err(refusal.error),
+        }
+    }
+
+    fn synced(draft: BufWriter<NamedTempFile>) -> io::Result<NamedTempFile> {
+        let draft = draft.into_inner().map_err(io::IntoInnerError::into_error)?;
+        draft.as_file().sync_all()?;
+        Ok(draft)
     }
 }
 

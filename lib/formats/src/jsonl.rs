@@ -11,6 +11,11 @@ pub const MAX_LINE_BYTES: usize = 16 << 20;
 /// One line's fields, in their order.
 pub type Object = Map<String, Value>;
 
+/// The fields of a struct, a map or a `json!({…})`. Anything else has none.
+pub fn object(value: impl Serialize) -> Object {
+    if let Ok(Value::Object(fields)) = serde_json::to_value(value) { fields } else { Object::new() }
+}
+
 /// Why a line could not be read. Lines and columns count from 1.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]

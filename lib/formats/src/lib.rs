@@ -1,6 +1,7 @@
 //! The files and streams that Muster's tools read and write.
 
 pub mod atomic;
+pub mod jsonc;
 pub mod jsonl;
 pub mod lock;
 pub mod shards;

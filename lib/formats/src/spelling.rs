@@ -1,12 +1,16 @@
 //! Suggestions for misspelt names, so that every error offers them in the same words.
 
+/// How many insertions, deletions, changes and swaps lie between two names, letter case aside.
+pub fn edits(one: &str, other: &str) -> usize {
+    strsim::osa_distance(&one.to_lowercase(), &other.to_lowercase())
+}
+
 /// The candidate that `name` most likely misspells: another letter case, or a few edits away.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
     let allowed_edits = name.chars().count().div_ceil(3);
     candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .map(|candidate| (edits(name, candidate), candidate))
         .filter(|&(edits, _)| edits <= allowed_edits)
         .min_by_key(|&(edits, _)| edits)
         .map(|(_, candidate)| candidate)

@@ -1,0 +1,259 @@
+//! What a study wants: its objectives, constraints and targets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use muster_formats::spelling;
+use serde::{Deserialize, Serialize};
+
+use crate::Metrics;
+use crate::pot::{AccuracyAndLatency, Anchors};
+use crate::ranking::{self, Score};
+
+/// Which way a metric is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    /// Lower is better.
+    Minimize,
+    /// Higher is better.
+    Maximize,
+}
+
+impl Direction {
+    /// `value` on a scale where lower is better.
+    pub fn cost(self, value: f64) -> f64 {
+        if self == Self::Minimize { value } else { -value }
+    }
+}
+
+/// One metric to improve.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Criterion {
+    /// The metric's name.
+    pub metric: String,
+    /// Which way is better.
+    pub direction: Direction,
+    /// A value that is good enough.
+    pub target: Option<f64>,
+}
+
+/// What is optimised.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objective {
+    /// One metric, or several whose trade-offs form a Pareto front.
+    Metrics(Vec<Criterion>),
+    /// POT's loss, relative to a baseline.
+    AccuracyAndLatency(AccuracyAndLatency),
+}
+
+/// The interval in which a metric must lie, ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "bounds such as {\"max\": 20}")]
+pub struct Bounds {
+    /// The lowest value allowed.
+    pub min: Option<f64>,
+    /// The highest value allowed.
+    pub max: Option<f64>,
+}
+
+/// An objective under constraints.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Goal {
+    /// What is optimised.
+    pub objective: Objective,
+    /// Bounds by metric.
+    pub constraints: BTreeMap<String, Bounds>,
+}
+
+impl Goal {
+    /// The metrics to improve, the one that progress lines report first.
+    pub fn criteria(&self) -> Vec<Criterion> {
+        match &self.objective {
+            Objective::Metrics(criteria) => criteria.clone(),
+            Objective::AccuracyAndLatency(loss) => loss.criteria(),
+        }
+    }
+
+    /// Whether results are judged against a baseline.
+    pub fn is_relative(&self) -> bool {
+        matches!(self.objective, Objective::AccuracyAndLatency(_))
+    }
+
+    /// Whether there is a value that counts as good enough.
+    pub fn has_target(&self) -> bool {
+        match &self.objective {
+            Objective::Metrics(criteria) => criteria.iter().any(|criterion| criterion.target.is_some()),
+            Objective::AccuracyAndLatency(_) => true,
+        }
+    }
+
+    /// Checks that a result has a finite value for each metric that the goal reads.
+    pub fn check(&self, metrics: &Metrics) -> Result<(), String> {
+        let criteria = self.criteria();
+        let mut needed = criteria.iter().map(|criterion| &criterion.metric).chain(self.constraints.keys());
+        needed.try_for_each(|name| match metrics.get(name) {
+            Some(value) if value.is_number() => Ok(()),
+            Some(_) => Err(format!("the metric {name:?} is not a finite number")),
+            None => {
+                let advice = spelling::advice(name, metrics.keys().map(String::as_str));
+                Err(format!("the study needs the metric {name:?}, which the result lacks; {advice}"))
+            }
+        })
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |Criterion { metric, direction, target }: &Criterion| {
+            let verb = if *direction == Direction::Minimize { "minimize" } else { "maximize" };
+            format!(
+                "{verb} {metric}{}",
+                target.map(|target| format!(" (target {target})")).unwrap_or_default()
+            )
+        };
+        match &self.objective {
+            Objective::Metrics(criteria) => {
+                out.write_str(&criteria.iter().map(describe).collect::<Vec<_>>().join(", "))?
+            }
+            Objective::AccuracyAndLatency(loss) => write!(out, "{loss}")?,
+        }
+        for (metric, bounds) in &self.constraints {
+            bounds.min.iter().try_for_each(|min| write!(out, ", {metric} >= {min}"))?;
+            bounds.max.iter().try_for_each(|max| write!(out, ", {metric} <= {max}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// A goal together with the study's own baseline and preset, so that all nodes judge on one scale.
+#[derive(Clone, Copy, Debug)]
+pub struct Judge<'a> {
+    /// What is wanted.
+    pub goal: &'a Goal,
+    /// What POT's loss is relative to.
+    pub anchors: &'a Anchors,
+}
+
+impl Judge<'_> {
+    /// A result's costs. `None` if a metric is missing, or POT's loss has no baseline yet.
+    pub fn score(&self, metrics: &Metrics) -> Option<Score> {
+        let value = |name: &String| metrics.get(name)?.as_f64();
+        let costs = match &self.goal.objective {
+            Objective::Metrics(criteria) => criteria
+                .iter()
+                .map(|one| value(&one.metric).map(|v| one.direction.cost(v)))
+                .collect::<Option<_>>()?,
+            Objective::AccuracyAndLatency(loss) => vec![loss.assess(metrics, self.anchors)?.loss],
+        };
+        let mut excesses = Vec::new();
+        for (metric, bounds) in &self.goal.constraints {
+            let value = value(metric)?;
+            // Relative to the bound, so that constraints in unlike units can be summed.
+            let scale = |bound: f64| if bound == 0.0 { 1.0 } else { bound.abs() };
+            excesses.extend(bounds.min.map(|min| (min - value) / scale(min)));
+            excesses.extend(bounds.max.map(|max| (value - max) / scale(max)));
+        }
+        Some(Score { costs, excesses })
+    }
+
+    /// Whether a result keeps every constraint and reaches every target.
+    pub fn is_satisfied(&self, metrics: &Metrics) -> bool {
+        let Some(score) = self.score(metrics).filter(Score::is_feasible) else { return false };
+        match &self.goal.objective {
+            Objective::Metrics(criteria) => (criteria.iter().zip(score.costs)).all(|(criterion, cost)| {
+                criterion.target.is_none_or(|target| cost <= criterion.direction.cost(target))
+            }),
+            Objective::AccuracyAndLatency(loss) => {
+                loss.assess(metrics, self.anchors).is_some_and(|found| found.is_accurate && found.is_fast)
+            }
+        }
+    }
+
+    /// The indices of the results that can be scored, from the best down. Ties keep their order.
+    pub fn order(&self, results: &[&Metrics]) -> Vec<usize> {
+        let (indices, scores) = self.scores(results);
+        let mut order: Vec<usize> = ranking::order(&scores.iter().collect::<Vec<_>>());
+        if let Objective::AccuracyAndLatency(loss) = &self.goal.objective {
+            // POT's winner is the fastest accurate trial, whatever its loss.
+            let preference = |&place: &usize| {
+                let found = loss.assess(results[indices[place]], self.anchors)?;
+                (found.is_accurate && scores[place].is_feasible())
+                    .then_some((-found.speedup, found.accuracy_drop))
+            };
+            let last = (f64::INFINITY, 0.0);
+            order.sort_by(|one, other| {
+                let (one, other) = (preference(one).unwrap_or(last), preference(other).unwrap_or(last));
+                one.0.total_cmp(&other.0).then(one.1.total_cmp(&other.1))
+            });
+        }
+        order.into_iter().map(|place| indices[place]).collect()
+    }
+
+    /// The index of the best result, or those of the Pareto front. With none feasible, that of the closest.
+    pub fn best(&self, results: &[&Metrics]) -> Vec<usize> {
+        let (indices, scores) = self.scores(results);
+        match scores.first() {
+            Some(score) if score.costs.len() > 1 && scores.iter().any(Score::is_feasible) => {
+                ranking::front(&scores.iter().collect::<Vec<_>>())
+                    .into_iter()
+                    .map(|place| indices[place])
+                    .collect()
+            }
+            _ => self.order(results).into_iter().take(1).collect(),
+        }
+    }
+
+    fn scores(&self, results: &[&Metrics]) -> (Vec<usize>, Vec<Score>) {
+        results.iter().enumerate().filter_map(|(index, metrics)| Some((index, self.score(metrics)?))).unzip()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::space::tests::params;
+    use serde_json::json;
+
+    fn best(goal: &Goal, anchors: &Anchors, results: &[(f64, f64)]) -> Vec<usize> {
+        let results: Vec<Metrics> =
+            results.iter().map(|(a, l)| params(json!({"accuracy": a, "latency_ms": l}))).collect();
+        Judge { goal, anchors }.best(&results.iter().collect::<Vec<_>>())
+    }
+
+    fn criterion(metric: &str, direction: Direction) -> Criterion {
+        Criterion { metric: metric.into(), direction, target: None }
+    }
+
+    #[test]
+    fn the_best_is_feasible_or_else_closest() {
+        let goal = Goal {
+            objective: Objective::Metrics(vec![criterion("accuracy", Direction::Maximize)]),
+            constraints: [("latency_ms".into(), Bounds { min: None, max: Some(20.0) })].into(),
+        };
+        assert_eq!(best(&goal, &Anchors::default(), &[(0.7, 5.0), (0.9, 21.0), (0.8, 20.0)]), [2]);
+        assert_eq!(best(&goal, &Anchors::default(), &[(0.9, 30.0), (0.1, 21.0)]), [1]);
+    }
+
+    #[test]
+    fn several_objectives_give_their_front() {
+        let criteria =
+            vec![criterion("accuracy", Direction::Maximize), criterion("latency_ms", Direction::Minimize)];
+        let goal = Goal { objective: Objective::Metrics(criteria), constraints: BTreeMap::new() };
+        assert_eq!(
+            best(&goal, &Anchors::default(), &[(0.7, 5.0), (0.9, 21.0), (0.8, 22.0), (0.6, 5.0)]),
+            [1, 0]
+        );
+    }
+
+    #[test]
+    fn pots_best_is_the_fastest_accurate_trial_even_when_latency_has_no_weight() {
+        let loss = AccuracyAndLatency { latency_weight: 0.0, ..AccuracyAndLatency::default() };
+        let goal = Goal { objective: Objective::AccuracyAndLatency(loss), constraints: BTreeMap::new() };
+        let anchors =
+            Anchors { baseline: Some(params(json!({"accuracy": 1.0, "latency_ms": 10}))), preset: None };
+        assert_eq!(best(&goal, &anchors, &[(1.0, 9.0), (0.992, 5.0), (0.995, 5.0), (0.9, 1.0)]), [2]);
+        assert_eq!(best(&goal, &anchors, &[(0.8, 1.0), (0.9, 9.0)]), [1]);
+    }
+}

@@ -1,0 +1,16 @@
+//! What to try next, and how good a result is. Pure computation: no files, clocks or processes.
+
+pub mod goal;
+pub mod pot;
+pub mod pruner;
+pub mod ranking;
+pub mod sampler;
+pub mod space;
+
+use serde_json::{Map, Value};
+
+/// A trial's parameters by name. One whose condition does not hold is absent.
+pub type Params = Map<String, Value>;
+
+/// A trial's measurements by name.
+pub type Metrics = Map<String, Value>;

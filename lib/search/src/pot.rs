@@ -1,0 +1,198 @@
+//! The loss of OpenVINO's Post-training Optimization Tool: as fast as possible, within an allowed drop in accuracy.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Metrics;
+use crate::goal::{Criterion, Direction};
+
+/// The metric that `latency-bench` adds.
+pub const LATENCY: &str = "latency_ms";
+/// The share of layers that a trial quantised; 1 if it does not say.
+pub const QUANTIZATION_RATIO: &str = "quantization_ratio";
+
+/// A drop computed from 0.8 and 0.792 must count as 1%, although it rounds to just above.
+const ROUNDING: f64 = 1e-12;
+
+/// The loss's settings, under POT's names.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct AccuracyAndLatency {
+    /// The accuracy metric; higher is better.
+    pub metric: String,
+    /// The original's accuracy, for a study that names no baseline point.
+    pub baseline_value: Option<f64>,
+    /// The allowed relative drop, in per cent.
+    pub accuracy_loss: f64,
+    /// The wanted speed-up, as a ratio.
+    pub latency_reduce: f64,
+    /// Applies only while the drop is too large.
+    pub accuracy_weight: f64,
+    /// The weight of the speed-up.
+    pub latency_weight: f64,
+    /// The weight of the share of quantised layers.
+    pub quantization_ratio_weight: f64,
+    /// The share at which that term is zero; strictly between 0 and 1.
+    pub expected_quantization_ratio: f64,
+}
+
+impl Default for AccuracyAndLatency {
+    fn default() -> Self {
+        Self {
+            metric: "accuracy".to_owned(),
+            baseline_value: None,
+            accuracy_loss: 1.0,
+            latency_reduce: 1.0,
+            accuracy_weight: 1.0,
+            latency_weight: 1.0,
+            quantization_ratio_weight: 0.0,
+            expected_quantization_ratio: 0.5,
+        }
+    }
+}
+
+/// The two results that set the loss's zero and scale.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Anchors {
+    /// The original model's metrics.
+    pub baseline: Option<Metrics>,
+    /// The fully quantised model's metrics.
+    pub preset: Option<Metrics>,
+}
+
+/// One result against the baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Assessment {
+    /// The relative drop in accuracy, as a fraction.
+    pub accuracy_drop: f64,
+    /// The baseline's latency over this one.
+    pub speedup: f64,
+    /// What the sampler minimises.
+    pub loss: f64,
+    /// Whether the drop is allowed.
+    #[serde(skip)]
+    pub is_accurate: bool,
+    /// Whether the speed-up is the wanted one or more.
+    #[serde(skip)]
+    pub is_fast: bool,
+}
+
+impl AccuracyAndLatency {
+    pub(crate) fn criteria(&self) -> Vec<Criterion> {
+        let criterion =
+            |metric: &str, direction| Criterion { metric: metric.to_owned(), direction, target: None };
+        let latency = (self.latency_weight != 0.0).then(|| criterion(LATENCY, Direction::Minimize));
+        [criterion(&self.metric, Direction::Maximize)].into_iter().chain(latency).collect()
+    }
+
+    /// The original's accuracy.
+    pub fn original_accuracy(&self, baseline: &Metrics) -> Option<f64> {
+        self.baseline_value.or_else(|| baseline.get(&self.metric)?.as_f64())
+    }
+
+    fn drop_and_speedup(&self, metrics: &Metrics, baseline: &Metrics) -> Option<(f64, f64)> {
+        let original = self.original_accuracy(baseline)?;
+        let drop = (original - metrics.get(&self.metric)?.as_f64()?)
+            / if original == 0.0 { 1.0 } else { original.abs() };
+        let latency = |of: &Metrics| Some(of.get(LATENCY)?.as_f64()?.max(ROUNDING));
+        Some((drop, latency(baseline).zip(latency(metrics)).map_or(1.0, |(before, after)| before / after)))
+    }
+
+    /// Judges `metrics`; `None` until the baseline is measured.
+    pub fn assess(&self, metrics: &Metrics, anchors: &Anchors) -> Option<Assessment> {
+        let baseline = anchors.baseline.as_ref()?;
+        let (drop, speedup) = self.drop_and_speedup(metrics, baseline)?;
+        let preset = anchors.preset.as_ref().and_then(|preset| self.drop_and_speedup(preset, baseline));
+        let (preset_drop, preset_speedup) = preset.unwrap_or((0.0, 1.0));
+        let allowed_drop = self.accuracy_loss / 100.0;
+        let preset_drop = if preset_drop == 0.0 { allowed_drop } else { preset_drop };
+        let preset_speedup = if preset_speedup == 1.0 { self.latency_reduce } else { preset_speedup };
+        let (is_accurate, is_fast) =
+            (drop <= allowed_drop + ROUNDING, speedup >= self.latency_reduce - ROUNDING);
+
+        let mut accuracy_weight = if is_accurate { 0.0 } else { self.accuracy_weight };
+        if [accuracy_weight, self.latency_weight, self.quantization_ratio_weight] == [0.0; 3] {
+            accuracy_weight = 1.0;
+        }
+        // POT divides by zero when both the preset and the target are neutral; the term then stays unscaled.
+        let scale = |size: f64| if size == 0.0 { 1.0 } else { size.abs() };
+        let growth = |drop: f64| drop.min(100.0).exp_m1();
+        let ratio = metrics.get(QUANTIZATION_RATIO).and_then(|ratio| ratio.as_f64()).unwrap_or(1.0);
+        let expected = self.expected_quantization_ratio;
+        let penalty = match (is_accurate, is_fast) {
+            (false, _) => 80.0,
+            (true, false) => 40.0,
+            (true, true) => 0.0,
+        };
+        let loss = accuracy_weight * 10.0 * growth(drop) / scale(growth(preset_drop))
+            + self.latency_weight * 10.0 * (preset_speedup / speedup).ln() / scale(preset_speedup.ln())
+            - self.quantization_ratio_weight
+                * 5.0
+                * (3.0 * (ratio - expected) / expected.min(1.0 - expected)).tanh()
+            + penalty;
+        Some(Assessment { accuracy_drop: drop, speedup, loss, is_accurate, is_fast })
+    }
+}
+
+impl fmt::Display for AccuracyAndLatency {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (metric, usual) = (&self.metric, Self::default());
+        write!(
+            out,
+            "fastest within {}% of the baseline's {metric}, aiming at {} times its speed",
+            self.accuracy_loss, self.latency_reduce
+        )?;
+        self.baseline_value.iter().try_for_each(|value| write!(out, ", baseline_value {value}"))?;
+        [
+            ("accuracy_weight", self.accuracy_weight, usual.accuracy_weight),
+            ("latency_weight", self.latency_weight, usual.latency_weight),
+            ("quantization_ratio_weight", self.quantization_ratio_weight, usual.quantization_ratio_weight),
+            (
+                "expected_quantization_ratio",
+                self.expected_quantization_ratio,
+                usual.expected_quantization_ratio,
+            ),
+        ]
+        .iter()
+        .filter(|(_, value, usual)| value != usual)
+        .try_for_each(|(name, value, _)| write!(out, ", {name} {value}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::space::tests::params;
+    use serde_json::json;
+
+    fn result(drop: f64, speedup: f64) -> Metrics {
+        params(
+            json!({"accuracy": 0.8 * (1.0 - drop), "latency_ms": 12.0 / speedup, "quantization_ratio": 0.7}),
+        )
+    }
+
+    #[test]
+    fn matches_the_values_of_pots_formula() {
+        let anchors = Anchors { baseline: Some(result(0.0, 1.0)), preset: Some(result(0.02, 2.0)) };
+        let usual = AccuracyAndLatency { latency_reduce: 1.5, ..AccuracyAndLatency::default() };
+        for (drop, speedup, settings, expected) in [
+            (0.02, 2.0, &usual, 90.0),
+            (0.005, 1.6, &usual, 3.219281),
+            (0.005, 1.2, &usual, 47.369656),
+            (0.01, 1.5, &usual, 4.150375),
+            (0.005, 1.6, &AccuracyAndLatency { latency_weight: 0.0, ..usual.clone() }, 2.481281),
+            (0.005, 1.6, &AccuracyAndLatency { quantization_ratio_weight: 1.0, ..usual.clone() }, -0.948992),
+        ] {
+            let loss = settings.assess(&result(drop, speedup), &anchors).unwrap().loss;
+            assert!((loss - expected).abs() < 1e-6, "drop {drop}, speed-up {speedup}: {loss}");
+        }
+    }
+
+    #[test]
+    fn neutral_anchors_and_targets_give_a_finite_loss() {
+        let anchors = Anchors { baseline: Some(result(0.0, 1.0)), preset: Some(result(0.0, 1.0)) };
+        let settings = AccuracyAndLatency { accuracy_loss: 0.0, ..AccuracyAndLatency::default() };
+        let loss = settings.assess(&result(0.0, 2.0), &anchors).unwrap().loss;
+        assert!((loss + 10.0 * 2_f64.ln()).abs() < 1e-12);
+    }
+}

@@ -1,0 +1,133 @@
+//! One space against another: how they differ, whether one widens the other, and narrowing around a point.
+
+use serde_json::Value;
+
+use super::{Domain, Parameter, Range, Space, same_value};
+use crate::Params;
+
+/// The share of each numeric range that [`Space::around`] keeps on either side of the point.
+const NEIGHBOURHOOD: f64 = 0.125;
+
+impl Domain {
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Range(wide), Self::Range(narrow)) => {
+                wide.low <= narrow.low && narrow.high <= wide.high && (narrow.integer || !wide.integer)
+            }
+            (_, Self::Choices(choices)) => choices.iter().all(|choice| self.coordinate_of(choice).is_some()),
+            (Self::Choices(_), Self::Range(_)) => false,
+        }
+    }
+}
+
+impl Space {
+    /// A parameter's values and conditions, in words that do not depend on the order of either.
+    fn describe(&self, parameter: &Parameter) -> String {
+        let sorted = |values: &[Value]| {
+            let mut texts: Vec<String> = values
+                .iter()
+                .map(|value| value.as_f64().map_or_else(|| value.to_string(), |n| n.to_string()))
+                .collect();
+            texts.sort();
+            format!("[{}]", texts.join(","))
+        };
+        let mut conditions: Vec<String> = (parameter.conditions.iter())
+            .map(|condition| {
+                format!(" if {} in {}", self.parameters[condition.parent].name, sorted(&condition.values))
+            })
+            .collect();
+        conditions.sort();
+        match &parameter.domain {
+            Domain::Choices(choices) => sorted(choices) + &conditions.concat(),
+            range => range.to_string() + &conditions.concat(),
+        }
+    }
+
+    /// How this space, a study's, differs from the one `offered`, a sentence for each parameter.
+    pub fn differences(&self, offered: &Self) -> Vec<String> {
+        let added = offered.names().filter(|name| self.find(name).is_none());
+        let describe =
+            |space: &Self, name| space.find(name).map_or("absent".to_owned(), |found| space.describe(found));
+        let compare = |name| {
+            let (stored, offered) = (describe(self, name), describe(offered, name));
+            (stored != offered).then(|| format!("{name:?} is {stored} in the study, but {offered} here"))
+        };
+        self.names().chain(added).filter_map(compare).collect()
+    }
+
+    /// Checks that every value of `earlier` is still allowed, so that its trials stay evidence.
+    pub fn check_widens(&self, earlier: &Self) -> Result<(), String> {
+        earlier.parameters.iter().try_for_each(|Parameter { name, domain, .. }| match self.find(name) {
+            Some(wider) if wider.domain.covers(domain) => Ok(()),
+            Some(wider) => {
+                Err(format!("{name:?} would shrink from {domain} to {}; keep all its values", wider.domain))
+            }
+            None => Err(format!("{name:?} would be dropped; keep every parameter")),
+        })
+    }
+
+    /// A smaller space around `best`. A choice on which `best` agrees with `baseline` is fixed.
+    pub fn around(&self, best: &Params, baseline: Option<&Params>) -> Self {
+        let is_parent = |axis| self.parameters.iter().flat_map(|p| &p.conditions).any(|c| c.parent == axis);
+        let mut narrowed = self.clone();
+        for (axis, Parameter { name, domain, .. }) in narrowed.parameters.iter_mut().enumerate() {
+            // Conditions refer to their parents' coordinates, so parents stay as they are.
+            let Some(value) = best.get(name).filter(|_| !is_parent(axis)) else { continue };
+            match (&*domain, value.as_f64()) {
+                (Domain::Range(range), Some(centre)) => {
+                    let edge = |offset: f64| range.value_at(range.unit_of(centre) + offset);
+                    let (low, high) = (edge(-NEIGHBOURHOOD).min(centre), edge(NEIGHBOURHOOD).max(centre));
+                    *domain = Domain::Range(Range { low, high, ..range.clone() });
+                }
+                _ if baseline
+                    .and_then(|baseline| baseline.get(name))
+                    .is_some_and(|kept| same_value(kept, value)) =>
+                {
+                    *domain = Domain::Choices(vec![value.clone()]);
+                }
+                _ => {}
+            }
+        }
+        narrowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::space::tests::params;
+    use serde_json::json;
+
+    fn space(entries: &[&str]) -> Space {
+        Space::from_shorthand(entries).unwrap()
+    }
+
+    #[test]
+    fn order_is_no_difference_but_a_bound_is() {
+        let stored = space(&["x=0..9", "c=a,b"]);
+        assert!(stored.differences(&space(&["c=b,a", "x=0..9"])).is_empty());
+        assert_eq!(
+            stored.differences(&space(&["c=a,b", "x=0..8", "y=1,2"])),
+            ["\"x\" is 0..9 in the study, but 0..8 here", "\"y\" is absent in the study, but [1,2] here"]
+        );
+    }
+
+    #[test]
+    fn widening_keeps_every_value() {
+        let stored = space(&["x=0..9", "c=a,b"]);
+        assert_eq!(space(&["x=-1.0..9", "c=z,b,a", "new=0..1"]).check_widens(&stored), Ok(()));
+        assert!(
+            space(&["x=1..99", "c=a,b"]).check_widens(&stored).unwrap_err().contains("\"x\" would shrink")
+        );
+        assert!(space(&["x=0..9"]).check_widens(&stored).unwrap_err().contains("\"c\" would be dropped"));
+    }
+
+    #[test]
+    fn narrowing_keeps_a_layer_that_was_left_as_in_the_baseline() {
+        let (best, baseline) =
+            (json!({"x": 1.0, "a": "fp32", "b": "int8"}), json!({"a": "fp32", "b": "fp32"}));
+        let narrowed = space(&["x=0.0..16", "a=fp32,int8", "b=fp32,int8"])
+            .around(&params(best), Some(&params(baseline)));
+        assert_eq!(narrowed, space(&["x=0.0..3", "a=fp32", "b=fp32,int8"]));
+    }
+}

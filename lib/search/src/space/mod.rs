@@ -1,0 +1,300 @@
+//! The parameters of a study, and the coordinates in which samplers see them.
+
+mod change;
+mod range;
+mod shorthand;
+mod written;
+
+use muster_formats::spelling;
+use serde_json::Value;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::Params;
+pub use range::Range;
+
+/// One coordinate per parameter: a number's place between 0 and 1, or a choice's index.
+/// An inactive parameter is NaN.
+pub type Point = Vec<f64>;
+
+/// The values that one parameter may take.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Domain {
+    /// Floats or integers.
+    Range(Range),
+    /// Distinct text, numbers, booleans or null, in no order.
+    Choices(Vec<Value>),
+}
+
+/// A parameter is active only while an earlier one has one of these values.
+#[derive(Clone, Debug, PartialEq)]
+struct Condition {
+    parent: usize,
+    values: Vec<Value>,
+    coordinates: Vec<f64>,
+}
+
+/// A named axis of the space.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parameter {
+    /// The name in configs, trial lines and `{name}`.
+    pub name: String,
+    /// Its values.
+    pub domain: Domain,
+    conditions: Vec<Condition>,
+}
+
+/// Checked parameters, each after those that it depends on. It is read and written in the config's form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Space {
+    parameters: Vec<Parameter>,
+}
+
+/// JSON tools rewrite `1.0` as `1`, so numbers are compared by value.
+fn same_value(one: &Value, other: &Value) -> bool {
+    match (one.as_f64(), other.as_f64()) {
+        (Some(one), Some(other)) => one == other,
+        _ => one == other,
+    }
+}
+
+/// Identifies a point whatever the order of its names or the spelling of its numbers. Studies store it.
+pub fn fingerprint(params: &Params) -> u64 {
+    let of_entry = |(name, value): (&String, &Value)| {
+        let seed = xxh3_64(name.as_bytes());
+        match value.as_f64() {
+            Some(number) => xxh3_64_with_seed(&(number + 0.0).to_le_bytes(), seed),
+            None => xxh3_64_with_seed(value.to_string().as_bytes(), !seed),
+        }
+    };
+    params.iter().map(of_entry).fold(0, u64::wrapping_add)
+}
+
+impl Domain {
+    /// How many values there are; `None` for a continuum.
+    pub fn count(&self) -> Option<u64> {
+        match self {
+            Self::Range(range) => range.count(),
+            Self::Choices(choices) => Some(choices.len() as u64),
+        }
+    }
+
+    /// The coordinate of `value`, if the domain holds it.
+    pub fn coordinate_of(&self, value: &Value) -> Option<f64> {
+        match self {
+            Self::Range(range) => {
+                value.as_f64().filter(|&number| range.contains(number)).map(|n| range.unit_of(n))
+            }
+            Self::Choices(choices) => {
+                choices.iter().position(|choice| same_value(choice, value)).map(|i| i as f64)
+            }
+        }
+    }
+
+    /// The value at a coordinate.
+    pub fn value_at(&self, coordinate: f64) -> Value {
+        match self {
+            Self::Range(range) => range.json(range.value_at(coordinate)),
+            Self::Choices(choices) => choices[coordinate as usize].clone(),
+        }
+    }
+
+    /// The coordinate that a uniform draw from 0 to 1 stands for.
+    pub fn coordinate_at(&self, share: f64) -> f64 {
+        match self {
+            Self::Range(range) => range.snap(share),
+            Self::Choices(choices) => (share * choices.len() as f64).floor().min(choices.len() as f64 - 1.0),
+        }
+    }
+
+    /// `value` in the domain's own spelling: 3 for an integer given as 3.0.
+    fn respell(&self, value: &Value) -> Option<Value> {
+        let coordinate = self.coordinate_of(value)?;
+        match self {
+            Self::Range(range) => value.as_f64().map(|number| range.json(number)),
+            Self::Choices(_) => Some(self.value_at(coordinate)),
+        }
+    }
+}
+
+impl Parameter {
+    /// Whether its conditions hold, given the coordinates before its own.
+    pub fn is_active(&self, point: &[f64]) -> bool {
+        self.conditions.iter().all(|condition| condition.coordinates.contains(&point[condition.parent]))
+    }
+}
+
+impl Space {
+    /// The parameters, in the order of a point's coordinates.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// Every parameter's name.
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.parameters.iter().map(|parameter| parameter.name.as_str())
+    }
+
+    fn find(&self, name: &str) -> Option<&Parameter> {
+        self.parameters.iter().find(|parameter| parameter.name == name)
+    }
+
+    /// Builds a point in order, asking for the coordinate of each parameter that turns out active.
+    pub fn point_from(&self, mut coordinate: impl FnMut(usize, &Domain) -> f64) -> Point {
+        let mut point = Point::with_capacity(self.parameters.len());
+        for (axis, parameter) in self.parameters.iter().enumerate() {
+            point.push(if parameter.is_active(&point) {
+                coordinate(axis, &parameter.domain)
+            } else {
+                f64::NAN
+            });
+        }
+        point
+    }
+
+    /// The coordinates of `params`, or `None` if a value is outside the space. A missing one counts as inactive.
+    pub fn encode(&self, params: &Params) -> Option<Point> {
+        let coordinate = |parameter: &Parameter| match params.get(&parameter.name) {
+            Some(value) => parameter.domain.coordinate_of(value),
+            None => Some(f64::NAN),
+        };
+        self.parameters.iter().map(coordinate).collect()
+    }
+
+    /// The values at a point.
+    pub fn decode(&self, point: &[f64]) -> Params {
+        let active = self.parameters.iter().zip(point).filter(|(_, coordinate)| !coordinate.is_nan());
+        active.map(|(parameter, &at)| (parameter.name.clone(), parameter.domain.value_at(at))).collect()
+    }
+
+    /// Checks a point that a user gave, and returns it in the space's own order and spelling, less inactive values.
+    pub fn admit(&self, params: &Params) -> Result<Params, String> {
+        if let Some(stranger) = params.keys().find(|name| self.find(name).is_none()) {
+            return Err(format!(
+                "the space has no parameter {stranger:?}; {}",
+                spelling::advice(stranger, self.names())
+            ));
+        }
+        let (mut point, mut admitted) = (Point::new(), Params::new());
+        for parameter @ Parameter { name, domain, .. } in &self.parameters {
+            if !parameter.is_active(&point) {
+                point.push(f64::NAN);
+                continue;
+            }
+            let value =
+                params.get(name).ok_or_else(|| format!("{name:?} has no value; give one from {domain}"))?;
+            let (coordinate, value) =
+                (domain.coordinate_of(value).zip(domain.respell(value))).ok_or_else(|| {
+                    format!("{name:?} is {value}, outside {domain}; correct it or widen the space")
+                })?;
+            point.push(coordinate);
+            admitted.insert(name.clone(), value);
+        }
+        Ok(admitted)
+    }
+
+    /// Every point of a finite space, once. A continuous parameter contributes its two ends.
+    pub fn grid(&self) -> impl Iterator<Item = Params> {
+        let count = |domain: &Domain| domain.count().unwrap_or(2);
+        let mut indices = Some(vec![0_u64; self.parameters.len()]);
+        std::iter::from_fn(move || {
+            let current = indices.as_mut()?;
+            let point = self.point_from(|axis, domain| match domain {
+                Domain::Range(range) if range.count().is_some() => range.unit_of(range.nth(current[axis])),
+                _ => current[axis] as f64,
+            });
+            let turns = |&axis: &usize| {
+                !point[axis].is_nan() && current[axis] + 1 < count(&self.parameters[axis].domain)
+            };
+            match (0..point.len()).rev().find(turns) {
+                Some(axis) => {
+                    current[axis] += 1;
+                    current[axis + 1..].fill(0);
+                }
+                None => indices = None,
+            }
+            Some(self.decode(&point))
+        })
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+    use std::collections::HashSet;
+
+    pub(crate) fn space(value: Value) -> Space {
+        serde_json::from_value(value).unwrap()
+    }
+
+    pub(crate) fn params(value: Value) -> Params {
+        serde_json::from_value(value).unwrap()
+    }
+
+    fn conditional() -> Space {
+        space(json!({
+            "momentum": {"type": "float", "low": 0, "high": 1, "step": 0.5, "when": {"optimizer": "sgd"}},
+            "optimizer": {"type": "categorical", "choices": ["sgd", "adam"]},
+            "layers": {"type": "int", "low": 1, "high": 2},
+        }))
+    }
+
+    #[test]
+    fn the_grid_holds_each_point_once() {
+        let points: Vec<u64> = conditional().grid().map(|params| fingerprint(&params)).collect();
+        assert_eq!(points.len(), (3 + 1) * 2);
+        assert_eq!(points.iter().collect::<HashSet<_>>().len(), points.len());
+    }
+
+    #[test]
+    fn a_fingerprint_ignores_order_and_number_spelling_only() {
+        let of = |value| fingerprint(&params(value));
+        assert_eq!(of(json!({"a": 1, "b": "x"})), of(json!({"b": "x", "a": 1.0})));
+        assert_ne!(of(json!({"a": 1, "b": 2})), of(json!({"a": 2, "b": 1})));
+        assert_ne!(of(json!({"a": 1})), of(json!({"a": "1"})));
+    }
+
+    #[test]
+    fn a_given_point_is_respelt_or_refused_by_name() {
+        let admit =
+            |value| conditional().admit(&params(value)).map(|params| Value::Object(params).to_string());
+        assert_eq!(
+            admit(json!({"layers": 2.0, "optimizer": "adam", "momentum": 1})).unwrap(),
+            r#"{"optimizer":"adam","layers":2}"#
+        );
+        assert!(admit(json!({"layers": 3, "optimizer": "adam"})).unwrap_err().contains("\"layers\" is 3"));
+        assert!(
+            admit(json!({"layers": 1, "optimizer": "sgd"}))
+                .unwrap_err()
+                .contains("\"momentum\" has no value")
+        );
+        assert!(admit(json!({"layer": 1})).unwrap_err().contains("did you mean \"layers\""));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn decoded_values_are_in_bounds_and_on_their_steps(
+            low in 1_i64..1000, width in 0_i64..1000, step in 1_i64..9, share in 0.0..=1.0_f64,
+        ) {
+            let high = low + width;
+            let space = space(json!({
+                "stepped": {"type": "int", "low": -low, "high": high, "step": step},
+                "log_int": {"type": "int", "low": low, "high": high, "log": true},
+                "log": {"type": "float", "low": low as f64 / 7e9, "high": high, "log": true},
+                "tenths": {"type": "float", "low": low as f64 / 10.0, "high": high as f64 / 10.0, "step": 0.1},
+            }));
+            let point = space.point_from(|_, domain| domain.coordinate_at(share));
+            let values = space.decode(&point);
+            prop_assert_eq!(&space.admit(&values).unwrap(), &values);
+            prop_assert_eq!((values["stepped"].as_i64().unwrap() + low) % step, 0);
+            prop_assert!(values["tenths"].to_string().split('.').nth(1).unwrap().len() == 1);
+            for (before, after) in point.iter().zip(space.encode(&values).unwrap()) {
+                prop_assert!((before - after).abs() < 1e-9);
+            }
+        }
+    }
+}
