@@ -1,0 +1,85 @@
+//! An open store, with a way to tell the user things and to sit out an outage.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::store::{Address, Store};
+use crate::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Receives what the user should know but that stops nothing.
+pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Given a store's error and how long it has lasted (zero at first), says whether to try again.
+pub type Patience = Arc<dyn Fn(&Error, Duration) -> bool + Send + Sync>;
+
+/// A handle on a store. Clones share the connection.
+#[derive(Clone)]
+pub struct Connection {
+    address: Address,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) notify: Notify,
+    patience: Option<Patience>,
+    last_failure: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Connection {
+    /// Opens the store. Errors are final until [`Connection::set_patience`] says otherwise.
+    pub fn open(address: Address, notify: Notify) -> Result<Self> {
+        Ok(Self::over(address.open()?, address, notify))
+    }
+
+    /// Uses a store that is already open.
+    pub fn over(store: Arc<dyn Store>, address: Address, notify: Notify) -> Self {
+        Self { address, store, notify, patience: None, last_failure: Arc::default() }
+    }
+
+    /// Where the store is.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Makes this handle retry failed operations while `patience` allows.
+    pub fn set_patience(&mut self, patience: Patience) {
+        self.patience = Some(patience);
+    }
+
+    /// Runs an operation once, and remembers a failure.
+    pub(crate) fn attempt<T>(&self, operation: impl FnOnce(&dyn Store) -> Result<T>) -> Result<T> {
+        operation(&*self.store).inspect_err(|_| {
+            *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        })
+    }
+
+    /// Runs an operation until it succeeds or patience ends.
+    pub(crate) fn persist<T>(&self, mut operation: impl FnMut(&dyn Store) -> Result<T>) -> Result<T> {
+        let mut failing_since: Option<Instant> = None;
+        loop {
+            let lasted = failing_since.map_or(Duration::ZERO, |since| since.elapsed());
+            match self.attempt(&mut operation) {
+                Err(error @ Error::Store { .. })
+                    if self.patience.as_ref().is_some_and(|goes_on| goes_on(&error, lasted)) =>
+                {
+                    failing_since.get_or_insert_with(Instant::now);
+                    std::thread::sleep(lasted.clamp(FIRST_PAUSE, LONGEST_PAUSE));
+                }
+                outcome => {
+                    if outcome.is_ok() && failing_since.is_some() {
+                        (self.notify)(&format!("{} works again", self.address));
+                    }
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    /// Whether the store failed within the last `period`.
+    pub(crate) fn failed_within(&self, period: Duration) -> bool {
+        self.last_failure
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_some_and(|at| at.elapsed() < period)
+    }
+}

@@ -1,0 +1,82 @@
+//! What a study is: the part of a config that is published in the store, and that every node obeys.
+
+use muster_formats::jsonl::Object;
+use muster_search::Params;
+use muster_search::goal::{Direction, Goal};
+use muster_search::pot::Anchors;
+use muster_search::pruner::Rule;
+use muster_search::space::Space;
+use serde::{Deserialize, Serialize};
+
+/// Who measures latency.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Each node, for its own trials.
+    #[default]
+    Peer,
+    /// The server, for all.
+    Master,
+}
+
+/// How a command's progress lines are read and judged.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Pruner {
+    /// When to stop a trial.
+    pub rule: Rule,
+    /// The field that is compared.
+    pub metric: String,
+    /// Which way it is better.
+    pub direction: Direction,
+    /// The field that counts progress, if it is none of the usual ones.
+    pub step: Option<String>,
+}
+
+/// A study's settings. It never holds a command or a password.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Definition {
+    /// The study's name.
+    pub tag: String,
+    /// Tells this study from any other that had the same name.
+    pub id: String,
+    /// What is searched.
+    pub space: Space,
+    /// The spaces that `space` was derived from. Nodes whose config still has one may join.
+    pub former_spaces: Vec<Space>,
+    /// What is wanted.
+    pub goal: Goal,
+    /// The budget over all nodes.
+    pub max_trials: Option<u64>,
+    /// No trial starts later than this after the first.
+    pub max_minutes: Option<f64>,
+    /// Whether the study ends when a trial reaches the goal's targets.
+    pub stop_on_target: bool,
+    /// The source of all random choices.
+    pub seed: u64,
+    /// The original model's point.
+    pub baseline: Option<Params>,
+    /// The fully quantised model's point.
+    pub preset: Option<Params>,
+    /// Points to try before any is sampled.
+    pub first: Vec<Params>,
+    /// How trials are stopped early.
+    pub pruner: Option<Pruner>,
+    /// Who measures latency.
+    pub mode: Mode,
+    /// POT's `benchmark` block.
+    pub benchmark: Object,
+    /// The measurements taken over from the study that this one fine-tunes.
+    pub fine_tunes: Option<Anchors>,
+}
+
+impl Definition {
+    /// The baseline and the preset, which clients leave to the server.
+    pub(crate) fn references(&self) -> impl Iterator<Item = &Params> {
+        self.baseline.iter().chain(&self.preset)
+    }
+
+    /// How long a benchmark should run, if the config says.
+    pub fn benchmark_seconds(&self) -> Option<f64> {
+        self.benchmark.get("duration_seconds")?.as_f64()
+    }
+}

@@ -1,0 +1,39 @@
+//! What can go wrong with a study.
+
+/// The result of anything that touches a study.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each message names the place and the cure, and none holds a password.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    /// The store did not answer or could not be written. It may recover.
+    #[error("{place}: {reason}; {cure}")]
+    Store { place: String, reason: String, cure: &'static str },
+    #[error("there is no study {tag:?} in {store}; {cure}")]
+    NoStudy { tag: String, store: String, cure: String },
+    #[error("{place} has format {found}, which is newer than this program; upgrade Muster on this machine")]
+    NewerFormat { place: String, found: u32 },
+    #[error("the baseline failed as trial {trial}: {reason}; mend the command and start the server again")]
+    BaselineFailed { trial: u64, reason: String },
+    /// The request was wrong, and nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Config(#[from] muster_formats::jsonc::Error),
+}
+
+impl Error {
+    /// Whether the user's input is at fault, rather than something that happened while running.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Store { .. } | Self::BaselineFailed { .. })
+    }
+
+    pub(crate) fn at_path(path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
+        move |error| Self::Store {
+            place: path.display().to_string(),
+            reason: error.to_string(),
+            cure: "check the folder's permissions and free space",
+        }
+    }
+}

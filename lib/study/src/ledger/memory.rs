@@ -1,0 +1,64 @@
+//! The finished trials that a sampler sees: all of a short study; of a long one the best, the latest and a sample.
+
+use muster_formats::jsonl::Object;
+use muster_search::goal::Judge;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{State, Trial};
+
+/// This many of the best trials are never forgotten.
+pub(crate) const LEADERS: usize = 100;
+const LATEST: usize = 200;
+const SAMPLED: usize = 100;
+/// Trials are forgotten this many at a time, which spreads the cost of ranking.
+const BATCH: usize = 100;
+
+/// In the order in which they finished.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Memory(Vec<Trial>);
+
+impl Memory {
+    pub fn trials(&self) -> &[Trial] {
+        &self.0
+    }
+
+    pub fn complete(&self) -> impl Iterator<Item = &Trial> {
+        self.0.iter().filter(|trial| trial.state == State::Complete)
+    }
+
+    pub fn forget(&mut self, number: u64) {
+        self.0.retain(|trial| trial.number != number);
+    }
+
+    pub fn remember(&mut self, trial: &Trial, judge: Option<Judge<'_>>) {
+        self.0.push(Trial {
+            node: trial.node.clone(),
+            params: trial.params.clone(),
+            metrics: trial.metrics.clone(),
+            failure: trial.failure.clone(),
+            error: None,
+            dir: None,
+            extra: Object::new(),
+            ..*trial
+        });
+        if let Some(judge) = judge.filter(|_| self.0.len() >= LEADERS + LATEST + SAMPLED + BATCH) {
+            self.thin_out(judge);
+        }
+    }
+
+    fn thin_out(&mut self, judge: Judge<'_>) {
+        let complete: Vec<&Trial> = self.complete().collect();
+        let order = judge.order(&complete.iter().map(|trial| &trial.metrics).collect::<Vec<_>>());
+        let mut kept: Vec<u64> =
+            order.into_iter().take(LEADERS).map(|index| complete[index].number).collect();
+        let (older, latest) = self.0.split_at(self.0.len() - LATEST);
+        kept.extend(latest.iter().map(|trial| trial.number));
+        // The lowest hashes are a uniform sample of the whole history, and the same on every node.
+        let mut others: Vec<u64> =
+            older.iter().map(|trial| trial.number).filter(|number| !kept.contains(number)).collect();
+        others.sort_by_key(|number| xxh3_64(&number.to_le_bytes()));
+        kept.extend(others.into_iter().take(SAMPLED));
+        self.0.retain(|trial| kept.contains(&trial.number));
+    }
+}

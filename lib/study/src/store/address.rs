@@ -1,0 +1,122 @@
+//! A store's address: a folder, or a MongoDB URL whose password must not travel.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{DirectoryStore, Store};
+use crate::{Error, Result};
+
+/// Where a store is. It displays without secrets.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Address {
+    /// An absolute path.
+    Directory(PathBuf),
+    /// A whole connection string.
+    Mongo(String),
+}
+
+/// `url` without its password, and without the options that hold secrets.
+fn redacted(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("mongodb", url));
+    // The last '@' and not the first, so that a password that was not percent-encoded stays hidden too.
+    let (user, rest) = match rest.rsplit_once('@') {
+        Some((login, rest)) => (format!("{}@", login.split(':').next().unwrap_or_default()), rest),
+        None => (String::new(), rest),
+    };
+    let (hosts, options) = rest.split_once('?').unwrap_or((rest, ""));
+    let is_secret = |option: &str| {
+        let key = option.split('=').next().unwrap_or_default().to_lowercase();
+        key.contains("password") || key == "authmechanismproperties"
+    };
+    let options: Vec<&str> =
+        options.split('&').filter(|option| !option.is_empty() && !is_secret(option)).collect();
+    format!("{scheme}://{user}{hosts}{}{}", if options.is_empty() { "" } else { "?" }, options.join("&"))
+}
+
+impl Address {
+    /// Reads a path or a `mongodb://` URL.
+    pub fn parse(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            Some(("mongodb" | "mongodb+srv", _)) => Ok(Self::Mongo(text.to_owned())),
+            Some((scheme, _)) if !scheme.contains('/') => Err(Error::Refused(format!(
+                "{scheme}:// is no kind of store; give a folder or a mongodb:// URL"
+            ))),
+            _ => match std::path::absolute(text) {
+                Ok(path) if path.exists() && !path.is_dir() => Err(Error::Refused(format!(
+                    "the store {text} is a file; give a folder or a mongodb:// URL"
+                ))),
+                Ok(path) => Ok(Self::Directory(path)),
+                Err(error) => Err(Error::Refused(format!(
+                    "the store {text:?}: {error}; give a folder or a mongodb:// URL"
+                ))),
+            },
+        }
+    }
+
+    /// The address that a trial line names, with the secrets of `own` if that is the same store.
+    pub fn from_line(named: &str, own: Option<&str>) -> Result<Self> {
+        match own.map(Self::parse) {
+            Some(Ok(own)) if own.to_string() == named => Ok(own),
+            _ => Self::parse(named),
+        }
+    }
+
+    /// Whether it holds something that its displayed form leaves out.
+    pub fn has_secret(&self) -> bool {
+        matches!(self, Self::Mongo(url) if redacted(url) != url.trim_end_matches(['?', '&']))
+    }
+
+    /// Opens the store without changing it.
+    pub fn open(&self) -> Result<Arc<dyn Store>> {
+        Ok(match self {
+            Self::Directory(root) => Arc::new(DirectoryStore::new(root.clone())),
+            Self::Mongo(_) => {
+                return Err(Error::Refused(format!("{self}: this build has no MongoDB store; give a folder")));
+            }
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Directory(root) => write!(out, "{}", root.display()),
+            Self::Mongo(url) => out.write_str(&redacted(url)),
+        }
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_secret_is_displayed() {
+        for (url, shown) in [
+            ("mongodb://localhost:27017", "mongodb://localhost:27017"),
+            ("mongodb://ann:secret@localhost/?tls=true", "mongodb://ann@localhost/?tls=true"),
+            ("mongodb://ann:se@c/r?e:t@localhost", "mongodb://ann@localhost"),
+            (
+                "mongodb://localhost/?tlsCertificateKeyFilePassword=secret&tls=true",
+                "mongodb://localhost/?tls=true",
+            ),
+        ] {
+            let address = Address::parse(url).unwrap();
+            assert_eq!((address.to_string().as_str(), address.has_secret()), (shown, url != shown));
+        }
+    }
+
+    #[test]
+    fn a_password_goes_only_to_its_own_server() {
+        let own = Some("mongodb://ann:secret@localhost:1");
+        assert!(Address::from_line("mongodb://ann@localhost:1", own).unwrap().has_secret());
+        assert!(!Address::from_line("mongodb://ann@localhost:2", own).unwrap().has_secret());
+    }
+}

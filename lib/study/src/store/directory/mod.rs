@@ -1,0 +1,231 @@
+//! A store in a folder, safe on NFS: no locks, no appends, and claims made by exclusive creation.
+//!
+//! ```text
+//! STUDY/log/       the records, loose and packed
+//! STUDY/leases/    an empty file NAME@MILLISECONDS per lease, whose time is that of its last renewal
+//! STUDY/files/     the summary and uploads
+//! STUDY/trials/    the trials' own folders
+//! ```
+
+mod log;
+
+use std::collections::HashMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
+
+use muster_formats::atomic::{AtomicFile, DRAFT_PREFIX};
+use nix::sys::stat::futimens;
+use nix::sys::time::TimeSpec;
+
+use self::log::Log;
+use super::{Fill, Store};
+use crate::{Error, Result};
+
+const LOG: &str = "log";
+const LEASES: &str = "leases";
+const FILES: &str = "files";
+const TRIALS: &str = "trials";
+
+/// A draft untouched for this many seconds has lost its writer.
+const ABANDONED_AFTER: f64 = 3600.0;
+
+/// Studies as folders under one root.
+#[derive(Debug)]
+pub struct DirectoryStore {
+    root: PathBuf,
+    /// How far each log was seen to reach when it was first read.
+    known_lengths: Mutex<HashMap<String, u64>>,
+}
+
+/// `None` for a file that is not there, also one that another NFS client has just deleted.
+fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// The entries of a folder that may not exist.
+fn entries(folder: &Path) -> io::Result<Vec<String>> {
+    let listing = if_present(fs::read_dir(folder))?.into_iter().flatten();
+    listing.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+/// Runs `create`, and again after making `folder` if that was missing.
+fn creating_in<T>(folder: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match if_present(create())? {
+        Some(created) => Ok(created),
+        None => fs::create_dir_all(folder).and_then(|()| create()),
+    }
+}
+
+/// Our own drafts, and the names under which NFS keeps deleted files that are still open.
+fn is_transient(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX) || name.starts_with(".nfs")
+}
+
+/// Taken from an open file, because opening makes an NFS client ask the server instead of its cache.
+fn modified(file: &File) -> io::Result<f64> {
+    Ok(file.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64())
+}
+
+fn age(path: &Path, now: f64) -> io::Result<Option<f64>> {
+    if_present(File::open(path).and_then(|file| Ok(now - modified(&file)?)))
+}
+
+fn parse_lease(file_name: &str) -> Option<(&str, Duration)> {
+    let (lease, milliseconds) = file_name.split_once('@')?;
+    Some((lease, Duration::from_millis(milliseconds.parse().ok()?)))
+}
+
+impl DirectoryStore {
+    /// The store under `root`, which is made when the first study is.
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, known_lengths: Mutex::default() }
+    }
+
+    /// Runs `action` on one of a study's folders, and names that folder in any error.
+    fn within<T>(&self, study: &str, part: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
+        let folder = self.root.join(study).join(part);
+        action(&folder).map_err(Error::at_path(&folder))
+    }
+
+    fn known_length(&self, study: &str, log: &Log<'_>) -> io::Result<u64> {
+        let mut lengths = self.known_lengths.lock().unwrap_or_else(PoisonError::into_inner);
+        if !lengths.contains_key(study) {
+            lengths.insert(study.to_owned(), log.survey()?.length);
+        }
+        Ok(lengths[study])
+    }
+}
+
+impl Store for DirectoryStore {
+    fn studies(&self) -> Result<Vec<String>> {
+        let names = entries(&self.root).map_err(Error::at_path(&self.root))?;
+        Ok(names.into_iter().filter(|name| self.root.join(name).join(LOG).is_dir()).collect())
+    }
+
+    fn append(&self, study: &str, position: u64, record: &str) -> Result<bool> {
+        self.within(study, LOG, |folder| Log::new(folder).append(position, record))
+    }
+
+    fn read(&self, study: &str, position: u64) -> Result<Vec<Vec<u8>>> {
+        self.within(study, LOG, |folder| {
+            let log = Log::new(folder);
+            log.read(position, self.known_length(study, &log)?)
+        })
+    }
+
+    fn locate(&self, study: &str, position: u64) -> String {
+        Log::new(&self.root.join(study).join(LOG)).locate(position)
+    }
+
+    fn strays(&self, study: &str) -> Result<Vec<String>> {
+        let others = |folder: &Path, is_ours: fn(&str) -> bool| {
+            let names = entries(folder)?.into_iter().filter(|name| !is_ours(name) && !is_transient(name));
+            io::Result::Ok(names.map(|name| folder.join(name)).collect::<Vec<_>>())
+        };
+        let mut strays = self.within(study, LOG, |folder| Ok(Log::new(folder).survey()?.strays))?;
+        strays.extend(self.within(study, "", |folder| {
+            others(folder, |name| [LOG, LEASES, FILES, TRIALS].contains(&name))
+        })?);
+        strays
+            .extend(self.within(study, LEASES, |folder| others(folder, |name| parse_lease(name).is_some()))?);
+        Ok(strays.iter().map(|path| path.display().to_string()).collect())
+    }
+
+    fn now(&self, study: &str) -> Result<f64> {
+        self.within(study, LEASES, |folder| {
+            let fresh =
+                creating_in(folder, || tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder))?;
+            modified(fresh.as_file())
+        })
+    }
+
+    fn renew(&self, study: &str, lease: &str, duration: Duration) -> Result<()> {
+        self.within(study, LEASES, |folder| {
+            let path = folder.join(format!("{lease}@{}", duration.as_millis()));
+            let file = creating_in(folder, || {
+                OpenOptions::new().write(true).create(true).truncate(false).open(&path)
+            })?;
+            // UTIME_NOW has an NFS server stamp its own time; an explicit time would be this node's.
+            Ok(futimens(&file, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)?)
+        })
+    }
+
+    fn release(&self, study: &str, lease: &str) -> Result<()> {
+        self.within(study, LEASES, |folder| {
+            let mut names = entries(folder)?;
+            names.retain(|name| parse_lease(name).is_some_and(|(found, _)| found == lease));
+            names.iter().try_for_each(|name| if_present(fs::remove_file(folder.join(name))).map(drop))
+        })
+    }
+
+    fn live_leases(&self, study: &str) -> Result<Vec<String>> {
+        let now = self.now(study)?;
+        self.within(study, LEASES, |folder| {
+            let mut live = Vec::new();
+            for name in entries(folder)? {
+                let Some((lease, duration)) = parse_lease(&name) else { continue };
+                if age(&folder.join(&name), now)?.is_some_and(|age| age < duration.as_secs_f64()) {
+                    live.push(lease.to_owned());
+                }
+            }
+            Ok(live)
+        })
+    }
+
+    fn write_file(&self, study: &str, name: &str, fill: Fill<'_>) -> Result<()> {
+        self.within(study, FILES, |folder| {
+            let mut file = creating_in(folder, || AtomicFile::create(&folder.join(name)))?;
+            fill(&mut file)?;
+            file.commit()
+        })
+    }
+
+    fn read_file(&self, study: &str, name: &str) -> Result<Option<Box<dyn Read>>> {
+        self.within(study, FILES, |folder| {
+            Ok(if_present(File::open(folder.join(name)))?.map(|file| Box::new(file) as _))
+        })
+    }
+
+    fn files(&self, study: &str) -> Result<Vec<String>> {
+        self.within(study, FILES, |folder| {
+            Ok(entries(folder)?.into_iter().filter(|name| !is_transient(name)).collect())
+        })
+    }
+
+    fn remove_file(&self, study: &str, name: &str) -> Result<()> {
+        self.within(study, FILES, |folder| if_present(fs::remove_file(folder.join(name))).map(drop))
+    }
+
+    fn sweep(&self, study: &str) -> Result<()> {
+        let now = self.now(study)?;
+        let lifetime = |part: &str, name: &str| match parse_lease(name) {
+            Some((_, duration)) if part == LEASES => Some(2.0 * duration.as_secs_f64()),
+            _ => name.starts_with(DRAFT_PREFIX).then_some(ABANDONED_AFTER),
+        };
+        [LOG, LEASES, FILES].iter().try_for_each(|part| {
+            self.within(study, part, |folder| {
+                for name in entries(folder)? {
+                    let path = folder.join(&name);
+                    if let Some(lifetime) = lifetime(part, &name)
+                        && age(&path, now)?.is_some_and(|age| age > lifetime)
+                    {
+                        if_present(fs::remove_file(path))?;
+                    }
+                }
+                Ok(())
+            })
+        })
+    }
+
+    fn shared_folder(&self, study: &str) -> Option<PathBuf> {
+        Some(self.root.join(study).join(TRIALS))
+    }
+}

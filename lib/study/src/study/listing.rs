@@ -1,0 +1,143 @@
+//! Trials as lines, and the whole history of a study.
+
+use std::collections::{BTreeMap, HashSet};
+
+use muster_search::goal::{Judge, Objective};
+use muster_search::pot::Assessment;
+use muster_search::space::fingerprint;
+use muster_search::{Metrics, Params};
+
+use super::Study;
+use crate::{Definition, Result, State, Trial, TrialLine};
+
+/// Every trial of a study.
+#[derive(Debug)]
+pub struct History {
+    /// By number.
+    pub trials: Vec<Trial>,
+}
+
+impl History {
+    /// The complete trials that `select` picks from their metrics, in its order.
+    fn select(&self, select: impl FnOnce(&[&Metrics]) -> Vec<usize>) -> Vec<&Trial> {
+        select_among(self.trials.iter().filter(|trial| trial.state == State::Complete), select)
+    }
+
+    /// Every metric that any trial has, in the order of their first appearance.
+    pub fn metric_names(&self) -> Vec<&str> {
+        let mut seen = HashSet::new();
+        self.trials
+            .iter()
+            .flat_map(|trial| trial.metrics.keys())
+            .map(String::as_str)
+            .filter(|name| seen.insert(*name))
+            .collect()
+    }
+
+    /// The best trial, or the Pareto front. If none keeps the constraints, the closest.
+    pub fn best(&self, judge: Judge<'_>) -> Vec<&Trial> {
+        self.select(|results| judge.best(results))
+    }
+
+    /// The complete trials from the best down.
+    pub fn ranked(&self, judge: Judge<'_>) -> Vec<&Trial> {
+        self.select(|results| judge.order(results))
+    }
+}
+
+fn select_among<'a>(
+    trials: impl Iterator<Item = &'a Trial>,
+    select: impl FnOnce(&[&Metrics]) -> Vec<usize>,
+) -> Vec<&'a Trial> {
+    let trials: Vec<&Trial> = trials.collect();
+    let chosen = select(&trials.iter().map(|trial| &trial.metrics).collect::<Vec<_>>());
+    chosen.into_iter().map(|index| trials[index]).collect()
+}
+
+/// Seconds since 1970 in RFC 3339, in UTC.
+pub fn timestamp(seconds: f64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond((seconds * 1e3).round() as i64).unwrap_or_default())
+}
+
+pub(super) fn add_point(line: &mut TrialLine, definition: &Definition, params: &Params) {
+    line.set("params", params.clone());
+    let inactive: Vec<&str> = definition.space.names().filter(|name| !params.contains_key(*name)).collect();
+    if !inactive.is_empty() {
+        line.set("inactive", inactive);
+    }
+}
+
+impl Study {
+    /// Reads the whole log.
+    pub fn history(&mut self) -> Result<History> {
+        let mut trials = BTreeMap::new();
+        self.journal.replay(&mut |trial| drop(trials.insert(trial.number, trial)))?;
+        self.adopt_definition()?;
+        trials.extend(self.ledger().open.iter().map(|(&number, open)| (number, open.trial.clone())));
+        Ok(History { trials: trials.into_values().collect() })
+    }
+
+    /// The best trials, without reading the whole log. `count` is at most [`crate::ledger::LEADERS`].
+    pub(super) fn leaders(&self, count: usize) -> Vec<&Trial> {
+        let mut ranked = select_among(self.ledger().memory.complete(), |results| self.judge().order(results));
+        ranked.truncate(count);
+        ranked
+    }
+
+    /// `baseline` or `preset`, if `params` is that point.
+    pub fn role_of(&self, params: &Params) -> Option<&'static str> {
+        let roles = [("baseline", &self.definition.baseline), ("preset", &self.definition.preset)];
+        let is_at = |point: &Params| fingerprint(point) == fingerprint(params);
+        roles.into_iter().find_map(|(role, point)| point.as_ref().is_some_and(is_at).then_some(role))
+    }
+
+    /// A complete trial against the baseline, in a study that uses POT's loss.
+    pub fn assess(&self, trial: &Trial) -> Option<Assessment> {
+        match &self.definition.goal.objective {
+            Objective::AccuracyAndLatency(loss) if trial.state == State::Complete => {
+                loss.assess(&trial.metrics, &self.ledger().anchors)
+            }
+            _ => None,
+        }
+    }
+
+    /// The line with which a trial enters a pipeline.
+    pub(super) fn ticket(&self, trial: &Trial) -> TrialLine {
+        let mut line = TrialLine(Default::default());
+        line.set("store", self.address().to_string());
+        line.set("study", self.tag());
+        line.set("study_id", self.definition.id.as_str());
+        line.set("trial", trial.number);
+        line.set("attempt", trial.attempt);
+        line.set("node", trial.node.as_str());
+        add_point(&mut line, &self.definition, &trial.params);
+        if let Some(role) = self.role_of(&trial.params) {
+            line.set("role", role);
+        }
+        line.set(
+            "dir",
+            trial.dir.clone().unwrap_or_else(|| self.folder_of(trial.number).display().to_string()),
+        );
+        line
+    }
+
+    /// Everything that is known of a trial.
+    pub fn line_of(&self, trial: &Trial) -> TrialLine {
+        let mut line = self.ticket(trial);
+        line.set("state", trial.state.name());
+        let is_waiting = self.ledger().open.get(&trial.number).is_some_and(|open| open.holder.is_none());
+        let optional = [
+            ("waiting", is_waiting.then_some(true.into())),
+            ("metrics", (!trial.metrics.is_empty()).then(|| trial.metrics.clone().into())),
+            ("versus_baseline", self.assess(trial).and_then(|found| serde_json::to_value(found).ok())),
+            ("error", trial.error.clone().map(Into::into)),
+            ("failure", trial.failure.clone().map(Into::into)),
+            ("pruned", (trial.state == State::Pruned).then_some(true.into())),
+            ("started", trial.started.map(|at| timestamp(at).into())),
+            ("finished", trial.finished.map(|at| timestamp(at).into())),
+        ];
+        line.0.extend(optional.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+        line.0.extend(trial.extra.clone());
+        line
+    }
+}

@@ -1,0 +1,301 @@
+//! Giving a node its next trial: a waiting one, a given point, or a sampled one, within the budget.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use muster_search::Params;
+use muster_search::sampler::{Evidence, Observation, Outcome, Sampler};
+use muster_search::space::fingerprint;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::running::winding_down_lease;
+use super::{Ending, Study};
+use crate::event::Event;
+use crate::ledger::Open;
+use crate::trial::LOST;
+use crate::{Definition, Error, Holder, Result, State, Trial, TrialLine};
+
+/// A trial fails when it loses its lease this often, since it may be what kills its nodes.
+const MAX_LEASES_LOST: u32 = 5;
+const LONGEST_BETWEEN_LEASE_CHECKS: Duration = Duration::from_secs(5);
+/// After this many lost races a node keeps its point instead of sampling again, so that a crowd cannot starve it.
+const MAX_RESAMPLES: u32 = 2;
+
+/// Which trials a node may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Any.
+    All,
+    /// Only the baseline and the preset, as a server in master mode does.
+    References,
+    /// Any but those, and none until they have ended, as a client does.
+    AfterReferences,
+}
+
+/// A node that asks for trials.
+#[derive(Clone, Debug)]
+pub struct Claimant {
+    /// Its name in trial lines.
+    pub node: String,
+    /// Its lease, which must be live.
+    pub holder: Holder,
+    /// How it chooses points.
+    pub sampler: Sampler,
+    /// Its own seed, if not the study's.
+    pub seed: Option<u64>,
+    /// Which trials it may take.
+    pub scope: Scope,
+}
+
+/// Why there is no trial just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// The server has not finished the baseline and the preset.
+    References,
+    /// All that is left is running, and may yet come back.
+    Running,
+}
+
+/// The answer to a request for a trial.
+#[derive(Debug)]
+pub enum Offer {
+    /// Reserved for the claimant.
+    Trial(TrialLine),
+    /// Ask again later.
+    Wait(Wait),
+    /// There will be none.
+    Over(Ending),
+    /// The claimant wanted only the references, and they have ended.
+    ReferencesDone,
+}
+
+/// A sampled point, which outlives a lost race if it still makes sense.
+#[derive(Default)]
+struct Draft {
+    sampled: Option<(u64, Params)>,
+    times: u32,
+}
+
+fn given_points(definition: &Definition) -> impl Iterator<Item = &Params> {
+    definition.references().chain(&definition.first)
+}
+
+/// The trial's number goes into the seed, so nodes that share a seed draw from different streams.
+fn seed_for(seed: u64, number: u64) -> u64 {
+    xxh3_64_with_seed(&number.to_le_bytes(), seed)
+}
+
+/// The first `count` trials of a new study, as lines that name no store.
+pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
+    let mut tried = HashSet::new();
+    let next = |number: u64| {
+        let is_tried = |point: u64| tried.contains(&point);
+        let evidence = Evidence { space: &definition.space, observations: &[], is_tried: &is_tried };
+        let given = given_points(definition).find(|params| !is_tried(fingerprint(params))).cloned();
+        let params =
+            given.or_else(|| Sampler::Random.suggest(&evidence, seed_for(definition.seed, number)))?;
+        tried.insert(fingerprint(&params));
+        let mut line = TrialLine(Default::default());
+        line.set("trial", number);
+        super::listing::add_point(&mut line, definition, &params);
+        Some(line)
+    };
+    (1..=count).map_while(next).collect()
+}
+
+impl Study {
+    /// Reserves a trial for `claimant`, if there is one.
+    pub fn reserve(&mut self, claimant: &Claimant) -> Result<Offer> {
+        self.reclaim_lost_trials(&claimant.holder)?;
+        let mut draft = Draft::default();
+        loop {
+            let offer = self.transact(|study| study.decide(claimant, &mut draft))?;
+            let Some(offer) = offer else { continue };
+            if let Offer::Trial(line) = &offer {
+                // Whoever runs the trial makes the folder again, and reports a failure.
+                let _ = line.dir().map(std::fs::create_dir_all);
+            }
+            return Ok(offer);
+        }
+    }
+
+    /// The events to commit, and the offer that then stands; `None` to decide again.
+    fn decide(&mut self, claimant: &Claimant, draft: &mut Draft) -> Result<(Vec<Event>, Option<Offer>)> {
+        if let Some(Trial { number, error, .. }) = self.blocking_baseline() {
+            return Err(Error::BaselineFailed { trial: *number, reason: error.clone().unwrap_or_default() });
+        }
+        let answer = |offer| Ok((Vec::new(), Some(offer)));
+        let awaits_references = self.awaits_references();
+        if claimant.scope == Scope::References && !awaits_references {
+            return answer(Offer::ReferencesDone);
+        }
+        let ending = self.ending();
+        let is_halted = ending.is_some_and(Ending::leaves_trials_waiting);
+        if claimant.scope == Scope::AfterReferences && awaits_references && !is_halted {
+            return answer(Offer::Wait(Wait::References));
+        }
+        let is_allowed =
+            |params: &Params| claimant.scope != Scope::References || self.role_of(params).is_some();
+        let waiting = if is_halted { None } else { self.first_waiting(is_allowed)? };
+        let (number, attempt, params) = match (waiting, ending) {
+            (Some(trial), _) => (trial.number, trial.attempt + 1, trial.params.clone()),
+            (None, Some(ending))
+                if self.is_settled(ending) || matches!(ending, Ending::Stopped | Ending::Archived) =>
+            {
+                return answer(Offer::Over(ending));
+            }
+            (None, Some(_)) => return answer(Offer::Wait(Wait::Running)),
+            (None, None) => match self.new_point(claimant, draft) {
+                Some(params) if is_allowed(&params) => (self.ledger().last_number + 1, 1, params),
+                Some(_) => return answer(Offer::Wait(Wait::Running)),
+                None => return Ok((vec![Event::Exhausted], None)),
+            },
+        };
+        let (node, started, dir) =
+            (claimant.node.clone(), Some(self.journal.now()), self.private_folder(number));
+        let trial = Trial { number, attempt, node, params, started, dir, ..Trial::default() };
+        let mut line = self.ticket(&trial);
+        let open = self.ledger().open.get(&number);
+        if open.is_some_and(|open| open.was_released) {
+            line.set("resumed", true);
+        }
+        if let Some(upload) = open.and_then(|open| open.upload.as_ref()) {
+            line.set("metrics", upload.metrics.clone());
+            line.set("uploaded", true);
+        }
+        Ok((vec![Event::Started { trial, holder: claimant.holder.clone() }], Some(Offer::Trial(line))))
+    }
+
+    fn awaits_references(&self) -> bool {
+        let ledger = self.ledger();
+        let has_room = self.definition.max_trials.is_none_or(|budget| ledger.total() < budget);
+        (has_room
+            && self.definition.references().any(|reference| !ledger.tried.contains(fingerprint(reference))))
+            || ledger.open.values().any(|open| self.role_of(&open.trial.params).is_some())
+    }
+
+    /// A failed baseline, if the objective cannot be computed without it.
+    pub(super) fn blocking_baseline(&self) -> Option<&Trial> {
+        let is_relative = self.definition.goal.is_relative();
+        self.ledger()
+            .failed_baseline
+            .as_ref()
+            .filter(|_| is_relative && self.ledger().anchors.baseline.is_none())
+    }
+
+    /// The first trial without a node, passing over any whose last attempt is still saving its state.
+    fn first_waiting(&self, is_allowed: impl Fn(&Params) -> bool) -> Result<Option<&Trial>> {
+        let waiting =
+            self.ledger().open.values().filter(|open| open.holder.is_none()).map(|open| &open.trial);
+        let mut waiting = waiting.filter(|trial| is_allowed(&trial.params)).peekable();
+        let live = if waiting.peek().is_some() { self.live_leases()? } else { Vec::new() };
+        Ok(waiting.find(|trial| !live.contains(&winding_down_lease(trial.number))))
+    }
+
+    fn new_point(&self, claimant: &Claimant, draft: &mut Draft) -> Option<Params> {
+        let is_tried = |point: u64| self.ledger().tried.contains(point);
+        if let Some(given) = given_points(&self.definition).find(|params| !is_tried(fingerprint(params))) {
+            return Some(given.clone());
+        }
+        let number = self.ledger().last_number + 1;
+        let still_fits = |(drawn_for, params): &(u64, Params)| {
+            !is_tried(fingerprint(params)) && (*drawn_for == number || draft.times > MAX_RESAMPLES)
+        };
+        if !draft.sampled.as_ref().is_some_and(still_fits) {
+            let seed = seed_for(claimant.seed.unwrap_or(self.definition.seed), number);
+            // Nodes that lost the same race would otherwise draw the same point again.
+            let seed = if draft.times == 0 {
+                seed
+            } else {
+                xxh3_64_with_seed(claimant.holder.lease.as_bytes(), seed)
+            };
+            let evidence = Evidence {
+                space: &self.definition.space,
+                observations: &self.observations(),
+                is_tried: &is_tried,
+            };
+            *draft = Draft {
+                sampled: claimant.sampler.suggest(&evidence, seed).map(|params| (number, params)),
+                times: draft.times + 1,
+            };
+        }
+        draft.sampled.as_ref().map(|(_, params)| params.clone())
+    }
+
+    fn observations(&self) -> Vec<Observation> {
+        let judge = self.judge();
+        let observe = |trial: &Trial| {
+            let outcome = match trial.state {
+                // POT's loss is unknown until the baseline is in.
+                State::Complete => judge.score(&trial.metrics).map_or(Outcome::Running, Outcome::Scored),
+                State::Pruned => {
+                    trial.progress.map_or(Outcome::Failed, |(step, cost)| Outcome::Pruned { step, cost })
+                }
+                State::Failed if trial.failure.as_deref() == Some(LOST) => return None,
+                State::Failed => Outcome::Failed,
+                State::Running => Outcome::Running,
+            };
+            Some(Observation { point: self.definition.space.encode(&trial.params)?, outcome })
+        };
+        let running = self.ledger().open.values().map(|open| &open.trial);
+        self.ledger().memory.trials().iter().chain(running).filter_map(observe).collect()
+    }
+
+    /// Frees the trials of other nodes whose leases have run out.
+    fn reclaim_lost_trials(&mut self, own: &Holder) -> Result<()> {
+        let checked = self.leases_checked;
+        self.transact(|study| {
+            let others = study.ledger().open.values().filter(|open| !open.is_held_by(own));
+            let held: Vec<(&Open, &Holder)> =
+                others.filter_map(|open| Some((open, open.holder.as_ref()?))).collect();
+            let Some(shortest) = held.iter().map(|(_, holder)| holder.duration()).min() else {
+                return Ok((Vec::new(), ()));
+            };
+            if checked.is_some_and(|at| at.elapsed() < (shortest / 4).min(LONGEST_BETWEEN_LEASE_CHECKS)) {
+                return Ok((Vec::new(), ()));
+            }
+            let live = study.live_leases()?;
+            // Nobody could renew during an outage, so after one everybody gets a whole lease to do so.
+            let is_lost = |holder: &Holder| {
+                !live.contains(&holder.lease) && !study.journal.connection.failed_within(holder.duration())
+            };
+            let lost: Vec<Open> = held
+                .into_iter()
+                .filter(|(_, holder)| is_lost(holder))
+                .map(|(open, _)| open.clone())
+                .collect();
+            study.leases_checked = Some(Instant::now());
+            Ok((lost.into_iter().map(|open| study.loss_of(open)).collect(), ()))
+        })
+    }
+
+    fn loss_of(&mut self, open: Open) -> Event {
+        if open.leases_lost + 1 < MAX_LEASES_LOST {
+            return Event::Released { number: open.trial.number, lost: true };
+        }
+        Event::Finished(Trial {
+            state: State::Failed,
+            error: Some(format!(
+                "its lease was lost {MAX_LEASES_LOST} times; `tpe-study requeue` tries it again"
+            )),
+            failure: Some(LOST.to_owned()),
+            finished: Some(self.journal.now()),
+            ..open.trial
+        })
+    }
+
+    /// How many of `holder`'s trials are open: those being worked on, and those that wait for the benchmark server.
+    pub fn held_by(&self, holder: &Holder) -> (usize, usize) {
+        let held = || self.ledger().open.values().filter(|open| open.is_held_by(holder));
+        let uploaded = held().filter(|open| open.upload.is_some()).count();
+        (held().count() - uploaded, uploaded)
+    }
+
+    /// Hands all of `holder`'s trials back at no cost, and returns their numbers.
+    pub fn hand_back_all(&mut self, holder: &Holder) -> Result<Vec<u64>> {
+        self.transact(|study| {
+            let held = study.ledger().open.iter().filter(|(_, open)| open.is_held_by(holder));
+            Ok(held.map(|(&number, _)| (Event::Released { number, lost: false }, number)).unzip())
+        })
+    }
+}
