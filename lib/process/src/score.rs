@@ -1,0 +1,141 @@
+//! Reads numbers from what a command prints: its result, and its progress.
+
+use std::sync::LazyLock;
+
+use muster_formats::jsonl::Object;
+use regex_lite::{Captures, Regex};
+use serde_json::Value;
+
+/// The fields that count progress, in the order in which they are looked for.
+const STEP_FIELDS: [&str; 6] = ["step", "update", "trees", "iteration", "iter", "epoch"];
+
+/// Strings, to pass over them, and the words for non-finite numbers that Python and C print.
+static NON_FINITE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?\b(?i:nan|infinity|inf)\b"#).ok());
+
+/// A number in any spelling; null if it is not finite.
+fn number(text: &str) -> Option<Value> {
+    text.parse::<i64>().map(Value::from).or_else(|_| text.parse::<f64>().map(Value::from)).ok()
+}
+
+/// A JSON object, in which NaN and infinities are read as null.
+fn object(text: &str) -> Option<Object> {
+    if !text.starts_with('{') {
+        return None;
+    }
+    serde_json::from_str(text).ok().or_else(|| {
+        let keep_strings = |found: &Captures<'_>| {
+            if found[0].starts_with('"') { found[0].to_owned() } else { "null".to_owned() }
+        };
+        serde_json::from_str(&NON_FINITE.as_ref()?.replace_all(text, keep_strings)).ok()
+    })
+}
+
+fn collect_numbers(fields: Object, prefix: &str, numbers: &mut Object) {
+    for (name, value) in fields {
+        match value {
+            Value::Number(_) | Value::Null => drop(numbers.insert(format!("{prefix}{name}"), value)),
+            Value::Object(inner) => collect_numbers(inner, &format!("{prefix}{name}."), numbers),
+            _ => {}
+        }
+    }
+}
+
+/// The metrics in `text`: a bare number, called `name`, or an object's numbers, nested ones as `outer.inner`.
+/// One that is not finite is null.
+pub fn metrics_in(text: &str, name: &str) -> Object {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let mut numbers = Object::from_iter(number(text).map(|value| (name.to_owned(), value)));
+    collect_numbers(object(text).unwrap_or_default(), "", &mut numbers);
+    numbers
+}
+
+/// The step and the value of `metric`, if `line` is a progress line. A trainer's `done` line is none.
+pub fn progress_in(line: &str, metric: &str, step_field: Option<&str>) -> Option<(f64, f64)> {
+    let fields = object(line).filter(|fields| fields.get("event").is_none_or(|event| event != "done"))?;
+    let mut numbers = Object::new();
+    collect_numbers(fields, "", &mut numbers);
+    let step = match step_field {
+        Some(field) => numbers.get(field),
+        None => STEP_FIELDS.iter().find_map(|field| numbers.get(*field)),
+    };
+    step?.as_f64().zip(numbers.get(metric)?.as_f64())
+}
+
+/// A regular expression that picks numbers out of lines.
+#[derive(Clone, Debug)]
+pub struct Pattern(Regex);
+
+impl std::str::FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match Regex::new(text) {
+            Ok(regex) if regex.captures_len() > 1 => Ok(Self(regex)),
+            Ok(_) => Err(r"put the number in parentheses, as in 'loss: (\S+)'".to_owned()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+impl Pattern {
+    /// Adds what it matches in `line`: named groups under their names, and else the first group as `name`.
+    pub fn read(&self, line: &str, name: &str, metrics: &mut Object) {
+        let names: Vec<(usize, &str)> =
+            self.0.capture_names().enumerate().filter_map(|(group, name)| Some((group, name?))).collect();
+        let unnamed = [(1, name)];
+        for found in self.0.captures_iter(line) {
+            for &(group, name) in if names.is_empty() { &unnamed[..] } else { &names } {
+                metrics.extend(
+                    found
+                        .get(group)
+                        .and_then(|text| number(text.as_str().trim()))
+                        .map(|value| (name.to_owned(), value)),
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn reads_numbers_as_programs_print_them() {
+        for (text, expected) in [
+            (".5", json!({"loss": 0.5})),
+            ("+1E-3", json!({"loss": 0.001})),
+            ("7", json!({"loss": 7})),
+            ("-nan", json!({"loss": null})),
+            ("1e999", json!({"loss": null})),
+            (r#"{"event":"done","a":1,"b":{"c":2.5},"d":[1],"e":true}"#, json!({"a": 1, "b.c": 2.5})),
+            (r#"{"NaN": 1, "x": NaN, "y": -Infinity}"#, json!({"NaN": 1, "x": null, "y": null})),
+            ("loss: 3", json!({})),
+        ] {
+            assert_eq!(Value::from(metrics_in(text, "loss")), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_progress_line_has_a_step_and_is_not_the_last() {
+        assert_eq!(
+            progress_in(r#"{"event":"update","update":20,"epoch":1,"loss":2}"#, "loss", None),
+            Some((20.0, 2.0))
+        );
+        assert_eq!(progress_in(r#"{"n":3,"loss":2}"#, "loss", Some("n")), Some((3.0, 2.0)));
+        assert_eq!(progress_in(r#"{"event":"done","update":20,"loss":2}"#, "loss", None), None);
+        assert_eq!(progress_in(r#"{"loss":2}"#, "loss", None), None);
+    }
+
+    #[test]
+    fn the_last_match_of_a_pattern_wins() {
+        let pattern: Pattern = r"acc=(?<acc>\S+)|time=(?<time>\d+)".parse().unwrap();
+        let mut metrics = Object::new();
+        ["acc=0.1 time=4s", "acc=0.2", "bye"]
+            .iter()
+            .for_each(|line| pattern.read(line, "loss", &mut metrics));
+        assert_eq!(Value::from(metrics), json!({"acc": 0.2, "time": 4}));
+    }
+}
