@@ -1,7 +1,8 @@
 //! What the tools share: exit codes, messages and output.
 //!
-//! Every tool links this library, so it names neither MPI nor a store's client.
+//! Every tool links this library, so it must not name MPI. The linker leaves out what a tool does not call.
 
 pub mod boosting;
 pub mod exit;
 pub mod output;
+pub mod search;

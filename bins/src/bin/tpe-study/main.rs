@@ -1,0 +1,213 @@
+//! `tpe-study`: creates, shows and steers studies.
+
+mod watch;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use muster::exit::{Exit, Failure, finish};
+use muster::output::{emit, note};
+use muster::search::connect;
+use muster::search::flags::{
+    DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
+};
+use muster::search::stage::Stage;
+use muster_formats::jsonl::{Object, object};
+use muster_study::config::Config;
+use muster_study::{Extension, Study, exchange};
+use serde_json::json;
+
+/// Creates, shows and steers studies. Each command prints JSON lines, and works while nodes run.
+#[derive(Debug, Parser)]
+#[command(
+    name = "tpe-study",
+    version,
+    after_help = "Example:\n  tpe-study best --store /shared/muster --study nightly"
+)]
+struct Flags {
+    #[command(flatten)]
+    place: Place,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Create the study, or check that it matches the config; a client waits for it
+    #[command(after_help = "Example:\n  tpe-study init --config study.json")]
+    Init {
+        /// How long a client waits for the study [default: 3600]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        wait: Option<Duration>,
+
+        #[command(flatten)]
+        study: StudyFlags,
+    },
+    /// Show the counts, the running nodes, the best trial and the disk usage
+    #[command(after_help = "Example:\n  tpe-study status --watch")]
+    Status {
+        /// Keep showing it until the study is over: as a screen on a terminal, else as a line for each change
+        #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "1", value_parser = positive_seconds)]
+        watch: Option<Duration>,
+    },
+    /// Print the best trial, or the Pareto front; exit 3 if there is none yet, 4 if it misses a constraint or target
+    #[command(after_help = "Example:\n  tpe-study best | trial-run --repeats 5 -- ./train --lr {lr}")]
+    Best,
+    /// Print every trial
+    #[command(after_help = "Example:\n  tpe-study trials --csv > trials.csv")]
+    Trials {
+        /// As CSV that is safe to open in a spreadsheet
+        #[arg(long)]
+        csv: bool,
+    },
+    /// Print the status of every study in the store
+    #[command(after_help = "Example:\n  tpe-study list --store /shared/muster")]
+    List,
+    /// Start no further trial; running ones finish
+    #[command(after_help = "Example:\n  tpe-study stop --study nightly")]
+    Stop,
+    /// Add trials or time, or widen the space. It also resumes a stopped study
+    #[command(after_help = "Example:\n  tpe-study extend 50")]
+    Extend {
+        /// Trials to add
+        #[arg(value_name = "N", group = "budget")]
+        count: Option<u64>,
+
+        /// The same as N
+        #[arg(long, value_name = "N", group = "budget")]
+        trials: Option<u64>,
+
+        /// The budget in all, which is safe to repeat
+        #[arg(long, visible_alias = "max-trials", value_name = "N", group = "budget")]
+        to: Option<u64>,
+
+        /// Minutes to add, counted from now if the time is up
+        #[arg(long, value_name = "N", value_parser = minutes)]
+        minutes: Option<f64>,
+
+        /// A space, or a config with one, that keeps every value of the present space
+        #[arg(long, value_name = "FILE")]
+        space: Option<PathBuf>,
+    },
+    /// Have trials run again under their numbers, at no cost to the budget
+    #[command(after_help = "Example:\n  tpe-study requeue 7 12")]
+    Requeue {
+        /// Failed, pruned or running trials [default: every failed one]
+        #[arg(value_name = "TRIAL")]
+        numbers: Vec<u64>,
+    },
+    /// Remove what dead nodes left in the store, and on request the folders of all but the best trials
+    #[command(after_help = "Example:\n  tpe-study gc --keep-best 3")]
+    Gc {
+        /// Delete the folders of all finished trials but the best N
+        #[arg(long, value_name = "N")]
+        keep_best: Option<usize>,
+    },
+}
+
+fn minutes(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|minutes| (0.0..=1e9).contains(minutes)).ok_or("give a number from 0 to 1e9")
+}
+
+fn main() -> ExitCode {
+    finish(run(&Flags::parse()))
+}
+
+fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
+    let open = || place.open(&place.load_config()?);
+    match command {
+        Command::Init { wait, study } => init(place, study, *wait)?,
+        Command::Status { watch: Some(period) } => return watch::run(open()?, *period),
+        Command::Status { watch: None } => emit(&status_with_usage(&mut open()?)?)?,
+        Command::Best => return best(&mut open()?),
+        Command::Trials { csv } => trials(&mut open()?, *csv)?,
+        Command::List => {
+            let connection = connect(place.address(&place.load_config()?)?)?;
+            Study::all(&connection)?.iter_mut().try_for_each(|study| emit(&study.status()?))?;
+        }
+        Command::Stop => {
+            let mut study = open()?;
+            study.stop()?;
+            emit(&study.status()?)?;
+        }
+        Command::Extend { count, trials, to, minutes, space } => {
+            let space = Config::load(None, space.as_deref())?.space;
+            let mut study = open()?;
+            study.extend(&Extension { trials: count.or(*trials), to: *to, minutes: *minutes, space })?;
+            study.ending().inspect(|ending| note(format!("no trial will start yet: {ending}")));
+            emit(&study.status()?)?;
+        }
+        Command::Requeue { numbers } => {
+            emit(&json!({"requeued": open()?.requeue(numbers, numbers.is_empty())?}))?
+        }
+        Command::Gc { keep_best } => {
+            let mut study = open()?;
+            study.collect_garbage()?;
+            let removed =
+                keep_best.map(|count| study.keep_best_folders(count)).transpose()?.unwrap_or_default();
+            emit(&json!({"removed": removed, "disk": study.usage()}))?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn init(place: &Place, flags: &StudyFlags, wait: Option<Duration>) -> Result<(), Failure> {
+    let config = flags.config(place)?;
+    warn_of_unused_keys(&config);
+    if config.role.is_none() && !config.describes_a_study() {
+        return Err(Failure::bad_input(
+            "there is nothing to create; give --config FILE, or --param and --trials",
+        ));
+    }
+    let wait = wait.or(config.wait).unwrap_or(DEFAULT_WAIT);
+    let mut study = place.join(&config, wait, &Stage::<()>::start()?.halt)?;
+    // This node's part comes first, where a script finds it without a JSON parser.
+    let mut line = object(
+        json!({"role": config.role, "mode": study.definition().mode, "load_method": config.load_method}),
+    );
+    line.extend(object(study.status()?));
+    emit(&line)
+}
+
+fn status_with_usage(study: &mut Study) -> Result<Object, Failure> {
+    let mut line = object(study.status()?);
+    line.insert("disk".to_owned(), json!(study.usage()));
+    Ok(line)
+}
+
+fn best(study: &mut Study) -> Result<Exit, Failure> {
+    let history = study.history()?;
+    let is_over = study.status()?.is_over();
+    let (judge, tag) = (study.judge(), study.tag());
+    let best = history.best(judge);
+    let Some(first) = best.first() else {
+        return Err(Failure::new(
+            Exit::NothingToGive,
+            format!("the study {tag:?} has no complete trial yet"),
+        ));
+    };
+    best.iter().try_for_each(|trial| emit(&study.line_of(trial)))?;
+    let is_feasible = judge.score(&first.metrics).is_some_and(|score| score.is_feasible());
+    if !is_feasible || (is_over && !best.iter().any(|trial| judge.is_satisfied(&trial.metrics))) {
+        return Err(Failure::new(
+            Exit::TargetMissed,
+            format!("this is the closest trial; none meets \"{}\"", judge.goal),
+        ));
+    }
+    Ok(Exit::Done)
+}
+
+fn trials(study: &mut Study, as_csv: bool) -> Result<(), Failure> {
+    let history = study.history()?;
+    if !as_csv {
+        return history.trials.iter().try_for_each(|trial| emit(&study.line_of(trial)));
+    }
+    let mut output = io::stdout().lock();
+    exchange::write_csv(study, &history, &mut output)
+        .and_then(|()| output.flush())
+        .map_err(Failure::from_output)
+}

@@ -1,0 +1,131 @@
+//! A user's command, made ready for one trial line: its arguments, its environment and its turn on the host.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use muster_formats::jsonl::Object;
+use muster_process::Signal;
+use muster_process::halt::{Halt, Reason};
+use muster_process::host::{self, Turn, Use};
+use muster_process::job::{Exit, Job, Report};
+use muster_process::template::Values;
+use muster_study::TrialLine;
+use muster_study::store::Address;
+
+use super::flags::variable;
+use crate::exit::Failure;
+use crate::output::note;
+
+/// The file in a trial's folder that `{params}` names.
+const PARAMS_FILE: &str = "params.json";
+/// How much of a failed command's standard error goes into its trial line.
+pub const STDERR_KEPT: usize = 2000;
+/// Slurm signals a job's processes one by one, so a command may die this long before its stage hears.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(300);
+
+/// Makes the trial's folder, with its parameters in it.
+pub fn prepare_folder(line: &TrialLine, dir: &Path) -> Result<(), Failure> {
+    let text = format!("{}\n", serde_json::Value::from(line.params().cloned().unwrap_or_default()));
+    let path = dir.join(PARAMS_FILE);
+    // An earlier attempt may still be reading the file.
+    if std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+        return Ok(());
+    }
+    std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, text)).map_err(|error| {
+        Failure::failed(format!("{}: {error}; check the folder's permissions and free space", path.display()))
+    })
+}
+
+/// The job for a line whose folder is `dir`. `more` are further `{name}`s, which are also `MUSTER_NAME`.
+pub fn job_for(
+    command: &[OsString],
+    line: &TrialLine,
+    dir: &Path,
+    more: &[(&'static str, String)],
+) -> Result<Job, String> {
+    let paths = [("dir", dir.to_owned()), ("params", dir.join(PARAMS_FILE))];
+    let mut builtins: Vec<(&str, String)> =
+        paths.map(|(name, path)| (name, path.display().to_string())).into();
+    builtins.extend(line.number().map(|number| ("trial", number.to_string())));
+    builtins.extend(line.attempt().map(|attempt| ("attempt", attempt.to_string())));
+    builtins.extend_from_slice(more);
+    let no_params = Object::new();
+    let params = line.params().unwrap_or(&no_params);
+    let command = Values { params, inactive: &line.inactive(), builtins: &builtins }.expand(command)?;
+
+    let mut variables = common_variables();
+    variables
+        .extend(builtins.into_iter().map(|(name, value)| (format!("MUSTER_{}", name.to_uppercase()), value)));
+    variables.extend(muster_process::parameter_variables(params));
+    Ok(Job { command, variables, ..Job::default() })
+}
+
+/// What every command's environment is given. Its output is stored, so it never sees the store's password.
+pub fn common_variables() -> Vec<(String, String)> {
+    let store =
+        variable("MUSTER_STORE").and_then(|store| Address::parse(&store).ok()).filter(Address::has_secret);
+    let store = store.map(|address| ("MUSTER_STORE".to_owned(), address.to_string()));
+    store.into_iter().chain([(host::HELD_VARIABLE.to_owned(), "1".to_owned())]).collect()
+}
+
+/// The signal that passes a halt on to a command. SIGUSR1 stays itself, since trainers save on it.
+pub fn signal_for(reason: Reason) -> Signal {
+    if reason == Reason::Signal(Signal::SIGUSR1) { Signal::SIGUSR1 } else { Signal::SIGTERM }
+}
+
+/// Whether a command ended because it or this node was being stopped, which says nothing about its trial.
+pub fn was_preempted(report: &Report, halt: &Halt) -> bool {
+    match report.exit {
+        _ if report.was_stopped => true,
+        Exit::Code(0) => false,
+        // Shells report a child's death by signal N as 128 + N.
+        Exit::Signal(_) | Exit::Code(129..) => report.was_signalled || halt.sleep(SIGNAL_SPREAD).is_some(),
+        _ => report.was_signalled || halt.reason().is_some(),
+    }
+}
+
+/// The fields that mark a trial as failed: `failure` is one word, and the error ends with the command's last words.
+pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
+    let last_words = stderr.lines().map(str::trim).rfind(|line| line.contains(char::is_alphanumeric));
+    let error = last_words.map_or_else(|| reason.to_owned(), |words| format!("{reason}: {words}"));
+    let fields = [("error", error.as_str()), ("failure", failure), ("stderr", stderr)];
+    fields
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(name, text)| (name.to_owned(), text.into()))
+        .collect()
+}
+
+/// The error for a program that could not be started.
+pub fn not_started(job: &Job, reason: &str) -> Failure {
+    let program = job.command.first().cloned().unwrap_or_default();
+    let cure = match program.as_encoded_bytes().contains(&b' ') {
+        true => "no shell is used, so give each argument by itself, or start with sh -c",
+        false => "check its name and PATH",
+    };
+    Failure::bad_input(format!("cannot run {program:?}: {reason}; {cure}"))
+}
+
+/// Waits for a turn on this host, and says so if that takes a while; `None` if `should_stop` came first.
+pub fn take_turn(
+    purpose: Use,
+    shares_host: bool,
+    should_stop: impl Fn() -> bool,
+) -> Result<Option<Turn>, Failure> {
+    if shares_host {
+        return Ok(Some(Turn::unguarded()));
+    }
+    let (started, mut has_said) = (std::time::Instant::now(), false);
+    let keeps_waiting = || {
+        if started.elapsed().as_secs() >= 60 && !std::mem::replace(&mut has_said, true) {
+            note(format!(
+                "still waiting, since a benchmark needs {} to itself; --share-host lifts that",
+                host::name()
+            ));
+        }
+        !should_stop()
+    };
+    Turn::take(purpose, keeps_waiting)
+        .map_err(|error| Failure::failed(format!("cannot lock this host: {error}")))
+}
