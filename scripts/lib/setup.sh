@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Finds or installs what a build needs. Sourced by scripts/setup, scripts/demo, scripts/test and CI.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+# Filled by set_up_build.
+cargo_flags=()
+has_mpi=false
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+die() { say "$@"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif has sudo && { sudo -n true 2>/dev/null || [[ -t 0 ]]; }; then
+    sudo "$@"
+  else
+    return 1
+  fi
+}
+
+# install_packages 'DEBIAN PACKAGES' 'FEDORA PACKAGES'; fails without the right to install.
+install_packages() {
+  local packages
+  if has apt-get; then
+    read -ra packages <<<"$1"
+    say "installing ${packages[*]}"
+    as_root apt-get update -qq &&
+      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${packages[@]}" >/dev/null
+  elif has dnf; then
+    read -ra packages <<<"$2"
+    say "installing ${packages[*]}"
+    as_root dnf install -q -y "${packages[@]}"
+  else
+    return 1
+  fi
+}
+
+# The mpi crate generates its bindings with libclang.
+has_libclang() {
+  [[ -n ${LIBCLANG_PATH:-} ]] || has llvm-config ||
+    compgen -G '/usr/lib/llvm-*/lib/libclang*.so*' >/dev/null || compgen -G '/usr/lib64/libclang*.so*' >/dev/null
+}
+
+finds_mpi() {
+  # Fedora keeps Open MPI off the PATH.
+  if ! has mpirun && [[ -d /usr/lib64/openmpi/bin ]]; then
+    export PATH=/usr/lib64/openmpi/bin:$PATH LD_LIBRARY_PATH=/usr/lib64/openmpi/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  fi
+  has mpirun && has_libclang && "${MPICC:-mpicc}" -E -x c - <<<'#include <mpi.h>' &>/dev/null
+}
+
+set_up_build() {
+  has cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+  has cargo || die "Rust is missing: install it from https://rustup.rs, then run this again"
+  has cc || install_packages build-essential gcc || die "a C compiler is missing: install gcc, then run this again"
+
+  if [[ -n ${MUSTER_NO_MPI:-} ]]; then
+    say "MUSTER_NO_MPI is set: building without MPI"
+  elif finds_mpi || { install_packages 'libopenmpi-dev openmpi-bin libclang-dev' 'openmpi-devel clang-devel' && finds_mpi; }; then
+    has_mpi=true
+  else
+    say "MPI or libclang is missing, and cannot be installed by this user: building without MPI."
+    say "Everything runs, but pgbm-fit uses one rank. Ask for libopenmpi-dev, openmpi-bin and libclang-dev."
+  fi
+  $has_mpi || cargo_flags=(--no-default-features)
+}
+
+# Builds the tools, and puts them on the PATH.
+build_release() {
+  cargo build --release --locked --manifest-path "$root/Cargo.toml" "${cargo_flags[@]}"
+  export PATH=$target/release:$PATH
+}
+
+# Lets Open MPI run any number of ranks, as any user, and keeps it on this host.
+keep_mpi_local() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 \
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
+}
