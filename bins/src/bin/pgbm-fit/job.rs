@@ -13,6 +13,7 @@ use muster::output::emit;
 use muster_collective::{Collective, Launcher, World};
 use serde::Serialize;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
+use signal_hook::flag;
 
 /// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -20,6 +21,8 @@ const HEAD_START: Duration = Duration::from_secs(2);
 pub struct Job {
     world: World,
     is_signalled: Arc<AtomicBool>,
+    /// While this holds, a signal ends the process at once, even if it is waiting for input.
+    has_nothing_to_save: Arc<AtomicBool>,
 }
 
 impl Job {
@@ -36,6 +39,11 @@ impl Job {
         self.collective().rank() == 0
     }
 
+    /// From now on a signal only asks the job to stop, and [`Job::must_stop`] tells of it.
+    pub fn defer_signals(&self) {
+        self.has_nothing_to_save.store(false, Ordering::SeqCst);
+    }
+
     /// Whether any rank has been asked to stop. All ranks call it together, and get the same answer.
     pub fn must_stop(&self) -> bool {
         self.collective().any(self.is_signalled.load(Ordering::Relaxed))
@@ -50,11 +58,14 @@ impl Job {
 pub fn run<Flags: Parser>(train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failure>) -> ExitCode {
     let launcher = Launcher::detect();
     let is_signalled = Arc::new(AtomicBool::new(false));
+    let has_nothing_to_save = Arc::new(AtomicBool::new(true));
     for signal in [SIGUSR1, SIGTERM] {
-        signal_hook::flag::register(signal, is_signalled.clone()).expect("these signals can be caught");
+        flag::register_conditional_shutdown(signal, Exit::Interrupted as i32, has_nothing_to_save.clone())
+            .and_then(|_| flag::register(signal, is_signalled.clone()))
+            .expect("these signals can be caught");
     }
     let job = match World::join(launcher) {
-        Ok(world) => Job { world, is_signalled },
+        Ok(world) => Job { world, is_signalled, has_nothing_to_save },
         Err(_) if launcher.is_some_and(|launcher| launcher.rank > 0) => {
             sleep(HEAD_START);
             return ExitCode::from(Exit::BadInput as u8);

@@ -67,6 +67,7 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     }
     let table = BinnedTable::new(&dataset, &schema, &settings, collective);
     let targets = dataset.into_targets();
+    job.defer_signals();
     job.emit(&Event::Start {
         rows: table.total_rows(),
         features: schema.features.len(),

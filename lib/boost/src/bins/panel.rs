@@ -77,7 +77,7 @@ impl Panel {
 }
 
 pub struct Codes<C> {
-    /// [rows, stride], and padding that lets any row be read as [`PANEL_WIDTH`] codes.
+    /// [rows, stride], and padding that lets [`PANEL_WIDTH`] codes be read from any column of any row.
     pub by_row: Pages<C>,
     /// The width, rounded up so that no row straddles two cache lines.
     pub stride: usize,
@@ -90,7 +90,7 @@ impl<C: Code> Codes<C> {
     fn new(dataset: &Dataset, first: usize, edges: &[Edges]) -> Self {
         const TILE: usize = TILE_WORDS * WORD;
         let (width, stride) = (edges.len(), edges.len().next_power_of_two());
-        let mut by_row = Pages::zeroed(dataset.rows() * stride + PANEL_WIDTH);
+        let mut by_row = Pages::zeroed(dataset.rows() * stride + 2 * PANEL_WIDTH);
         let mut by_column = Pages::zeroed(dataset.rows().next_multiple_of(TILE) * width);
         let tiles = (
             dataset.handles().par_chunks(TILE),

@@ -17,7 +17,7 @@ const PASS_WIDTH: usize = 16;
 /// The rows that take all their passes before the next do, so that they stay in the second-level cache.
 const BLOCK_ROWS: usize = 4096;
 /// How many rows ahead their codes and cells are asked for.
-const LOOKAHEAD: usize = 24;
+const LOOKAHEAD: usize = 64;
 
 /// Where one feature's bins lie in a histogram.
 #[derive(Clone, Debug)]
@@ -125,14 +125,10 @@ fn pass<C: Code, const LANES: usize, const WIDTH: usize>(
     let columns: [usize; WIDTH] = std::array::from_fn(|index| slots[index].feature % PANEL_WIDTH);
     let tally = &mut tally[..WIDTH * C::BINS];
     if columns[WIDTH - 1] - columns[0] == WIDTH - 1 {
-        add_rows(by_row, stride, cells, rows, tally, |start| {
-            *by_row[start + columns[0]..].first_chunk::<WIDTH>().expect("the row is whole")
-        });
+        add_rows::<C, LANES, WIDTH>(&by_row[columns[0]..], stride, cells, rows, tally, |feature| feature);
     } else {
-        add_rows(by_row, stride, cells, rows, tally, |start| {
-            let row: &[C; PANEL_WIDTH] = by_row[start..].first_chunk().expect("the panel is padded");
-            columns.map(|column| row[column % PANEL_WIDTH])
-        });
+        let column = |feature: usize| columns[feature] % PANEL_WIDTH;
+        add_rows::<C, LANES, WIDTH>(by_row, stride, cells, rows, tally, column);
     }
 }
 
@@ -143,7 +139,7 @@ fn add_rows<C: Code, const LANES: usize, const WIDTH: usize>(
     cells: &[[i64; LANES]],
     rows: &[u32],
     tally: &mut [[i64; LANES]],
-    codes_at: impl Fn(usize) -> [C; WIDTH],
+    column: impl Fn(usize) -> usize,
 ) {
     for (index, &row) in rows.iter().enumerate() {
         if let Some(&ahead) = rows.get(index + LOOKAHEAD) {
@@ -151,8 +147,9 @@ fn add_rows<C: Code, const LANES: usize, const WIDTH: usize>(
             prefetch(cells, ahead as usize);
         }
         let cell = cells[row as usize];
-        for (feature, code) in codes_at(row as usize * stride).into_iter().enumerate() {
-            add(&mut tally[feature * C::BINS + code.into() % C::BINS], &cell);
+        let codes = &by_row[row as usize * stride..][..PANEL_WIDTH];
+        for feature in 0..WIDTH {
+            add(&mut tally[feature * C::BINS + codes[column(feature)].into() % C::BINS], &cell);
         }
     }
 }

@@ -8,7 +8,10 @@ use std::ops::Range;
 
 use crate::bins::{BinnedTable, Code, Codes, PANEL_WIDTH, Panel};
 use crate::model::{Rule, Split, Test};
-use crate::simd::{Isa, Simd, WORD, dispatch, positions};
+use crate::simd::{Isa, Simd, WORD, dispatch, positions, prefetch};
+
+/// How many words ahead their codes are asked for.
+const LOOKAHEAD: usize = 48;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -72,32 +75,37 @@ impl Partition {
                     (C::of(usize::from(!missing_passes)), C::of(edges.last_bin_below(threshold)));
                 self.divide(
                     split.leaf,
+                    column,
                     #[inline(always)]
-                    |entry| C::within(isa, column(entry.word), low, high),
+                    |codes, _| C::within(isa, codes, low, high),
                 );
             }
             Test::Among(_) => {
                 let values = [f64::NAN].into_iter().chain((0..).map(f64::from)).take(edges.bins());
                 let passes: Vec<bool> = values.map(|value| rule.passes(value)).collect();
-                self.divide(
-                    split.leaf,
-                    #[inline(always)]
-                    |entry| {
-                        let codes = column(entry.word);
-                        positions(entry.rows).map(|row| u64::from(passes[codes[row].into()]) << row).sum()
-                    },
-                );
+                let passing = |codes: &[C; WORD], rows| {
+                    positions(rows).map(|row| u64::from(passes[codes[row].into()]) << row).sum()
+                };
+                self.divide(split.leaf, column, passing);
             }
         }
     }
 
     #[inline(always)]
-    fn divide(&mut self, leaf: usize, passing: impl Fn(Entry) -> u64) {
+    fn divide<'a, C: Code>(
+        &mut self,
+        leaf: usize,
+        column: impl Fn(usize) -> &'a [C; WORD],
+        passing: impl Fn(&[C; WORD], u64) -> u64,
+    ) {
         let (entries, moved) = (&mut self.leaves[leaf][..], &mut self.moved[..]);
         let (mut kept_count, mut moved_count) = (0, 0);
         for index in 0..entries.len() {
+            if let Some(ahead) = entries.get(index + LOOKAHEAD) {
+                prefetch(column(ahead.word), 0);
+            }
             let entry = entries[index];
-            let kept = entry.rows & passing(entry);
+            let kept = entry.rows & passing(column(entry.word), entry.rows);
             let gone = entry.rows ^ kept;
             // An empty entry is written too, and then overwritten, which needs no branch.
             entries[kept_count] = Entry { rows: kept, ..entry };

@@ -43,3 +43,39 @@ impl Distribution {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORECAST: Forecast = Forecast { mean: 10.0, sd: 2.0 };
+
+    #[test]
+    fn normal_quantiles_are_those_of_scipy() {
+        // scipy.stats.norm(10, 2).ppf
+        for (level, expected) in
+            [(1e-09, -1.995614030015373), (0.05, 6.710292746097054), (0.5, 10.0), (0.975, 13.919927969080108)]
+        {
+            assert!((Distribution::Normal.quantile_function(level)(FORECAST) - expected).abs() < 1e-12);
+        }
+    }
+
+    #[test]
+    fn normal_crps_is_the_integral_that_scipy_gives() {
+        // scipy.integrate.quad of (F(x) - [x >= outcome])²
+        for (outcome, expected) in
+            [(10.0, 0.46738995451021814), (11.5, 0.8962885043931004), (2.0, 6.871649413938216)]
+        {
+            assert!((Distribution::Normal.crps(FORECAST, outcome) - expected).abs() < 1e-11);
+        }
+        assert_eq!(Distribution::Normal.crps(Forecast { sd: 0.0, ..FORECAST }, 7.0), 3.0);
+    }
+
+    #[test]
+    fn samples_have_the_moments_of_the_forecast() {
+        let samples: Vec<f64> = Distribution::Normal.samples(FORECAST, 1, 0).take(100_000).collect();
+        let mean_of = |term: fn(f64) -> f64| samples.iter().copied().map(term).sum::<f64>() / 1e5;
+        assert!((mean_of(|sample| sample) - 10.0).abs() < 0.02);
+        assert!((mean_of(|sample| (sample - 10.0).powi(2)) - 4.0).abs() < 0.06);
+    }
+}

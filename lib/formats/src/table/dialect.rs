@@ -59,11 +59,11 @@ struct Header {
 }
 
 impl Header {
-    /// Of the first records under each delimiter, the one that names the expected column and the most others.
+    /// Of the first records under each delimiter, the first that is most like a header.
     fn find(text: &[u8], expected: Option<&str>) -> Option<Self> {
         let expected = expected.map(str::to_lowercase);
         let mut best = None;
-        let mut best_score = (false, 0);
+        let mut best_score = (0, 0);
         for delimiter in DELIMITERS {
             let records = Records { text, delimiter };
             let mut parser = records.parser();
@@ -74,8 +74,7 @@ impl Header {
                 }
                 let names: Vec<String> =
                     record.iter().map(|name| cell::decode(name).trim().to_owned()).collect();
-                let names_expected = names.iter().any(|name| Some(name.to_lowercase()) == expected);
-                let score = (names_expected, names.iter().filter(|name| !name.is_empty()).count());
+                let score = likelihood(&names, expected.as_deref());
                 if score > best_score {
                     best_score = score;
                     best = Some(Self { delimiter, names, end: parser.position().byte() as usize });
@@ -83,6 +82,17 @@ impl Header {
             }
         }
         best
+    }
+}
+
+/// Ranks records as headers. Best is the widest that names the expected column and is no title of one cell.
+/// If none names it, the error should list the names of the one with the most words.
+fn likelihood(names: &[String], expected: Option<&str>) -> (usize, usize) {
+    let filled = names.iter().filter(|name| !name.is_empty());
+    if filled.clone().any(|name| Some(&*name.to_lowercase()) == expected) {
+        (filled.take(2).count(), names.len())
+    } else {
+        (0, filled.map(|name| if name.contains(char::is_alphabetic) { 4 } else { 1 }).sum())
     }
 }
 

@@ -140,3 +140,6 @@ impl<'a> Booster<'a> {
         Layout::new(self.table, features)
     }
 }
+
+#[cfg(test)]
+mod tests;
