@@ -1,0 +1,11 @@
+//! The boosting tools as users run them: real binaries, in scratch folders.
+
+mod bad_input;
+mod fitting;
+mod launching;
+mod predicting;
+#[cfg(feature = "mpi")]
+mod ranks;
+mod scratch;
+mod stopping;
+mod tables;

@@ -1,0 +1,72 @@
+//! Real ranks under `mpirun`.
+
+use nix::sys::signal::Signal;
+
+use crate::scratch::{CREDIT, Scratch, generated, safetensors};
+use crate::stopping::resumes_exactly;
+
+const FIT: &str = "pgbm-fit --n-estimators 8 --threads 1";
+
+#[test]
+fn uneven_and_empty_shards_give_the_model_and_the_score_of_one_rank() {
+    let scratch = Scratch::new();
+    let lines: Vec<&str> = CREDIT.split_inclusive('\n').collect();
+    scratch.write("part0", "");
+    scratch.write("part1", lines[..4000].concat());
+    scratch.write("part2", lines[0]);
+    scratch.write("part3", lines[0].to_owned() + &lines[4000..].concat());
+    let outcome = |launcher: &str, table: &str| {
+        let flags = "--target Price --bagging-fraction 0.7 --feature-fraction 0.7 --model model";
+        let mut done =
+            scratch.json(&format!("{launcher} {FIT} --train {table} --valid {table} {flags}")).pop().unwrap();
+        done["seconds"].take();
+        (done, scratch.read("model"))
+    };
+    let expected = outcome("", "credit.csv");
+    assert!(outcome("mpirun -n 3", "credit.csv") == expected);
+    assert!(outcome("mpirun -n 4", "part{rank}") == expected);
+    scratch.refuses(
+        &format!("mpirun -n 2 {FIT} --train part{{rank}} --target Price --model model"),
+        "part3 would be left over",
+    );
+}
+
+#[test]
+fn a_table_that_is_sampled_for_its_bins_gives_one_model() {
+    let scratch = Scratch::new();
+    scratch.write("t", safetensors(&generated(80_000, 5)));
+    assert!(
+        scratch.model(&format!("mpirun -n 3 {FIT} --train t")) == scratch.model(&format!("{FIT} --train t"))
+    );
+}
+
+#[test]
+fn ranks_agree_on_quoted_newlines_and_on_the_kinds_of_columns() {
+    let scratch = Scratch::new();
+    // The first rank sees only numbers in `code`, and some ranks start inside a cell that looks like rows.
+    let note = "1,2,3\n".repeat(40);
+    scratch
+        .write("t", format!("code,note,y\n1,a,1\n2,\"{note}\",2\nA,5\" pipe,3\nB,\"{note}\"\"\",4\nC,b,5\n"));
+    let fit = format!("{FIT} --train t --target y --min-data-in-leaf 1");
+    assert!(scratch.model(&format!("mpirun -n 5 {fit}")) == scratch.model(&fit));
+}
+
+#[test]
+fn a_fault_on_one_rank_or_on_all_ends_the_job_with_one_message() {
+    let scratch = Scratch::new();
+    let fit = format!("mpirun -n 3 {FIT} --model model");
+    scratch.write("t", format!("{CREDIT}good,9\n"));
+    scratch.refuses(&format!("{fit} --train t --target Price"), "t, line 4456: this row has 2 cells");
+    scratch.refuses(&format!("{fit} --train credit.csv --target Prize"), "did you mean \"Price\"?");
+    scratch.write("s0", "a,y\n1,2\n");
+    scratch.write("s2", "a,y\n1,2\n");
+    scratch.refuses(&format!("{fit} --train s{{rank}} --target y"), "s1: cannot read it");
+    scratch.write("s1", "y,b,a\n1,2,3\n");
+    scratch.refuses(&format!("{fit} --train s{{rank}} --target y"), "s1 has a column \"b\"");
+    assert!(!scratch.path("model").exists());
+}
+
+#[test]
+fn signalled_ranks_stop_together_and_one_rank_can_resume() {
+    resumes_exactly("mpirun -n 2", Signal::SIGUSR1, "");
+}
