@@ -32,12 +32,17 @@ fn uneven_and_empty_shards_give_the_model_and_the_score_of_one_rank() {
 }
 
 #[test]
-fn a_table_that_is_sampled_for_its_bins_gives_one_model() {
+fn sampled_bins_and_long_histograms_give_one_model() {
     let scratch = Scratch::new();
-    scratch.write("t", safetensors(&generated(80_000, 5)));
-    assert!(
-        scratch.model(&format!("mpirun -n 3 {FIT} --train t")) == scratch.model(&format!("{FIT} --train t"))
-    );
+    scratch.write("long", safetensors(&generated(80_000, 5)));
+    scratch.write("wide", safetensors(&generated(600, 300)));
+    for fit in ["long", "wide"].map(|table| format!("{FIT} --train {table} --max-leaves 6")) {
+        let expected = scratch.model(&fit);
+        // Few ranks sum through shared memory, and more by messages.
+        for ranks in [2, 5] {
+            assert!(scratch.model(&format!("mpirun -n {ranks} {fit}")) == expected, "{ranks} ranks: {fit}");
+        }
+    }
 }
 
 #[test]

@@ -52,12 +52,12 @@ impl World {
         }
     }
 
-    /// How many ranks share this host, this one included. All ranks call it together.
+    /// How many ranks share this host, this one included.
     pub fn ranks_on_host(&self) -> usize {
         match &self.0 {
             Engine::Solo => 1,
             #[cfg(feature = "mpi")]
-            Engine::Mpi(mpi) => mpi.ranks_on_host(),
+            Engine::Mpi(mpi) => mpi.ranks_on_host,
         }
     }
 

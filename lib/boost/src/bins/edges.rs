@@ -89,11 +89,19 @@ pub fn agree(
         let samples = collective.all_gather(bytemuck::cast_slice(&by_column(dataset, features, &sample)));
         let mine = features.par_iter().enumerate().filter(|(_, feature)| *feature % size == rank);
         own.par_extend(mine.map(|(position, &feature)| {
-            let columns = samples.iter().map(|bytes| {
-                &bytes[position * bytes.len() / features.len()..][..bytes.len() / features.len()]
-            });
-            let values =
-                columns.flat_map(|bytes| bytes.as_chunks().0).map(|&bytes| f64::from_ne_bytes(bytes));
+            let mut values =
+                Vec::with_capacity(samples.iter().map(Vec::len).sum::<usize>() / features.len() / 8);
+            for bytes in &samples {
+                let length = bytes.len() / features.len();
+                values.extend(
+                    bytes[position * length..][..length]
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .copied()
+                        .map(f64::from_ne_bytes),
+                );
+            }
             (feature, quantiles(values, settings.max_bin - 1))
         }));
     }
@@ -124,14 +132,14 @@ fn by_column(dataset: &Dataset, features: &[usize], rows: &[u32]) -> Vec<f64> {
 }
 
 /// The thresholds of at most `bins` bins with about as many values each. A frequent value is alone in its bin.
-fn quantiles(values: impl Iterator<Item = f64>, bins: usize) -> Vec<f64> {
+fn quantiles(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
     // Integers sort faster. Flipping a negative float's bits puts it in their order, and is its own inverse.
     let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let mut keys: Vec<i64> =
-        values.filter(|value| !value.is_nan()).map(|value| flip((value + 0.0).to_bits() as i64)).collect();
+    values.retain(|value| !value.is_nan());
+    let mut keys: Vec<i64> = values.into_iter().map(|value| flip((value + 0.0).to_bits() as i64)).collect();
     keys.sort_unstable();
-    let runs: Vec<(f64, usize)> =
-        keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())).collect();
+    let mut runs = Vec::with_capacity(keys.len());
+    runs.extend(keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())));
 
     let is_frequent = |count: usize| runs.len() <= bins || count * bins >= keys.len();
     let frequent = runs.iter().map(|&(_, count)| count).filter(|&count| is_frequent(count));
@@ -160,7 +168,7 @@ mod tests {
     #[test]
     fn few_values_get_a_bin_each() {
         let values = [3.0, -0.0, 1.0, f64::NAN, 0.0, f64::INFINITY, f64::NEG_INFINITY, 1f64.next_up()];
-        let thresholds = quantiles(values.into_iter(), 10);
+        let thresholds = quantiles(values.to_vec(), 10);
         assert_eq!(thresholds, [0.0, 0.5, 1f64.next_up(), 2.0, f64::INFINITY]);
         let mut bins = [0; 8];
         Edges { thresholds, is_categorical: false }.encode(&values, &mut bins);
@@ -169,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_frequent_value_takes_one_bin_from_the_others() {
-        let values = (0..100).map(f64::from).chain([500.0; 900]);
+        let values = (0..100).map(f64::from).chain([500.0; 900]).collect();
         assert_eq!(quantiles(values, 5), [24.5, 49.5, 74.5, 299.5]);
     }
 }

@@ -1,5 +1,8 @@
 //! The collective over MPI.
 
+#[allow(unsafe_code)]
+mod window;
+
 use std::mem::{self, ManuallyDrop};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -13,6 +16,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 
 use crate::{Collective, Error, Launcher, Reduction};
+use window::Window;
 
 /// Long reductions go in pieces of 512 KiB, which stay in cache.
 const REDUCE_PIECE: usize = 1 << 16;
@@ -32,6 +36,8 @@ pub struct Mpi {
     /// Dropping it finalises, which waits for all ranks, and so would hang on a failing one.
     universe: ManuallyDrop<Universe>,
     world: SimpleCommunicator,
+    pub ranks_on_host: usize,
+    window: Option<Window>,
 }
 
 impl Mpi {
@@ -46,16 +52,18 @@ impl Mpi {
             let library = version.split([',', '\n']).next().unwrap_or_default().to_owned();
             return Err(Error::WrongLauncher { launcher, connected, library });
         }
-        Ok(Self { universe: ManuallyDrop::new(universe), world })
-    }
-
-    pub fn ranks_on_host(&self) -> usize {
-        self.world.split_shared(0).size() as usize
+        let ranks_on_host = world.split_shared(0).size() as usize;
+        let window =
+            (ranks_on_host == connected && connected <= window::MOST_RANKS).then(|| Window::new(&world));
+        Ok(Self { universe: ManuallyDrop::new(universe), world, ranks_on_host, window })
     }
 
     pub fn finalize(self) {
         // No rank may exit, and so make the launcher kill the rest, while another still has files to write.
         self.world.barrier();
+        if let Some(window) = self.window {
+            window.free();
+        }
         drop(ManuallyDrop::into_inner(self.universe));
     }
 
@@ -114,8 +122,10 @@ impl Collective for Mpi {
             Reduction::Max => SystemOperation::max(),
         };
         for piece in values.chunks_mut(REDUCE_PIECE) {
-            let own = piece.to_vec();
-            self.world.all_reduce_into(&own[..], piece, operation);
+            match &self.window {
+                Some(window) => window.all_reduce(reduction, piece),
+                None => self.world.all_reduce_into(&piece.to_vec()[..], piece, operation),
+            }
         }
     }
 
