@@ -28,7 +28,7 @@ pub struct Connection {
 impl Connection {
     /// Opens the store. Errors are final until [`Connection::set_patience`] says otherwise.
     pub fn open(address: Address, notify: Notify) -> Result<Self> {
-        Ok(Self::over(address.open()?, address, notify))
+        Ok(Self::over(address.open(notify.clone())?, address, notify))
     }
 
     /// Uses a store that is already open.
@@ -59,7 +59,7 @@ impl Connection {
         loop {
             let lasted = failing_since.map_or(Duration::ZERO, |since| since.elapsed());
             match self.attempt(&mut operation) {
-                Err(error @ Error::Store { .. })
+                Err(error @ Error::Store { may_pass: true, .. })
                     if self.patience.as_ref().is_some_and(|goes_on| goes_on(&error, lasted)) =>
                 {
                     failing_since.get_or_insert_with(Instant::now);

@@ -7,9 +7,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
-    /// The store did not answer or could not be written. It may recover.
+    /// The store did not answer or could not be written. `may_pass` unless it has refused this user.
     #[error("{place}: {reason}; {cure}")]
-    Store { place: String, reason: String, cure: &'static str },
+    Store { place: String, reason: String, cure: &'static str, may_pass: bool },
     #[error("there is no study {tag:?} in {store}; {cure}")]
     NoStudy { tag: String, store: String, cure: String },
     #[error("{place} has format {found}, which is newer than this program; upgrade Muster on this machine")]
@@ -34,6 +34,7 @@ impl Error {
             place: path.display().to_string(),
             reason: error.to_string(),
             cure: "check the folder's permissions and free space",
+            may_pass: error.kind() != std::io::ErrorKind::PermissionDenied,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{DirectoryStore, Store};
-use crate::{Error, Result};
+use super::{DirectoryStore, MongoStore, Store};
+use crate::{Error, Notify, Result};
 
 /// Where a store is. It displays without secrets.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,12 +19,16 @@ pub enum Address {
 /// `url` without its password, and without the options that hold secrets.
 fn redacted(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("mongodb", url));
-    // The last '@' and not the first, so that a password that was not percent-encoded stays hidden too.
-    let (user, rest) = match rest.rsplit_once('@') {
-        Some((login, rest)) => (format!("{}@", login.split(':').next().unwrap_or_default()), rest),
-        None => (String::new(), rest),
+    // A password that was not percent-encoded must stay hidden too. So the options start at `?KEY=` and not at any
+    // question mark, and the login ends at the last `@` before them.
+    let is_key = |text: &str| text.chars().all(|letter| letter.is_ascii_alphabetic());
+    let starts_options = |at: &usize| rest[at + 1..].split_once('=').is_some_and(|(key, _)| is_key(key));
+    let start = rest.match_indices('?').map(|(at, _)| at).rfind(starts_options);
+    let (authority, options) = start.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
+    let (user, hosts) = match authority.rsplit_once('@') {
+        Some((login, hosts)) => (format!("{}@", login.split(':').next().unwrap_or_default()), hosts),
+        None => (String::new(), authority),
     };
-    let (hosts, options) = rest.split_once('?').unwrap_or((rest, ""));
     let is_secret = |option: &str| {
         let key = option.split('=').next().unwrap_or_default().to_lowercase();
         key.contains("password") || key == "authmechanismproperties"
@@ -64,16 +68,14 @@ impl Address {
 
     /// Whether it holds something that its displayed form leaves out.
     pub fn has_secret(&self) -> bool {
-        matches!(self, Self::Mongo(url) if redacted(url) != url.trim_end_matches(['?', '&']))
+        matches!(self, Self::Mongo(url) if redacted(url) != url.trim_end_matches('&'))
     }
 
     /// Opens the store without changing it.
-    pub fn open(&self) -> Result<Arc<dyn Store>> {
+    pub fn open(&self, notify: Notify) -> Result<Arc<dyn Store>> {
         Ok(match self {
             Self::Directory(root) => Arc::new(DirectoryStore::new(root.clone())),
-            Self::Mongo(_) => {
-                return Err(Error::Refused(format!("{self}: this build has no MongoDB store; give a folder")));
-            }
+            Self::Mongo(url) => Arc::new(MongoStore::open(self, url, notify)?),
         })
     }
 }
@@ -104,7 +106,7 @@ mod tests {
             ("mongodb://ann:secret@localhost/?tls=true", "mongodb://ann@localhost/?tls=true"),
             ("mongodb://ann:se@c/r?e:t@localhost", "mongodb://ann@localhost"),
             (
-                "mongodb://localhost/?tlsCertificateKeyFilePassword=secret&tls=true",
+                "mongodb://localhost/?tlsCertificateKeyFilePassword=se@cret&tls=true",
                 "mongodb://localhost/?tls=true",
             ),
         ] {

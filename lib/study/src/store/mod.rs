@@ -2,6 +2,7 @@
 
 mod address;
 mod directory;
+mod mongo;
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -9,10 +10,17 @@ use std::time::Duration;
 
 use crate::Result;
 pub use address::Address;
-pub use directory::DirectoryStore;
+use directory::DirectoryStore;
+use mongo::MongoStore;
 
 /// [`Store::read`] returns fewer records than this only at the end of the log.
 pub const PAGE: usize = 128;
+
+/// A record numbered further than this beyond the others is taken for a stranger, not for the far side of a gap.
+const WIDEST_GAP: u64 = 512;
+
+/// A file that has been unfinished for this many seconds has lost its writer.
+const ABANDONED_AFTER: f64 = 3600.0;
 
 /// Writes a file's content. It may be called again after a failure.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;

@@ -11,12 +11,10 @@ use std::path::{Path, PathBuf};
 use muster_formats::atomic::{self, AtomicFile};
 
 use super::{creating_in, entries, if_present, is_transient};
-use crate::store::PAGE;
+use crate::store::{PAGE, WIDEST_GAP};
 
 /// Records per segment.
 const BLOCK: u64 = 128;
-/// A file numbered further than this beyond the others is taken for a stranger, not for the far side of a gap.
-const WIDEST_GAP: u64 = 4 * BLOCK;
 
 pub(super) struct Log<'a> {
     folder: &'a Path,

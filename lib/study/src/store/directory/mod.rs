@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! STUDY/log/       the records, loose and packed
-//! STUDY/leases/    an empty file NAME@MILLISECONDS per lease, whose time is that of its last renewal
+//! STUDY/leases/    a file NAME@MILLISECONDS per lease, whose time is that of its last renewal
 //! STUDY/files/     the summary and uploads
 //! STUDY/trials/    the trials' own folders
 //! ```
@@ -12,25 +12,21 @@ mod log;
 use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
 use muster_formats::atomic::{AtomicFile, DRAFT_PREFIX};
-use nix::sys::stat::futimens;
-use nix::sys::time::TimeSpec;
 
 use self::log::Log;
-use super::{Fill, Store};
+use super::{ABANDONED_AFTER, Fill, Store};
 use crate::{Error, Result};
 
 const LOG: &str = "log";
 const LEASES: &str = "leases";
 const FILES: &str = "files";
 const TRIALS: &str = "trials";
-
-/// A draft untouched for this many seconds has lost its writer.
-const ABANDONED_AFTER: f64 = 3600.0;
 
 /// Studies as folders under one root.
 #[derive(Debug)]
@@ -153,8 +149,8 @@ impl Store for DirectoryStore {
             let file = creating_in(folder, || {
                 OpenOptions::new().write(true).create(true).truncate(false).open(&path)
             })?;
-            // UTIME_NOW has an NFS server stamp its own time; an explicit time would be this node's.
-            Ok(futimens(&file, &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)?)
+            // A write is stamped by the file server; setting the time would use this node's clock.
+            file.write_all_at(b"\n", 0)
         })
     }
 
