@@ -1,6 +1,7 @@
 //! What to try next, and how good a result is. Pure computation: no files, clocks or processes.
 
 pub mod goal;
+pub mod importance;
 pub mod pot;
 pub mod pruner;
 pub mod ranking;

@@ -85,8 +85,18 @@ impl AccuracyAndLatency {
         [criterion(&self.metric, Direction::Maximize)].into_iter().chain(latency).collect()
     }
 
-    /// The original's accuracy.
-    pub fn original_accuracy(&self, baseline: &Metrics) -> Option<f64> {
+    /// The lowest accuracy that is allowed, or the latency that is wanted, in the metric's own units.
+    pub fn target_of(&self, metric: &str, baseline: &Metrics) -> Option<f64> {
+        match metric {
+            LATENCY => Some(baseline.get(LATENCY)?.as_f64()? / self.latency_reduce),
+            _ if metric == self.metric => self
+                .original_accuracy(baseline)
+                .map(|original| original - original.abs() * self.accuracy_loss / 100.0),
+            _ => None,
+        }
+    }
+
+    fn original_accuracy(&self, baseline: &Metrics) -> Option<f64> {
         self.baseline_value.or_else(|| baseline.get(&self.metric)?.as_f64())
     }
 

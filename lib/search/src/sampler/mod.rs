@@ -2,6 +2,7 @@
 //!
 //! A suggestion is a function of its inputs alone, so a seed repeats a run across restarts.
 
+mod gp;
 mod parzen;
 mod tpe;
 
@@ -22,7 +23,7 @@ const RANDOM_ATTEMPTS: usize = 200;
 /// How points are chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sampler {
-    /// The best method for the study's size.
+    /// TPE's candidates ranked by a Gaussian process while trials are few, and then TPE alone.
     #[default]
     Auto,
     /// A multivariate tree-structured Parzen estimator.
@@ -83,8 +84,11 @@ impl Sampler {
         let random = &mut Random::seed_from_u64(seed);
         let ended = evidence.observations.iter().filter(|seen| seen.outcome != Outcome::Running).count();
         let informed = match self {
-            Self::Auto | Self::Tpe if ended >= STARTUP_TRIALS => tpe::ranked_candidates(evidence, random),
-            _ => Vec::new(),
+            _ if ended < STARTUP_TRIALS => Vec::new(),
+            Self::Auto => gp::ranked_candidates(evidence, random)
+                .unwrap_or_else(|| tpe::ranked_candidates(evidence, random)),
+            Self::Tpe => tpe::ranked_candidates(evidence, random),
+            Self::Random => Vec::new(),
         };
         let uninformed =
             std::iter::repeat_with(|| random_point(evidence.space, random)).take(RANDOM_ATTEMPTS);

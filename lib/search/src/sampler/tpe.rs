@@ -14,7 +14,7 @@ const MAX_GOOD: usize = 25;
 ///
 /// Feasible results lead; then come pruned trials, the furthest first; then infeasible results.
 /// Failed and running trials are always bad, which keeps nodes away from a crash and from each other.
-fn from_best_to_worst(observations: &[Observation]) -> (Vec<usize>, usize) {
+pub(super) fn from_best_to_worst(observations: &[Observation]) -> (Vec<usize>, usize) {
     let (mut scored, mut scores, mut pruned, mut bad) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (index, observation) in observations.iter().enumerate() {
         match &observation.outcome {
