@@ -87,7 +87,13 @@ pub fn was_preempted(report: &Report, halt: &Halt) -> bool {
 
 /// The fields that mark a trial as failed: `failure` is one word, and the error ends with the command's last words.
 pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
-    let last_words = stderr.lines().map(str::trim).rfind(|line| line.contains(char::is_alphanumeric));
+    // mpirun follows a rank's own message with advice of its own, between rules.
+    let mut is_between_rules = false;
+    let own_lines = stderr.lines().map(str::trim).filter(|line| {
+        is_between_rules ^= line.len() > 60 && line.bytes().all(|byte| byte == b'-');
+        !is_between_rules && line.contains(char::is_alphanumeric)
+    });
+    let last_words = own_lines.last();
     let error = last_words.map_or_else(|| reason.to_owned(), |words| format!("{reason}: {words}"));
     let fields = [("error", error.as_str()), ("failure", failure), ("stderr", stderr)];
     fields

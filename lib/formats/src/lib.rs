@@ -4,6 +4,7 @@ pub mod atomic;
 pub mod jsonc;
 pub mod jsonl;
 pub mod lock;
+pub mod page;
 pub mod shards;
 pub mod spelling;
 pub mod table;

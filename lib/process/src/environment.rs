@@ -1,5 +1,9 @@
 //! What a command finds in its environment, and what it must not.
 
+use std::env;
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+
 use serde_json::{Map, Value};
 
 use crate::template::text_of;
@@ -7,10 +11,19 @@ use crate::template::text_of;
 /// Linux refuses to start a program with a longer variable; `{params}` has no such limit.
 const LONGEST_VALUE: usize = 100_000;
 
+/// Open MPI's name for the folder that all of a user's `mpirun`s on a host share.
+pub(crate) const MPI_SESSION_VARIABLE: &str = "OMPI_MCA_orte_top_session_dir";
+
+/// A folder for one command alone. Two `mpirun`s that share one race to make and to remove it, and the loser fails.
+pub(crate) fn own_mpi_session() -> PathBuf {
+    let base = env::var_os("OMPI_MCA_orte_tmpdir_base").map_or_else(env::temp_dir, PathBuf::from);
+    base.join(format!("ompi.{:016x}", RandomState::new().hash_one(std::process::id())))
+}
+
 /// Whether a variable tells a process that it is a rank of a running job. A trial that inherited one would try to
 /// join its node's job. The user's own settings, such as `OMPI_MCA_btl`, are none of these.
 pub(crate) fn belongs_to_a_launcher(name: &str) -> bool {
-    const PREFIXES: [&str; 15] = [
+    const PREFIXES: [&str; 14] = [
         "OMPI_COMM_WORLD_",
         "OMPI_MCA_ess",
         "OMPI_MCA_orte_app_num",
@@ -21,7 +34,6 @@ pub(crate) fn belongs_to_a_launcher(name: &str) -> bool {
         "OMPI_MCA_orte_local_daemon_uri",
         "OMPI_MCA_orte_num_",
         "OMPI_MCA_orte_precondition_",
-        "OMPI_MCA_orte_top_session_dir",
         "PMI_",
         "MPI_LOCAL",
         "SLURM_PMI",

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fmt};
@@ -107,7 +108,7 @@ fn readable(streams: &[Option<File>; 3], milliseconds: u16) -> io::Result<Vec<us
 }
 
 impl Job {
-    fn keeper_command(&self, line: UnixStream) -> io::Result<Command> {
+    fn keeper_command(&self, line: UnixStream, mpi_session: &Path) -> io::Result<Command> {
         let orders = serde_json::to_string(&keeper::Orders { grace: self.grace, cpus: self.cpus.clone() })?;
         // By this path the keeper is this very program, even if it was upgraded on disk meanwhile.
         let mut command = Command::new("/proc/self/exe");
@@ -120,6 +121,7 @@ impl Job {
                 command.env_remove(name);
             }
         }
+        command.env(environment::MPI_SESSION_VARIABLE, mpi_session);
         command.envs(self.variables.iter().map(|(name, value)| (name, value)));
         Ok(command)
     }
@@ -127,7 +129,8 @@ impl Job {
     /// Runs it. The calling program must call [`keeper::serve_if_asked`] at its start.
     pub fn run(&self, overseer: &mut impl Overseer) -> io::Result<Report> {
         let (mut line, keepers_end) = UnixStream::pair()?;
-        let spawned = self.keeper_command(keepers_end)?.spawn();
+        let mpi_session = environment::own_mpi_session();
+        let spawned = self.keeper_command(keepers_end, &mpi_session)?.spawn();
         let mut keeper = match spawned {
             Err(error)
                 if matches!(
@@ -171,6 +174,8 @@ impl Job {
             }
         }
         keeper.wait()?;
+        // It is there only if an mpirun was killed.
+        let _ = std::fs::remove_dir_all(mpi_session);
         // Only SIGKILL keeps a keeper from reporting, and the command then dies with it.
         Ok(serde_json::from_slice(&report)
             .unwrap_or_else(|_| Report::of(Exit::Signal(Signal::SIGKILL.to_string()))))

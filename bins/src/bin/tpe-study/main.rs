@@ -2,8 +2,8 @@
 
 mod watch;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use muster::search::flags::{
     DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
 };
 use muster::search::stage::Stage;
+use muster_formats::atomic;
 use muster_formats::jsonl::{Object, object};
 use muster_study::config::Config;
 use muster_study::{Extension, Study, exchange};
@@ -63,6 +64,13 @@ enum Command {
         /// As CSV that is safe to open in a spreadsheet
         #[arg(long)]
         csv: bool,
+    },
+    /// Write one self-contained HTML page with charts and a table of the trials
+    #[command(after_help = "Example:\n  tpe-study report --output report.html")]
+    Report {
+        /// Where the page goes [default: standard output, or report.html if that is a terminal]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
     /// Print the status of every study in the store
     #[command(after_help = "Example:\n  tpe-study list --store /shared/muster")]
@@ -125,6 +133,7 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
         Command::Status { watch: None } => emit(&status_with_usage(&mut open()?)?)?,
         Command::Best => return best(&mut open()?),
         Command::Trials { csv } => trials(&mut open()?, *csv)?,
+        Command::Report { output } => report(&mut open()?, output.as_deref())?,
         Command::List => {
             let connection = connect(place.address(&place.load_config()?)?)?;
             Study::all(&connection)?.iter_mut().try_for_each(|study| emit(&study.status()?))?;
@@ -199,6 +208,19 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
         ));
     }
     Ok(Exit::Done)
+}
+
+fn report(study: &mut Study, output: Option<&Path>) -> Result<(), Failure> {
+    let page = muster_study::report(study)?;
+    let path = output.or(io::stdout().is_terminal().then_some(Path::new("report.html")));
+    let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+        return io::stdout().write_all(page.as_bytes()).map_err(Failure::from_output);
+    };
+    let written = atomic::write(path, page.as_bytes());
+    written.map_err(|error| {
+        Failure::failed(format!("{}: {error}; check its folder and the free space", path.display()))
+    })?;
+    emit(&json!({"report": path.display().to_string()}))
 }
 
 fn trials(study: &mut Study, as_csv: bool) -> Result<(), Failure> {

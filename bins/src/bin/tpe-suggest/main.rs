@@ -22,7 +22,7 @@ use crate::follow::Node;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum SamplerFlag {
-    /// The best method for the study's size
+    /// TPE's candidates ranked by a Gaussian process for the first 300 trials, then TPE
     Auto,
     /// A multivariate tree-structured Parzen estimator
     Tpe,

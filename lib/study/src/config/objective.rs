@@ -123,7 +123,7 @@ pub(super) fn pruner(written: &written::Pruner, goal: &Goal) -> Result<Pruner, S
                 }
                 _ => {
                     return Err(
-                        "the pruner needs a positive min_steps and a reduction_factor of 1.1 or more".into()
+                        "the pruner needs a positive min_steps and a reduction_factor of 1.1 or more".into(),
                     );
                 }
             }
