@@ -7,5 +7,7 @@ mod predicting;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod scratch;
+#[path = "../common/shell.rs"]
+mod shell;
 mod stopping;
 mod tables;

@@ -2,26 +2,16 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Lines};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-pub const CREDIT: &str = include_str!("../../../testdata/credit.csv");
+use crate::shell;
 
-/// Open MPI on this host's loopback only, with any number of ranks.
-const OPEN_MPI: [(&str, &str); 7] = [
-    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
-    ("OMPI_MCA_pml", "ob1"),
-    ("OMPI_MCA_btl", "self,vader"),
-    ("OMPI_MCA_oob_tcp_if_include", "lo"),
-];
+pub const CREDIT: &str = include_str!("../../../testdata/credit.csv");
 
 pub struct Scratch(tempfile::TempDir);
 
@@ -46,10 +36,7 @@ impl Scratch {
     }
 
     fn command(&self, line: &str) -> Command {
-        let tools = Path::new(env!("CARGO_BIN_EXE_pgbm-fit")).parent().unwrap();
-        let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
-        let mut command = Command::new("bash");
-        command.args(["-o", "pipefail", "-c", line]).current_dir(&self.0).env("PATH", path).envs(OPEN_MPI);
+        let mut command = shell::command(self.0.path(), line);
         // Two mpiruns that start at once race to make the same session folder.
         command.env("TMPDIR", self.0.path());
         command
@@ -58,17 +45,13 @@ impl Scratch {
     /// Runs a shell line that must end with `exit`, and returns its standard output and error.
     #[track_caller]
     pub fn exits(&self, exit: i32, line: &str) -> (String, String) {
-        let mut command = assert_cmd::Command::from_std(self.command(line));
-        let output = command.timeout(Duration::from_secs(120)).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(exit), "{line}\n{stderr}");
-        (stdout, stderr)
+        shell::exits(exit, self.command(line))
     }
 
     /// The JSON lines of a line that must succeed.
     #[track_caller]
     pub fn json(&self, line: &str) -> Vec<Value> {
-        self.exits(0, line).0.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        shell::json_lines(&self.exits(0, line).0)
     }
 
     /// The model that a `pgbm-fit` line without `--model` writes.

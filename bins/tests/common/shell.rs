@@ -1,0 +1,44 @@
+//! Shell lines with the tools on their PATH.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+
+/// Open MPI on this host's loopback only, with any number of ranks.
+const OPEN_MPI: [(&str, &str); 7] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+];
+
+/// Only a hang takes this long.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+pub fn command(folder: &Path, line: &str) -> Command {
+    let tools = Path::new(env!("CARGO_BIN_EXE_pgbm-fit")).parent().unwrap();
+    let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts");
+    let path = format!("{}:{}:{}", tools.display(), std::env::var("PATH").unwrap(), scripts.display());
+    let mut command = Command::new("bash");
+    command.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", path).envs(OPEN_MPI);
+    command
+}
+
+/// Runs a command that must end with `exit`, and returns its standard output and error.
+#[track_caller]
+pub fn exits(exit: i32, command: Command) -> (String, String) {
+    let line = command.get_args().last().unwrap().to_string_lossy().into_owned();
+    let output = assert_cmd::Command::from_std(command).timeout(DEADLINE).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(exit), "{line}\n{stderr}");
+    (stdout, stderr)
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}

@@ -1,0 +1,42 @@
+//! The search tools as users run them: real binaries and real servers, in scratch folders.
+//!
+//! `scripts/test` leaves out by name the tests whose needs a machine lacks: `mongo`, `own_mongod`, `chromium`,
+//! `faketime` and `namespace`. Without that, they fail there.
+
+/// Runs each function, which takes a [`lab::Lab`], once on each kind of store.
+macro_rules! on_both_stores {
+    ($($name:ident),+ $(,)?) => {
+        mod directory {
+            $(#[test]
+            fn $name() {
+                super::$name(&crate::lab::Lab::new());
+            })+
+        }
+        mod mongo {
+            $(#[test]
+            fn $name() {
+                super::$name(&crate::lab::Lab::on_mongo());
+            })+
+        }
+    };
+}
+
+mod bad_input;
+mod commands;
+mod damage;
+mod exchange;
+mod faults;
+mod goals;
+mod lab;
+mod latency;
+mod life_cycle;
+mod load_methods;
+mod multinode;
+mod pruning;
+mod report;
+mod server;
+mod servers;
+#[path = "../common/shell.rs"]
+mod shell;
+mod signals;
+mod stores;

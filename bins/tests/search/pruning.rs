@@ -1,0 +1,54 @@
+//! Stopping poor trials from their progress lines.
+
+use serde_json::{Value, json};
+
+use crate::lab::{Lab, column};
+
+/// Reports `x` at every step. A trial with a large `x` then hangs, so it ends only by being pruned.
+const TRIAL: &str = r#"for step in 1 2 3; do echo "{\"step\": $step, \"score\": $1}"; done
+[ $1 -lt 100 ] && [ $1 -gt -100 ] || sleep 600
+echo "{\"step\": 9, \"score\": $1}""#;
+
+fn states(pruner: &Value, objective: &str, points: &[i32]) -> (Lab, Value) {
+    let lab = Lab::new();
+    let first: Vec<Value> = points.iter().map(|x| json!({"x": x})).collect();
+    lab.write("c.json", json!({"pruner": pruner, "first": first, "objective": {objective: "score"}}));
+    lab.write("trial", TRIAL);
+    lab.json(&format!("tpe-suggest --config c.json --param x=-999..999 --trials {} --follow | trial-run -- sh trial {{x}} | trial-push", points.len()));
+    let states = column(&lab.trials(), "/state");
+    (lab, states)
+}
+
+#[test]
+fn the_median_pruner_stops_a_poor_trial() {
+    let (lab, states) = states(
+        &json!({"type": "median", "startup_trials": 2, "warmup_steps": 2}),
+        "minimize",
+        &[5, 6, 500, 1],
+    );
+    assert_eq!(states, json!(["complete", "complete", "pruned", "complete"]));
+    let pruned = &lab.trials()[2];
+    assert_eq!(
+        (&pruned["pruned"], &pruned["pruned_at"], &pruned["metrics"]),
+        (&json!(true), &json!(2.0), &json!({"score": 500.0}))
+    );
+}
+
+#[test]
+fn halving_stops_a_poor_trial_when_maximising() {
+    let (lab, states) = states(&json!({"type": "halving", "min_steps": 3}), "maximize", &[5, -500, 6]);
+    assert_eq!(
+        (states, &lab.one("tpe-study best")["trial"]),
+        (json!(["complete", "pruned", "complete"]), &json!(3))
+    );
+}
+
+#[test]
+fn the_trainers_progress_lines_work_as_they_are() {
+    let lab = Lab::new();
+    lab.write("credit.csv", include_str!("../../../testdata/credit.csv"));
+    let space = r#"--param lr=0.3,1e-7 --param 'trees=50,1000000' --first '{"lr":0.3,"trees":50}' --first '{"lr":1e-7,"trees":1000000}'"#;
+    let fit = "pgbm-fit --train credit.csv --valid credit.csv --target Price --learning-rate {lr} --n-estimators {trees} --model {dir}/model";
+    lab.json(&format!("tpe-suggest {space} --minimize crps --pruner halving --trials 2 --follow | trial-run -- {fit} | trial-push"));
+    assert_eq!(column(&lab.trials(), "/state"), json!(["complete", "pruned"]));
+}
