@@ -19,6 +19,8 @@ import xgboost
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
+from rows import print_header, print_row
+
 Floats = NDArray[np.float32]
 Scorer = Callable[[], float]
 
@@ -141,10 +143,6 @@ class Contest:
         ]
 
 
-def print_row(cells: list[str]) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
@@ -154,8 +152,7 @@ def main() -> None:
 
     header = ["Case", "Rows x features", "Trees", "Threads"]
     header += ["Muster", "LightGBM", "XGBoost", "Time ratio", "RMSE ratio"]
-    print_row(header)
-    print_row(["---"] * len(header))
+    print_header(header)
     for name in arguments.cases:
         case = CASES[name]
         setup = [name, f"{case.rows:,} x {case.features:,}", f"{case.trees:,}"]
