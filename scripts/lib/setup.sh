@@ -74,6 +74,18 @@ build_release() {
   export PATH=$target/release:$PATH
 }
 
+# build_static FOLDER: the five search tools with no library to load, and tpe-node.
+build_static() {
+  local tool
+  mkdir -p "$1"
+  for tool in tpe-study tpe-suggest trial-run latency-bench trial-push; do
+    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" "${cargo_flags[@]}" \
+      --bin "$tool" -- -C target-feature=+crt-static -C strip=symbols
+    cp "$target/release/$tool" "$1"
+  done
+  cp "$root/scripts/tpe-node" "$1"
+}
+
 # Lets Open MPI run any number of ranks, as any user, and keeps it on this host.
 keep_mpi_local() {
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \

@@ -103,14 +103,18 @@ pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
         .collect()
 }
 
-/// The error for a program that could not be started.
-pub fn not_started(job: &Job, reason: &str) -> Failure {
-    let program = job.command.first().cloned().unwrap_or_default();
-    let cure = match program.as_encoded_bytes().contains(&b' ') {
-        true => "no shell is used, so give each argument by itself, or start with sh -c",
-        false => "check its name and PATH",
+/// The error that stops the stage, if the job's program could not be started and no other trial's could either.
+pub fn check_started(job: &Job, template: &[OsString], report: &Report) -> Result<(), Failure> {
+    let (Exit::NotStarted(reason), Some(written)) = (&report.exit, template.first()) else { return Ok(()) };
+    let cure = if written.as_encoded_bytes().contains(&b' ') {
+        "no shell is used, so give each argument by itself, or start with sh -c"
+    } else if job.command.first() == Some(written) {
+        "check its name and PATH"
+    } else {
+        // The trial's parameters or folder chose the program.
+        return Ok(());
     };
-    Failure::bad_input(format!("cannot run {program:?}: {reason}; {cure}"))
+    Err(Failure::bad_input(format!("cannot run {written:?}: {reason}; {cure}")))
 }
 
 /// Waits for a turn on this host, and says so if that takes a while; `None` if `should_stop` came first.

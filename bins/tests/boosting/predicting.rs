@@ -69,7 +69,7 @@ fn csv_holds_the_numbers_of_json_and_keeps_text_as_text() {
 
     scratch.exits(0, &format!("{line} --csv --output out.csv"));
     let mut expected = "id,mean,sd,q0.975,sample1,sample2\n".to_owned();
-    for (id, line) in ["007", ids[2], "-1.5", "'=1+1"].iter().zip(&json) {
+    for (id, line) in ["007", ids[2], "-1.5", "=1+1"].iter().zip(&json) {
         let (quantiles, samples) = (&line["quantiles"], &line["samples"]);
         expected +=
             &format!("{id},{},{},{},{},{}\n", line["mean"], line["sd"], quantiles[0], samples[0], samples[1]);

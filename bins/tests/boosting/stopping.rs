@@ -30,6 +30,15 @@ fn a_signalled_fit_resumes_to_the_same_bytes() {
 }
 
 #[test]
+fn a_checkpoint_of_format_1_resumes() {
+    let scratch = Scratch::new();
+    scratch.write("model.checkpoint", include_bytes!("../../../testdata/credit-v1.checkpoint"));
+    let fit = format!("{FIT} --n-estimators 300");
+    assert_eq!(scratch.json(&format!("{fit} --model model"))[1]["event"], "resumed");
+    assert!(scratch.read("model") == scratch.model(&fit));
+}
+
+#[test]
 fn a_checkpoint_of_other_data_or_parameters_is_not_used() {
     let scratch = Scratch::new();
     scratch.start(&format!("{FIT} {ENDLESS}")).signal(Signal::SIGUSR1);

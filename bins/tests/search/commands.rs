@@ -84,6 +84,7 @@ fn a_broken_command_stops_the_node_and_shows_its_errors() {
     let lab = Lab::new();
     let node = |command| format!("tpe-suggest {X} 50 --follow | trial-run -- {command} | trial-push");
     lab.says(2, &node("./missing"), "cannot run \"./missing\"");
+    lab.says(2, &node("'echo {x}'"), "no shell is used");
     lab.says(2, &node("echo {xx}"), "did you mean {x}?");
     assert_eq!(lab.status()["failed"], 0);
     lab.says(1, &node("sh -c 'echo Traceback >&2; echo ImportError >&2; exit 1'"), "Traceback\nImportError");

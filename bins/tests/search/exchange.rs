@@ -32,10 +32,7 @@ fn optunas_export_is_read_however_it_was_saved() {
     for saved in [
         OPTUNA.to_owned(),
         format!("\u{feff}{european}"),
-        format!(
-            "Last night's run\n\n{}\n\n",
-            OPTUNA.to_uppercase().replace("SGD", "sgd").replace("ADAM", "adam")
-        ),
+        format!("Last night's run\n\n{}\n\n", OPTUNA.to_uppercase()),
     ] {
         let lab = Lab::new();
         lab.write("export", saved);
@@ -51,6 +48,17 @@ fn optunas_export_is_read_however_it_was_saved() {
             [params, json!(["complete", "failed", "pruned", "complete"]), json!([2.01, null, null, 4.25])]
         );
     }
+}
+
+#[test]
+fn a_complete_row_without_a_score_is_imported_as_failed() {
+    let lab = Lab::new();
+    lab.one(&format!("tpe-study init {X} 4"));
+    assert_eq!(
+        lab.one(r"printf 'value,params_x,state\n,0.5,COMPLETE\n' | trial-push --import")["state"],
+        "failed"
+    );
+    lab.says(0, "trial-push --import < /dev/null", "no finished trial");
 }
 
 #[test]

@@ -159,6 +159,23 @@ fn a_seed_repeats_a_run_even_across_restarts() {
 }
 
 #[test]
+fn extending_by_a_config_takes_its_space_and_budget() {
+    let lab = Lab::new();
+    lab.json(&format!("tpe-suggest --param x=1..1 --trials 1 --follow | {ECHO}"));
+    lab.write("c.json", json!({"space": {"x": {"type": "int", "low": 1, "high": 2}}, "optimizer": {"params": {"max_trials": 2}}}));
+    lab.one("tpe-study extend --config c.json");
+    assert_eq!(lab.one("tpe-suggest --config c.json")["params"]["x"], 2);
+}
+
+#[test]
+fn a_trial_leaves_only_a_few_files() {
+    let lab = Lab::new();
+    lab.json(&format!("tpe-suggest {X} 10 --follow | {ECHO}"));
+    // The definition; and for each trial two records, its parameters, two logs and its result.
+    assert_eq!(lab.exits(0, "find store -type f | wc -l").0, "61\n");
+}
+
+#[test]
 fn no_trial_starts_that_would_not_fit_into_the_job() {
     let lab = Lab::new();
     lab.json(&format!("tpe-suggest {X} 9 | trial-run -- sh -c 'sleep 2; echo 1' | trial-push"));

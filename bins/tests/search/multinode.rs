@@ -153,6 +153,9 @@ fn a_trial_of_200_megabytes_goes_through_mongo() {
 fn neither_side_waits_for_ever() {
     let lab = Lab::new();
     lab.one("tpe-study init --param x=0.0..1 --trials 2");
+    lab.write("c.json", json!({"preset": {"x": 1}}));
+    lab.one("tpe-study init --study unserved --config c.json --param x=0.0..1 --trials 2");
+    lab.says(1, "tpe-suggest --study unserved --role client --follow --wait 0.2", "no server has run");
     lab.says(75, "latency-bench --serve --wait 0.2 -- true", "no client");
     lab.says(
         1,
@@ -185,6 +188,11 @@ fn the_exit_status_tells_the_outcome() {
 fn stop_on_target_stops_the_clients_too() {
     let lab = Lab::new();
     set_up(&lab, "peer", r#""accuracy_loss": 10, "stop_on_target": true"#);
+    // The baseline itself is as fast as this asks.
+    lab.write(
+        "server.json",
+        lab.read("server.json").replace("\"latency_reduce\": 2", "\"latency_reduce\": 1"),
+    );
     for node in [start(&lab, "client"), start(&lab, "server")] {
         node.ends(0);
     }

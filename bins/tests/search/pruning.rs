@@ -44,6 +44,12 @@ fn halving_stops_a_poor_trial_when_maximising() {
 }
 
 #[test]
+fn a_command_without_progress_lines_is_pointed_out_once() {
+    let node = "tpe-suggest --param x=0.0..1 --trials 3 --pruner median --follow | trial-run -- echo {x} | trial-push";
+    assert_eq!(Lab::new().exits(0, node).1.matches("saw no progress").count(), 1);
+}
+
+#[test]
 fn the_trainers_progress_lines_work_as_they_are() {
     let lab = Lab::new();
     lab.write("credit.csv", include_str!("../../../testdata/credit.csv"));

@@ -50,7 +50,10 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     let mut parser = serde_json::Deserializer::from_slice(&strict);
     let fail = |keys: &str, error: &serde_json::Error| {
         let within = if matches!(keys, "." | "?") { String::new() } else { format!(", at {keys}") };
-        let reason = with_advice(&jsonl::reason(error));
+        let reason = match jsonl::reason(error) {
+            reason if error.is_data() => with_advice(&reason),
+            reason => format!("{reason}; this is not valid JSON, so correct it there"),
+        };
         let problem = format!("line {}, column {}{within}: {reason}", error.line(), error.column());
         Error { path: path.to_owned(), problem }
     };
@@ -60,12 +63,21 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     Ok(value)
 }
 
-/// Turns serde's list of the names it expected into the nearest one.
+/// Turns serde's list of the names it expected into the nearest one, and its types into words.
 fn with_advice(reason: &str) -> String {
     let kind = match reason.split(" `").next() {
         Some("unknown field") => "key",
         Some("unknown variant") => "value",
-        _ => return reason.to_owned(),
+        _ => {
+            let types = [
+                ("f64", "a number"),
+                ("u64", "digits alone, such as 100"),
+                ("usize", "digits alone, such as 5"),
+            ];
+            return types.iter().fold(reason.to_owned(), |text, (name, words)| {
+                text.replace(&format!("expected {name}"), &format!("expected {words}"))
+            });
+        }
     };
     let mut names = reason.split('`').skip(1).step_by(2);
     let found = names.next().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use muster::exit::{Exit, Failure};
 use muster::search::command::{
-    STDERR_KEPT, failure_fields, job_for, not_started, prepare_folder, signal_for, take_turn, was_preempted,
+    STDERR_KEPT, check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted,
 };
 use muster_formats::jsonl::{Object, object};
 use muster_process::Signal;
@@ -88,6 +88,7 @@ impl Bench<'_> {
         };
         let report =
             job.run(&mut run).map_err(|error| Failure::failed(format!("cannot start a process: {error}")))?;
+        check_started(job, &self.flags.command, &report)?;
         run.lines.finish(|line| run.printed.extend(latency::samples_in(line)));
         let failed = |reason: String| {
             Err(Measurement::Failed { reason: format!("benchmark: {reason}"), stderr: run.stderr.text() })
@@ -103,9 +104,6 @@ impl Bench<'_> {
                 failed("no sample; print milliseconds, one per line".to_owned())
             }
             (job::Exit::Code(0), _) => Ok(run.printed),
-            (job::Exit::NotStarted(reason), _) if job.command.first() == self.flags.command.first() => {
-                return Err(not_started(job, reason));
-            }
             (exit, _) => failed(exit.to_string()),
         })
     }

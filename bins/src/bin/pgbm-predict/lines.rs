@@ -58,7 +58,7 @@ impl<'a> Lines<'a> {
     pub fn header(&self) -> Vec<u8> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         if self.flags.csv {
-            let names = self.flags.keep.iter().map(|name| as_text(name)).chain(self.forecast_names());
+            let names = self.flags.keep.iter().cloned().chain(self.forecast_names());
             writer.write_record(names).expect(IN_MEMORY);
         }
         writer.into_inner().expect(IN_MEMORY)
@@ -87,7 +87,7 @@ impl<'a> Lines<'a> {
             let mut writer = csv::Writer::from_writer(Vec::new());
             for row in rows {
                 let Forecast { mean, sd } = row.forecast();
-                let kept: Vec<String> = row.kept().map(as_text).collect();
+                let kept: Vec<String> = row.kept().map(str::to_owned).collect();
                 writer.serialize((kept, mean, sd, row.quantiles(), row.samples())).expect(IN_MEMORY);
             }
             return writer.into_inner().expect(IN_MEMORY);
@@ -144,11 +144,4 @@ impl Serialize for Row<'_> {
         }
         fields.end()
     }
-}
-
-/// A cell that a spreadsheet will show as it is. One that it would run as a formula gets an apostrophe.
-fn as_text(cell: &str) -> String {
-    let is_number = cell.chars().skip(1).all(|letter| letter.is_ascii_digit() || ".,eE+-".contains(letter));
-    let is_formula = cell.starts_with(['=', '@', '\t', '\r']) || cell.starts_with(['+', '-']) && !is_number;
-    if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }

@@ -78,7 +78,7 @@ enum Command {
     /// Start no further trial; running ones finish
     #[command(after_help = "Example:\n  tpe-study stop --study nightly")]
     Stop,
-    /// Add trials or time, or widen the space. It also resumes a stopped study
+    /// Add trials or time, or widen the space; with only --config, to what that says. It resumes a stopped study
     #[command(after_help = "Example:\n  tpe-study extend 50")]
     Extend {
         /// Trials to add
@@ -145,10 +145,7 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
         }
         Command::Extend { count, trials, to, minutes, space } => {
             let space = Config::load(None, space.as_deref())?.space;
-            let mut study = open()?;
-            study.extend(&Extension { trials: count.or(*trials), to: *to, minutes: *minutes, space })?;
-            study.ending().inspect(|ending| note(format!("no trial will start yet: {ending}")));
-            emit(&study.status()?)?;
+            extend(place, Extension { trials: count.or(*trials), to: *to, minutes: *minutes, space })?;
         }
         Command::Requeue { numbers } => {
             emit(&json!({"requeued": open()?.requeue(numbers, numbers.is_empty())?}))?
@@ -180,6 +177,23 @@ fn init(place: &Place, flags: &StudyFlags, wait: Option<Duration>) -> Result<(),
     );
     line.extend(object(study.status()?));
     emit(&line)
+}
+
+fn extend(place: &Place, asked: Extension) -> Result<(), Failure> {
+    let config = place.load_config()?;
+    let mut study = place.open(&config)?;
+    let extension = match asked {
+        Extension { trials: None, to: None, minutes: None, space: None } if config.describes_a_study() => {
+            let to = config
+                .max_trials
+                .filter(|&wanted| study.definition().max_trials.is_some_and(|budget| wanted > budget));
+            Extension { to, space: config.space, ..asked }
+        }
+        asked => asked,
+    };
+    study.extend(&extension)?;
+    study.ending().inspect(|ending| note(format!("no trial will start yet: {ending}")));
+    emit(&study.status()?)
 }
 
 fn status_with_usage(study: &mut Study) -> Result<Object, Failure> {

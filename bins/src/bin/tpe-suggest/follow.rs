@@ -22,6 +22,8 @@ pub struct Node {
     pub stage: Stage<()>,
     /// How long to wait for the server's references.
     pub wait: Duration,
+    /// When a server was last seen running them, or else when this node joined.
+    pub server_seen: Instant,
     /// When this node's allocation ends.
     pub deadline: Option<Instant>,
 }
@@ -37,12 +39,16 @@ impl Node {
         (left <= needed).then(|| Failure::new(Exit::Interrupted, message))
     }
 
-    fn check_wait_for_references(&self, backoff: Backoff) -> Result<(), Failure> {
-        if backoff.waited() < self.wait {
+    /// A server that is at work may take as long as it needs; one that is absent, only so long.
+    fn await_server(&mut self, is_at_work: bool) -> Result<(), Failure> {
+        if is_at_work {
+            self.server_seen = Instant::now();
+        }
+        if is_at_work || self.server_seen.elapsed() < self.wait {
             return Ok(());
         }
         Err(Failure::failed(format!(
-            "the server has not finished the baseline and the preset after {:?}; start it, or raise --wait",
+            "no server has run the baseline and the preset for {:?}; start one, or raise --wait",
             self.wait
         )))
     }
@@ -76,9 +82,12 @@ impl Node {
                 Offer::Wait(Wait::Running) => {
                     return nothing("no trial is left to start; the last are still running".to_owned());
                 }
-                Offer::Wait(Wait::References) => self.check_wait_for_references(backoff)?,
+                Offer::Wait(wait @ (Wait::References | Wait::Server)) => {
+                    self.await_server(wait == Wait::References)?
+                }
             }
             self.stage.wait(backoff.pause());
+            self.study.refresh()?;
         }
         Ok(false)
     }
@@ -134,7 +143,9 @@ impl Node {
                         return Ok(Exit::Done);
                     }
                     Offer::ReferencesDone => return Ok(Exit::Done),
-                    Offer::Wait(Wait::References) => self.check_wait_for_references(backoff)?,
+                    Offer::Wait(wait @ (Wait::References | Wait::Server)) => {
+                        self.await_server(wait == Wait::References)?
+                    }
                     Offer::Wait(Wait::Running) if linger.is_some_and(|linger| backoff.waited() >= linger) => {
                         note("leaving the last trials to the nodes that are running them");
                         return Ok(Exit::Done);

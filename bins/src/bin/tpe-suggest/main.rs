@@ -62,7 +62,7 @@ struct Flags {
     #[arg(long, default_value = "auto")]
     sampler: SamplerFlag,
 
-    /// How long to wait for the study to be created, and as a client for its baseline [default: 3600]
+    /// How long to wait for the study to be created, and as a client for an absent server [default: 3600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, num_args = 0..=1, default_missing_value = "1e9")]
     wait: Option<Duration>,
 
@@ -127,7 +127,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
         count => note(format!("recorded {count} result(s) that had been kept on this machine")),
     }
     let claimant = claimant(flags, &mut config);
-    let node = Node { study, claimant, stage, wait, deadline };
+    let node = Node { study, claimant, stage, wait, server_seen: Instant::now(), deadline };
     if flags.follow { node.follow(flags.in_flight.into(), flags.linger) } else { node.print_one() }
 }
 

@@ -69,7 +69,9 @@ pub fn run(place: &Place) -> Result<Exit, Failure> {
         }
     }
     importer.record()?;
-    if importer.known > 0 {
+    if importer.occurrences.is_empty() {
+        note("standard input holds no finished trial");
+    } else if importer.known > 0 {
         note(format!("skipped {} result(s) that an earlier import added", importer.known));
     }
     importer.echo.map(|()| Exit::Done)

@@ -1,13 +1,14 @@
 //! One attempt at one trial, from its line to the line with its outcome.
 
 use std::path::Path;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use muster::exit::{Exit, Failure};
 use muster::output::note;
 use muster::search::command::{
-    failure_fields, job_for, not_started, prepare_folder, signal_for, take_turn, was_preempted,
+    check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted,
 };
 use muster::search::flags::variable;
 use muster::search::stage::Input;
@@ -177,7 +178,19 @@ impl<'a> Attempt<'a> {
         let report = job
             .run(&mut listener)
             .map_err(|error| Failure::failed(format!("cannot start a process: {error}")))?;
+        check_started(&job, &self.flags.command, &report)?;
         listener.finish();
+        if let Some((pruner, _)) =
+            pruning.filter(|_| report.exit == job::Exit::Code(0) && listener.printed.progress.is_empty())
+        {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                note(format!(
+                    "warning: the pruner saw no progress; print lines such as {}",
+                    json!({"step": 1, &pruner.metric: 0.5})
+                ));
+            });
+        }
 
         let failed =
             |failure, reason: &str| Verdict::Ended(failure_fields(failure, reason, &listener.stderr.text()));
@@ -204,10 +217,6 @@ impl<'a> Attempt<'a> {
                     Ok(metrics) => Verdict::Scored(metrics),
                     Err((failure, reason)) => failed(failure, &reason),
                 }
-            }
-            // A program that the parameters do not choose would fail for every trial.
-            (job::Exit::NotStarted(reason), ..) if job.command.first() == self.flags.command.first() => {
-                return Err(not_started(&job, reason));
             }
             (job::Exit::Signal(_), ..) => failed("signal", &report.exit.to_string()),
             (exit, ..) => failed("exit", &exit.to_string()),

@@ -98,14 +98,20 @@ pub struct Chart {
 }
 
 impl Mark {
-    /// The places that the axes must hold; NaN where an axis does not matter.
-    fn corners(&self) -> Vec<(f64, f64)> {
+    /// Where its data lie along the x axis (0) or the y axis (1).
+    fn extent(&self, axis: usize) -> Vec<f64> {
         match *self {
-            Self::Dot { x, y, .. } => vec![(x, y)],
-            Self::Bar { from, to, y, .. } => vec![(from, y), (to, y)],
-            Self::Line { ref points, .. } => points.clone(),
-            Self::LimitX { x, .. } => vec![(x, f64::NAN)],
-            Self::LimitY { y, .. } => vec![(f64::NAN, y)],
+            Self::Dot { x, y, .. } => vec![[x, y][axis]],
+            Self::Bar { from, to, y, .. } => vec![[from, y][axis], [to, y][axis]],
+            Self::Line { ref points, .. } => points.iter().map(|&(x, y)| [x, y][axis]).collect(),
+            Self::LimitX { .. } | Self::LimitY { .. } => Vec::new(),
+        }
+    }
+
+    fn limit(&self, axis: usize) -> Option<f64> {
+        match (self, axis) {
+            (&Self::LimitX { x: at, .. }, 0) | (&Self::LimitY { y: at, .. }, 1) => Some(at),
+            _ => None,
         }
     }
 
@@ -168,6 +174,9 @@ impl Frame<'_> {
     }
 
     fn draw(&self, mark: &Mark) -> String {
+        let is_off_scale =
+            (0..2).any(|axis| mark.limit(axis).is_some_and(|at| !self.rulers[axis].is_within(0.0, at)));
+        let remark = if is_off_scale { ", off the scale" } else { "" };
         match mark {
             Mark::Dot { x, y, ink, tip } => {
                 let (x, y, radius) = (self.x(*x), self.y(*y), if *ink == Ink::Strong { 4.5 } else { 3.0 });
@@ -193,23 +202,28 @@ impl Frame<'_> {
                 let (offset, anchor) =
                     if x > f64::midpoint(self.left, self.right) { (-5.0, "end") } else { (5.0, "start") };
                 line("limit", (x, TOP), (x, self.bottom))
-                    + &text(x + offset, self.bottom - 6.0, anchor, label)
+                    + &text(x + offset, self.bottom - 6.0, anchor, &format!("{label}{remark}"))
             }
             Mark::LimitY { y, label } => {
                 let y = self.y(*y);
-                line("limit", (self.left, y), (self.right, y)) + &text(self.right, y - 5.0, "end", label)
+                line("limit", (self.left, y), (self.right, y))
+                    + &text(self.right, (y - 5.0).max(TOP + 14.0), "end", &format!("{label}{remark}"))
             }
         }
     }
 }
 
 impl Chart {
+    /// An axis stretches to a limit only if that leaves the data readable.
+    fn ruler<'a>(&self, axis: usize, scale: &'a Scale) -> Ruler<'a> {
+        let data = || self.marks.iter().flat_map(|mark| mark.extent(axis));
+        let tight = Ruler::over(scale, data());
+        let limits = self.marks.iter().filter_map(|mark| mark.limit(axis));
+        Ruler::over(scale, data().chain(limits.filter(|&limit| tight.is_within(2.0, limit))))
+    }
+
     pub(super) fn html(&self) -> String {
-        let corners: Vec<(f64, f64)> = self.marks.iter().flat_map(Mark::corners).collect();
-        let rulers = [
-            Ruler::over(&self.x.scale, corners.iter().map(|at| at.0)),
-            Ruler::over(&self.y.scale, corners.iter().map(|at| at.1)),
-        ];
+        let rulers = [self.ruler(0, &self.x.scale), self.ruler(1, &self.y.scale)];
         let (size, tall) =
             [("whole", 280.0), ("half", 280.0), ("third", 190.0)][usize::from(self.per_row.clamp(1, 3)) - 1];
         let bands = if let Scale::Bands(names) = &self.y.scale {

@@ -68,10 +68,18 @@ impl<'a> Ruler<'a> {
         (if *scale == Scale::Log { value.log10() } else { value }) / 2.0
     }
 
-    /// Where a value lies, from 0 to 1.
+    fn share(&self, value: f64) -> f64 {
+        (Self::stretch(self.scale, value) - self.low) / (self.high - self.low)
+    }
+
+    /// Where a value lies, from 0 to 1. One beyond an end is at that end.
     pub(super) fn place(&self, value: f64) -> f64 {
-        let share = (Self::stretch(self.scale, value) - self.low) / (self.high - self.low);
-        if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) }
+        if self.share(value).is_nan() { 0.0 } else { self.share(value).clamp(0.0, 1.0) }
+    }
+
+    /// Whether a value lies within `widths` of the ruler's own width from it.
+    pub(super) fn is_within(&self, widths: f64, value: f64) -> bool {
+        (-widths..=1.0 + widths).contains(&self.share(value))
     }
 
     /// Values with their labels.

@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn widening_keeps_every_value() {
         let stored = space(&["x=0..9", "c=a,b"]);
-        assert_eq!(space(&["x=-1.0..9", "c=z,b,a", "new=0..1"]).check_widens(&stored), Ok(()));
+        assert_eq!(space(&["x=-1.0..9", "c=z,b,a", "new=0..2"]).check_widens(&stored), Ok(()));
         assert!(
             space(&["x=1..99", "c=a,b"]).check_widens(&stored).unwrap_err().contains("\"x\" would shrink")
         );

@@ -9,6 +9,11 @@ impl Space {
     /// A space from one `NAME=VALUES [if NAME=VALUES]` per parameter.
     pub fn from_shorthand(entries: &[impl AsRef<str>]) -> Result<Self, String> {
         let explained = |entry: &str| {
+            if entry.split(" if ").next().is_some_and(|own| own.ends_with("=0..1")) {
+                return Err(format!(
+                    "{entry:?} is ambiguous; write 0.0..1 for a float, or 0,1 for two values"
+                ));
+            }
             parameter(entry).ok_or_else(|| {
                 format!("cannot read {entry:?}; write NAME=LOW..HIGH, NAME=LOW..HIGH:log, NAME=LOW..HIGH:STEP or NAME=A,B,C")
             })
@@ -81,9 +86,17 @@ mod tests {
 
     #[test]
     fn a_typo_is_an_error() {
-        for typo in
-            ["lr", "lr=", "lr=0..", "lr=0..1:lgo", "lr=0..1 if opt", "lr=0..inf", "lr=nan..1", "lr=0..1:nan"]
-        {
+        for typo in [
+            "lr",
+            "lr=",
+            "lr=0..",
+            "lr=0..1:lgo",
+            "lr=0..9 if opt",
+            "lr=0..1",
+            "lr=0..inf",
+            "lr=nan..1",
+            "lr=0..1:nan",
+        ] {
             assert!(Space::from_shorthand(&[typo]).is_err(), "{typo}");
         }
     }

@@ -3,7 +3,7 @@
 mod problems;
 
 use muster_search::sampler::Sampler;
-use problems::Problem;
+use problems::{Costs, Problem};
 
 const SEEDS: u64 = 5;
 
@@ -74,7 +74,7 @@ fn a_finite_space_is_used_up_without_a_repeat() {
 
 #[test]
 fn flat_huge_and_failing_scores_still_give_new_points() {
-    let functions: [fn(&[f64]) -> Vec<f64>; 4] =
+    let functions: [Costs; 4] =
         [|_| vec![1.0], |_| vec![f64::NAN], |x| vec![f64::MAX * (2.0 * x[0] - 1.0)], |x| vec![1e-300 * x[0]]];
     for costs in functions {
         assert_eq!(Problem { costs, ..Problem::bowl(2) }.search(Sampler::Auto, 30, 0).len(), 30);

@@ -10,11 +10,14 @@ use muster_search::space::{Space, fingerprint};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
+/// One value for each objective.
+pub type Costs = fn(&[f64]) -> Vec<f64>;
+
 /// A space, and what a point of it gives. The functions see numbers, and choices that are numbers, in order.
 #[derive(Clone)]
 pub struct Problem {
     pub space: Vec<String>,
-    pub costs: fn(&[f64]) -> Vec<f64>,
+    pub costs: Costs,
     /// Positive where a constraint is broken.
     pub excess: Option<fn(&[f64]) -> f64>,
     pub noise: f64,
@@ -35,7 +38,7 @@ fn offsets(x: &[f64]) -> impl Iterator<Item = f64> {
 }
 
 impl Problem {
-    pub fn new(space: Vec<String>, costs: fn(&[f64]) -> Vec<f64>) -> Self {
+    pub fn new(space: Vec<String>, costs: Costs) -> Self {
         Self { space, costs, excess: None, noise: 0.0, in_flight: 1 }
     }
 
@@ -81,7 +84,7 @@ impl Problem {
                 choices
                     + sizes
                     + 0.2 * rate * rate
-                    + (2.0 * (rate - 2.0)).exp() * rate.max(0.0).min(1.0)
+                    + (2.0 * (rate - 2.0)).exp() * rate.clamp(0.0, 1.0)
                     + (x[6] - 0.25).abs(),
             ]
         })

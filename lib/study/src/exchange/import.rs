@@ -112,7 +112,14 @@ fn choice(cell: &str, domain: Option<&Domain>) -> Option<Value> {
     ];
     let mut readings = spellings.into_iter().chain(literals.into_iter().flatten());
     let known = readings.find(|value| domain.is_some_and(|domain| domain.coordinate_of(value).is_some()));
-    known.or_else(|| (!cell.trim().is_empty()).then(|| cell.into()))
+    let in_another_case = || {
+        let Some(Domain::Choices(choices)) = domain else { return None };
+        let mut alike = choices.iter().filter(|choice| {
+            choice.as_str().is_some_and(|text| text.to_lowercase() == cell.trim().to_lowercase())
+        });
+        alike.next().filter(|_| alike.next().is_none()).cloned()
+    };
+    known.or_else(in_another_case).or_else(|| (!cell.trim().is_empty()).then(|| cell.into()))
 }
 
 /// One row, as its cells are read.
@@ -157,9 +164,17 @@ impl Row {
     fn into_line(self) -> Result<Option<TrialLine>, String> {
         let mut line = TrialLine(self.fields);
         line.set("params", self.literal_params.unwrap_or(self.params));
-        line.set("metrics", self.metrics);
+        // An empty score fails a trial that claims to be complete, and is expected of any other.
+        let claims_score = matches!(self.state.as_str(), "" | "complete" | "ok");
+        line.set(
+            "metrics",
+            self.metrics
+                .into_iter()
+                .filter(|(_, value)| claims_score || !value.is_null())
+                .collect::<Object>(),
+        );
         match self.state.as_str() {
-            "" | "complete" | "ok" => {}
+            _ if claims_score => {}
             "running" | "waiting" | "new" | "suspended" => return Ok(None),
             "pruned" => line.set("pruned", true),
             "fail" | "failed" => line.set(
@@ -191,7 +206,10 @@ fn rows_of(
                 }
             }
         } else if table.words(column).is_empty() {
-            let cells = rows.iter_mut().zip(table.values(column)).filter(|(_, number)| !number.is_nan());
+            let cells = rows
+                .iter_mut()
+                .zip(table.values(column))
+                .filter(|(_, number)| !number.is_nan() || matches!(meaning, Meaning::Metric(_)));
             for (row, number) in cells.filter_map(|(row, number)| Some((row.as_mut().ok()?, number))) {
                 match meaning {
                     Meaning::Parameter(name, _) => row.params.insert(name.to_string(), number.into()),

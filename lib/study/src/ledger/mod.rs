@@ -222,7 +222,12 @@ impl Ledger {
             let judge = Judge { goal: &definition.goal, anchors: &self.anchors };
             // Trials that ended before the baseline can be judged only now.
             let earlier = self.memory.complete().take(if had_baseline { 0 } else { usize::MAX });
-            self.is_satisfied = earlier.chain([trial]).any(|trial| judge.is_satisfied(&trial.metrics));
+            // The original meets any target that is relative to itself, and is not what anyone searches for.
+            let original =
+                definition.baseline.as_ref().filter(|_| definition.goal.is_relative()).map(fingerprint);
+            let mut candidates =
+                earlier.chain([trial]).filter(|trial| Some(fingerprint(&trial.params)) != original);
+            self.is_satisfied = candidates.any(|trial| judge.is_satisfied(&trial.metrics));
         }
     }
 }

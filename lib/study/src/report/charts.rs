@@ -30,9 +30,10 @@ struct Quantity<'a> {
 
 impl Quantity<'_> {
     fn axis(&self, trials: &[&Trial]) -> Axis {
-        let values =
-            trials.iter().filter_map(|trial| (self.of)(trial)).chain(self.limits.iter().map(|limit| limit.0));
-        Axis { label: self.name.clone(), scale: Scale::suiting(values) }
+        Axis {
+            label: self.name.clone(),
+            scale: Scale::suiting(trials.iter().filter_map(|trial| (self.of)(trial))),
+        }
     }
 
     fn as_y_limits(&self) -> impl Iterator<Item = Mark> {

@@ -85,7 +85,9 @@ impl Study {
     /// Keeps alive the lease of an attempt that another process reserved; `None` if the attempt is not held.
     pub fn share_lease(&self, number: u64, attempt: Option<u32>) -> Option<Lease> {
         let holder = self.holder_of(number, attempt)?.clone();
-        Some(Lease::keep(&self.journal.connection, &self.journal.name, holder, false))
+        // A holder that stays has been renewing it too.
+        let is_fresh = holder.stays;
+        Some(Lease::keep(&self.journal.connection, &self.journal.name, holder, is_fresh))
     }
 
     /// Ends a lease early. If the store fails, it still runs out.
@@ -143,9 +145,14 @@ impl Study {
         Ok(is_committed)
     }
 
-    /// Asks `decide` for events and an answer, again after each race that is lost, until the events are committed.
-    fn transact<T>(&mut self, mut decide: impl FnMut(&mut Self) -> Result<(Vec<Event>, T)>) -> Result<T> {
+    /// Reads what is new, and then [settles](Study::settle).
+    fn transact<T>(&mut self, decide: impl FnMut(&mut Self) -> Result<(Vec<Event>, T)>) -> Result<T> {
         self.refresh()?;
+        self.settle(decide)
+    }
+
+    /// Asks `decide` for events and an answer, again after each race that is lost, until the events are committed.
+    fn settle<T>(&mut self, mut decide: impl FnMut(&mut Self) -> Result<(Vec<Event>, T)>) -> Result<T> {
         loop {
             let (events, answer) = decide(self)?;
             if events.is_empty() || self.try_commit(events)? {

@@ -74,7 +74,7 @@ impl Study {
                 "the line is from an earlier study of that name, which was deleted".to_owned()
             }
             Some(near) => format!("did you mean {near:?}?"),
-            None => "create it with --config FILE, or see `tpe-study list`".to_owned(),
+            None => "create it with `tpe-study init --config FILE`, or see `tpe-study list`".to_owned(),
         };
         Error::NoStudy { tag: tag.to_owned(), store: connection.address().to_string(), cure }
     }

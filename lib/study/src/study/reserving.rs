@@ -18,8 +18,6 @@ use crate::{Definition, Error, Holder, Result, State, Trial, TrialLine};
 /// A trial fails when it loses its lease this often, since it may be what kills its nodes.
 const MAX_LEASES_LOST: u32 = 5;
 const LONGEST_BETWEEN_LEASE_CHECKS: Duration = Duration::from_secs(5);
-/// After this many lost races a node keeps its point instead of sampling again, so that a crowd cannot starve it.
-const MAX_RESAMPLES: u32 = 2;
 
 /// Which trials a node may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +48,10 @@ pub struct Claimant {
 /// Why there is no trial just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// The server has not finished the baseline and the preset.
+    /// The server is running the baseline or the preset.
     References,
+    /// The baseline or the preset is still to run, and no server has taken it.
+    Server,
     /// All that is left is running, and may yet come back.
     Running,
 }
@@ -69,12 +69,8 @@ pub enum Offer {
     ReferencesDone,
 }
 
-/// A sampled point, which outlives a lost race if it still makes sense.
-#[derive(Default)]
-struct Draft {
-    sampled: Option<(u64, Params)>,
-    times: u32,
-}
+/// A sampled point. It outlives a lost race unless the winner took the same one, so a crowd cannot starve a node.
+type Draft = Option<Params>;
 
 fn given_points(definition: &Definition) -> impl Iterator<Item = &Params> {
     definition.references().chain(&definition.first)
@@ -104,12 +100,12 @@ pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
 }
 
 impl Study {
-    /// Reserves a trial for `claimant`, if there is one.
+    /// Reserves a trial for `claimant`, if there is one. Any other answer is as of the last refresh.
     pub fn reserve(&mut self, claimant: &Claimant) -> Result<Offer> {
         self.reclaim_lost_trials(&claimant.holder)?;
         let mut draft = Draft::default();
         loop {
-            let offer = self.transact(|study| study.decide(claimant, &mut draft))?;
+            let offer = self.settle(|study| study.decide(claimant, &mut draft))?;
             let Some(offer) = offer else { continue };
             if let Offer::Trial(line) = &offer {
                 // Whoever runs the trial makes the folder again, and reports a failure.
@@ -132,7 +128,9 @@ impl Study {
         let ending = self.ending();
         let is_halted = ending.is_some_and(Ending::leaves_trials_waiting);
         if claimant.scope == Scope::AfterReferences && awaits_references && !is_halted {
-            return answer(Offer::Wait(Wait::References));
+            let mut held = self.ledger().open.values().filter(|open| open.holder.is_some());
+            let is_at_work = held.any(|open| self.role_of(&open.trial.params).is_some());
+            return answer(Offer::Wait(if is_at_work { Wait::References } else { Wait::Server }));
         }
         let is_allowed =
             |params: &Params| claimant.scope != Scope::References || self.role_of(params).is_some();
@@ -197,29 +195,22 @@ impl Study {
         if let Some(given) = given_points(&self.definition).find(|params| !is_tried(fingerprint(params))) {
             return Some(given.clone());
         }
-        let number = self.ledger().last_number + 1;
-        let still_fits = |(drawn_for, params): &(u64, Params)| {
-            !is_tried(fingerprint(params)) && (*drawn_for == number || draft.times > MAX_RESAMPLES)
-        };
-        if !draft.sampled.as_ref().is_some_and(still_fits) {
-            let seed = seed_for(claimant.seed.unwrap_or(self.definition.seed), number);
-            // Nodes that lost the same race would otherwise draw the same point again.
-            let seed = if draft.times == 0 {
-                seed
-            } else {
-                xxh3_64_with_seed(claimant.holder.lease.as_bytes(), seed)
-            };
+        if draft.as_ref().is_none_or(|params| is_tried(fingerprint(params))) {
+            let seed = seed_for(claimant.seed.unwrap_or(self.definition.seed), self.ledger().last_number + 1);
+            // Nodes that sample for the same number at the same moment must not draw alike.
+            let mut holders = self.ledger().open.values().filter_map(|open| open.holder.as_ref());
+            let has_rivals =
+                draft.is_some() || holders.any(|holder| holder.stays && *holder != claimant.holder);
+            let seed =
+                if has_rivals { xxh3_64_with_seed(claimant.holder.lease.as_bytes(), seed) } else { seed };
             let evidence = Evidence {
                 space: &self.definition.space,
                 observations: &self.observations(),
                 is_tried: &is_tried,
             };
-            *draft = Draft {
-                sampled: claimant.sampler.suggest(&evidence, seed).map(|params| (number, params)),
-                times: draft.times + 1,
-            };
+            *draft = claimant.sampler.suggest(&evidence, seed);
         }
-        draft.sampled.as_ref().map(|(_, params)| params.clone())
+        draft.clone()
     }
 
     fn observations(&self) -> Vec<Observation> {
@@ -244,7 +235,7 @@ impl Study {
     /// Frees the trials of other nodes whose leases have run out.
     fn reclaim_lost_trials(&mut self, own: &Holder) -> Result<()> {
         let checked = self.leases_checked;
-        self.transact(|study| {
+        self.settle(|study| {
             let others = study.ledger().open.values().filter(|open| !open.is_held_by(own));
             let held: Vec<(&Open, &Holder)> =
                 others.filter_map(|open| Some((open, open.holder.as_ref()?))).collect();
