@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 const SHORTEST: Duration = Duration::from_millis(20);
-const LONGEST: Duration = Duration::from_secs(1);
+/// The longest pause, and the only one for a node that others wake.
+pub const LONGEST: Duration = Duration::from_secs(1);
 
-/// Pauses that grow with the wait, so that it ends at most a quarter late and a long one costs a look a second.
+/// Pauses that grow with the wait, so that it ends at most an eighth late and a long one costs a look a second.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff(Instant);
 
@@ -22,6 +23,6 @@ impl Backoff {
 
     /// The time until the next look.
     pub fn pause(&self) -> Duration {
-        (self.waited() / 4).clamp(SHORTEST, LONGEST)
+        (self.waited() / 8).clamp(SHORTEST, LONGEST)
     }
 }

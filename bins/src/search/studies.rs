@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use muster_formats::jsonl::Object;
 use muster_study::store::Address;
 use muster_study::{Error, Patience, SharedStudy, Study, Tenancy, TrialLine};
 
 use super::connect;
 use super::flags::variable;
+use crate::exit::Failure;
 use crate::output::note;
 
 /// A store's address, a tag and a study's id.
@@ -20,6 +22,20 @@ pub enum Claim {
     Free(Option<SharedStudy>),
     /// Drop it: it is another node's by now.
     Gone,
+}
+
+/// Ends a stage's work on `line`, which gave these fields, or none if it was interrupted. Returns the line to print.
+pub fn conclude(
+    tenancy: Option<Tenancy>,
+    line: TrialLine,
+    fields: Result<Option<Object>, Failure>,
+) -> Result<Option<TrialLine>, Failure> {
+    let made = fields.as_ref().ok().cloned().flatten().map(|fields| line.with(fields));
+    let made = match tenancy {
+        Some(tenancy) => tenancy.end(made),
+        None => made,
+    };
+    fields.map(|_| made)
 }
 
 /// A cache of open studies.

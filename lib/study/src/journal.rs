@@ -198,17 +198,18 @@ impl Journal {
         let text = serde_json::to_string(&record).map_err(|error| Error::Refused(error.to_string()))?;
         let is_ours = self.connection.persist(|store| store.append(&self.name, position, &text))?;
         // The record counts only if the one that it follows is still there.
-        let follows = position == 0 || {
-            let page = self.connection.persist(|store| store.read(&self.name, position - 1))?;
-            page.first().is_some_and(|last| xxh3_64(last) == last_hash)
-        };
-        if is_ours && follows {
+        let counts = is_ours
+            && (position == 0 || {
+                let page = self.connection.persist(|store| store.read(&self.name, position - 1))?;
+                page.first().is_some_and(|last| xxh3_64(last) == last_hash)
+            });
+        if counts {
             self.apply(text.as_bytes(), &mut drop)?;
             self.is_summary_due |= events_before / EVENTS_PER_SUMMARY != events_after / EVENTS_PER_SUMMARY;
         } else {
             self.refresh()?;
         }
-        Ok(is_ours && follows)
+        Ok(counts)
     }
 
     /// Stores a summary if it is this process's turn. A failure costs later readers only time.

@@ -141,8 +141,8 @@ impl TrialLine {
         self.0.insert(name.to_owned(), value.into());
     }
 
-    /// Adds a stage's fields. Its `metrics` join those that are there.
-    pub fn merge(&mut self, fields: Object) {
+    /// The line with a stage's fields added. Their `metrics` join those that are there.
+    pub fn with(mut self, fields: Object) -> Self {
         for (name, value) in fields {
             match (self.0.get_mut(&name), value) {
                 (Some(Value::Object(metrics)), Value::Object(more)) if name == "metrics" => {
@@ -151,6 +151,7 @@ impl TrialLine {
                 (_, value) => self.set(&name, value),
             }
         }
+        self
     }
 
     /// The fields that a study does not know.

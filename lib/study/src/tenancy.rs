@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use muster_search::pruner::Curve;
 
-use crate::{Holder, Lease, Study};
+use crate::{Holder, Lease, Study, TrialLine};
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// A chatty command's reports are judged against a view of the study that is at most this old.
@@ -148,21 +148,28 @@ impl Tenancy {
         self.eviction.get().copied()
     }
 
-    /// Ends the hold, handing the trial back if asked. Says whether the attempt was still ours, as far as is known.
-    pub fn end(self, hands_back: bool) -> bool {
+    /// Ends the hold with the line that the stage has made, or with none, which hands the trial back.
+    ///
+    /// Returns the line unless it should be dropped. A result counts if it comes first, whoever holds the trial. But
+    /// a failure after a lost lease may be due to whatever lost it.
+    pub fn end(self, line: Option<TrialLine>) -> Option<TrialLine> {
         drop(self.messages);
         let Ok(Watcher { study, number, attempt, curve, winding_down, .. }) = self.thread.join() else {
-            return true;
+            return line;
         };
         let mut study = study.lock();
         winding_down.inspect(|holder| study.end_lease(holder));
-        // If any of this fails the lease runs out, which has the same effect later.
-        let is_ours = study.refresh().is_err() || study.holder_of(number, attempt).is_some();
-        if hands_back {
+        // If the store fails here the lease runs out, which has the same effect later.
+        let Some(line) = line else {
             let _ = study.hand_back(number, attempt);
-        } else if is_ours && curve.last().is_some() {
+            return None;
+        };
+        if line.has_ended() && study.refresh().is_ok() && study.holder_of(number, attempt).is_none() {
+            return None;
+        }
+        if curve.last().is_some() {
             let _ = study.report_progress(number, &curve);
         }
-        is_ours
+        Some(line)
     }
 }

@@ -16,7 +16,7 @@ use muster::search::command::common_variables;
 use muster::search::exit_for;
 use muster::search::stage::{Event, Stage};
 use muster::search::streak::Streak;
-use muster::search::studies::{Claim, Studies};
+use muster::search::studies::{Claim, Studies, conclude};
 use muster_process::halt::Halt;
 use muster_process::job::Job;
 use muster_study::TrialLine;
@@ -86,7 +86,7 @@ fn time_trial(
     flags: &Flags,
     halt: &Halt,
     claim: Claim,
-    mut line: TrialLine,
+    line: TrialLine,
 ) -> Result<Option<TrialLine>, Failure> {
     let (study, tenancy) = match claim {
         Claim::Held(study, tenancy) => (Some(study), Some(tenancy)),
@@ -95,8 +95,5 @@ fn time_trial(
     };
     let seconds = study.and_then(|study| study.lock().definition().benchmark_seconds());
     let fields = Bench { flags, halt, tenancy: tenancy.as_ref(), seconds }.measure_trial(&line);
-    let is_ours = tenancy.is_none_or(|tenancy| tenancy.end(!matches!(fields, Ok(Some(_)))));
-    let Some(fields) = fields? else { return Ok(None) };
-    line.merge(fields);
-    Ok((is_ours || !line.has_ended()).then_some(line))
+    conclude(tenancy, line, fields)
 }

@@ -106,7 +106,7 @@ fn send(study: Option<SharedStudy>, Input { position, line }: Input) -> Result<O
 /// Prints the lines that have their answers, and returns the others.
 fn print_answers(sent: Vec<Sent>) -> Result<Vec<Sent>, Failure> {
     let mut waiting = Vec::<Sent>::new();
-    for mut trial in sent {
+    for trial in sent {
         let mut study = trial.study.lock();
         if waiting.last().is_none_or(|before| !before.study.is(&trial.study)) {
             study.refresh()?;
@@ -115,10 +115,7 @@ fn print_answers(sent: Vec<Sent>) -> Result<Vec<Sent>, Failure> {
         drop(study);
         match answer {
             Answer::Pending => waiting.push(trial),
-            Answer::Measured(fields) => {
-                trial.line.merge(fields);
-                emit(&trial.line)?;
-            }
+            Answer::Measured(fields) => emit(&trial.line.with(fields))?,
             Answer::Withdrawn => {
                 note(format!("trial {} was handed on while it waited for the server", trial.number))
             }

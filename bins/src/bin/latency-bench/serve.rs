@@ -101,8 +101,7 @@ impl Server<'_> {
             return Ok(());
         };
         self.study.answer(&request, &fields)?;
-        let mut line = request.line;
-        line.merge(fields);
+        let line = request.line.with(fields);
         emit(&line)?;
         self.streak.count(&line)?;
         line.error()

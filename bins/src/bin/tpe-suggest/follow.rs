@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use muster::exit::{Exit, Failure};
 use muster::output::{emit, note};
 use muster::search::exit_for;
-use muster::search::pacing::Backoff;
+use muster::search::pacing::{self, Backoff};
 use muster::search::stage::{Event, Stage};
 use muster_process::halt::{self, Reason};
 use muster_study::{Claimant, Doorbell, Offer, Study, Wait};
@@ -117,6 +117,7 @@ impl Node {
 
     fn stream(&mut self, in_flight: usize, linger: Option<Duration>) -> Result<Exit, Failure> {
         let (mut has_printed, mut backoff, mut last_held) = (false, Backoff::start(), (0, 0));
+        let mut is_rung = false;
         while self.stage.halt.reason().is_none() {
             self.study.refresh()?;
             let held @ (working, uploaded) = self.study.held_by(&self.claimant.holder);
@@ -154,7 +155,9 @@ impl Node {
                 },
                 _ => {}
             }
-            self.stage.wait(backoff.pause());
+            // Once the later stages are known to ring, a node that is busy has no reason to look often.
+            let pause = if is_rung && !has_room { pacing::LONGEST } else { backoff.pause() };
+            is_rung |= self.stage.wait(pause).is_some();
         }
         Ok(Exit::Done)
     }

@@ -12,7 +12,7 @@ use muster::search::command::{
 };
 use muster::search::flags::variable;
 use muster::search::stage::Input;
-use muster::search::studies::Claim;
+use muster::search::studies::{Claim, conclude};
 use muster_formats::jsonl::{Object, object};
 use muster_process::Signal;
 use muster_process::halt::Halt;
@@ -84,18 +84,13 @@ impl<'a> Attempt<'a> {
     }
 
     /// The line to print; `None` if the trial was handed back or taken away.
-    pub fn run(self, Input { mut line, .. }: Input) -> Result<Option<TrialLine>, Failure> {
+    pub fn run(self, Input { line, .. }: Input) -> Result<Option<TrialLine>, Failure> {
         let outcome = match line.dir().map(Path::to_owned) {
             Some(dir) => self.run_in(&line, &dir),
             None => (tempfile::tempdir().map_err(|error| Failure::failed(format!("{error}; check TMPDIR"))))
                 .and_then(|dir| self.run_in(&line, dir.path())),
         };
-        let has_outcome = matches!(outcome, Ok(Some(_)));
-        let is_ours = self.tenancy.is_none_or(|tenancy| tenancy.end(!has_outcome));
-        let Some(fields) = outcome? else { return Ok(None) };
-        line.merge(fields);
-        // A result counts if it comes first. A failure after a lost lease may be due to whatever lost it.
-        Ok((is_ours || !line.has_ended()).then_some(line))
+        conclude(self.tenancy, line, outcome)
     }
 
     fn job(&self, line: &TrialLine, dir: &Path, repeat: u32) -> Result<Job, Failure> {

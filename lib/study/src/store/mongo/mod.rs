@@ -108,10 +108,11 @@ impl Store for MongoStore {
             }
             match log.insert_one(doc! {"_id": &id, "position": position as i64, "record": record}).await {
                 Ok(_) => Ok(true),
-                // It may be our own, from a try whose reply was lost. Asking by a write waits for the journal.
                 Err(error) if matches!(&*error.kind, ErrorKind::Write(WriteFailure::WriteError(e)) if e.code == DUPLICATE_KEY) => {
-                    let found = log.update_one(doc! {"_id": &id, "record": record}, doc! {"$inc": {"retries": 1}}).await?;
-                    Ok(found.matched_count == 1)
+                    // It may be our own, from a try whose reply was lost. Then a write to it waits for the journal.
+                    let own = doc! {"_id": &id, "record": record};
+                    Ok(log.find_one(own.clone()).await?.is_some()
+                        && log.update_one(own, doc! {"$inc": {"retries": 1}}).await?.matched_count == 1)
                 }
                 Err(error) => Err(error),
             }
