@@ -1,5 +1,6 @@
 //! A node's requests for trials: one, or a stream until the study is over.
 
+use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,8 @@ const LAST_RESULTS: Duration = Duration::from_secs(1);
 pub struct Node {
     pub study: Study,
     pub claimant: Claimant,
-    pub stage: Stage<()>,
+    /// Its own events are the numbers of trials that a later stage has begun to upload.
+    pub stage: Stage<u64>,
     /// How long to wait for the server's references.
     pub wait: Duration,
     /// When a server was last seen running them, or else when this node joined.
@@ -99,10 +101,14 @@ impl Node {
         // Without a bell, looking at the store alone still works.
         if let Ok(bell) = Doorbell::install(&holder.lease) {
             let waker = self.stage.sender();
-            thread::spawn(move || while bell.wait().is_ok() && waker.send(Event::Wake).is_ok() {});
+            thread::spawn(move || {
+                while let Ok(uploading) = bell.wait() {
+                    let _ = waker.send(uploading.map_or(Event::Wake, Event::Own));
+                }
+            });
         }
         let outcome = self.stream(in_flight, linger);
-        if self.study.held_by(&holder) != (0, 0) {
+        if self.study.held_by(&holder, &HashSet::new()) != (0, 0) {
             if let Some(Reason::Signal(_)) = self.stage.halt.reason() {
                 halt::reader_leaves_within(LAST_RESULTS);
             }
@@ -117,10 +123,10 @@ impl Node {
 
     fn stream(&mut self, in_flight: usize, linger: Option<Duration>) -> Result<Exit, Failure> {
         let (mut has_printed, mut backoff, mut last_held) = (false, Backoff::start(), (0, 0));
-        let mut is_rung = false;
+        let (mut is_rung, mut uploading) = (false, HashSet::new());
         while self.stage.halt.reason().is_none() {
             self.study.refresh()?;
-            let held @ (working, uploaded) = self.study.held_by(&self.claimant.holder);
+            let held @ (working, uploaded) = self.study.held_by(&self.claimant.holder, &uploading);
             if std::mem::replace(&mut last_held, held) != held {
                 backoff = Backoff::start();
             }
@@ -133,6 +139,9 @@ impl Node {
                 None if has_room => match self.study.reserve(&self.claimant)? {
                     Offer::Trial(line) => {
                         emit(&line)?;
+                        uploading.retain(|&number| {
+                            Some(number) != line.number() && self.study.holder_of(number, None).is_some()
+                        });
                         (has_printed, backoff) = (true, Backoff::start());
                         continue;
                     }
@@ -157,7 +166,11 @@ impl Node {
             }
             // Once the later stages are known to ring, a node that is busy has no reason to look often.
             let pause = if is_rung && !has_room { pacing::LONGEST } else { backoff.pause() };
-            is_rung |= self.stage.wait(pause).is_some();
+            let event = self.stage.wait(pause);
+            is_rung |= event.is_some();
+            if let Some(Event::Own(number)) = event {
+                uploading.insert(number);
+            }
         }
         Ok(Exit::Done)
     }

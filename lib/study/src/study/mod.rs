@@ -137,7 +137,7 @@ impl Study {
         let is_committed = self.journal.try_append(events)?;
         self.adopt_definition()?;
         for (holder, has_ended) in holders.iter().filter(|_| is_committed) {
-            Doorbell::ring(&holder.lease);
+            Doorbell::ring(&holder.lease, None);
             if *has_ended && !holder.stays {
                 self.end_lease(holder);
             }

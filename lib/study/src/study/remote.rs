@@ -69,14 +69,15 @@ fn server_bell(study_id: &str) -> String {
 }
 
 impl Study {
-    /// Sends the files of the trial in `line`, unless an earlier attempt has.
+    /// Sends the files of the trial in `line`, unless, as of the last refresh, an earlier attempt has.
     pub fn upload(&mut self, number: u64, line: &TrialLine) -> Result<()> {
         let is_wanted =
             |study: &Self| study.ledger().open.get(&number).is_some_and(|open| open.upload.is_none());
-        self.refresh()?;
         if !is_wanted(self) {
             return Ok(());
         }
+        // The node's next trial need not wait for a large model to cross the network.
+        self.holder_of(number, None).inspect(|holder| Doorbell::ring(&holder.lease, Some(number)));
         let file = format!("{UPLOAD_PREFIX}{number}-{}", crate::token());
         self.journal.connection.persist(|store| {
             store.write_file(&self.journal.name, &file, &mut |bytes| {
@@ -97,7 +98,7 @@ impl Study {
             });
             Ok((Vec::from_iter(event), is_wanted(study)))
         })?;
-        Doorbell::ring(&server_bell(&self.definition.id));
+        Doorbell::ring(&server_bell(&self.definition.id), None);
         if is_sent { Ok(()) } else { self.remove_upload(&file) }
     }
 

@@ -275,10 +275,12 @@ impl Study {
         })
     }
 
-    /// How many of `holder`'s trials are open: those being worked on, and those that wait for the benchmark server.
-    pub fn held_by(&self, holder: &Holder) -> (usize, usize) {
+    /// How many of `holder`'s trials are open: those being worked on, and those that wait for the benchmark server
+    /// or, being among the `uploading`, soon will.
+    pub fn held_by(&self, holder: &Holder, uploading: &HashSet<u64>) -> (usize, usize) {
         let held = || self.ledger().open.values().filter(|open| open.is_held_by(holder));
-        let uploaded = held().filter(|open| open.upload.is_some()).count();
+        let uploaded =
+            held().filter(|open| open.upload.is_some() || uploading.contains(&open.trial.number)).count();
         (held().count() - uploaded, uploaded)
     }
 
