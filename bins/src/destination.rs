@@ -1,20 +1,25 @@
-//! Where the forecasts go.
+//! Where the output of a tool goes: a file that appears only when whole, or a stream.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use muster::exit::Failure;
 use muster_formats::atomic::AtomicFile;
 
+use crate::exit::Failure;
+
+/// An open output.
 pub enum Destination<'a> {
+    /// Standard output.
     Standard,
     /// A pipe or a device, which must not be replaced by a file.
     Stream(&'a Path, File),
+    /// A regular file.
     File(&'a Path, AtomicFile),
 }
 
 impl<'a> Destination<'a> {
+    /// `-` is standard output.
     pub fn open(path: &'a Path) -> Result<Self, Failure> {
         let opened = if path == Path::new("-") || path == Path::new("/dev/stdout") {
             Ok(Self::Standard)
@@ -24,23 +29,45 @@ impl<'a> Destination<'a> {
             AtomicFile::create(path).map(|file| Self::File(path, file))
         };
         opened.map_err(|error| {
-            Failure::bad_input(format!("{}: cannot write it: {error}; check --output", path.display()))
+            Failure::bad_input(format!("{}: cannot write it: {error}; check its folder", path.display()))
         })
     }
 
-    /// Writes whole lines.
-    pub fn write(&mut self, text: &[u8]) -> Result<(), Failure> {
+    /// Writes all of `bytes`.
+    pub fn put(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.write_all(bytes).map_err(|error| self.failure(error))
+    }
+
+    /// What an error in writing to it means.
+    pub fn failure(&self, error: io::Error) -> Failure {
         match self {
-            Self::Standard => io::stdout().write_all(text).map_err(Failure::from_output),
-            Self::Stream(path, file) => file.write_all(text).map_err(|error| unwritten(path, &error)),
-            Self::File(path, file) => file.write_all(text).map_err(|error| unwritten(path, &error)),
+            Self::Standard => Failure::from_output(error),
+            Self::Stream(path, _) | Self::File(path, _) => unwritten(path, &error),
         }
     }
 
-    pub fn finish(self) -> Result<(), Failure> {
+    /// Puts a file in its place.
+    pub fn finish(mut self) -> Result<(), Failure> {
         match self {
-            Self::Standard | Self::Stream(..) => Ok(()),
+            Self::Standard | Self::Stream(..) => self.flush().map_err(|error| self.failure(error)),
             Self::File(path, file) => file.commit().map_err(|error| unwritten(path, &error)),
+        }
+    }
+}
+
+impl Write for Destination<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Standard => io::stdout().write(bytes),
+            Self::Stream(_, file) => file.write(bytes),
+            Self::File(_, file) => file.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Standard => io::stdout().flush(),
+            Self::Stream(..) | Self::File(..) => Ok(()),
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Runs a trainer as one rank of a job, so that however it ends, all ranks end and one of them says why.
+//! Runs a tool as one rank of a job, so that however it ends, all ranks end and one of them says why.
+//!
+//! The tools that use MPI include this file, which must stay out of the library that every tool links.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;

@@ -3,6 +3,8 @@
 //! Every tool links this library, so it must not name MPI. The linker leaves out what a tool does not call.
 
 pub mod boosting;
+pub mod destination;
 pub mod exit;
 pub mod output;
 pub mod search;
+pub mod tensors;

@@ -1,11 +1,12 @@
 //! Sums and exchanges among the ranks of a job.
 //!
-//! Only integers are reduced, because their sums do not depend on the order of the terms. That is what lets
-//! a result be the same at any rank count.
+//! Sums of integers do not depend on the order of the terms, which lets a result be the same at any rank count.
+//! Sums of floats agree only to rounding.
 
 mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod numbers;
 mod solo;
 mod world;
 
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use launcher::Launcher;
+pub use numbers::Operation;
 pub use solo::Solo;
 pub use world::{Error, World};
 
@@ -23,6 +25,14 @@ pub enum Reduction {
     Sum,
     /// The largest.
     Max,
+}
+
+/// Floats of either width.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Floats<'a> {
+    Single(&'a mut [f32]),
+    Double(&'a mut [f64]),
 }
 
 /// One rank's link to the others.
@@ -38,6 +48,9 @@ pub trait Collective {
 
     /// Reduces `values` in place, position by position. All ranks give the same length.
     fn all_reduce(&self, reduction: Reduction, values: &mut [i64]);
+
+    /// Sums `values` in place, position by position. All ranks give the same type and length.
+    fn sum_floats(&self, values: Floats<'_>);
 
     /// Every rank's bytes, in rank order. Their lengths may differ.
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>>;
@@ -99,6 +112,13 @@ mod tests {
         fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
             if reduction == Reduction::Sum {
                 values.iter_mut().for_each(|value| *value *= 3);
+            }
+        }
+
+        fn sum_floats(&self, values: Floats<'_>) {
+            match values {
+                Floats::Single(values) => values.iter_mut().for_each(|value| *value *= 3.0),
+                Floats::Double(values) => values.iter_mut().for_each(|value| *value *= 3.0),
             }
         }
 

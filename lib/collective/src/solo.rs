@@ -1,6 +1,6 @@
 //! A job of one rank.
 
-use crate::{Collective, Reduction};
+use crate::{Collective, Floats, Reduction};
 
 /// The collective of a process that runs alone.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,8 @@ impl Collective for Solo {
     }
 
     fn all_reduce(&self, _: Reduction, _: &mut [i64]) {}
+
+    fn sum_floats(&self, _: Floats<'_>) {}
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
         vec![bytes.to_vec()]

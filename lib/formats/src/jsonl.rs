@@ -36,12 +36,18 @@ pub struct Reader<R> {
     input: R,
     line: u64,
     buffer: Vec<u8>,
+    limit: u64,
 }
 
 impl<R: BufRead> Reader<R> {
     /// Reads from the start of `input`.
     pub fn new(input: R) -> Self {
-        Self { input, line: 0, buffer: Vec::new() }
+        Self { input, line: 0, buffer: Vec::new(), limit: MAX_LINE_BYTES as u64 }
+    }
+
+    /// For input that is in memory already, and whose lines may be whole tensors.
+    pub(crate) fn unlimited(input: R) -> Self {
+        Self { limit: u64::MAX - 1, ..Self::new(input) }
     }
 
     fn next_object(&mut self) -> Result<Option<(u64, Object)>, Error> {
@@ -49,9 +55,9 @@ impl<R: BufRead> Reader<R> {
             self.buffer.clear();
             self.line += 1;
             let line = self.line;
-            match (&mut self.input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.buffer)? {
+            match (&mut self.input).take(self.limit + 1).read_until(b'\n', &mut self.buffer)? {
                 0 => return Ok(None),
-                length if length > MAX_LINE_BYTES => return Err(Error::TooLong { line }),
+                length if length as u64 > self.limit => return Err(Error::TooLong { line }),
                 _ => {}
             }
             let text =

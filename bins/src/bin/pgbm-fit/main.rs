@@ -2,6 +2,7 @@
 
 mod files;
 mod flags;
+#[path = "../../job.rs"]
 mod job;
 
 use std::path::Path;

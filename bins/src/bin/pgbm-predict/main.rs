@@ -1,6 +1,5 @@
 //! Forecasts each row of a table, in constant memory.
 
-mod destination;
 mod lines;
 
 use std::path::PathBuf;
@@ -8,11 +7,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use muster::boosting::{CommonFlags, Omissions, read_model};
+use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster_boost::Dataset;
 use muster_formats::table::{Kind, Request, Source};
 
-use destination::Destination;
 use lines::{Batch, Lines};
 
 /// Forecasts each row of a table
@@ -89,12 +88,12 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
         let dataset = Dataset::unlabelled(table?, &model.schema);
         let forecasts = model.forecast(&dataset, flags.common.simd());
         let kept = kept_columns.clone().map(|column| dataset.table().texts(column)).collect();
-        destination.write(&std::mem::take(&mut header))?;
-        lines.write(&Batch { first_row, forecasts, kept }, |text| destination.write(text))?;
+        destination.put(&std::mem::take(&mut header))?;
+        lines.write(&Batch { first_row, forecasts, kept }, |text| destination.put(text))?;
         omissions.add(0, dataset.strangers());
         first_row += dataset.rows() as u64;
     }
-    destination.write(&header)?;
+    destination.put(&header)?;
     destination.finish()?;
     omissions.report(&file, &model.schema);
     Ok(Exit::Done)

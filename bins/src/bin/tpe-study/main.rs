@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
 use muster::search::connect;
@@ -15,7 +16,6 @@ use muster::search::flags::{
     DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
 };
 use muster::search::stage::Stage;
-use muster_formats::atomic;
 use muster_formats::jsonl::{Object, object};
 use muster_study::config::Config;
 use muster_study::{Extension, Study, exchange};
@@ -225,16 +225,12 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
 }
 
 fn report(study: &mut Study, output: Option<&Path>) -> Result<(), Failure> {
-    let page = muster_study::report(study)?;
-    let path = output.or(io::stdout().is_terminal().then_some(Path::new("report.html")));
-    let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-        return io::stdout().write_all(page.as_bytes()).map_err(Failure::from_output);
-    };
-    let written = atomic::write(path, page.as_bytes());
-    written.map_err(|error| {
-        Failure::failed(format!("{}: {error}; check its folder and the free space", path.display()))
-    })?;
-    emit(&json!({"report": path.display().to_string()}))
+    let path = output.unwrap_or(Path::new(if io::stdout().is_terminal() { "report.html" } else { "-" }));
+    let mut destination = Destination::open(path)?;
+    destination.put(muster_study::report(study)?.as_bytes())?;
+    let is_standard = matches!(destination, Destination::Standard);
+    destination.finish()?;
+    if is_standard { Ok(()) } else { emit(&json!({"report": path.display().to_string()})) }
 }
 
 fn trials(study: &mut Study, as_csv: bool) -> Result<(), Failure> {

@@ -13,9 +13,9 @@ use mpi::datatype::PartitionMut;
 use mpi::environment::{self, Universe};
 use mpi::request::StaticScope;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Source};
 
-use crate::{Collective, Error, Launcher, Reduction};
+use crate::{Collective, Error, Floats, Launcher, Reduction};
 use window::Window;
 
 /// Long reductions go in pieces of 512 KiB, which stay in cache.
@@ -75,6 +75,12 @@ impl Mpi {
         self.world.abort(exit_code)
     }
 
+    fn sum_in_pieces<T: Equivalence + Clone>(&self, values: &mut [T]) {
+        for piece in values.chunks_mut(REDUCE_PIECE) {
+            self.world.all_reduce_into(&piece.to_vec()[..], piece, SystemOperation::sum());
+        }
+    }
+
     /// An election among the failing ranks alone, as the healthy ones are busy or wait in a collective.
     /// The earliest to fail wins, and the lowest rank among those that fail at once.
     fn wins_the_right_to_explain(&self) -> bool {
@@ -126,6 +132,13 @@ impl Collective for Mpi {
                 Some(window) => window.all_reduce(reduction, piece),
                 None => self.world.all_reduce_into(&piece.to_vec()[..], piece, operation),
             }
+        }
+    }
+
+    fn sum_floats(&self, values: Floats<'_>) {
+        match values {
+            Floats::Single(values) => self.sum_in_pieces(values),
+            Floats::Double(values) => self.sum_in_pieces(values),
         }
     }
 

@@ -2,15 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::ops::Deref;
 use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
-use memmap2::Mmap;
 
 use super::Problem;
+use crate::bytes::Bytes;
 use crate::tensor::is_tensor_file;
 
 /// How much of a file's start its format and dialect are judged from.
@@ -26,23 +25,6 @@ const FOREIGN: [(&[u8], &str); 5] = [
 ];
 
 type Stream = Box<dyn Read + Send>;
-
-/// A file's contents, mapped or read.
-pub enum Bytes {
-    Mapped(Mmap),
-    Owned(Vec<u8>),
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Mapped(map) => map,
-            Self::Owned(bytes) => bytes,
-        }
-    }
-}
 
 /// Tensors, or text whose lines end in `\n` and whose delimiters are ASCII.
 pub struct Input {
@@ -105,10 +87,7 @@ impl Input {
     /// All of it. Only the parts of a plain file that are looked at are ever read.
     pub fn into_bytes(mut self) -> io::Result<Bytes> {
         match self.plain {
-            #[allow(unsafe_code)]
-            // SAFETY: the map is only read. Like any reader of a mapped file, we rely on its not being
-            // rewritten in place meanwhile; replacing it by a rename is harmless.
-            Some(file) if self.head.len() == HEAD_BYTES => Ok(Bytes::Mapped(unsafe { Mmap::map(&file) }?)),
+            Some(file) if self.head.len() == HEAD_BYTES => Bytes::map(&file),
             _ => {
                 self.rest.read_to_end(&mut self.head)?;
                 Ok(Bytes::Owned(self.head))

@@ -1,7 +1,7 @@
 //! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one.
 
 use super::Problem;
-use super::input::Bytes;
+use crate::bytes::Bytes;
 use crate::tensor::{self, Dtype, Tensor};
 
 pub struct Matrix {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::dialect::Dialect;
 use super::error::{Fault, count_lines};
-use super::input::{Bytes, HEAD_BYTES, Input};
+use super::input::{HEAD_BYTES, Input};
 use super::matrix::Matrix;
 use super::records::Records;
 use super::{Crossing, DecimalMark, Error, MAX_RECORD_BYTES, Problem, Request, Table, batch};
+use crate::bytes::Bytes;
 use crate::{spelling, tensor};
 
 /// The text in one batch.

@@ -1,13 +1,20 @@
-//! Tensor files, read in place: safetensors, and NumPy's `.npy`.
+//! Tensor files. Safetensors and NumPy's `.npy` are read in place; `.npz`, CSV and JSON lines are copied.
 
+mod array;
+mod file;
 mod npy;
+mod statistics;
+mod text;
 
 use std::ops::Range;
 
+pub use array::{Array, Codec, Number};
+pub use file::{Format, LONE_NAME, Notes, TensorFile};
 pub use safetensors::Dtype;
 use safetensors::SafeTensors;
+pub use statistics::{Difference, Summary, Tolerance};
 
-/// Why bytes are not a tensor file that can be read.
+/// Why tensors cannot be read or written.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
@@ -17,6 +24,32 @@ pub enum Error {
     Npy(&'static str),
     #[error("values of type {0} cannot be read; save them as little-endian float32 or float64")]
     Type(String),
+    #[error("not a whole .npz file ({0}); write or copy it again")]
+    Npz(#[from] zip::result::ZipError),
+    #[error(
+        "this zip archive holds {0:?}, which is no .npy file; save the tensors as safetensors or with numpy.savez"
+    )]
+    Member(String),
+    #[error("two tensors are called {0:?}; rename one")]
+    Repeated(String),
+    #[error("{name:?} has {values} values, which do not fill the shape {shape:?}; correct either")]
+    Shape { name: String, shape: Vec<usize>, values: usize },
+    #[error("value {index} of {name:?} is {number}, which is no {dtype}; choose a type that holds it")]
+    Value { name: String, index: usize, number: String, dtype: Dtype },
+    #[error("{0}")]
+    Text(String),
+    #[error(
+        ".npy and CSV hold one tensor, and there are {0}; pick one with --tensor, or write another format"
+    )]
+    NotOne(usize),
+    #[error("CSV holds a vector or a matrix, and this is {0}; write another format")]
+    NoMatrix(String),
+    #[error("NumPy has no type {0}; convert to f32 with --dtype, or write safetensors")]
+    NotInNumpy(Dtype),
+    #[error("{0}; check the path")]
+    Read(#[from] std::io::Error),
+    #[error("cannot write: {0}")]
+    Write(std::io::Error),
 }
 
 /// Where a tensor lies in its file.

@@ -1,8 +1,23 @@
 //! The header of a `.npy` file: a Python dictionary of three keys, after a version and a length.
 
-use super::{Dtype, Error, Tensor};
+use super::{Array, Dtype, Error, Tensor};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+const TYPES: [(&str, Dtype); 12] = [
+    ("<f2", Dtype::F16),
+    ("<f4", Dtype::F32),
+    ("<f8", Dtype::F64),
+    ("|b1", Dtype::BOOL),
+    ("|u1", Dtype::U8),
+    ("|i1", Dtype::I8),
+    ("<u2", Dtype::U16),
+    ("<i2", Dtype::I16),
+    ("<u4", Dtype::U32),
+    ("<i4", Dtype::I32),
+    ("<u8", Dtype::U64),
+    ("<i8", Dtype::I64),
+];
 
 pub fn describe(file: &[u8]) -> Result<Tensor, Error> {
     let (header, start) = header(file).ok_or(Error::Npy("its header is cut short"))?;
@@ -34,20 +49,27 @@ fn between<'a>(header: &'a str, key: &str, open: char, close: char) -> Option<&'
 }
 
 fn dtype(code: &str) -> Result<Dtype, Error> {
-    Ok(match code {
-        "<f4" => Dtype::F32,
-        "<f8" => Dtype::F64,
-        "|b1" => Dtype::BOOL,
-        "|u1" => Dtype::U8,
-        "|i1" => Dtype::I8,
-        "<u2" => Dtype::U16,
-        "<i2" => Dtype::I16,
-        "<u4" => Dtype::U32,
-        "<i4" => Dtype::I32,
-        "<u8" => Dtype::U64,
-        "<i8" => Dtype::I64,
-        other => return Err(Error::Type(other.to_owned())),
-    })
+    // Some writers give a single byte an order too.
+    let is_named =
+        |known: &str| known == code || (known.starts_with('|') && code.strip_prefix('<') == known.get(1..));
+    TYPES
+        .iter()
+        .find(|(known, _)| is_named(known))
+        .map(|&(_, dtype)| dtype)
+        .ok_or_else(|| Error::Type(code.to_owned()))
+}
+
+/// What stands before an array's bytes in its file, padded so that they are aligned.
+pub fn header_of(array: &Array<'_>) -> Result<Vec<u8>, Error> {
+    let (code, _) =
+        TYPES.iter().find(|(_, dtype)| *dtype == array.dtype).ok_or(Error::NotInNumpy(array.dtype))?;
+    let lengths: Vec<String> = array.shape.iter().map(usize::to_string).collect();
+    let shape = lengths.join(", ") + if lengths.len() == 1 { "," } else { "" };
+    let dictionary = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+    let prefix = MAGIC.len() + 4;
+    let length = (prefix + dictionary.len() + 1).next_multiple_of(64) - prefix;
+    let stated = u16::try_from(length).map_err(|_| Error::Npy("it would have too many axes"))?;
+    Ok([MAGIC, &[1, 0], &stated.to_le_bytes(), format!("{dictionary:<0$}\n", length - 1).as_bytes()].concat())
 }
 
 #[cfg(test)]

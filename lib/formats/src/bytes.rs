@@ -1,0 +1,45 @@
+//! A file's contents in memory, without copying them where that can be avoided.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::path::Path;
+
+use memmap2::Mmap;
+
+/// A file's contents, mapped or read.
+pub enum Bytes {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+impl Bytes {
+    #[allow(unsafe_code)]
+    pub fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the map is only read. Like any reader of a mapped file, we rely on its not being
+        // rewritten in place meanwhile; replacing it by a rename is harmless.
+        Ok(Self::Mapped(unsafe { Mmap::map(file) }?))
+    }
+
+    /// Maps a regular file, and reads anything else; `-` is standard input.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
+            Some(file) if file.metadata()?.is_file() => return Self::map(&file),
+            Some(mut pipe) => pipe.read_to_end(&mut bytes)?,
+            None => io::stdin().read_to_end(&mut bytes)?,
+        };
+        Ok(Self::Owned(bytes))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
