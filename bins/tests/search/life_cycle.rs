@@ -178,10 +178,10 @@ fn a_trial_leaves_only_a_few_files() {
 #[test]
 fn no_trial_starts_that_would_not_fit_into_the_job() {
     let lab = Lab::new();
-    lab.json(&format!("tpe-suggest {X} 9 | trial-run -- sh -c 'sleep 2; echo 1' | trial-push"));
+    lab.json(&format!("tpe-suggest {X} 9 | trial-run -- sh -c 'sleep 5; echo 1' | trial-push"));
     assert_eq!(lab.says(75, "tpe-suggest --follow --time-limit 1.5", "the same line resumes"), "");
     assert_eq!(
-        lab.says(75, "SLURM_JOB_END_TIME=$(($(date +%s) + 2)) tpe-suggest", "the same line resumes"),
+        lab.says(75, "SLURM_JOB_END_TIME=$(($(date +%s) + 5)) tpe-suggest", "the same line resumes"),
         ""
     );
     lab.one("tpe-suggest --time-limit 1h");

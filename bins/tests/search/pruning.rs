@@ -54,7 +54,7 @@ fn the_trainers_progress_lines_work_as_they_are() {
     let lab = Lab::new();
     lab.write("credit.csv", include_str!("../../../testdata/credit.csv"));
     let space = r#"--param lr=0.3,1e-7 --param 'trees=50,1000000' --first '{"lr":0.3,"trees":50}' --first '{"lr":1e-7,"trees":1000000}'"#;
-    let fit = "pgbm-fit --train credit.csv --valid credit.csv --target Price --learning-rate {lr} --n-estimators {trees} --model {dir}/model";
+    let fit = "pgbm-fit --train credit.csv --valid credit.csv --target Price --learning-rate {lr} --n-estimators {trees} --early-stopping-rounds 0 --model {dir}/model";
     lab.json(&format!("tpe-suggest {space} --minimize crps --pruner halving --trials 2 --follow | trial-run -- {fit} | trial-push"));
     assert_eq!(column(&lab.trials(), "/state"), json!(["complete", "pruned"]));
 }

@@ -61,6 +61,20 @@ fn own_mongod_killed_in_mid_study_loses_nothing() {
 }
 
 #[test]
+fn own_mongod_gets_kept_results_at_the_next_start_and_a_bad_one_blocks_nothing() {
+    let mut server = Mongod::start(&[]);
+    let lab = Lab::with_store(server.url());
+    lab.exits(0, &format!("tpe-suggest {X} 3 | trial-run -- echo 5 > result; tpe-suggest > ticket"));
+    server.kill();
+    for line in ["result", "ticket"] {
+        lab.says(1, &format!("trial-push < {line}"), "The result is kept");
+    }
+    server.restart();
+    assert!(lab.says(0, "tpe-suggest", "or delete this file").contains("\"trial\":3"));
+    assert_eq!(lab.one("tpe-study best")["metrics"]["loss"], 5);
+}
+
+#[test]
 fn own_mongod_with_a_deleted_and_a_damaged_document_goes_on() {
     let server = Mongod::start(&[]);
     let lab = Lab::with_store(server.url());

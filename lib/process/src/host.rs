@@ -99,9 +99,9 @@ impl Turn {
         mut keeps_waiting: impl FnMut() -> bool,
     ) -> io::Result<Option<Self>> {
         let (gate, lock) = (open(&path.with_extension("gate"))?, open(path)?);
-        for (file, is_shared) in [(&gate, false), (&lock, purpose == Use::Trial)] {
+        for file in [&gate, &lock] {
             loop {
-                match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
+                match if purpose == Use::Trial { file.try_lock_shared() } else { file.try_lock() } {
                     Ok(()) => break,
                     Err(TryLockError::WouldBlock) if keeps_waiting() => thread::sleep(PACE),
                     Err(TryLockError::WouldBlock) => return Ok(None),

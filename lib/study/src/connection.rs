@@ -15,6 +15,14 @@ pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 /// Given a store's error and how long it has lasted (zero at first), says whether to try again.
 pub type Patience = Arc<dyn Fn(&Error, Duration) -> bool + Send + Sync>;
 
+#[derive(Clone, Copy, Default)]
+enum Health {
+    #[default]
+    Sound,
+    Failing,
+    RecoveredAt(Instant),
+}
+
 /// A handle on a store. Clones share the connection.
 #[derive(Clone)]
 pub struct Connection {
@@ -22,7 +30,7 @@ pub struct Connection {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) notify: Notify,
     patience: Option<Patience>,
-    last_failure: Arc<Mutex<Option<Instant>>>,
+    health: Arc<Mutex<Health>>,
 }
 
 impl Connection {
@@ -33,7 +41,7 @@ impl Connection {
 
     /// Uses a store that is already open.
     pub fn over(store: Arc<dyn Store>, address: Address, notify: Notify) -> Self {
-        Self { address, store, notify, patience: None, last_failure: Arc::default() }
+        Self { address, store, notify, patience: None, health: Arc::default() }
     }
 
     /// Where the store is.
@@ -48,9 +56,14 @@ impl Connection {
 
     /// Runs an operation once, and remembers a failure.
     pub(crate) fn attempt<T>(&self, operation: impl FnOnce(&dyn Store) -> Result<T>) -> Result<T> {
-        operation(&*self.store).inspect_err(|_| {
-            *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
-        })
+        let outcome = operation(&*self.store);
+        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        *health = match (&outcome, *health) {
+            (Err(_), _) => Health::Failing,
+            (Ok(_), Health::Failing) => Health::RecoveredAt(Instant::now()),
+            (Ok(_), before) => before,
+        };
+        outcome
     }
 
     /// Runs an operation until it succeeds or patience ends.
@@ -75,11 +88,12 @@ impl Connection {
         }
     }
 
-    /// Whether the store failed within the last `period`.
+    /// Whether the store is failing, or was within the last `period`.
     pub(crate) fn failed_within(&self, period: Duration) -> bool {
-        self.last_failure
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_some_and(|at| at.elapsed() < period)
+        match *self.health.lock().unwrap_or_else(PoisonError::into_inner) {
+            Health::Sound => false,
+            Health::Failing => true,
+            Health::RecoveredAt(at) => at.elapsed() < period,
+        }
     }
 }

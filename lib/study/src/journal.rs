@@ -49,6 +49,8 @@ pub(crate) struct Journal {
     reported_damage: usize,
     is_summary_due: bool,
     clock: Option<(f64, Instant)>,
+    /// The time of the last record that this process read.
+    last_time: f64,
 }
 
 impl Journal {
@@ -61,6 +63,7 @@ impl Journal {
             reported_damage: 0,
             is_summary_due: false,
             clock: None,
+            last_time: 0.0,
         }
     }
 
@@ -143,6 +146,7 @@ impl Journal {
         let is_valid =
             |record: &Record| previous.is_none() || record.after.is_none() || record.after == previous;
         if let Some(Record { at, events, .. }) = record.filter(is_valid) {
+            self.last_time = at;
             self.cursor.events += events.len() as u64;
             events.into_iter().filter_map(|event| self.ledger.apply(event, at)).for_each(visit);
         }
@@ -181,7 +185,9 @@ impl Journal {
                 )
             });
         self.clock = Some((time, read_at));
-        ((time + read_at.elapsed().as_secs_f64()) * 1e3).round() / 1e3
+        let now = ((time + read_at.elapsed().as_secs_f64()) * 1e3).round() / 1e3;
+        // Nodes read the clock a few milliseconds apart, which must not put an effect before its cause.
+        if (now..now + 1.0).contains(&self.last_time) { self.last_time } else { now }
     }
 
     /// Appends `events`, unless the log has grown since it was read. Either way the ledger is then up to date.

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 use muster_formats::atomic;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Result, Study, TrialLine};
+use crate::{Error, Result, Study, TrialLine};
 
 /// The folders in which results wait, one file each.
 #[derive(Clone, Debug)]
@@ -67,9 +67,14 @@ impl Outbox {
             let fields = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
             let line = fields.and_then(|fields| TrialLine::new(fields).ok());
             if let Some(line) = line.filter(|line| study.issued(line)) {
-                study.record(&line)?;
-                let _ = fs::remove_file(path);
-                delivered += 1;
+                match study.record(&line) {
+                    Ok(_) => delivered += usize::from(fs::remove_file(path).is_ok()),
+                    // The store was not there to refuse it when it was kept, and it must not block every start now.
+                    Err(Error::Refused(fault)) => {
+                        study.notify(&format!("{}: {fault}, or delete this file", path.display()))
+                    }
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(delivered)

@@ -99,7 +99,7 @@ impl Study {
         &self.journal.ledger
     }
 
-    fn notify(&self, message: &str) {
+    pub(crate) fn notify(&self, message: &str) {
         (self.journal.connection.notify)(message);
     }
 
