@@ -52,11 +52,14 @@ finds_mpi() {
   has mpirun && has_libclang && "${MPICC:-mpicc}" -E -x c - <<<'#include <mpi.h>' &>/dev/null
 }
 
-set_up_build() {
+set_up_compilers() {
   has cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
   has cargo || die "Rust is missing: install it from https://rustup.rs, then run this again"
   has cc || install_packages build-essential gcc || die "a C compiler is missing: install gcc, then run this again"
+}
 
+set_up_build() {
+  set_up_compilers
   if [[ -n ${MUSTER_NO_MPI:-} ]]; then
     say "MUSTER_NO_MPI is set: building without MPI"
   elif finds_mpi || { install_packages 'libopenmpi-dev openmpi-bin libclang-dev' 'openmpi-devel clang-devel' && finds_mpi; }; then
@@ -79,7 +82,7 @@ build_static() {
   local tool
   mkdir -p "$1"
   for tool in tpe-study tpe-suggest trial-run latency-bench trial-push; do
-    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" "${cargo_flags[@]}" \
+    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" --no-default-features \
       --bin "$tool" -- -C target-feature=+crt-static -C strip=symbols
     cp "$target/release/$tool" "$1"
   done
