@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -12,6 +11,7 @@ use muster_formats::table::{self, DecimalMark};
 
 use crate::exit::Failure;
 use crate::output::note;
+use crate::threads;
 
 /// The flags of every boosting tool.
 #[derive(clap::Args, Debug)]
@@ -53,13 +53,7 @@ impl CommonFlags {
 
     /// Starts the threads of a process that shares its host with `ranks_on_host - 1` others.
     pub fn start_threads(&self, ranks_on_host: usize) -> Result<(), Failure> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = self.threads.map_or((cores / ranks_on_host).max(1), usize::from);
-        // As one of the pool, the main thread hands work over without sleeping, and MPI stays on it.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global();
-        pool.map_err(|error| {
-            Failure::failed(format!("cannot start {threads} threads: {error}; lower --threads"))
-        })
+        threads::start(self.threads.map_or_else(|| threads::fair_share(ranks_on_host), usize::from))
     }
 }
 

@@ -8,3 +8,4 @@ pub mod exit;
 pub mod output;
 pub mod search;
 pub mod tensors;
+pub mod threads;

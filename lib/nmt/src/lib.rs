@@ -1,0 +1,3 @@
+//! Transformer translation, with Marian's model, flags and files.
+
+pub mod text;
