@@ -1,0 +1,69 @@
+//! Trains a vocabulary, writes it, and reports on it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use muster::destination::Destination;
+use muster::exit::Failure;
+use muster::output::{emit, note};
+use muster_nmt::vocab::{self, DEFAULT_SIZE, TrainSettings, Trained};
+use serde_json::json;
+
+pub fn run(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<(), Failure> {
+    let start = Instant::now();
+    if identity(out).is_some_and(|out| inputs.iter().any(|input| identity(input) == Some(out))) {
+        return Err(Failure::bad_input(format!("{} is also an input; choose another --out", out.display())));
+    }
+    // A bad folder should show before training, but a draft held open would outlast a kill.
+    if !out.exists() || out.is_file() || out.is_dir() {
+        Destination::open(out)?;
+    }
+    let trained = vocab::train(out, inputs, settings).map_err(Failure::bad_input)?;
+    let mut destination = Destination::open(out)?;
+    destination.put(&trained.bytes)?;
+    destination.finish()?;
+    remark_on(&trained, settings);
+    emit(&json!({
+        "event": "done",
+        "size": trained.size,
+        "lines": trained.lines,
+        "skipped": trained.skipped,
+        "characters": trained.characters,
+        "dropped_characters": trained.dropped_characters,
+        "seconds": start.elapsed().as_secs_f64(),
+    }))
+}
+
+/// The same for every name of a file.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+}
+
+fn remark_on(trained: &Trained, settings: &TrainSettings) {
+    let Trained { size, lines, skipped, characters, dropped_characters, .. } = *trained;
+    if let Some(first) = &trained.first_skipped {
+        note(format!("skipped {skipped} of {lines} lines; the first is {first}"));
+    }
+    let has_pieces = characters > 0;
+    if let Some(wanted) = settings.size.or(has_pieces.then_some(DEFAULT_SIZE)).filter(|&wanted| size < wanted)
+    {
+        note(format!("the text is too small for {wanted} ids, so the vocabulary has {size}"));
+    } else if characters > size / 2 {
+        note(format!(
+            "{characters} of the {size} ids are single characters; raise --size or lower --character-coverage"
+        ));
+    }
+    if dropped_characters > 0 && settings.character_coverage.is_none() {
+        note(format!(
+            "the alphabet does not fit, so its {dropped_characters} rarest characters are <unk>; raise --size to keep them"
+        ));
+    }
+    if !has_pieces && settings.character_coverage.is_some() {
+        note("--character-coverage has no effect on a vocabulary of words");
+    }
+    if trained.is_sampled {
+        note("the rare words were sampled to bound the memory; --sample-characters raises the bound");
+    }
+}

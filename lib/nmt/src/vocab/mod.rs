@@ -1,0 +1,240 @@
+//! Text to ids and back, with the ids that SentencePiece and Marian give for the same files.
+
+mod error;
+mod sentencepiece;
+#[cfg(test)]
+mod tests;
+mod train;
+mod word_file;
+mod words;
+
+use std::path::Path;
+
+use xxhash_rust::xxh3::Xxh3;
+
+pub use error::Error;
+use sentencepiece::{Kind, Model};
+pub use train::{DEFAULT_SIZE, TrainSettings, Trained, train};
+use words::Words;
+
+const EOS: &str = "</s>";
+const UNK: &str = "<unk>";
+/// Symbols of other toolkits, which no translation holds.
+const MARKERS: [&str; 2] = ["<pad>", "<s>"];
+
+/// What a file's extension says that it holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    SentencePiece,
+    Yaml,
+    Json,
+    Lines,
+}
+
+impl Format {
+    fn of(path: &Path) -> Self {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("spm" | "model") => Self::SentencePiece,
+            Some("yml" | "yaml") => Self::Yaml,
+            Some("json") => Self::Json,
+            _ => Self::Lines,
+        }
+    }
+}
+
+/// The ids of one side of a translation model.
+pub struct Vocabulary {
+    layout: Layout,
+    eos: u32,
+    unk: u32,
+}
+
+enum Layout {
+    Pieces(Model),
+    Words(Words),
+    /// OPUS-MT: `segmenter` cuts the text, and `ids` holds the id in `words` of each of its pieces.
+    Segmented {
+        segmenter: Model,
+        words: Words,
+        ids: Vec<u32>,
+    },
+}
+
+impl Vocabulary {
+    /// Reads a `.spm` or `.model` file, or Marian's `.yml`, `.yaml` or `.json`; any other has a word per line.
+    ///
+    /// Marian's forms split text on spaces, unless the SentencePiece model `segmenter` cuts it for them.
+    pub fn open(path: &Path, segmenter: Option<&Path>) -> Result<Self, Error> {
+        let missing = |symbol| Error::MissingSymbol { path: path.to_owned(), symbol };
+        let format = Format::of(path);
+        if format == Format::SentencePiece {
+            if let Some(segmenter) = segmenter {
+                return Err(Error::NeedlessSegmenter {
+                    path: path.to_owned(),
+                    segmenter: segmenter.to_owned(),
+                });
+            }
+            let model = Model::open(path)?;
+            let eos = model.eos().ok_or_else(|| missing(EOS))?;
+            return Ok(Self { eos, unk: model.unk(), layout: Layout::Pieces(model) });
+        }
+        let mut words = Words::new(word_file::read(path, format)?);
+        if format != Format::Lines {
+            words.accept_nematus_symbols();
+        }
+        let eos = words.id(EOS).ok_or_else(|| missing(EOS))?;
+        let unk = words.id(UNK).ok_or_else(|| missing(UNK))?;
+        let layout = match segmenter.map(Model::open).transpose()? {
+            None => Layout::Words(words),
+            Some(segmenter) => {
+                let ids = segmenter.pieces().map(|(piece, _)| words.id(piece).unwrap_or(unk)).collect();
+                Layout::Segmented { segmenter, words, ids }
+            }
+        };
+        Ok(Self { layout, eos, unk })
+    }
+
+    /// The highest id, plus one.
+    pub fn size(&self) -> usize {
+        match &self.layout {
+            Layout::Pieces(model) => model.pieces().len(),
+            Layout::Words(words) | Layout::Segmented { words, .. } => words.size(),
+        }
+    }
+
+    /// Marian's `dim-vocabs`: the words from id `size` on become unknown. A `.spm` stays as it is.
+    ///
+    /// `</s>` and `<unk>` are never cut off, so [`Vocabulary::size`] may remain above `size`.
+    pub fn truncate(&mut self, size: usize) {
+        let size = size.max(self.eos.max(self.unk) as usize + 1);
+        match &mut self.layout {
+            Layout::Pieces(_) => {}
+            Layout::Words(words) => words.truncate(size),
+            Layout::Segmented { words, ids, .. } => {
+                words.truncate(size);
+                ids.iter_mut().filter(|id| **id as usize >= size).for_each(|id| *id = self.unk);
+            }
+        }
+    }
+
+    /// The id of `</s>`.
+    pub fn eos(&self) -> u32 {
+        self.eos
+    }
+
+    /// The id of `<unk>`.
+    pub fn unk(&self) -> u32 {
+        self.unk
+    }
+
+    /// Whether this is a SentencePiece model with its own ids.
+    pub fn is_sentencepiece(&self) -> bool {
+        matches!(self.layout, Layout::Pieces(_))
+    }
+
+    /// The ids that a decoder must not emit, ascending: symbols that stand for no text, and ids without a word.
+    pub fn never_produced(&self) -> Vec<u32> {
+        let is_barred = |id| {
+            self.piece(id).is_none_or(|(piece, kind)| {
+                matches!(kind, Kind::Control | Kind::Unused) || MARKERS.contains(&piece)
+            })
+        };
+        (0..self.size() as u32).filter(|&id| id != self.eos && id != self.unk && is_barred(id)).collect()
+    }
+
+    /// The id of a piece or a word.
+    pub fn id(&self, piece: &str) -> Option<u32> {
+        match &self.layout {
+            Layout::Pieces(model) => model.id(piece),
+            Layout::Words(words) | Layout::Segmented { words, .. } => words.id(piece),
+        }
+    }
+
+    /// Appends the ids of `text`, without `</s>`.
+    pub fn encode(&self, text: &str, ids: &mut Vec<u32>) {
+        match &self.layout {
+            Layout::Pieces(model) => model.cut(text, |id, _| ids.push(id)),
+            Layout::Words(words) => {
+                let tokens = text.split(' ').filter(|word| !word.is_empty());
+                ids.extend(tokens.map(|word| words.id(word).unwrap_or(self.unk)));
+            }
+            Layout::Segmented { segmenter, words, ids: known } => {
+                let language = language_token(text).and_then(|(token, rest)| Some((words.id(token)?, rest)));
+                ids.extend(language.map(|(id, _)| id));
+                segmenter.cut(language.map_or(text, |(_, rest)| rest), |id, piece| {
+                    // A joint vocabulary also knows characters that only the other side's segmenter does.
+                    let is_unknown = id == segmenter.unk();
+                    ids.push(if is_unknown {
+                        words.id(piece).unwrap_or(self.unk)
+                    } else {
+                        known[id as usize]
+                    });
+                });
+            }
+        }
+    }
+
+    /// The text of `ids`, as one line. `</s>` is left out, and an id without a piece counts as `<unk>`.
+    pub fn decode(&self, ids: &[u32]) -> String {
+        let pieces = ids.iter().filter(|&&id| id != self.eos).map(|&id| self.piece_or_unk(id));
+        one_line(match &self.layout {
+            Layout::Pieces(model) | Layout::Segmented { segmenter: model, .. } => model.join(pieces),
+            Layout::Words(_) => spaced(pieces),
+        })
+    }
+
+    /// The pieces of `ids` with spaces between them, as one line.
+    pub fn pieces(&self, ids: &[u32]) -> String {
+        one_line(spaced(ids.iter().map(|&id| self.piece_or_unk(id))))
+    }
+
+    /// A hash of all that decides the ids of a text. Checkpoints store it, so its definition must never change.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = Xxh3::new();
+        if let Layout::Pieces(model) | Layout::Segmented { segmenter: model, .. } = &self.layout {
+            model.hash(&mut hasher);
+        }
+        if let Layout::Words(words) | Layout::Segmented { words, .. } = &self.layout {
+            words.hash(&mut hasher);
+        }
+        hasher.digest()
+    }
+
+    fn piece(&self, id: u32) -> Option<(&str, Kind)> {
+        match &self.layout {
+            Layout::Pieces(model) => model.piece(id),
+            Layout::Words(words) => Some((words.word(id)?, Kind::Normal)),
+            Layout::Segmented { segmenter, words, .. } => words.word(id).map(|word| match word {
+                UNK => (word, Kind::Unknown),
+                _ if MARKERS.contains(&word) => (word, Kind::Control),
+                _ => segmenter.id(word).and_then(|id| segmenter.piece(id)).unwrap_or((word, Kind::Normal)),
+            }),
+        }
+    }
+
+    fn piece_or_unk(&self, id: u32) -> (&str, Kind) {
+        self.piece(id).unwrap_or((UNK, Kind::Unknown))
+    }
+}
+
+/// A leading `>>deu<<`, which tells a multilingual model what to translate into, and the text after it.
+fn language_token(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_start();
+    let (language, _) = text.strip_prefix(">>")?.split_once("<<")?;
+    let (token, rest) = text.split_at(language.len() + ">><<".len());
+    Some((token, rest.strip_prefix(' ').unwrap_or(rest)))
+}
+
+fn spaced<'a>(pieces: impl Iterator<Item = (&'a str, Kind)>) -> String {
+    pieces.map(|(piece, _)| piece).collect::<Vec<_>>().join(" ")
+}
+
+fn one_line(text: String) -> String {
+    if text.contains(['\n', '\r']) { text.replace(['\n', '\r'], " ") } else { text }
+}
+
+/// Hashes bytes after their length, so that neighbouring fields cannot run together.
+fn hash_field(hasher: &mut Xxh3, bytes: &[u8]) {
+    hasher.update(&(bytes.len() as u64).to_le_bytes());
+    hasher.update(bytes);
+}

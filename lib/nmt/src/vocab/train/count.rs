@@ -1,0 +1,85 @@
+//! One pass over the text, which counts its distinct words on all threads.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::text::{LONGEST_LINE, Lines};
+use crate::vocab::Error;
+
+/// The bytes of one thread's task.
+const BLOCK: usize = 1 << 20;
+/// The blocks in memory at once.
+const BATCH: usize = 32;
+
+/// Words with their counts.
+pub type Counts = Vec<(Box<str>, u64)>;
+
+/// What became of the lines.
+#[derive(Default)]
+pub struct Reading {
+    pub lines: u64,
+    pub skipped: u64,
+    /// The file and line of the first that was skipped, and why.
+    pub first_skipped: Option<String>,
+}
+
+/// Gives `count` blocks of lines that end in LF, and `gather` its results in order, whatever the thread count.
+pub fn read(
+    inputs: &[PathBuf],
+    field: Option<usize>,
+    count: impl Fn(&str) -> Counts + Sync,
+    mut gather: impl FnMut(Counts),
+) -> Result<Reading, Error> {
+    // A slip in the last name should not wait for the first files to be read.
+    for path in inputs.iter().filter(|path| path.as_os_str() != "-") {
+        path.metadata().map_err(Error::unreadable(path))?;
+    }
+    let mut flush = |blocks: &mut Vec<String>| {
+        let counted: Vec<Counts> = blocks.par_drain(..).map(|block| count(&block)).collect();
+        counted.into_iter().for_each(&mut gather);
+    };
+    let (mut reading, mut blocks, mut block) = (Reading::default(), Vec::new(), String::new());
+    for path in inputs {
+        let mut lines = Lines::open(path).map_err(Error::unreadable(path))?;
+        while let Some(line) = lines.next_line().map_err(Error::unreadable(path))? {
+            match text_of(line, field) {
+                Ok(text) => block.extend([text, "\n"]),
+                Err(fault) => {
+                    reading.skipped += 1;
+                    let describe = || format!("{}, line {}, which {fault}", path.display(), lines.count());
+                    reading.first_skipped.get_or_insert_with(describe);
+                }
+            }
+            if block.len() >= BLOCK {
+                blocks.push(std::mem::take(&mut block));
+                if blocks.len() == BATCH {
+                    flush(&mut blocks);
+                }
+            }
+        }
+        reading.lines += lines.count();
+    }
+    blocks.push(block);
+    flush(&mut blocks);
+    Ok(reading)
+}
+
+fn text_of(line: &[u8], field: Option<usize>) -> Result<&str, &'static str> {
+    if line.len() > LONGEST_LINE {
+        return Err("is longer than 1 MiB");
+    }
+    let text = match field {
+        Some(field) => line.split(|&byte| byte == b'\t').nth(field).ok_or("has too few fields")?,
+        None => line,
+    };
+    str::from_utf8(text).map_err(|_| "is not UTF-8")
+}
+
+/// The distinct `words`, in no particular order.
+pub fn tally<'a>(words: impl Iterator<Item = &'a str>) -> Counts {
+    let mut counts: FxHashMap<&str, u64> = FxHashMap::default();
+    words.for_each(|word| *counts.entry(word).or_default() += 1);
+    counts.into_iter().map(|(word, count)| (word.into(), count)).collect()
+}

@@ -1,0 +1,170 @@
+//! Training a vocabulary: a unigram model that SentencePiece loads, or Marian's words by frequency.
+
+mod count;
+mod estimate;
+mod lattice;
+mod nfkc;
+mod sample;
+
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::sentencepiece::normalizer::{self, Normalizer};
+use super::sentencepiece::proto::{Algorithm, Kind, ModelFile, NormalizerSpec, Piece, TrainerSpec};
+use super::sentencepiece::trie::Trie;
+use super::{EOS, Error, Format, UNK, word_file};
+use count::Reading;
+use lattice::Lattice;
+use sample::Sample;
+
+/// The size of a `.spm` unless another is asked for, as in Marian.
+pub const DEFAULT_SIZE: usize = 32_000;
+/// Marian's ids 0 and 1.
+const SYMBOLS: [&str; 2] = [EOS, UNK];
+/// SentencePiece's default, which applies here only to an alphabet that does not fit.
+const FALLBACK_COVERAGE: f64 = 0.9995;
+
+/// What to train.
+#[derive(Clone, Debug)]
+pub struct TrainSettings {
+    /// The most ids, `</s>` and `<unk>` included. By default [`DEFAULT_SIZE`] pieces, or all words.
+    pub size: Option<usize>,
+    /// Only this tab-separated field of each line, counted from 0.
+    pub tsv_field: Option<usize>,
+    /// The share of the text whose characters get pieces. By default all, if they fit.
+    pub character_coverage: Option<f64>,
+    /// The most characters of distinct words that are learnt from. It bounds the memory for a `.spm`.
+    pub sample_characters: u32,
+}
+
+impl Default for TrainSettings {
+    fn default() -> Self {
+        Self { size: None, tsv_field: None, character_coverage: None, sample_characters: 10_000_000 }
+    }
+}
+
+/// A new vocabulary, and what it was made from.
+#[derive(Debug, Default)]
+pub struct Trained {
+    /// The contents of its file.
+    pub bytes: Vec<u8>,
+    /// How many ids it has. A small text gives fewer than were asked for.
+    pub size: usize,
+    /// The lines that were read.
+    pub lines: u64,
+    /// Those of them that are not UTF-8, are too long, or lack the field.
+    pub skipped: u64,
+    /// The file and line of the first of those, and its fault.
+    pub first_skipped: Option<String>,
+    /// The characters that have a piece; 0 in a vocabulary of words.
+    pub characters: usize,
+    /// The characters of the text that have none.
+    pub dropped_characters: usize,
+    /// Whether the rare words were sampled.
+    pub is_sampled: bool,
+}
+
+/// Trains the vocabulary that the extension of `out` asks for, but does not write it.
+///
+/// It uses rayon's global pool, and gives the same bytes at any thread count.
+pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<Trained, Error> {
+    let path = out.to_owned();
+    if let Some(size) = settings.size.filter(|&size| size <= SYMBOLS.len()) {
+        return Err(Error::TooSmall { path, size });
+    }
+    if let Some(coverage) = settings.character_coverage.filter(|&share| !(share > 0.0 && share <= 1.0)) {
+        return Err(Error::Coverage { path, coverage });
+    }
+    let (trained, Reading { lines, skipped, first_skipped }) = match Format::of(out) {
+        Format::SentencePiece => train_pieces(out, inputs, settings)?,
+        Format::Yaml => train_words(inputs, settings)?,
+        Format::Json | Format::Lines => return Err(Error::UnknownFormat { path }),
+    };
+    if trained.size == SYMBOLS.len() {
+        let inputs = inputs.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
+        return Err(Error::NoText { inputs, first_skipped });
+    }
+    Ok(Trained { lines, skipped, first_skipped, ..trained })
+}
+
+fn train_words(inputs: &[PathBuf], settings: &TrainSettings) -> Result<(Trained, Reading), Error> {
+    let mut totals: FxHashMap<Box<str>, u64> = FxHashMap::default();
+    let is_word = |word: &&str| !word.is_empty() && !SYMBOLS.contains(word);
+    let reading = count::read(
+        inputs,
+        settings.tsv_field,
+        |lines| count::tally(lines.split([' ', '\t', '\n']).filter(is_word)),
+        |counts| counts.into_iter().for_each(|(word, count)| *totals.entry(word).or_default() += count),
+    )?;
+    let mut ranked: Vec<_> = totals.iter().map(|(word, count)| (std::cmp::Reverse(count), &**word)).collect();
+    ranked.sort_unstable();
+    let size = settings.size.unwrap_or(usize::MAX).min(SYMBOLS.len() + ranked.len());
+    let words = SYMBOLS.into_iter().chain(ranked.into_iter().map(|(_, word)| word)).take(size);
+    Ok((Trained { bytes: word_file::to_yaml(words).into_bytes(), size, ..Trained::default() }, reading))
+}
+
+fn train_pieces(
+    out: &Path,
+    inputs: &[PathBuf],
+    settings: &TrainSettings,
+) -> Result<(Trained, Reading), Error> {
+    let charsmap = normalizer::compile(&nfkc::rules());
+    let rules = NormalizerSpec { name: "muster_nfkc".to_owned(), charsmap, ..NormalizerSpec::default() };
+    let normalizer =
+        Normalizer::new(&rules, false, Trie::new(Vec::new())).expect("the rules were just compiled");
+    let mut sample = Sample::new(settings.sample_characters as usize);
+    let words_of = |lines: &str| sample::words_of(lines, &normalizer);
+    let reading = count::read(inputs, settings.tsv_field, words_of, |counts| sample.add(counts))?;
+
+    let size = settings.size.unwrap_or(DEFAULT_SIZE);
+    let room = size - SYMBOLS.len();
+    let seen = sample.alphabet();
+    let characters = match settings.character_coverage.map(|coverage| (coverage, covering(&seen, coverage))) {
+        Some((coverage, needed)) if needed > room => {
+            let needed = needed + SYMBOLS.len();
+            return Err(Error::AlphabetTooLarge { path: out.to_owned(), coverage, needed, size });
+        }
+        Some((_, needed)) => needed,
+        None if seen.len() <= room => seen.len(),
+        None => covering(&seen, FALLBACK_COVERAGE).min(room),
+    };
+    let alphabet: Vec<char> = seen[..characters].iter().map(|&(character, _)| character).collect();
+    let is_sampled = sample.is_thinned();
+    let (lattice, occurrences) = Lattice::new(sample.into_words(), &alphabet, room);
+    let file = model_file(estimate::fit(lattice, &occurrences, room), rules);
+    let trained = Trained {
+        bytes: file.encode_to_vec(),
+        size: file.pieces.len(),
+        characters,
+        dropped_characters: seen.len() - characters,
+        is_sampled,
+        ..Trained::default()
+    };
+    Ok((trained, reading))
+}
+
+/// How many of the first characters make up `coverage` of the text.
+fn covering(alphabet: &[(char, u64)], coverage: f64) -> usize {
+    let total: u64 = alphabet.iter().map(|&(_, count)| count).sum();
+    let before =
+        alphabet.iter().scan(0, |covered, &(_, count)| Some(std::mem::replace(covered, *covered + count)));
+    before.take_while(|&covered| (covered as f64) < coverage * total as f64).count()
+}
+
+fn model_file(learnt: Vec<(String, f32)>, rules: NormalizerSpec) -> ModelFile {
+    let symbol =
+        |text: &str, kind: Kind| Piece { text: text.to_owned(), score: 0.0, kind: Some(kind.into()) };
+    let mut pieces = vec![symbol(EOS, Kind::Control), symbol(UNK, Kind::Unknown)];
+    pieces.extend(learnt.into_iter().map(|(text, score)| Piece { text, score, kind: None }));
+    let trainer = TrainerSpec {
+        algorithm: Some(Algorithm::Unigram.into()),
+        size: Some(pieces.len() as i32),
+        eos_id: Some(0),
+        unk_id: Some(1),
+        bos_id: Some(-1),
+        ..TrainerSpec::default()
+    };
+    ModelFile { pieces, trainer: Some(trainer), normalizer: Some(rules), denormalizer: None }
+}

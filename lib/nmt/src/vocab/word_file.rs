@@ -1,0 +1,131 @@
+//! The files of Marian's word vocabularies: a YAML or JSON map from words to ids, or a word per line.
+
+use std::path::Path;
+
+use rustc_hash::FxHashSet;
+use saphyr_parser::{Event, Parser};
+
+use super::{Error, Format};
+
+/// Ids index a table, so a damaged one must not ask for gigabytes.
+const MOST_IDS: u32 = 1 << 24;
+/// YAML looks for a key's colon only this far.
+const LONGEST_SIMPLE_KEY: usize = 1000;
+/// Two of the code points that Unicode keeps out of all text, for use inside programs.
+const LONE_CR: char = '\u{fdd0}';
+const NOT_UTF8: char = '\u{fdd1}';
+const SHAPE: &str = "write each entry as \"word\": id";
+
+type Entries = Vec<(String, u32)>;
+/// A line's number, and what is wrong there.
+type Fault = (usize, String);
+
+/// The words and ids of a file, in its order. A word that is not UTF-8 can match no text, and is empty.
+pub fn read(path: &Path, format: Format) -> Result<Entries, Error> {
+    let bytes = std::fs::read(path).map_err(Error::unreadable(path))?;
+    parse(&bytes, format).map_err(|(line, reason)| Error::Line { path: path.to_owned(), line, reason })
+}
+
+fn parse(bytes: &[u8], format: Format) -> Result<Entries, Fault> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    // The YAML parser would take it for the end of the text, and drop the words after it.
+    if let Some(place) = memchr::memchr(0, bytes) {
+        let line = 1 + memchr::memchr_iter(b'\n', &bytes[..place]).count();
+        return Err((
+            line,
+            "a NUL byte; save the file as UTF-8, or if it is a SentencePiece model, name it .spm".to_owned(),
+        ));
+    }
+    let text = disguise_dirt(bytes);
+    let mut entries = match format {
+        Format::Lines => parse_lines(&text),
+        // Marian reads a .json as YAML, which also gives the line of a fault. But YAML has no surrogate pairs.
+        _ => parse_json(&text).map_or_else(|| parse_yaml(&text), Ok),
+    }?;
+    for (word, _) in entries.iter_mut().filter(|(word, _)| word.contains([LONE_CR, NOT_UTF8])) {
+        *word = if word.contains(NOT_UTF8) { String::new() } else { word.replace(LONE_CR, "\r") };
+    }
+    Ok(entries)
+}
+
+/// Marian copies lone CRs and stray bytes from a dirty corpus into its keys, and reads them back as they are.
+fn disguise_dirt(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("{NOT_UTF8}{byte:02x}")));
+    }
+    text.trim_end_matches('\r').replace("\r\n", "\n").replace('\r', LONE_CR.encode_utf8(&mut [0; 4]))
+}
+
+fn parse_lines(text: &str) -> Result<Entries, Fault> {
+    let mut seen = FxHashSet::default();
+    let entry = |(id, word): (usize, _)| match word {
+        "" => Err((id + 1, "the line is empty; give one word on each line".to_owned())),
+        _ if !seen.insert(word) => Err((id + 1, format!("{word:?} is listed twice; remove one"))),
+        _ => Ok((word.to_owned(), id as u32)),
+    };
+    text.lines().enumerate().map(entry).collect()
+}
+
+fn parse_json(text: &str) -> Option<Entries> {
+    let map: serde_json::Map<_, _> = serde_json::from_str(text).ok()?;
+    let id = |value: serde_json::Value| u32::try_from(value.as_u64()?).ok().filter(|&id| id < MOST_IDS);
+    map.into_iter().map(|(word, value)| Some((word, id(value)?))).collect()
+}
+
+/// Reads events and not values, so that keys such as `n`, `null` and `1.0` stay the words that they are.
+fn parse_yaml(text: &str) -> Result<Entries, Fault> {
+    let (mut entries, mut key, mut is_in_map) = (Vec::new(), None, false);
+    for event in Parser::new_from_str(text) {
+        let (event, span) =
+            event.map_err(|error| (error.marker().line(), format!("{}; {SHAPE}", error.info())))?;
+        let line = span.start.line();
+        match event {
+            Event::StreamStart | Event::DocumentStart(_) => {}
+            Event::MappingStart(..) if !is_in_map => is_in_map = true,
+            Event::Scalar(scalar, ..) if is_in_map => match (key.take(), scalar.parse()) {
+                (None, _) => key = Some(scalar.into_owned()),
+                (Some(word), Ok(id @ ..MOST_IDS)) => entries.push((word, id)),
+                (Some(word), _) => {
+                    let reason =
+                        format!("the id of {word:?} is {scalar:?}; give a whole number below {MOST_IDS}");
+                    return Err((line, reason));
+                }
+            },
+            Event::MappingEnd | Event::StreamEnd => break,
+            _ => return Err((line, format!("not a word and its id; {SHAPE}"))),
+        }
+    }
+    Ok(entries)
+}
+
+/// The YAML that gives `words` the ids from 0 on.
+pub fn to_yaml<'a>(words: impl Iterator<Item = &'a str>) -> String {
+    let entry = |(id, word)| match quoted(word) {
+        key if key.len() > LONGEST_SIMPLE_KEY => format!("? {key}\n: {id}\n"),
+        key => format!("{key}: {id}\n"),
+    };
+    words.enumerate().map(entry).collect()
+}
+
+/// Every key is quoted, so that no reader takes `no` for false.
+fn quoted(word: &str) -> String {
+    let mut key = String::from('"');
+    for character in word.chars() {
+        match character {
+            '"' | '\\' => key.extend(['\\', character]),
+            '\0'..='\x1f'
+            | '\x7f'..='\u{9f}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
+                key.push_str(&format!("\\u{:04x}", u32::from(character)));
+            }
+            _ => key.push(character),
+        }
+    }
+    key + "\""
+}
