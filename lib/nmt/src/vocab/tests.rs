@@ -83,6 +83,13 @@ fn our_pieces_are_as_good_as_sentencepieces() {
 }
 
 #[test]
+fn pieces_that_fall_out_of_use_late_leave_no_size_short() {
+    for size in (400..=800).step_by(100) {
+        assert_eq!(trained("a.spm", &text("train.txt"), Some(size)).size(), size);
+    }
+}
+
+#[test]
 fn a_model_keeps_its_own_symbols() {
     let mut vocabulary = committed("unigram.spm");
     vocabulary.truncate(10);

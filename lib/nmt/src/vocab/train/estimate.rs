@@ -24,17 +24,14 @@ pub fn fit(mut lattice: Lattice, occurrences: &[u64], size: usize) -> Vec<(Strin
     // The first guess is the amount of text that each candidate covers.
     let covered =
         occurrences.iter().zip(&lattice.candidates).map(|(&count, piece)| count * piece.length() as u64);
-    let mut counts: Vec<f64> = covered.map(|count| count as f64).collect();
-    loop {
-        for _ in 0..STEPS_PER_ROUND {
-            counts = expected_counts(&lattice, &probabilities(&counts));
-        }
+    let mut counts = refined(&lattice, covered.map(|count| count as f64).collect());
+    // Only here may the size fall short. Later, a piece that falls out of use stays if none can take its place.
+    let size = size.min((0..counts.len()).filter(|&piece| is_useful(&lattice, &counts, piece)).count());
+    while counts.len() > size {
         let stays = survivors(&lattice, &counts, size);
-        if !stays.contains(&false) {
-            break;
-        }
         lattice.retain(&stays);
-        counts = counts.into_iter().zip(stays).filter_map(|(count, stays)| stays.then_some(count)).collect();
+        let left = counts.into_iter().zip(stays).filter_map(|(count, stays)| stays.then_some(count));
+        counts = refined(&lattice, left.collect());
     }
     let mut pieces: Vec<(String, f32)> = (lattice.candidates.iter().zip(probabilities(&counts)))
         .map(|(piece, probability)| {
@@ -43,6 +40,14 @@ pub fn fit(mut lattice: Lattice, occurrences: &[u64], size: usize) -> Vec<(Strin
         .collect();
     pieces.sort_by(|one, other| other.1.total_cmp(&one.1));
     pieces
+}
+
+fn refined(lattice: &Lattice, counts: Vec<f64>) -> Vec<f64> {
+    (0..STEPS_PER_ROUND).fold(counts, |counts, _| expected_counts(lattice, &probabilities(&counts)))
+}
+
+fn is_useful(lattice: &Lattice, counts: &[f64], piece: usize) -> bool {
+    counts[piece] >= LEAST_COUNT || lattice.candidates[piece].length() == 1
 }
 
 /// The discount starves rare candidates, much as the digamma function of a sparse Bayesian prior does.
@@ -94,17 +99,15 @@ fn survivors(lattice: &Lattice, counts: &[f64], size: usize) -> Vec<bool> {
     let probabilities = probabilities(counts);
     // How much the log likelihood of the text would fall without a candidate.
     let worth = |piece: usize| match lattice.candidates[piece].length() {
-        1 => Some((f64::INFINITY, piece)),
-        _ if counts[piece] < LEAST_COUNT => None,
-        _ => {
-            let advantage = probabilities[piece] / next_best(lattice, &probabilities, piece);
-            Some((counts[piece] * libm::log(advantage), piece))
-        }
+        1 => f64::INFINITY,
+        _ if !is_useful(lattice, counts, piece) => f64::NEG_INFINITY,
+        _ => counts[piece] * libm::log(probabilities[piece] / next_best(lattice, &probabilities, piece)),
     };
-    let mut ranked: Vec<(f64, usize)> = (0..counts.len()).into_par_iter().filter_map(worth).collect();
+    let mut ranked: Vec<_> = (0..counts.len()).into_par_iter().map(|piece| (worth(piece), piece)).collect();
     ranked.par_sort_by(|one, other| other.0.total_cmp(&one.0));
+    let useful = ranked.partition_point(|&(worth, _)| worth > f64::NEG_INFINITY);
     // Each worth assumes that all the others stay, so the last steps are small.
-    let kept = if ranked.len() / 2 > size { ranked.len() / 4 * 3 } else { ranked.len() / 10 * 9 };
+    let kept = if useful / 2 > size { useful * 3 / 4 } else { useful * 9 / 10 };
     let mut stays = vec![false; counts.len()];
     ranked.iter().take(kept.max(size)).for_each(|&(_, piece)| stays[piece] = true);
     stays
