@@ -5,13 +5,14 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use clap::Parser;
 use muster::exit::{Exit, Failure, finish};
-use muster::output::emit;
+use muster::output::{emit, note};
 use muster_collective::{Collective, Launcher, World};
 use serde::Serialize;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
@@ -19,6 +20,9 @@ use signal_hook::flag;
 
 /// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
 const HEAD_START: Duration = Duration::from_secs(2);
+
+/// The variable that gives MPI more or fewer seconds to start.
+const START_TIMEOUT: &str = "MUSTER_START_TIMEOUT";
 
 pub struct Job {
     world: World,
@@ -51,6 +55,13 @@ impl Job {
         self.collective().any(self.is_signalled.load(Ordering::Relaxed))
     }
 
+    /// Prints a message that every rank would print.
+    pub fn note(&self, message: impl std::fmt::Display) {
+        if self.is_leader() {
+            note(message);
+        }
+    }
+
     pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
         if self.is_leader() { emit(event) } else { Ok(()) }
     }
@@ -58,7 +69,14 @@ impl Job {
 
 /// The whole of a trainer's `main`.
 pub fn run<Flags: Parser>(train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failure>) -> ExitCode {
-    let launcher = Launcher::detect();
+    run_under(Launcher::detect(), train)
+}
+
+/// Without a `launcher` the tool runs alone, which leaves MPI to another process of its rank.
+pub fn run_under<Flags: Parser>(
+    launcher: Option<Launcher>,
+    train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failure>,
+) -> ExitCode {
     let is_signalled = Arc::new(AtomicBool::new(false));
     let has_nothing_to_save = Arc::new(AtomicBool::new(true));
     for signal in [SIGUSR1, SIGTERM] {
@@ -66,7 +84,7 @@ pub fn run<Flags: Parser>(train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failu
             .and_then(|_| flag::register(signal, is_signalled.clone()))
             .expect("these signals can be caught");
     }
-    let job = match World::join(launcher) {
+    let job = match join_in_time(launcher) {
         Ok(world) => Job { world, is_signalled, has_nothing_to_save },
         Err(_) if launcher.is_some_and(|launcher| launcher.rank > 0) => {
             sleep(HEAD_START);
@@ -93,6 +111,29 @@ pub fn run<Flags: Parser>(train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failu
         }
     };
     ExitCode::from(exit as u8)
+}
+
+/// MPI waits for ever for a rank that it cannot reach, and says nothing.
+fn join_in_time(launcher: Option<Launcher>) -> Result<World, muster_collective::Error> {
+    let (joined, has_joined) = mpsc::channel::<()>();
+    if let Some(Launcher { rank, size, .. }) = launcher {
+        let seconds =
+            std::env::var(START_TIMEOUT).ok().and_then(|seconds| seconds.parse().ok()).unwrap_or(300);
+        // The first rank that is there speaks, and its exit ends the others.
+        let limit = Duration::from_secs(seconds) + HEAD_START * rank.min(8) as u32;
+        thread::spawn(move || {
+            if has_joined.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                note(format!(
+                    "MPI has not connected rank {rank} with all {size} ranks after {seconds} s; check that each \
+                     was started and that no firewall lies between the hosts, or raise {START_TIMEOUT}"
+                ));
+                signal_hook::low_level::exit(Exit::Failed as i32);
+            }
+        });
+    }
+    let world = World::join(launcher);
+    drop(joined);
+    world
 }
 
 /// Turns a panic on any thread into a failure like any other.

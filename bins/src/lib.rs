@@ -9,3 +9,4 @@ pub mod output;
 pub mod search;
 pub mod tensors;
 pub mod threads;
+pub mod translation;

@@ -54,6 +54,19 @@ pub trait Collective {
 
     /// Every rank's bytes, in rank order. Their lengths may differ.
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>>;
+
+    /// Gives all ranks rank 0's `bytes`. All give the same length.
+    fn broadcast(&self, bytes: &mut [u8]) {
+        let own = if self.rank() == 0 { &*bytes } else { &[] };
+        bytes.copy_from_slice(&self.all_gather(own)[0]);
+    }
+
+    /// Writes the sum of all ranks' `values` to `sums`, and calls `pause` instead of spinning while it waits,
+    /// so that it can run beside threads that compute. All ranks give the same length, below 2^31.
+    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], _pause: &dyn Fn()) {
+        sums.copy_from_slice(values);
+        self.sum_floats(Floats::Single(sums));
+    }
 }
 
 impl dyn Collective + '_ {

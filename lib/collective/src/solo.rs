@@ -19,6 +19,8 @@ impl Collective for Solo {
 
     fn sum_floats(&self, _: Floats<'_>) {}
 
+    fn broadcast(&self, _: &mut [u8]) {}
+
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
         vec![bytes.to_vec()]
     }

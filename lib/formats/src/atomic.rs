@@ -1,6 +1,6 @@
 //! Files that appear whole or not at all: written beside their target, synced, then renamed.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,9 +20,27 @@ pub struct AtomicFile {
 impl AtomicFile {
     /// Starts a draft in the target's folder, which must exist.
     pub fn create(target: &Path) -> io::Result<Self> {
+        Self::with_prefix(target, DRAFT_PREFIX)
+    }
+
+    /// Like [`AtomicFile::create`], for a large file that nobody else is writing. It first removes the drafts
+    /// that killed writers of `target` left, which would otherwise fill the disk.
+    pub fn create_as_sole_writer(target: &Path) -> io::Result<Self> {
+        let name = target.file_name().unwrap_or_default();
+        let prefix = format!("{DRAFT_PREFIX}{:.200}~", name.to_string_lossy());
+        for entry in fs::read_dir(folder_of(target))?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                // One that stays costs only space.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Self::with_prefix(target, &prefix)
+    }
+
+    fn with_prefix(target: &Path, prefix: &str) -> io::Result<Self> {
         // The umask applies, as for any new file; a temporary file's default would lock colleagues out.
         let draft = tempfile::Builder::new()
-            .prefix(DRAFT_PREFIX)
+            .prefix(prefix)
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder_of(target))?;
         Ok(Self { draft: BufWriter::new(draft), target: target.to_owned() })
@@ -87,7 +105,15 @@ pub fn folder_of(path: &Path) -> &Path {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::fs;
+
+    #[test]
+    fn a_sole_writer_sweeps_only_its_own_drafts() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["model", "model.checkpoint", "model"] {
+            std::mem::forget(AtomicFile::create_as_sole_writer(&folder.path().join(name)).unwrap());
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    }
 
     #[test]
     fn an_abandoned_draft_changes_nothing() {

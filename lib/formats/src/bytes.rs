@@ -8,17 +8,28 @@ use std::path::Path;
 use memmap2::Mmap;
 
 /// A file's contents, mapped or read.
+#[allow(missing_docs)]
 pub enum Bytes {
     Mapped(Mmap),
     Owned(Vec<u8>),
 }
 
 impl Bytes {
+    /// Maps a regular file.
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> io::Result<Self> {
         // SAFETY: the map is only read. Like any reader of a mapped file, we rely on its not being
         // rewritten in place meanwhile; replacing it by a rename is harmless.
         Ok(Self::Mapped(unsafe { Mmap::map(file) }?))
+    }
+
+    /// Stops holding the pages that were read. They stay in the system's cache, and come back when read again.
+    #[allow(unsafe_code)]
+    pub fn release(&self) {
+        if let Self::Mapped(map) = self {
+            // SAFETY: the map is of a file and is never written, so its pages come back with the same bytes.
+            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
     }
 
     /// Maps a regular file, and reads anything else; `-` is standard input.

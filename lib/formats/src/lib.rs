@@ -1,7 +1,7 @@
 //! The files and streams that Muster's tools read and write.
 
 pub mod atomic;
-mod bytes;
+pub mod bytes;
 pub mod jsonc;
 pub mod jsonl;
 pub mod lock;

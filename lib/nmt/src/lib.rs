@@ -1,5 +1,16 @@
 //! Transformer translation, with Marian's model, flags and files.
 
+pub mod corpus;
+pub mod decode;
+mod error;
+pub mod kernels;
 pub mod metrics;
+pub mod model;
+pub mod options;
 pub mod text;
+pub mod train;
 pub mod vocab;
+mod vocabularies;
+
+pub use error::Error;
+pub use vocabularies::Vocabularies;

@@ -124,7 +124,7 @@ fn resume(fit: &mut Fit, files: Option<&Files>, job: &Job) -> Result<(), Failure
         return job.emit(&Event::Resumed { trees: fit.trees() });
     }
     if let Some(files) = files {
-        note(format!(
+        job.note(format!(
             "{} is damaged, or from other data or parameters; starting afresh",
             files.checkpoint.display()
         ));

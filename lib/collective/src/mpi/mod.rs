@@ -13,7 +13,7 @@ use mpi::datatype::PartitionMut;
 use mpi::environment::{self, Universe};
 use mpi::request::StaticScope;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
 
 use crate::{Collective, Error, Floats, Launcher, Reduction};
 use window::Window;
@@ -140,6 +140,22 @@ impl Collective for Mpi {
             Floats::Single(values) => self.sum_in_pieces(values),
             Floats::Double(values) => self.sum_in_pieces(values),
         }
+    }
+
+    fn broadcast(&self, bytes: &mut [u8]) {
+        bytes.chunks_mut(GATHER_PIECE).for_each(|piece| self.world.process_at_rank(0).broadcast_into(piece));
+    }
+
+    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], pause: &dyn Fn()) {
+        mpi::request::scope(|scope| {
+            let mut request =
+                self.world.immediate_all_reduce_into(scope, values, sums, SystemOperation::sum());
+            // MPI moves messages only inside its calls.
+            while let Err(pending) = request.test() {
+                request = pending;
+                pause();
+            }
+        });
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {

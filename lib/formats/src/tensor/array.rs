@@ -171,7 +171,8 @@ impl<'a> Array<'a> {
         format!("{} {:?}", self.dtype, self.shape)
     }
 
-    pub(super) fn into_owned(self) -> Array<'static> {
+    /// The same, no longer tied to its file.
+    pub fn into_owned(self) -> Array<'static> {
         Array { name: self.name, dtype: self.dtype, shape: self.shape, bytes: self.bytes.into_owned().into() }
     }
 }

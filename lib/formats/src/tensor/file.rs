@@ -34,6 +34,11 @@ impl TensorFile {
             || [b"\x03\x04", b"\x05\x06"].iter().any(|kind| head.starts_with(&[ZIP, &kind[..]].concat()))
     }
 
+    /// Whether it is safetensors, `.npy` or `.npz`.
+    pub fn holds_binary(&self) -> bool {
+        Self::is_binary(&self.0)
+    }
+
     /// Its tensors, in their order.
     pub fn arrays(&self) -> Result<Vec<Array<'_>>, Error> {
         let mut arrays = match &*self.0 {
@@ -140,7 +145,12 @@ fn write_safetensors(arrays: &[Array<'_>], notes: Notes, output: &mut impl Write
         )
     };
     let metadata = Metadata::new(notes, ordered.iter().map(describe).collect())?;
-    let mut header = serde_json::to_vec(&metadata).map_err(|error| Error::Write(error.into()))?;
+    let mut header = serde_json::to_value(&metadata).map_err(|error| Error::Write(error.into()))?;
+    // The same tensors and notes give the same bytes.
+    if let Some(notes) = header.get_mut("__metadata__") {
+        notes.sort_all_objects();
+    }
+    let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
     let length = (header.len() as u64).to_le_bytes();
     let mut parts = [&length[..], &header].into_iter().chain(ordered.iter().map(|array| &*array.bytes));

@@ -1,0 +1,167 @@
+//! Beam search over a batch of sentences, as Marian's: a hypothesis that ends takes its place in the beam with it.
+
+use crate::Error;
+use crate::kernels::{Candidate, NO_WORD, Span};
+use crate::model::{Decoding, Frontier, Transformer, Weights, Workspace};
+use crate::options::Options;
+
+/// The widest beam.
+pub const WIDEST_BEAM: usize = 512;
+/// The most tokens of a translation.
+const MOST_STEPS: usize = 1 << 14;
+
+/// How to search.
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    /// Hypotheses for each sentence.
+    pub beam: usize,
+    /// Whether all of them are wanted. If not, a search ends once its best cannot be beaten.
+    pub lists_all: bool,
+    pub(super) allows_unk: bool,
+    normalisation: f32,
+    word_penalty: f32,
+    length_factor: f32,
+}
+
+/// A translation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hypothesis {
+    /// Its ids, without `</s>`.
+    pub words: Vec<u32>,
+    /// The model's.
+    pub log_probability: f32,
+    /// The same after the word penalty and the normalisation, by which hypotheses are ranked.
+    pub score: f32,
+}
+
+impl Search {
+    /// Reads and checks it.
+    pub fn from_options(options: &Options) -> Result<Self, Error> {
+        Ok(Self {
+            beam: options.number("beam-size", 1..=WIDEST_BEAM)?,
+            lists_all: false,
+            allows_unk: options.switch("allow-unk")?,
+            normalisation: options.number("normalize", 0.0..=8.0)?,
+            word_penalty: options.number("word-penalty", -1e3..=1e3)?,
+            length_factor: options.number("max-length-factor", 0.01..=1e3)?,
+        })
+    }
+
+    /// The most tokens of the translation of a source of `length`.
+    pub(super) fn limit(&self, length: usize) -> usize {
+        ((self.length_factor * length as f32).ceil() as usize).clamp(1, MOST_STEPS)
+    }
+
+    fn score(&self, log_probability: f32, length: usize) -> f32 {
+        (log_probability - self.word_penalty * length as f32) / (length as f32).powf(self.normalisation)
+    }
+
+    /// The best score that a hypothesis of `length` could still come to.
+    fn hope(&self, log_probability: f32, length: usize, limit: usize) -> f32 {
+        let penalty = (self.word_penalty * length as f32).min(self.word_penalty * limit as f32);
+        let most = log_probability - penalty;
+        most / (if most < 0.0 { limit } else { length } as f32).powf(self.normalisation)
+    }
+}
+
+/// What a search needs to know of the target's vocabulary.
+pub struct Words {
+    pub eos: u32,
+    pub banned: Vec<u32>,
+}
+
+/// The hypotheses that are alive, sentence by sentence.
+#[derive(Default)]
+struct Beams {
+    words: Vec<u32>,
+    scores: Vec<f32>,
+    sentences: Vec<usize>,
+    /// \[hypothesis, position\]: indices into the list of all words that were fed.
+    histories: Vec<u32>,
+}
+
+/// Each source's hypotheses, the best first. There is always one.
+pub fn search(
+    (model, weights): (&Transformer, &Weights),
+    (search, words): (&Search, &Words),
+    sources: &[&[u32]],
+    (space, state): (&mut Workspace, &mut Decoding),
+) -> Vec<Vec<Hypothesis>> {
+    let count = sources.len();
+    let keys = model.start_decoding(weights, sources, space, state);
+    let mut alive = Beams {
+        words: vec![NO_WORD; count],
+        scores: vec![0.0; count],
+        sentences: (0..count).collect(),
+        histories: (0..count as u32).collect(),
+    };
+    let (mut next, mut fed, mut spans) = (Beams::default(), Vec::new(), Vec::new());
+    let mut finished: Vec<Vec<Hypothesis>> = vec![Vec::new(); count];
+    let mut candidates: Vec<Vec<Candidate>> = vec![Vec::new(); count];
+    for length in 1.. {
+        if alive.words.is_empty() {
+            break;
+        }
+        fed.extend_from_slice(&alive.words);
+        spans.clear();
+        for rows in alive.sentences.chunk_by(PartialEq::eq) {
+            let start = spans.last().map_or(0, |last: &Span| last.queries.end);
+            spans.push(Span { queries: start..start + rows.len(), keys: keys[rows[0]].clone() });
+        }
+        let frontier = Frontier {
+            words: &alive.words,
+            position: length - 1,
+            histories: &alive.histories,
+            spans: &spans,
+        };
+        model.step(weights, frontier, (space, state), |kernels, row, logits| {
+            let sentence = alive.sentences[row];
+            let places = search.beam - finished[sentence].len();
+            kernels.best_words(
+                logits,
+                &words.banned,
+                (row as u32, alive.scores[row]),
+                places,
+                &mut candidates[sentence],
+            );
+        });
+
+        for (sentence, (candidates, finished)) in candidates.iter_mut().zip(&mut finished).enumerate() {
+            let limit = search.limit(sources[sentence].len());
+            let history =
+                |candidate: &Candidate| &alive.histories[candidate.row as usize * length..][..length];
+            for candidate in
+                candidates.extract_if(.., |candidate| candidate.word == words.eos || length == limit)
+            {
+                let earlier = history(&candidate)[1..].iter().map(|&at| fed[at as usize]);
+                finished.push(Hypothesis {
+                    words: earlier.chain((candidate.word != words.eos).then_some(candidate.word)).collect(),
+                    log_probability: candidate.score,
+                    score: search.score(candidate.score, length),
+                });
+            }
+            let is_settled = |leader: &Candidate| {
+                finished.iter().any(|done| done.score > search.hope(leader.score, length, limit))
+            };
+            if !search.lists_all && candidates.first().is_some_and(is_settled) {
+                candidates.clear();
+            }
+            for candidate in candidates.drain(..) {
+                next.histories.extend_from_slice(history(&candidate));
+                next.histories.push((fed.len() + next.words.len()) as u32);
+                next.words.push(candidate.word);
+                next.scores.push(candidate.score);
+                next.sentences.push(sentence);
+            }
+        }
+        alive = std::mem::take(&mut next);
+    }
+    for hypotheses in &mut finished {
+        hypotheses.sort_by(|one, other| other.score.total_cmp(&one.score));
+        // Only a model whose logits overflow leaves none.
+        if hypotheses.is_empty() {
+            hypotheses.push(Hypothesis { words: Vec::new(), log_probability: f32::MIN, score: f32::MIN });
+        }
+    }
+    finished
+}

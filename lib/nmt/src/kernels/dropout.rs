@@ -1,0 +1,76 @@
+//! Dropout whose masks are hashes, so that they need no memory and are the same wherever a sentence is computed.
+
+use super::{Kernels, dispatch};
+
+/// Mixes `value` into `key`, with the finaliser of SplitMix64.
+#[inline]
+pub fn mix(key: u64, value: u64) -> u64 {
+    let mut bits = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// Which values of a matrix are dropped. The others grow to keep its mean.
+#[derive(Clone, Copy, Debug)]
+pub struct Mask<'a> {
+    /// A hash for each row: of the update, the sentence and the position.
+    pub keys: &'a [u64],
+    /// Tells this place in the model from the others.
+    pub site: u64,
+    /// The share that is dropped.
+    pub rate: f32,
+}
+
+impl Mask<'_> {
+    #[inline(always)]
+    pub(super) fn of_head(self, head: usize) -> Self {
+        Self { site: self.site + ((head as u64) << 32), ..self }
+    }
+
+    /// The factor of each column of `row`: 0, or that of the survivors.
+    #[inline(always)]
+    pub fn factors(self, row: usize) -> impl Fn(usize) -> f32 {
+        let key = mix(self.keys[row], self.site) as u32;
+        let (threshold, survivor) =
+            ((f64::from(self.rate) * 2f64.powi(32)) as u32, (1.0 - self.rate).recip());
+        #[inline(always)]
+        move |column| {
+            // MurmurHash3's finaliser but its last shift, which changes no high bit.
+            let mut bits = key.wrapping_add((column as u32).wrapping_mul(0x9e37_79b9));
+            bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
+            bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
+            if bits < threshold { 0.0 } else { survivor }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn apply(mask: Mask<'_>, row: usize, values: &mut [f32]) {
+    let factor = mask.factors(row);
+    for (column, value) in values.iter_mut().enumerate() {
+        *value *= factor(column);
+    }
+}
+
+impl Kernels {
+    /// Applies `mask` to a matrix, or equally to its gradient.
+    pub fn drop_out(&self, mask: Mask<'_>, matrix: &mut [f32]) {
+        let width = matrix.len() / mask.keys.len();
+        dispatch!(self.simd, |_| for (row, values) in matrix.chunks_exact_mut(width).enumerate() {
+            apply(mask, row, values);
+        });
+    }
+
+    /// Applies `mask` to `matrix`, and adds `terms`.
+    pub fn drop_out_and_add(&self, mask: Mask<'_>, matrix: &mut [f32], terms: &[f32]) {
+        let width = matrix.len() / mask.keys.len();
+        let rows = matrix.chunks_exact_mut(width).zip(terms.chunks_exact(width)).enumerate();
+        dispatch!(self.simd, |_| for (row, (values, terms)) in rows {
+            let factor = mask.factors(row);
+            for (column, (value, term)) in values.iter_mut().zip(terms).enumerate() {
+                *value = *value * factor(column) + term;
+            }
+        });
+    }
+}

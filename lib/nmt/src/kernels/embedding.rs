@@ -1,0 +1,71 @@
+//! Words and positions to rows.
+
+use super::{Kernels, Mask, dispatch};
+
+/// Stands for the word before a target's first, whose embedding is zero.
+pub const NO_WORD: u32 = u32::MAX;
+
+/// Marian's position vectors: sines in the first half, and cosines in the second.
+#[derive(Debug)]
+pub struct Positions {
+    width: usize,
+    table: Vec<f32>,
+}
+
+impl Positions {
+    /// Room for `longest` positions, which are computed when they are first needed.
+    pub fn new(width: usize, longest: usize) -> Self {
+        Self { width, table: Vec::with_capacity(width * longest) }
+    }
+
+    fn row(&mut self, position: usize) -> &[f32] {
+        let half = self.width / 2;
+        for next in self.table.len() / self.width..=position {
+            let angle = |at| next as f64 * libm::pow(1e4, -(at as f64) / (half - 1) as f64);
+            self.table.extend((0..half).map(|at| libm::sin(angle(at)) as f32));
+            self.table.extend((0..half).map(|at| libm::cos(angle(at)) as f32));
+        }
+        &self.table[position * self.width..][..self.width]
+    }
+}
+
+/// The factor of a row's embedding: the root of the width, unless `mask` drops the word.
+fn factor(width: usize, mask: Option<Mask<'_>>, row: usize) -> f32 {
+    (width as f32).sqrt() * mask.map_or(1.0, |mask| mask.factors(row)(0))
+}
+
+impl Kernels {
+    /// Writes a row for each of `words` at its place in `positions`.
+    pub fn embed(
+        &self,
+        table: &[f32],
+        [words, positions]: [&[u32]; 2],
+        mask: Option<Mask<'_>>,
+        vectors: &mut Positions,
+        output: &mut [f32],
+    ) {
+        let width = vectors.width;
+        dispatch!(self.simd, |_| for (row, output) in output.chunks_exact_mut(width).enumerate() {
+            output.copy_from_slice(vectors.row(positions[row] as usize));
+            if words[row] != NO_WORD {
+                let factor = factor(width, mask, row);
+                for (output, value) in output.iter_mut().zip(&table[words[row] as usize * width..]) {
+                    *output += factor * value;
+                }
+            }
+        });
+    }
+
+    /// Adds the gradient of [`Kernels::embed`]'s output to that of its table.
+    pub fn embed_backward(&self, words: &[u32], mask: Option<Mask<'_>>, slopes: &[f32], sums: &mut [f32]) {
+        let width = slopes.len() / words.len();
+        dispatch!(self.simd, |_| for (row, slopes) in slopes.chunks_exact(width).enumerate() {
+            if words[row] != NO_WORD {
+                let factor = factor(width, mask, row);
+                for (sum, slope) in sums[words[row] as usize * width..].iter_mut().zip(slopes) {
+                    *sum += factor * slope;
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,114 @@
+//! What is done with a row of logits: the loss and its gradient, or the best next words.
+
+use super::vector::{Isa, Vector, for_vectors};
+use super::{Kernels, dispatch};
+
+/// A way to extend a hypothesis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidate {
+    /// The log-probability of the hypothesis with this word.
+    pub score: f32,
+    /// The row of the hypothesis.
+    pub row: u32,
+    /// The word's id.
+    pub word: u32,
+}
+
+/// The greatest value of a row, and its sum.
+#[inline(always)]
+fn survey<I: Isa>(isa: I, row: &[f32]) -> (f32, f32) {
+    let (mut greatest, mut sum) = (isa.splat(f32::MIN), isa.zero());
+    for_vectors!(isa, row.len(), |at, count| {
+        greatest = greatest.max(isa.load_or(row, at, count, f32::MIN));
+        sum = sum + isa.load(row, at, count);
+    });
+    (greatest.greatest(), sum.sum())
+}
+
+/// The logarithm of the sum of a row's exponentials.
+#[inline(always)]
+fn log_partition<I: Isa>(isa: I, row: &[f32]) -> f32 {
+    let ((greatest, _), mut sum) = (survey(isa, row), isa.zero());
+    for_vectors!(isa, row.len(), |at, count| {
+        sum = sum + isa.exp(isa.load_or(row, at, count, f32::NEG_INFINITY) - isa.splat(greatest));
+    });
+    greatest + sum.sum().ln()
+}
+
+impl Kernels {
+    /// Writes the log-probability of each row's label.
+    pub fn log_probabilities(&self, logits: &[f32], labels: &[u32], output: &mut [f32]) {
+        let rows = logits.chunks_exact(logits.len() / labels.len()).zip(labels).zip(output);
+        dispatch!(self.simd, |isa| for ((row, &label), output) in rows {
+            *output = row[label as usize] - log_partition(isa, row);
+        });
+    }
+
+    /// Returns the summed cross-entropy, with a share `smoothing` of each label spread over all words.
+    /// Turns the logits into its gradient, and adds that gradient's rows to `bias_sums`, if given.
+    pub fn cross_entropy(
+        &self,
+        logits: &mut [f32],
+        labels: &[u32],
+        smoothing: f32,
+        mut bias_sums: Option<&mut [f32]>,
+    ) -> f64 {
+        let (words, mut loss) = (logits.len() / labels.len(), 0.0);
+        let rows = logits.chunks_exact_mut(words).zip(labels);
+        dispatch!(self.simd, |isa| for (row, &label) in rows {
+            let ((greatest, total), mut sum) = (survey(isa, row), isa.zero());
+            let expected = (1.0 - smoothing) * row[label as usize] + smoothing * total / words as f32;
+            for_vectors!(isa, words, |at, count| {
+                let weight = isa.exp(isa.load_or(row, at, count, f32::NEG_INFINITY) - isa.splat(greatest));
+                isa.store(row, at, count, weight);
+                sum = sum + weight;
+            });
+            let sum = sum.sum();
+            loss += f64::from(greatest - expected + sum.ln());
+            row[label as usize] -= (1.0 - smoothing) * sum;
+            let (share, spread) = (isa.splat(sum.recip()), isa.splat(-smoothing / words as f32));
+            for_vectors!(isa, words, |at, count| {
+                let slope = isa.load(row, at, count).mul_add(share, spread);
+                isa.store(row, at, count, slope);
+                if let Some(sums) = &mut bias_sums {
+                    isa.add_to(sums, at, count, slope);
+                }
+            });
+        });
+        loss
+    }
+
+    /// Merges into `best`, which is sorted and kept to `most`, the extensions of the hypothesis in `row` whose
+    /// log-probability so far is `score`. The `banned` words keep their probability, but are no candidates.
+    pub fn best_words(
+        &self,
+        logits: &mut [f32],
+        banned: &[u32],
+        (row, score): (u32, f32),
+        most: usize,
+        best: &mut Vec<Candidate>,
+    ) {
+        dispatch!(self.simd, |isa| {
+            let base = score - log_partition(isa, logits);
+            for &word in banned {
+                logits[word as usize] = f32::NEG_INFINITY;
+            }
+            let bar = |best: &[Candidate]| best.get(most - 1).map_or(f32::MIN, |last| last.score);
+            let mut least = isa.splat(bar(best));
+            for_vectors!(isa, logits.len(), |at, count| {
+                if (isa.load_or(logits, at, count, f32::NEG_INFINITY) + isa.splat(base)).any_above(least) {
+                    for (word, logit) in (at as u32..).zip(&logits[at..at + count]) {
+                        let score = logit + base;
+                        if score > bar(best) {
+                            best.truncate(most - 1);
+                            let place = best.partition_point(|better| better.score >= score);
+                            best.insert(place, Candidate { score, row, word });
+                        }
+                    }
+                    least = isa.splat(bar(best));
+                }
+            });
+            let _ = least;
+        });
+    }
+}

@@ -1,0 +1,258 @@
+//! Each fast kernel against a naive one in doubles, on every instruction set of this CPU and on awkward sizes.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+fn config() -> Config {
+    Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn random(count: usize, seed: u64) -> Vec<f32> {
+    (0..count as u64).map(|at| (mix(seed, at) >> 40) as f32 / (1 << 23) as f32 - 1.0).collect()
+}
+
+/// Values that bfloat16 holds exactly, so that one tolerance serves all precisions.
+fn coarse(count: usize, seed: u64) -> Vec<f32> {
+    random(count, seed).into_iter().map(|value| f32::from_bits(value.to_bits() & 0xffff_0000)).collect()
+}
+
+fn all_kernels() -> impl Iterator<Item = Kernels> {
+    let sets = Simd::available();
+    sets[0].with_bfloat16().into_iter().chain(sets).map(|simd| Kernels::new(simd, 80, 100))
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f64], tolerance: f64, kernels: &Kernels) {
+    assert_eq!(found.len(), expected.len());
+    for (at, (&found, expected)) in found.iter().zip(expected).enumerate() {
+        let is_close = (f64::from(found) - expected).abs() <= tolerance * (1.0 + expected.abs());
+        assert!(is_close, "{}: value {at} is {found}, not {expected}", kernels.simd.name());
+    }
+}
+
+fn widen(values: &[f32]) -> Vec<f64> {
+    values.iter().copied().map(f64::from).collect()
+}
+
+fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
+    (0..columns).flat_map(|column| matrix.iter().skip(column).step_by(columns).copied()).collect()
+}
+
+fn naive_product(left: &[f32], right: &[f32], depth: usize) -> Vec<f64> {
+    let right = transposed(right, right.len() / depth);
+    let dot = |row: &[f32], column: &[f32]| {
+        row.iter().zip(column).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+    };
+    left.chunks(depth).flat_map(|row| right.chunks(depth).map(move |column| dot(row, column))).collect()
+}
+
+fn naive_softmax(row: &[f64]) -> Vec<f64> {
+    let sum: f64 = row.iter().map(|value| value.exp()).sum();
+    row.iter().map(|value| value.exp() / sum).collect()
+}
+
+/// The gradient of `function`'s outputs, weighed by `slopes`, by central differences.
+fn naive_gradient(input: &[f32], slopes: &[f32], function: impl Fn(&[f64]) -> Vec<f64>) -> Vec<f64> {
+    const STEP: f64 = 1e-6;
+    let moved = |at: usize, step: f64| -> f64 {
+        let mut input = widen(input);
+        input[at] += step;
+        function(&input).iter().zip(slopes).map(|(value, &slope)| value * f64::from(slope)).sum()
+    };
+    (0..input.len()).map(|at| (moved(at, STEP) - moved(at, -STEP)) / (2.0 * STEP)).collect()
+}
+
+fn naive_attention(input: Attended<'_>, [queries, keys, values]: [&[f64]; 3]) -> Vec<f64> {
+    let (width, stride) = (input.heads.width, input.heads.width * input.heads.count);
+    let mut output = Vec::new();
+    for (span, row) in input.spans.iter().flat_map(|span| span.queries.clone().map(move |row| (span, row))) {
+        let seen = span.keys.start..if input.is_causal { row + 1 } else { span.keys.end };
+        for head in 0..input.heads.count {
+            let at = |row: usize, column: usize| row * stride + head * width + column;
+            let score = |key| (0..width).map(|c| queries[at(row, c)] * keys[at(key, c)]).sum::<f64>();
+            let weights =
+                naive_softmax(&Vec::from_iter(seen.clone().map(|key| score(key) / (width as f64).sqrt())));
+            let kept = |key| input.mask.map_or(1.0, |mask| mask.of_head(head).factors(row)(key).into());
+            let term = |c, key: usize| weights[key] * kept(key) * values[at(seen.start + key, c)];
+            output.extend((0..width).map(|c| (0..seen.len()).map(|key| term(c, key)).sum::<f64>()));
+        }
+    }
+    output
+}
+
+fn naive_norm(input: &[f64], scale: &[f64], bias: &[f64]) -> Vec<f64> {
+    let normalise = |row: &[f64]| {
+        let mean = row.iter().sum::<f64>() / row.len() as f64;
+        let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
+        Vec::from_iter(
+            (0..row.len()).map(|at| (row[at] - mean) / (variance + 1e-6).sqrt() * scale[at] + bias[at]),
+        )
+    };
+    input.chunks(scale.len()).flat_map(normalise).collect()
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn products_with_each_finish(rows in 1..30usize, depth in 1..700usize, columns in 1..600usize) {
+        let (left, right) = (coarse(rows * depth, 1), coarse(depth * columns, 2));
+        let (bias, before) = (random(columns, 3), random(rows * columns, 4));
+        let plain = naive_product(&left, &right, depth);
+        for mut kernels in all_kernels() {
+            let (mut packed, mut turned) = (Packed::new(depth, columns), Packed::new(depth, columns));
+            packed.fill(kernels.simd, &right);
+            turned.fill_transposed(kernels.simd, &transposed(&right, columns));
+            prop_assert!(*packed.words == *turned.words);
+            for finish in [Finish::Set, Finish::Add, Finish::Bias(&bias), Finish::BiasRelu(&bias), Finish::Gate(&before)] {
+                let finished = |(at, &value): (usize, &f64)| match finish {
+                    Finish::Set => value,
+                    Finish::Add => value + f64::from(before[at]),
+                    Finish::Bias(_) => value + f64::from(bias[at % columns]),
+                    Finish::BiasRelu(_) => (value + f64::from(bias[at % columns])).max(0.0),
+                    Finish::Gate(_) => if before[at] > 0.0 { value } else { 0.0 },
+                };
+                let mut output = before.clone();
+                kernels.product(&left, &packed, &mut output, finish);
+                assert_close(&output, &Vec::from_iter(plain.iter().enumerate().map(finished)), 3e-5, &kernels);
+            }
+        }
+    }
+
+    #[test]
+    fn outer_products(rows in 1..600usize, m in 1..120usize, n in 1..560usize) {
+        let (left, right) = (coarse(rows * m, 1), coarse(rows * n, 2));
+        let plus_one = |values: Vec<f64>| Vec::from_iter(values.into_iter().map(|value| value + 1.0));
+        let expected = plus_one(naive_product(&transposed(&left, m), &right, rows));
+        let expected_columns = plus_one(naive_product(&vec![1.0; rows], &right, rows));
+        for mut kernels in all_kernels() {
+            let (mut sums, mut column_sums) = (vec![1.0; m * n], vec![1.0; n]);
+            kernels.add_outer_products(rows, &left, &right, &mut sums, Some(&mut column_sums));
+            assert_close(&sums, &expected, 3e-5, &kernels);
+            assert_close(&column_sums, &expected_columns, 3e-5, &kernels);
+        }
+    }
+
+    #[test]
+    fn attention_and_its_gradient(
+        (queries, keys, width) in prop_oneof![(1..40usize, 1..40usize, 1..4usize), (1..5usize, 1..5usize, 1..40usize)],
+        is_causal: bool,
+        drops: bool,
+    ) {
+        let keys = if is_causal { queries } else { keys };
+        let spans = [Span { queries: 0..2, keys: 0..2 }, Span { queries: 2..2 + queries, keys: 2..2 + keys }];
+        let [q, k, v, slopes] = [(queries, 1), (keys, 2), (keys, 3), (queries, 4)]
+            .map(|(rows, seed)| random((rows + 2) * 2 * width, seed));
+        let row_keys = Vec::from_iter(0..queries as u64 + 2);
+        let mask = drops.then_some(Mask { keys: &row_keys, site: 1, rate: 0.3 });
+        let heads = Heads { count: 2, width };
+        let input = Attended { heads, queries: &q, keys: &k, values: &v, spans: &spans, is_causal, mask };
+        let wide = [&q, &k, &v].map(|matrix| widen(matrix));
+        let expected = [
+            naive_gradient(&q, &slopes, |q| naive_attention(input, [q, &wide[1], &wide[2]])),
+            naive_gradient(&k, &slopes, |k| naive_attention(input, [&wide[0], k, &wide[2]])),
+            naive_gradient(&v, &slopes, |v| naive_attention(input, [&wide[0], &wide[1], v])),
+        ];
+        for mut kernels in all_kernels() {
+            let [mut output, mut dq, mut dk, mut dv] = [&q, &q, &k, &v].map(|like| vec![f32::NAN; like.len()]);
+            kernels.attend(input, &mut output);
+            assert_close(&output, &naive_attention(input, [&wide[0], &wide[1], &wide[2]]), 1e-5, &kernels);
+            kernels.attend_backward(input, &slopes, [&mut dq, &mut dk, &mut dv]);
+            for (found, expected) in [dq, dk, dv].iter().zip(&expected) {
+                assert_close(found, expected, 1e-5, &kernels);
+            }
+        }
+    }
+
+    #[test]
+    fn layer_norm_and_its_gradient(width in 3..50usize) {
+        let [input, slopes, scale, bias] = [(3, 1), (3, 2), (1, 3), (1, 4)].map(|(rows, seed)| random(rows * width, seed));
+        let wide = [&input, &scale, &bias].map(|values| widen(values));
+        for kernels in all_kernels() {
+            let (mut output, mut found) = (vec![0.0; input.len()], slopes.clone());
+            kernels.normalise(&input, [&scale, &bias], &mut output);
+            assert_close(&output, &naive_norm(&wide[0], &wide[1], &wide[2]), 1e-5, &kernels);
+            let (mut scales, mut biases) = (vec![0.0; width], vec![0.0; width]);
+            kernels.normalise_backward(&input, &scale, &mut found, [&mut scales, &mut biases]);
+            assert_close(&found, &naive_gradient(&input, &slopes, |x| naive_norm(x, &wide[1], &wide[2])), 1e-5, &kernels);
+            assert_close(&scales, &naive_gradient(&scale, &slopes, |x| naive_norm(&wide[0], x, &wide[2])), 1e-5, &kernels);
+            assert_close(&biases, &naive_gradient(&bias, &slopes, |x| naive_norm(&wide[0], &wide[1], x)), 1e-5, &kernels);
+        }
+    }
+
+    #[test]
+    fn cross_entropy_and_best_words(words in 6..90usize, smoothing in 0.0..0.5f32) {
+        let logits = Vec::from_iter(random(words, 1).into_iter().map(|logit| 40.0 * logit));
+        let naive = |logits: &[f64]| {
+            let logs = Vec::from_iter(naive_softmax(logits).into_iter().map(f64::ln));
+            let smoothing = f64::from(smoothing);
+            vec![-(1.0 - smoothing) * logs[2] - smoothing * logs.iter().sum::<f64>() / words as f64]
+        };
+        let mut ranked = Vec::from_iter(0..words as u32);
+        ranked.sort_by(|&a, &b| logits[b as usize].total_cmp(&logits[a as usize]));
+        for kernels in all_kernels() {
+            let (mut slopes, mut sums, mut best) = (logits.clone(), vec![0.0; words], Vec::new());
+            let loss = kernels.cross_entropy(&mut slopes, &[2], smoothing, Some(&mut sums));
+            assert_close(&[loss as f32], &naive(&widen(&logits)), 1e-5, &kernels);
+            assert_close(&slopes, &naive_gradient(&logits, &[1.0], naive), 1e-5, &kernels);
+            prop_assert_eq!(sums, slopes);
+            kernels.best_words(&mut logits.clone(), &ranked[..1], (0, -1.0), 4, &mut best);
+            prop_assert_eq!(&Vec::from_iter(best.iter().map(|best| best.word)), &ranked[1..5]);
+            let expected = naive_softmax(&widen(&logits))[ranked[1] as usize].ln() - 1.0;
+            assert_close(&[best[0].score], &[expected], 1e-5, &kernels);
+        }
+    }
+}
+
+#[test]
+fn activations_and_their_gradients_hold_far_into_the_tails() {
+    let input = Vec::from_iter((-60..=60).map(|at| (at as f32 / 12.0).powi(3)));
+    let swish: fn(f64) -> f64 = |x| x / (1.0 + (-x).exp());
+    let gelu: fn(f64) -> f64 = |x| x * 0.5 * libm::erfc(-x / 2f64.sqrt());
+    for (activation, naive) in [(Activation::Swish, swish), (Activation::Gelu, gelu)] {
+        let naive = |input: &[f64]| Vec::from_iter(input.iter().copied().map(naive));
+        for kernels in all_kernels() {
+            let (mut output, mut slopes) = (input.clone(), vec![1.0; input.len()]);
+            let expected = naive_gradient(&input, &slopes, naive);
+            kernels.activate(activation, &input, &mut output);
+            kernels.activate_backward(activation, &input, &mut slopes);
+            assert_close(&output, &naive(&widen(&input)), 1e-6, &kernels);
+            assert_close(&slopes, &expected, 3e-6, &kernels);
+        }
+    }
+}
+
+#[test]
+fn dropout_keeps_the_mean_and_neighbours_are_independent() {
+    let keys = Vec::from_iter(0..400);
+    let mut values = vec![1.0; 400 * 250];
+    all_kernels().next().unwrap().drop_out(Mask { keys: &keys, site: 3, rate: 0.25 }, &mut values);
+    for lag in [0, 1, 2, 16, 250] {
+        let both = values.iter().zip(&values[lag..]).filter(|&(&a, &b)| a == 0.0 && b == 0.0).count();
+        let expected = if lag == 0 { 0.25 } else { 0.0625 };
+        assert!((both as f64 / values.len() as f64 - expected).abs() < 0.005, "lag {lag}: {both}");
+    }
+    assert!((values.iter().map(|&value| f64::from(value)).sum::<f64>() / 1e5 - 1.0).abs() < 0.01);
+}
+
+#[test]
+fn all_instruction_sets_update_to_the_same_bits() {
+    let adam = Adam { betas: [0.9, 0.98], corrections: [10.0, 50.0], epsilon: 1e-9, decay: 0.01 };
+    let update = |simd: Simd| {
+        let [mut parameters, gradient, mut first, mut average] = [1, 2, 3, 4].map(|seed| random(1001, seed));
+        let scale = simd.sum_of_squares(&gradient, 0.3).recip() as f32;
+        simd.adam(
+            Step { scale, rate: 0.1 },
+            adam,
+            &mut parameters,
+            &gradient,
+            [&mut first, &mut [0.5; 1001]],
+        );
+        simd.smooth(0.3, &mut average, &parameters);
+        average
+    };
+    let results = Vec::from_iter(Simd::available().into_iter().map(update));
+    assert!(results.iter().all(|result| *result == results[0]));
+}

@@ -1,0 +1,80 @@
+//! The body of a feed-forward block.
+
+use super::gradient::Gradient;
+use super::layout::Layout;
+use super::linear::Linear;
+use super::pass::Pass;
+use crate::kernels::{Activation, Buffer, Finish};
+
+#[derive(Debug)]
+pub struct FeedForward {
+    up: Linear,
+    down: Linear,
+    activation: Activation,
+    site: u64,
+}
+
+/// The inner rows before the activation, which ReLU does not need, and after it and the dropout.
+pub struct FeedForwardTape {
+    raw: Buffer,
+    active: Buffer,
+}
+
+impl FeedForwardTape {
+    pub fn new(length: usize) -> Self {
+        Self { raw: Buffer::zeroed(length), active: Buffer::zeroed(length) }
+    }
+}
+
+impl FeedForward {
+    pub fn new(
+        layout: &mut Layout,
+        prefix: &str,
+        [width, inner]: [usize; 2],
+        activation: Activation,
+    ) -> Self {
+        let (up, down) =
+            (Linear::new(layout, prefix, "1", width, inner), Linear::new(layout, prefix, "2", inner, width));
+        Self { up, down, activation, site: layout.add_site() }
+    }
+
+    pub fn forward(
+        &self,
+        pass: &mut Pass<'_>,
+        input: &[f32],
+        tape: &mut FeedForwardTape,
+        output: &mut [f32],
+    ) {
+        let length = pass.tokens.rows() * self.up.outputs;
+        let (raw, active) = (&mut tape.raw[..length], &mut tape.active[..length]);
+        if self.activation == Activation::Relu {
+            self.up.forward_with_relu(pass, input, active);
+        } else {
+            self.up.forward(pass, input, raw);
+            pass.kernels.activate(self.activation, raw, active);
+        }
+        pass.drop_out(self.site, pass.dropout.feed_forward, active);
+        self.down.forward(pass, active, output);
+    }
+
+    /// From `slopes`, finishes the input's gradient in `output`.
+    pub fn backward(
+        &self,
+        pass: &mut Pass<'_>,
+        (input, tape): (&[f32], &FeedForwardTape),
+        gradient: &mut Gradient<'_, '_>,
+        (slopes, inner): (&[f32], &mut [f32]),
+        (output, finish): (&mut [f32], Finish<'_>),
+    ) {
+        let length = pass.tokens.rows() * self.up.outputs;
+        let (active, inner) = (&tape.active[..length], &mut inner[..length]);
+        if self.activation == Activation::Relu {
+            self.down.backward(pass, [active, slopes], gradient, inner, Finish::Gate(active));
+        } else {
+            self.down.backward(pass, [active, slopes], gradient, inner, Finish::Set);
+            pass.kernels.activate_backward(self.activation, &tape.raw[..length], inner);
+        }
+        pass.drop_out(self.site, pass.dropout.feed_forward, inner);
+        self.up.backward(pass, [input, inner], gradient, output, finish);
+    }
+}

@@ -1,0 +1,96 @@
+//! The output layer. Logits exist for only a few rows at a time, and become their own gradient in place.
+
+use std::ops::Range;
+
+use super::Architecture;
+use super::gradient::Gradient;
+use super::layout::{Factor, Layout, Start};
+use super::pass::Pass;
+use crate::kernels::Finish;
+
+/// The rows whose logits are held at once: whole tiles, and one block of depth for the weights' gradient.
+pub const LOGIT_ROWS: usize = 252;
+
+#[derive(Debug)]
+pub struct Output {
+    /// \[words, width\].
+    matrix: Range<usize>,
+    bias: Option<Range<usize>>,
+    factor: usize,
+    width: usize,
+    words: usize,
+}
+
+impl Output {
+    /// `table` is the target's embeddings.
+    pub fn new(layout: &mut Layout, shape: &Architecture, table: Range<usize>) -> Self {
+        let (width, words) = (shape.width, shape.words[1]);
+        let matrix = if shape.ties_output {
+            table
+        } else {
+            layout.add_matrix("decoder_ff_logit_out_Wt".into(), [words, width])
+        };
+        let bias = shape
+            .has_output_bias
+            .then(|| layout.add("decoder_ff_logit_out_b".into(), [1, words], Start::Constant(0.0)));
+        let factor = layout.add_factor(Factor {
+            range: matrix.clone(),
+            inputs: width,
+            outputs: words,
+            is_transposed: true,
+        });
+        Self { matrix, bias, factor, width, words }
+    }
+
+    /// Calls `consume` with each stretch of the rows of `input`, and their logits.
+    pub fn for_logits(
+        &self,
+        pass: &mut Pass<'_>,
+        input: &[f32],
+        scratch: &mut [f32],
+        mut consume: impl FnMut(&mut Pass<'_>, Range<usize>, &mut [f32]),
+    ) {
+        let (weights, rows) = (pass.weights, input.len() / self.width);
+        let finish = self.bias.clone().map_or(Finish::Set, |bias| Finish::Bias(&weights.values[bias]));
+        for start in (0..rows).step_by(LOGIT_ROWS) {
+            let stretch = start..rows.min(start + LOGIT_ROWS);
+            let (input, logits) = (&input[self.floats(&stretch)], &mut scratch[..stretch.len() * self.words]);
+            pass.kernels.product(input, &weights.matrices[self.factor].forward, logits, finish);
+            consume(pass, stretch, logits);
+        }
+    }
+
+    /// Returns the summed loss of `labels`, and writes its gradient by `input` to `slopes`.
+    pub fn learn(
+        &self,
+        pass: &mut Pass<'_>,
+        (input, labels, smoothing): (&[f32], &[u32], f32),
+        scratch: &mut [f32],
+        gradient: &mut Gradient<'_, '_>,
+        slopes: &mut [f32],
+    ) -> f64 {
+        let mut loss = 0.0;
+        self.for_logits(pass, input, scratch, |pass, rows, logits| {
+            let bias_sums = self.bias.as_ref().map(|bias| gradient.view(bias));
+            loss += pass.kernels.cross_entropy(logits, &labels[rows.clone()], smoothing, bias_sums);
+            pass.kernels.product(
+                logits,
+                pass.transposed(self.factor),
+                &mut slopes[self.floats(&rows)],
+                Finish::Set,
+            );
+            pass.kernels.add_outer_products(
+                rows.len(),
+                logits,
+                &input[self.floats(&rows)],
+                gradient.view(&self.matrix),
+                None,
+            );
+        });
+        loss
+    }
+
+    fn floats(&self, rows: &Range<usize>) -> Range<usize> {
+        rows.start * self.width..rows.end * self.width
+    }
+}

@@ -1,0 +1,161 @@
+//! The encoder or the decoder: embeddings, blocks, and the steps on top.
+
+use std::ops::Range;
+
+use super::Architecture;
+use super::attention::{Cache, Kind, Memory};
+use super::block::{Block, BlockTape, Body, Reach, Slopes};
+use super::gradient::Gradient;
+use super::layout::Layout;
+use super::pass::Pass;
+use super::steps::{Steps, StepsTape};
+use crate::kernels::Positions;
+
+pub const SIDES: [&str; 2] = ["encoder", "decoder"];
+
+#[derive(Debug)]
+pub struct Stack {
+    side: usize,
+    width: usize,
+    table: Range<usize>,
+    word_site: u64,
+    entry: Steps,
+    blocks: Vec<Block>,
+    top: Steps,
+}
+
+pub struct StackTape {
+    positions: Positions,
+    entry: StepsTape,
+    /// One for each block in training. Otherwise two, which the blocks take in turns.
+    blocks: Vec<BlockTape>,
+    top: StepsTape,
+}
+
+impl Stack {
+    pub fn new(layout: &mut Layout, shape: &Architecture, side: usize, table: Range<usize>) -> Self {
+        let (name, width) = (SIDES[side], shape.width);
+        let entry = Steps::new(layout, &shape.after_embedding, &format!("{name}_emb"), "_pre", width);
+        let kinds: &[_] = if side == 0 {
+            &[Some(Kind::Sentence), None]
+        } else {
+            &[Some(Kind::Prefix), Some(Kind::Context), None]
+        };
+        let places = (1..=shape.depths[side]).flat_map(|layer| kinds.iter().map(move |&kind| (layer, kind)));
+        let blocks = places
+            .map(|(layer, kind)| Block::new(layout, shape, side, &format!("{name}_l{layer}"), kind))
+            .collect();
+        let top = Steps::new(layout, &shape.on_top, &format!("{name}_top"), "", width);
+        Self { side, width, table, word_site: layout.add_site(), entry, blocks, top }
+    }
+
+    pub fn tape(
+        &self,
+        shape: &Architecture,
+        rows: usize,
+        longest: usize,
+        is_for_training: bool,
+    ) -> StackTape {
+        let count = if is_for_training { self.blocks.len() } else { 2 };
+        StackTape {
+            positions: Positions::new(self.width, longest),
+            entry: StepsTape::new(rows * self.width),
+            blocks: (0..count)
+                .map(|_| BlockTape::new(rows, self.width, shape.inner_widths[self.side]))
+                .collect(),
+            top: StepsTape::new(rows * self.width),
+        }
+    }
+
+    /// The input of block `number`, or the last block's output.
+    fn input_of<'t>(&self, number: usize, tape: &'t StackTape, length: usize) -> &'t [f32] {
+        match number.checked_sub(1) {
+            None => self.entry.output(&tape.entry, length),
+            Some(last) => self.blocks[last].output(&tape.blocks[last % tape.blocks.len()], length),
+        }
+    }
+
+    pub fn output<'t>(&self, tape: &'t StackTape, rows: usize) -> &'t [f32] {
+        self.top.output_from(self.input_of(self.blocks.len(), tape, rows * self.width), &tape.top)
+    }
+
+    pub fn forward(&self, pass: &mut Pass<'_>, mut reach: Reach<'_>, tape: &mut StackTape) {
+        let (tokens, length) = (pass.tokens, pass.tokens.rows() * self.width);
+        let (table, mask) = (
+            &pass.weights.values[self.table.clone()],
+            pass.mask(self.word_site, pass.dropout.words[self.side]),
+        );
+        pass.kernels.embed(
+            table,
+            [&tokens.words, &tokens.positions],
+            mask,
+            &mut tape.positions,
+            &mut tape.entry.first[..length],
+        );
+        self.entry.forward(pass, &mut tape.entry, length, &[]);
+        self.blocks[0].forward(
+            pass,
+            self.entry.output(&tape.entry, length),
+            (0, &mut reach),
+            &mut tape.blocks[0],
+        );
+        let count = tape.blocks.len();
+        for (number, pair) in (1..).zip(self.blocks.windows(2)) {
+            let [last, own] = tape
+                .blocks
+                .get_disjoint_mut([(number - 1) % count, number % count])
+                .expect("there are two tapes");
+            pair[1].forward(pass, pair[0].output(last, length), (number, &mut reach), own);
+        }
+        let last = self.blocks.len() - 1;
+        self.top.forward_from(
+            pass,
+            self.blocks[last].output(&tape.blocks[last % count], length),
+            &mut tape.top,
+        );
+    }
+
+    /// Starts from the gradient of the output in `slopes`.
+    pub fn backward(
+        &self,
+        pass: &mut Pass<'_>,
+        (memory, tape): (Memory<'_>, &StackTape),
+        gradient: &mut Gradient<'_, '_>,
+        slopes: &mut Slopes,
+    ) {
+        let length = pass.tokens.rows() * self.width;
+        let below_top = self.input_of(self.blocks.len(), tape, length);
+        self.top.backward(
+            pass,
+            (Some(below_top), &tape.top),
+            gradient,
+            &mut slopes.current[..length],
+            &mut [],
+        );
+        for (number, block) in self.blocks.iter().enumerate().rev() {
+            block.backward(
+                pass,
+                (self.input_of(number, tape, length), memory, &tape.blocks[number]),
+                gradient,
+                slopes,
+            );
+        }
+        let slopes = &mut slopes.current[..length];
+        self.entry.backward(pass, (None, &tape.entry), gradient, slopes, &mut []);
+        let mask = pass.mask(self.word_site, pass.dropout.words[self.side]);
+        pass.kernels.embed_backward(&pass.tokens.words, mask, slopes, gradient.view(&self.table));
+    }
+
+    /// Starts the decoder's caches for a batch whose encoder output is `memory`.
+    pub fn start_caches(&self, pass: &mut Pass<'_>, memory: &[f32], caches: &mut Vec<Cache>) {
+        caches.resize_with(self.blocks.len(), Cache::default);
+        for (block, cache) in self.blocks.iter().zip(caches) {
+            cache.clear();
+            if let Body::Attention(attention) = &block.body
+                && attention.kind == Kind::Context
+            {
+                attention.remember(pass, memory, cache);
+            }
+        }
+    }
+}

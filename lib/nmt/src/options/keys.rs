@@ -1,0 +1,289 @@
+//! Every option: Marian's names and defaults, and a few of our own.
+
+/// How many values an option takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arity {
+    /// One.
+    One,
+    /// One, or on the command line none, which stands for this.
+    Optional(&'static str),
+    /// A list.
+    Many,
+}
+
+/// An option that has an effect.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// Its name in YAML, and after `--`.
+    pub name: &'static str,
+    /// Its letter, as in Marian.
+    pub short: Option<char>,
+    /// How many values it takes.
+    pub arity: Arity,
+    /// Its values when it is not given, with spaces between them.
+    pub default: &'static str,
+    /// What it does.
+    pub help: &'static str,
+}
+
+impl Key {
+    const fn short(self, letter: char) -> Self {
+        Self { short: Some(letter), ..self }
+    }
+
+    const fn bare(self, value: &'static str) -> Self {
+        Self { arity: Arity::Optional(value), ..self }
+    }
+}
+
+const fn one(name: &'static str, default: &'static str, help: &'static str) -> Key {
+    Key { name, short: None, arity: Arity::One, default, help }
+}
+
+const fn many(name: &'static str, default: &'static str, help: &'static str) -> Key {
+    Key { arity: Arity::Many, ..one(name, default, help) }
+}
+
+const fn switch(name: &'static str, help: &'static str) -> Key {
+    one(name, "false", help).bare("true")
+}
+
+/// Options under one heading.
+pub type Group = (&'static str, &'static [Key]);
+
+/// What a tool accepts.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    /// The options that it uses.
+    pub groups: &'static [Group],
+    /// Marian's options that it accepts with a note, because they only tune memory, speed or logging.
+    pub idle: &'static [&'static str],
+    /// Marian's options that it accepts only when they are off.
+    pub unsupported: &'static [&'static str],
+}
+
+/// `nmt-step`.
+pub const TRAINER: Tool = Tool {
+    groups: &[FILES, COMMON, MODEL, BATCHES, LEARNING, SCHEDULE, VALIDATION, SEARCH, PIPE],
+    idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRAINING],
+    unsupported: &[UNSUPPORTED_MODELS, UNSUPPORTED_TRAINING],
+};
+
+/// `nmt-translate`.
+pub const TRANSLATOR: Tool = Tool {
+    groups: &[TRANSLATION, COMMON, SEARCH, MODEL],
+    idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRANSLATION],
+    unsupported: &[UNSUPPORTED_MODELS, UNSUPPORTED_TRANSLATION],
+};
+
+#[rustfmt::skip]
+const COMMON: Group = ("Configuration", &[
+    many("config", "", "YAML files with flags as keys. Later files win, and then the command line").short('c'),
+    switch("relative-paths", "In a config: its paths start from its own folder"),
+    switch("interpolate-env-vars", "Replace ${NAME} in values by that environment variable"),
+    one("dump-config", "", "Print the options as YAML and stop: those given (minimal), or all (full)").bare("full"),
+    many("vocabs", "", "The source's and the target's vocabulary: .spm, or Marian's .yml").short('v'),
+    many("segmenters", "", "The .spm files that cut text for .yml vocabularies, or none [default: source.spm and target.spm, if beside them]"),
+    one("threads", "0", "Threads for each process; 0 is its cores, divided among the ranks on its host"),
+    many("precision", "float32", "float32, or bfloat16 for the factors of large products where the CPU has it"),
+    one("simd", "", "avx512, avx2 or portable [default: MUSTER_SIMD, or the fastest]"),
+]);
+
+#[rustfmt::skip]
+pub(crate) const MODEL: Group = ("Architecture, unless a model file supplies it", &[
+    one("type", "transformer", "Only transformer"),
+    many("dim-vocabs", "0 0", "The size of a vocabulary to be made, or to cut a .yml one to; 0 is all of it"),
+    one("dim-emb", "512", "The model's width"),
+    one("enc-depth", "1", "Encoder layers"),
+    one("dec-depth", "1", "Decoder layers"),
+    one("transformer-heads", "8", "Attention heads"),
+    one("transformer-dim-ffn", "2048", "The width inside feed-forward blocks"),
+    one("transformer-decoder-dim-ffn", "0", "The same for the decoder, if not 0"),
+    one("transformer-ffn-activation", "swish", "relu, swish or gelu"),
+    one("transformer-preprocess", "", "Steps before each block: d dropout, n layer norm. Pre-norm is n").bare(""),
+    one("transformer-postprocess", "dan", "Steps after each block: d, n, and a to add its input. Pre-norm is da").bare(""),
+    one("transformer-postprocess-emb", "d", "Steps after the embeddings").bare(""),
+    one("transformer-postprocess-top", "", "Steps after the last layer. Pre-norm is n").bare(""),
+    switch("tied-embeddings", "The output layer shares the target's embeddings"),
+    switch("tied-embeddings-src", "Source and target share their embeddings"),
+    switch("tied-embeddings-all", "Both"),
+    switch("output-omit-bias", "The output layer has no bias"),
+]);
+
+#[rustfmt::skip]
+const FILES: Group = ("Files", &[
+    one("model", "model.npz", "The model to write: .safetensors, or Marian's .npz. Its checkpoint lies beside it").short('m'),
+    many("train-sets", "", "Source and target text, or one tab-separated file; plain or gzip; - is standard input").short('t'),
+    many("task", "", "Presets: transformer-base, transformer-big, each also with -prenorm"),
+    one("pretrained-model", "", "Start from this model's architecture and weights"),
+    switch("restart", "Start afresh in spite of a checkpoint, unless this same command wrote it and was stopped"),
+    switch("no-restore-corpus", "If the corpus has changed, go on from the checkpoint with a new epoch"),
+    switch("overwrite", "Keep no numbered copy of the model at each --save-freq"),
+    one("corpus-index", "", "Where the corpus is kept as ids; runs may share one [default: beside the model]"),
+]);
+
+#[rustfmt::skip]
+const BATCHES: Group = ("Batches", &[
+    one("global-batch-words", "0", "Target tokens in each update, however many ranks share it"),
+    one("mini-batch-words", "0", "Otherwise, source tokens for each rank"),
+    one("mini-batch", "64", "Otherwise, sentences for each rank"),
+    one("optimizer-delay", "1", "Mini-batches that each rank adds up for an update"),
+    one("max-length", "50", "Skip a pair with more tokens on a side, </s> included"),
+    switch("max-length-crop", "Cut such a pair instead"),
+    one("shuffle", "data", "data, or none to keep the corpus's order"),
+    switch("no-shuffle", "The same as --shuffle none"),
+    one("seed", "0", "For weights, order and dropout; 0 takes the clock"),
+]);
+
+#[rustfmt::skip]
+const LEARNING: Group = ("Learning", &[
+    one("optimizer", "adam", "adam or sgd").short('o'),
+    many("optimizer-params", "0.9 0.999 1e-8 0", "Adam's two betas, epsilon and decoupled weight decay"),
+    one("learn-rate", "0.0001", "The learning rate after warm-up").short('l'),
+    one("lr-warmup", "0", "Raise the rate linearly for this long"),
+    one("lr-warmup-start-rate", "0", "The rate that warm-up starts from"),
+    many("lr-decay-inv-sqrt", "0", "Decay as the root of N over the time; a second value is when it starts"),
+    one("clip-norm", "1", "The greatest norm of the gradient per label; 0 is none"),
+    one("label-smoothing", "0", "The share of each label that is spread over all words"),
+    one("exponential-smoothing", "0", "Validate and save a running average of the weights, with this rate").bare("0.0001"),
+    one("transformer-dropout", "0", "Dropout at each step d"),
+    one("transformer-dropout-attention", "0", "Dropout of attention weights"),
+    one("transformer-dropout-ffn", "0", "Dropout inside feed-forward blocks"),
+    one("dropout-src", "0", "Dropout of whole source words"),
+    one("dropout-trg", "0", "Dropout of whole target words"),
+]);
+
+#[rustfmt::skip]
+const SCHEDULE: Group = ("Schedule, in updates (500u, 10Ku), target labels (2Mt) or epochs (3e)", &[
+    one("after", "0e", "Stop at the first of these, such as 10e,300Ku, counted from the first run; 0 is never").short('a'),
+    one("after-epochs", "0", "The same, in epochs").short('e'),
+    one("after-batches", "0", "The same, in updates"),
+    one("disp-freq", "1000u", "How often to print a line"),
+    one("disp-first", "0", "Print a line for each of the first N updates too"),
+    one("save-freq", "10000u", "How often to write the checkpoint and the model"),
+    one("valid-freq", "10000u", "How often to validate"),
+]);
+
+#[rustfmt::skip]
+const VALIDATION: Group = ("Validation", &[
+    many("valid-sets", "", "Source and target text, or one tab-separated file"),
+    many("valid-metrics", "cross-entropy", "cross-entropy, ce-mean-words, ce-sum, perplexity, bleu, bleu-segmented, chrf, translation, valid-script"),
+    one("early-stopping", "10", "Stop after this many validations in a row without a better value; 0 is never"),
+    one("early-stopping-on", "first", "Which metrics must stall: first, any or all"),
+    many("early-stopping-epsilon", "0", "How much better a value must be, for each metric"),
+    switch("keep-best", "Keep the best model of each metric"),
+    switch("valid-reset-stalled", "On resuming, forget how long the metrics have stalled"),
+    switch("valid-reset-all", "On resuming, forget their best values too"),
+    one("valid-max-length", "1000", "Cut longer validation sentences"),
+    one("valid-translation-output", "", "Write the translations here; {U}, {E} and {T} are update, epoch and labels"),
+    one("valid-script-path", "", "A program that prints a score, higher being better, for a file of translations or a model"),
+    many("valid-script-args", "", "Its arguments before that file"),
+]);
+
+#[rustfmt::skip]
+const SEARCH: Group = ("Beam search", &[
+    one("beam-size", "12", "Hypotheses for each sentence").short('b'),
+    one("normalize", "0", "Divide a score by the length to this power").short('n').bare("1"),
+    one("word-penalty", "0", "Subtract this from a score for each token").bare("0"),
+    one("max-length-factor", "3", "The longest translation, in lengths of its source"),
+    switch("allow-unk", "Let translations hold <unk>"),
+]);
+
+#[rustfmt::skip]
+const PIPE: Group = ("One update as a pipe", &[
+    one("write-gradient", "", "Write this rank's gradient of the next update to a file, where {rank} is its number, and name it in a line"),
+    switch("apply-gradient", "Apply the summed gradient that a line on standard input names"),
+]);
+
+#[rustfmt::skip]
+const TRANSLATION: Group = ("Translation", &[
+    many("model", "", "The model: .safetensors, Marian's .npz, or an OPUS-MT folder").short('m'),
+    one("input", "-", "Text to translate, plain or gzip").short('i'),
+    one("output", "-", "Where to write. With an --input file, a stopped run resumes").short('o'),
+    switch("n-best", "Print the whole beam, as Marian does: line ||| text ||| F0= log-probability ||| score"),
+    many("score", "", "Print the log-probability of each pair of these two files, or of one with tabs"),
+    switch("no-spm-decode", "Print pieces instead of text"),
+    one("max-length", "1000", "Cut longer sentences, with a note"),
+]);
+
+/// Other names of options: Marian's, and ours.
+pub const ALIASES: [(&str, &str); 3] =
+    [("cpu-threads", "threads"), ("no-reload", "restart"), ("models", "model")];
+
+/// Options whose values are paths.
+pub(super) const PATHS: &str = "config model vocabs segmenters train-sets valid-sets pretrained-model corpus-index \
+    valid-translation-output valid-script-path input output score";
+
+const IDLE: &str = "workspace log log-level log-time-zone quiet quiet-translation check-nan devices num-devices \
+    maxi-batch maxi-batch-sort data-threads fp16 tsv tsv-fields authors cite build-info version";
+
+/// These act only in other types of model, or together with an unsupported option.
+const IDLE_IN_MODELS: &str = "dim-rnn enc-type enc-cell enc-cell-depth dec-cell dec-cell-base-depth \
+    dec-cell-high-depth skip layer-normalization best-deep dropout-rnn factors-combine transformer-rnn-projection \
+    transformer-dim-aan transformer-aan-depth transformer-aan-activation transformer-aan-nogate \
+    transformer-guided-alignment-layer separator-symbol bert-mask-symbol bert-sep-symbol bert-class-symbol \
+    bert-masking-fraction bert-train-type-embeddings bert-type-vocab-size comet-final-sigmoid comet-stop-grad \
+    comet-mix comet-mix-norm comet-pool comet-mix-transformation comet-dropout comet-mixup comet-mixup-reg \
+    comet-augment-bad comet-pooler-ffn comet-prepend-zero comet-use-separator ulr-query-vectors ulr-keys-vectors \
+    ulr-trainable-transformation ulr-dim-emb ulr-dropout ulr-softmax-temperature";
+
+const IDLE_IN_TRAINING: &str = "sync-sgd sigterm cost-type multi-loss-type overwrite-checkpoint disp-label-counts \
+    logical-epoch tempdir sqlite sqlite-drop no-nccl sharding sync-freq mini-batch-fit mini-batch-fit-step \
+    mini-batch-round-up gradient-checkpointing shuffle-in-ram lr-report lr-decay-strategy lr-decay-start \
+    lr-decay-freq lr-decay-reset-optimizer lr-decay-repeat-warmup factor-weight guided-alignment-cost \
+    guided-alignment-weight data-weighting-type embedding-normalization cost-scaling throw-on-divergence \
+    fp16-fallback-to-fp32 gradient-norm-average-window check-gradient-nan normalize-gradient \
+    quantize-optimization-steps quantize-log-based quantize-biases sentencepiece-max-lines valid-mini-batch \
+    valid-log quiet-validation n-best word-scores";
+
+const IDLE_IN_TRANSLATION: &str = "seed model-mmap mini-batch mini-batch-words max-length-crop stat-freq skip-cost \
+    shortlist weights output-approx-knn optimize gemm-type quantize-range transformer-depth-scaling";
+
+/// After `=` stand the values that mean "off", where those are not false, 0 or nothing.
+pub(crate) const UNSUPPORTED_MODELS: &str = "factors-dim-emb lemma-dependency lemma-dim-emb right-left input-types \
+    input-reorder input-join-fields transformer-no-projection transformer-pool transformer-ffn-depth=2 \
+    transformer-decoder-ffn-depth=0,2 transformer-decoder-autoreg=self-attention transformer-tied-layers \
+    transformer-train-position-embeddings transformer-train-positions transformer-attention-mask=default \
+    transformer-alibi-shift transformer-alibi-trainable alibi transformer-disable-position-embeddings \
+    transformer-no-bias transformer-no-affine ulr ignore-model-config no-spm-encode";
+
+const UNSUPPORTED_TRAINING: &str = "transformer-depth-scaling unlikelihood-loss no-optimizer-reload \
+    sentencepiece-alphas sentencepiece-options all-caps-every english-title-case-every mini-batch-words-ref \
+    mini-batch-warmup mini-batch-track-lr lr-decay lr-warmup-cycle lr-warmup-at-reload \
+    exponential-smoothing-replace-freq guided-alignment=none data-weighting embedding-vectors embedding-fix-src \
+    embedding-fix-trg custom-fallbacks dynamic-gradient-scaling normalize-gradient-by-ratio train-embedder-rank \
+    quantize-bits";
+
+const UNSUPPORTED_TRANSLATION: &str =
+    "allow-special alignment force-decode word-scores output-sampling encryption-key-path";
+
+const BASE: &str = "{dim-emb: 512, transformer-heads: 8, transformer-dim-ffn: 2048, learn-rate: 0.0003, \
+    optimizer-params: [0.9, 0.98, 1e-9], lr-warmup: 16000, lr-decay-inv-sqrt: 16000}";
+const BIG: &str = "{dim-emb: 1024, transformer-heads: 16, transformer-dim-ffn: 4096, learn-rate: 0.0002, \
+    optimizer-params: [0.9, 0.998, 1e-9], lr-warmup: 8000, lr-decay-inv-sqrt: 8000}";
+const PRE_NORM: &str =
+    "{transformer-preprocess: n, transformer-postprocess: da, transformer-postprocess-top: n}";
+const EVERY_TASK: &str = "{enc-depth: 6, dec-depth: 6, tied-embeddings-all: true, transformer-ffn-activation: relu, \
+    transformer-dropout: 0.1, max-length: 100, mini-batch: 1000, label-smoothing: 0.1, clip-norm: 0, \
+    exponential-smoothing: 0.0001, beam-size: 8, normalize: 1}";
+
+/// The presets of `--task`, each as a few configs.
+pub(super) const TASKS: [(&str, &[&str]); 4] = [
+    ("transformer-base", &[EVERY_TASK, BASE]),
+    ("transformer-big", &[EVERY_TASK, BIG]),
+    ("transformer-base-prenorm", &[EVERY_TASK, BASE, PRE_NORM]),
+    ("transformer-big-prenorm", &[EVERY_TASK, BIG, PRE_NORM]),
+];
+
+impl Tool {
+    /// The options that it uses.
+    pub fn keys(self) -> impl Iterator<Item = &'static Key> {
+        self.groups.iter().flat_map(|(_, keys)| *keys)
+    }
+
+    /// The names of those that it accepts and does not use.
+    pub fn other_names(self) -> impl Iterator<Item = &'static str> {
+        let names = self.idle.iter().chain(self.unsupported).flat_map(|names| names.split_whitespace());
+        names.map(|name| name.split_once('=').map_or(name, |(name, _)| name))
+    }
+}

@@ -1,0 +1,312 @@
+//! Marian's options, gathered from presets, YAML files and the command line.
+//!
+//! Values stay text, each with the place it came from, until a settings type reads them. So every error can
+//! name the flag, or the file and the line.
+
+mod keys;
+pub(crate) mod yaml;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::ops::RangeBounds;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+pub use keys::{ALIASES, Arity, Group, Key, TRAINER, TRANSLATOR, Tool};
+pub(crate) use keys::{MODEL, UNSUPPORTED_MODELS};
+use muster_formats::spelling;
+
+use crate::Error;
+
+const LARGEST_CONFIG: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+struct Given {
+    values: Vec<String>,
+    origin: String,
+}
+
+/// The options of one run of a tool.
+#[derive(Clone, Debug)]
+pub struct Options {
+    tool: Tool,
+    given: BTreeMap<String, Given>,
+}
+
+impl Options {
+    /// Only defaults.
+    pub fn new(tool: Tool) -> Self {
+        Self { tool, given: BTreeMap::new() }
+    }
+
+    /// Puts the command line's `flags` over the configs that they name, and those over the presets.
+    pub fn gather(tool: Tool, flags: impl IntoIterator<Item = (String, Vec<String>)>) -> Result<Self, Error> {
+        let mut command = Self::new(tool);
+        for (name, values) in flags {
+            command.given.insert(name.clone(), Given { values, origin: format!("--{name}") });
+        }
+        let mut options = Self::new(tool);
+        for path in command.paths("config") {
+            let config = Self::read(tool, &path, &command)?;
+            options.given.extend(config.given);
+        }
+        options.given.extend(command.given);
+        options.add_presets()?;
+        for names in tool.unsupported {
+            options.refuse_unsupported(names)?;
+        }
+        Ok(options)
+    }
+
+    fn read(tool: Tool, path: &Path, command: &Self) -> Result<Self, Error> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_CONFIG + 1).read_to_end(&mut bytes))
+            .map_err(Error::reading(path))?;
+        if bytes.len() as u64 > LARGEST_CONFIG || bytes.contains(&0) {
+            return Err(Error::file(
+                path,
+                "a config is UTF-8 text of at most 1 MiB; check --config, or save it as UTF-8",
+            ));
+        }
+        let mut config = Self::parse(tool, &String::from_utf8_lossy(&bytes), &path.display().to_string())?;
+        let known = || tool.keys().map(|key| key.name).chain(tool.other_names());
+        if let Some((name, given)) =
+            config.given.iter().find(|(name, _)| !known().any(|known| known == *name))
+        {
+            let advice = spelling::nearest(name, known())
+                .map_or("see --help".into(), |near| format!("did you mean {near:?}?"));
+            return Err(Error::Option {
+                origin: given.origin.clone(),
+                fault: format!("there is no such option; {advice}"),
+            });
+        }
+        if config.switch("interpolate-env-vars")? || command.switch("interpolate-env-vars")? {
+            config.interpolate()?;
+        }
+        if config.switch("relative-paths")? || command.switch("relative-paths")? {
+            config.anchor_paths(path.parent().unwrap_or(Path::new("")));
+        }
+        config.given.retain(|name, _| name != "relative-paths" && name != "interpolate-env-vars");
+        Ok(config)
+    }
+
+    /// The options in the YAML `text`, known or not. `source` names it in errors.
+    pub(crate) fn parse(tool: Tool, text: &str, source: &str) -> Result<Self, Error> {
+        let entries = yaml::parse(text)
+            .map_err(|(line, fault)| Error::Option { origin: format!("{source}, line {line}"), fault })?;
+        let mut options = Self::new(tool);
+        for yaml::Entry { key, values, line } in entries {
+            let origin = format!("{source}, line {line}, {key}");
+            let name =
+                ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| (*name).to_owned());
+            options.given.insert(name, Given { values, origin });
+        }
+        Ok(options)
+    }
+
+    fn interpolate(&mut self) -> Result<(), Error> {
+        for Given { values, origin } in self.given.values_mut() {
+            for value in values {
+                let (mut done, mut rest) = (String::new(), value.as_str());
+                while let Some((before, (name, after))) =
+                    rest.split_once("${").and_then(|(before, inside)| Some((before, inside.split_once('}')?)))
+                {
+                    let fault = format!("the environment has no variable {name}; set it");
+                    done += before;
+                    done +=
+                        &std::env::var(name).map_err(|_| Error::Option { origin: origin.clone(), fault })?;
+                    rest = after;
+                }
+                *value = done + rest;
+            }
+        }
+        Ok(())
+    }
+
+    fn anchor_paths(&mut self, folder: &Path) {
+        let paths = self
+            .given
+            .iter_mut()
+            .filter(|(name, _)| keys::PATHS.split_whitespace().any(|path| path == *name));
+        for value in paths.flat_map(|(_, given)| &mut given.values) {
+            if !matches!(value.as_str(), "" | "-" | "stdin" | "stdout" | "none") {
+                *value = folder.join(&value).to_string_lossy().into_owned();
+            }
+        }
+    }
+
+    fn add_presets(&mut self) -> Result<(), Error> {
+        for task in self.given.get("task").map(|given| given.values.clone()).unwrap_or_default().iter().rev()
+        {
+            let Some((_, configs)) = keys::TASKS.iter().find(|(name, _)| name == task) else {
+                let advice = spelling::advice(task, keys::TASKS.map(|(name, _)| name));
+                return Err(self.fault("task", format!("there is no preset {task:?}; {advice}")));
+            };
+            for config in *configs {
+                for (name, Given { values, .. }) in Self::parse(self.tool, config, task)?.given {
+                    let origin = format!("{name} of --task {task}");
+                    self.given.entry(name).or_insert(Given { values, origin });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn refuse_unsupported(&self, names: &str) -> Result<(), Error> {
+        for entry in names.split_whitespace() {
+            let (name, off) = entry.split_once('=').unwrap_or((entry, ""));
+            let is_off = |value: &String| match off {
+                "" => value.is_empty() || truth(value) == Some(false) || count(value) == Some(0.0),
+                _ => off.split(',').any(|off| off == value),
+            };
+            if let Some(value) =
+                self.given.get(name).and_then(|given| given.values.iter().find(|value| !is_off(value)))
+            {
+                return Err(self.fault(
+                    name,
+                    format!(
+                        "{value:?} would change the result, and Muster does not support it; leave it out"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The options that were given and have no effect.
+    pub fn idle(&self) -> Vec<&str> {
+        let is_idle = |name: &&str| {
+            self.tool.idle.iter().flat_map(|names| names.split_whitespace()).any(|idle| idle == *name)
+        };
+        self.given.keys().map(String::as_str).filter(is_idle).collect()
+    }
+
+    /// A config with the options that were given, or if `is_full` with all that the tool uses.
+    pub fn to_yaml(&self, is_full: bool) -> String {
+        let is_wanted =
+            |key: &&Key| !matches!(key.name, "config" | "dump-config") && (is_full || self.has(key.name));
+        self.tool
+            .keys()
+            .filter(is_wanted)
+            .map(|key| yaml::line(key.name, &self.list(key.name), key.arity == Arity::Many))
+            .collect()
+    }
+
+    /// Whether the option was given.
+    pub fn has(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
+    /// An error about the option, which says where it was given.
+    pub fn fault(&self, name: &str, fault: impl Display) -> Error {
+        let origin = self.given.get(name).map_or_else(|| format!("--{name}"), |given| given.origin.clone());
+        Error::Option { origin, fault: fault.to_string() }
+    }
+
+    /// Its values, or its default's.
+    pub fn list(&self, name: &str) -> Vec<&str> {
+        match self.given.get(name) {
+            Some(given) => {
+                given.values.iter().map(String::as_str).filter(|value| !value.is_empty()).collect()
+            }
+            None => self
+                .tool
+                .keys()
+                .filter(|key| key.name == name)
+                .flat_map(|key| key.default.split_whitespace())
+                .collect(),
+        }
+    }
+
+    /// Its values as paths, with Marian's names for the standard streams turned into `-`.
+    pub fn paths(&self, name: &str) -> Vec<PathBuf> {
+        self.list(name)
+            .into_iter()
+            .map(|path| if matches!(path, "stdin" | "stdout") { "-" } else { path }.into())
+            .collect()
+    }
+
+    /// Its one path, if it has any.
+    pub fn path(&self, name: &str) -> Result<Option<PathBuf>, Error> {
+        self.text(name).map(|_| self.paths(name).pop())
+    }
+
+    /// Its one value, which may be empty.
+    pub fn text(&self, name: &str) -> Result<&str, Error> {
+        match self.list(name)[..] {
+            [] => Ok(""),
+            [value] => Ok(value),
+            ref values => {
+                Err(self.fault(name, format!("it takes one value, and has {}; keep one", values.len())))
+            }
+        }
+    }
+
+    /// Whether it is on.
+    pub fn switch(&self, name: &str) -> Result<bool, Error> {
+        let value = self.text(name)?;
+        truth(value).ok_or_else(|| {
+            self.fault(name, format!("{value:?} is neither true nor false; write one of them"))
+        })
+    }
+
+    /// Its value, which is one of `choices` in any letter case.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T, Error> {
+        self.choose(name, self.text(name)?, choices)
+    }
+
+    /// One of its values, as one of `choices`.
+    pub fn choose<T: Copy>(&self, name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, Error> {
+        let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(value));
+        chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
+            let advice = spelling::advice(value, choices.iter().map(|&(choice, _)| choice));
+            self.fault(name, format!("{value:?} is not supported; {advice}"))
+        })
+    }
+
+    /// Its one number, which lies in `range`.
+    pub fn number<T: FromStr + PartialOrd>(
+        &self,
+        name: &str,
+        range: impl RangeBounds<T> + std::fmt::Debug,
+    ) -> Result<T, Error> {
+        self.read_number(name, self.text(name)?, &range)
+    }
+
+    /// Its numbers, which lie in `range`.
+    pub fn numbers<T: FromStr + PartialOrd>(
+        &self,
+        name: &str,
+        range: impl RangeBounds<T> + std::fmt::Debug,
+    ) -> Result<Vec<T>, Error> {
+        self.list(name).into_iter().map(|value| self.read_number(name, value, &range)).collect()
+    }
+
+    fn read_number<T: FromStr + PartialOrd>(
+        &self,
+        name: &str,
+        value: &str,
+        range: &(impl RangeBounds<T> + std::fmt::Debug),
+    ) -> Result<T, Error> {
+        value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+            let kind = if "0.5".parse::<T>().is_ok() { "number" } else { "whole number" };
+            self.fault(name, format!("{value:?} does not fit; give a {kind} in {range:?}"))
+        })
+    }
+}
+
+fn truth(value: &str) -> Option<bool> {
+    match value.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "y" | "1" => Some(true),
+        "false" | "no" | "off" | "n" | "0" | "" => Some(false),
+        _ => None,
+    }
+}
+
+/// A number, whatever unit follows it.
+fn count(value: &str) -> Option<f64> {
+    value.trim_end_matches(['u', 't', 'e']).parse().ok()
+}

@@ -1,0 +1,136 @@
+//! Time in training, counted in updates, labels or epochs, and the learning rate that follows it.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::corpus::Place;
+
+/// How far training has come, over all ranks and runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clock {
+    /// Updates that were applied.
+    pub updates: u64,
+    /// Their target tokens, `</s>` included.
+    pub labels: u64,
+    /// Where the next batch starts.
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Unit {
+    Updates,
+    Labels,
+    Epochs,
+}
+
+/// A stretch of training, such as `10Ku`. One of length 0 never passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Period {
+    pub length: u64,
+    pub unit: Unit,
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let units = [
+            ('u', Unit::Updates),
+            ('t', Unit::Labels),
+            ('e', Unit::Epochs),
+            ('U', Unit::Updates),
+            ('E', Unit::Epochs),
+        ];
+        let (rest, unit) = cut_suffix(text.trim(), units, Unit::Updates);
+        let (number, scale) =
+            cut_suffix(rest, [('k', 1e3), ('K', 1e3), ('M', 1e6), ('G', 1e9), ('T', 1e12)], 1.0);
+        let length = number.parse().map(|number: f64| number * scale).ok();
+        let length = length.filter(|length| {
+            (0.0..1e18).contains(length) && (length - length.round()).abs() <= length * 1e-12
+        });
+        length.map(|length| Self { length: length.round() as u64, unit }).ok_or_else(|| {
+            format!("{text:?} is no length of training; write whole updates, target labels or epochs, as in 500u, 10Ku, 2Mt or 3e")
+        })
+    }
+}
+
+fn cut_suffix<T: Copy, const N: usize>(text: &str, meanings: [(char, T); N], otherwise: T) -> (&str, T) {
+    meanings
+        .iter()
+        .find_map(|&(letter, meaning)| Some((text.strip_suffix(letter)?, meaning)))
+        .unwrap_or((text, otherwise))
+}
+
+impl Period {
+    fn read(self, clock: &Clock) -> u64 {
+        match self.unit {
+            Unit::Updates => clock.updates,
+            Unit::Labels => clock.labels,
+            Unit::Epochs => clock.place.epochs,
+        }
+    }
+
+    /// Whether training has lasted this long.
+    pub fn is_over(self, clock: &Clock) -> bool {
+        self.length > 0 && self.read(clock) >= self.length
+    }
+
+    /// Whether a multiple of it was crossed.
+    pub fn recurs_between(self, before: &Clock, after: &Clock) -> bool {
+        self.length > 0 && self.read(before) / self.length != self.read(after) / self.length
+    }
+}
+
+/// The learning rate: a linear warm-up, times an inverse square root.
+#[derive(Clone, Copy, Debug)]
+pub struct LearningRate {
+    pub(super) first: f64,
+    pub(super) peak: f64,
+    pub(super) warm_up: Period,
+    pub(super) decay: Period,
+    pub(super) decay_start: Period,
+}
+
+impl LearningRate {
+    /// The rate of the update that brings training to `clock`.
+    pub fn at(&self, clock: &Clock) -> f64 {
+        let mut rate = self.peak;
+        if self.warm_up.read(clock) < self.warm_up.length {
+            rate = self.first
+                + (rate - self.first) * self.warm_up.read(clock) as f64 / self.warm_up.length as f64;
+        }
+        if self.decay.length > 0 {
+            let since = self.decay.read(clock).saturating_sub(self.decay_start.length);
+            rate *= (self.decay.length as f64 / (self.decay.length + since) as f64).sqrt();
+        }
+        rate
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_are_read_as_marian_writes_them() {
+        let read = |text: &str| text.parse().map(|Period { length, unit }| (length, unit)).ok();
+        assert_eq!(read("300Ku"), Some((300_000, Unit::Updates)));
+        assert_eq!(read("1.1Mt"), Some((1_100_000, Unit::Labels)));
+        assert_eq!(read("10e"), Some((10, Unit::Epochs)));
+        assert_eq!(read("16000"), Some((16_000, Unit::Updates)));
+        assert!(["", "u", "-1u", "0.5e", "nan", "10x"].into_iter().all(|text| read(text).is_none()));
+    }
+
+    #[test]
+    fn the_rate_warms_up_holds_and_decays() {
+        let [warm_up, decay, decay_start] = ["10u", "100u", "50u"].map(|text| text.parse().unwrap());
+        let rate = LearningRate { first: 0.0, peak: 2.0, warm_up, decay, decay_start };
+        assert_eq!(
+            [1, 10, 50, 350].map(|updates| rate.at(&Clock { updates, ..Clock::default() })),
+            [0.2, 2.0, 2.0, 1.0]
+        );
+    }
+}

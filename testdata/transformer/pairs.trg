@@ -1,0 +1,7 @@
+w29 w26 w8
+w15
+w8 w8 w7 w16 w10 w0 w29 w19 w22 w6 w34 w30 w4 w11 w25 w24 w32 w14 w29 w23 w10
+w20 w1 w8 w27 w14
+w28 w31 w25 w28 w18 w19 w14 w1 w30 w19 w6 w17
+w6 w20 w30 w27 w27 w28 w8 w29 w23 w2 w0 w0 w26 w8 w3 w21 w12 w2 w5 w18 w5 w9 w24 w15 w11 w16 w0 w13 w14 w6 w3 w31 w17 w7 w21 w28 w0 w0 w5 w25 w5 w24 w23 w19 w7 w34 w27 w18 w7 w22 w13 w20 w11 w22 w2 w10 w33 w30 w10 w30 w10 w32 w26 w14 w8 w0 w30 w1 w28 w33
+w30 w34
