@@ -66,7 +66,7 @@ set_up_build() {
     has_mpi=true
   else
     say "MPI or libclang is missing, and cannot be installed by this user: building without MPI."
-    say "Everything runs, but pgbm-fit uses one rank. Ask for libopenmpi-dev, openmpi-bin and libclang-dev."
+    say "Everything runs, but the trainers use one rank. Ask for libopenmpi-dev, openmpi-bin and libclang-dev."
   fi
   $has_mpi || cargo_flags=(--no-default-features)
 }

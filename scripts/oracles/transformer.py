@@ -23,7 +23,11 @@ SIZE = len(WORDS) + 2
 SMOOTHING, RATE, WARMUP, CLIP = 0.1, 0.01, 4, 0.8
 # Without it, a random model would never end a translation.
 EOS_BIAS = 1.5
-ACTIVATIONS = {"relu": torch.relu, "swish": torch.nn.functional.silu, "gelu": torch.nn.functional.gelu}
+ACTIVATIONS = {
+    "relu": torch.relu,
+    "swish": torch.nn.functional.silu,
+    "gelu": torch.nn.functional.gelu,
+}
 COMMON: dict[str, Any] = {
     "type": "transformer",
     "dim-vocabs": [SIZE, SIZE],
@@ -69,14 +73,18 @@ class Model:
 
     def weight(self, name: str, rows: int, columns: int, mean: float = 0) -> torch.Tensor:
         if name not in self.weights:
-            self.weights[name] = (mean + 0.25 * torch.randn(rows, columns)).double().requires_grad_()
+            self.weights[name] = (
+                (mean + 0.25 * torch.randn(rows, columns)).double().requires_grad_()
+            )
         return self.weights[name]
 
     def affine(self, x: torch.Tensor, prefix: str, suffix: str, columns: int) -> torch.Tensor:
         matrix = self.weight(f"{prefix}_W{suffix}", x.shape[1], columns)
         return x @ matrix + self.weight(f"{prefix}_b{suffix}", 1, columns)
 
-    def process(self, key: str, prefix: str, x: torch.Tensor, skipped: torch.Tensor) -> torch.Tensor:
+    def process(
+        self, key: str, prefix: str, x: torch.Tensor, skipped: torch.Tensor
+    ) -> torch.Tensor:
         suffix = "_pre" if key in ("preprocess", "postprocess-emb") else ""
         for letter in self.config[f"transformer-{key}"]:
             if letter == "a":
@@ -87,7 +95,9 @@ class Model:
                 x = torch.nn.functional.layer_norm(x, [self.width], scale[0], bias[0], 1e-6)
         return x
 
-    def attend(self, prefix: str, x: torch.Tensor, memory: torch.Tensor | None, *, causal: bool) -> torch.Tensor:
+    def attend(
+        self, prefix: str, x: torch.Tensor, memory: torch.Tensor | None, *, causal: bool
+    ) -> torch.Tensor:
         prepared = self.process("preprocess", f"{prefix}_Wo", x, x)
         memory = prepared if memory is None else memory
         inputs = {"q": prepared, "k": memory, "v": memory}
@@ -105,10 +115,14 @@ class Model:
         hidden = self.process("preprocess", f"{prefix}_ffn", x, x)
         hidden = self.affine(hidden, prefix, "1", self.config["transformer-dim-ffn"])
         hidden = ACTIVATIONS[self.config["transformer-ffn-activation"]](hidden)
-        return self.process("postprocess", f"{prefix}_ffn", self.affine(hidden, prefix, "2", self.width), x)
+        return self.process(
+            "postprocess", f"{prefix}_ffn", self.affine(hidden, prefix, "2", self.width), x
+        )
 
     def table(self, side: str) -> torch.Tensor:
-        return self.weight("Wemb" if self.config["tied-embeddings-all"] else f"{side}_Wemb", SIZE, self.width)
+        return self.weight(
+            "Wemb" if self.config["tied-embeddings-all"] else f"{side}_Wemb", SIZE, self.width
+        )
 
     def stack(self, side: str, x: torch.Tensor, memory: torch.Tensor | None) -> torch.Tensor:
         half = self.width // 2
@@ -126,8 +140,14 @@ class Model:
         memory = self.stack("encoder", self.table("encoder")[source], None)
         shifted = torch.nn.functional.pad(self.table("decoder")[target[:-1]], (0, 0, 1, 0))
         is_tied = self.config["tied-embeddings"] or self.config["tied-embeddings-all"]
-        output = self.table("decoder") if is_tied else self.weight("decoder_ff_logit_out_Wt", SIZE, self.width)
-        logits = self.stack("decoder", shifted, memory) @ output.T + self.weight("decoder_ff_logit_out_b", 1, SIZE)
+        output = (
+            self.table("decoder")
+            if is_tied
+            else self.weight("decoder_ff_logit_out_Wt", SIZE, self.width)
+        )
+        logits = self.stack("decoder", shifted, memory) @ output.T + self.weight(
+            "decoder_ff_logit_out_b", 1, SIZE
+        )
         return torch.nn.functional.cross_entropy(
             logits, torch.tensor(target), label_smoothing=smoothing, reduction="sum"
         )
@@ -139,9 +159,20 @@ def singles(tensors: dict[str, Any]) -> dict[str, Any]:
 
 def marian(*arguments: str) -> list[str]:
     program = "import sys, _pymarian; _pymarian.main(sys.argv[1:])"
-    flags = ["--vocabs", "words.yml", "words.yml", "--cpu-threads", "1", "--workspace", "128", "--quiet"]
+    flags = [
+        "--vocabs",
+        "words.yml",
+        "words.yml",
+        "--cpu-threads",
+        "1",
+        "--workspace",
+        "128",
+        "--quiet",
+    ]
     command = [sys.executable, "-c", program, *arguments, *flags]
-    return subprocess.run(command, cwd=FOLDER, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    return subprocess.run(
+        command, cwd=FOLDER, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.splitlines()
 
 
 def make_case(name: str, pairs: list[tuple[list[int], list[int]]]) -> None:
@@ -150,11 +181,21 @@ def make_case(name: str, pairs: list[tuple[list[int], list[int]]]) -> None:
     ours = [-model.loss(*pair, smoothing=0).item() for pair in pairs]
     described = np.frombuffer(yaml.safe_dump(model.config).encode() + b"\0", np.int8)
     np.savez(FOLDER / f"{name}.npz", **singles(model.weights), **{"special:model.yml": described})
-    scores = [float(line) for line in marian("score", "-m", f"{name}.npz", "-t", "pairs.src", "pairs.trg")]
+    scores = [
+        float(line) for line in marian("score", "-m", f"{name}.npz", "-t", "pairs.src", "pairs.trg")
+    ]
     np.testing.assert_allclose(ours, scores, rtol=1e-5)
     # With preprocessing, Marian 1.12.42's decoder disagrees with its own scorer.
     if not model.config["transformer-preprocess"]:
-        search = ["--n-best", "--beam-size", "4", "--normalize", "0.6", "--max-length-factor", "1.5"]
+        search = [
+            "--n-best",
+            "--beam-size",
+            "4",
+            "--normalize",
+            "0.6",
+            "--max-length-factor",
+            "1.5",
+        ]
         best = marian("decode", "-m", f"{name}.npz", "-i", "pairs.src", *search)
         (FOLDER / f"{name}.nbest").write_text("".join(line + "\n" for line in best))
 
@@ -175,19 +216,32 @@ def make_case(name: str, pairs: list[tuple[list[int], list[int]]]) -> None:
         adam.step()
         losses.append(loss.item())
     save_file(singles(model.weights), FOLDER / f"{name}.trained.safetensors")
-    (FOLDER / f"{name}.json").write_text(json.dumps({"marian_scores": scores, "losses": losses}) + "\n")
+    (FOLDER / f"{name}.json").write_text(
+        json.dumps({"marian_scores": scores, "losses": losses}) + "\n"
+    )
 
 
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     torch.manual_seed(1)
     draw = random.Random(1)
-    (FOLDER / "words.yml").write_text("".join(f"{word}: {at}\n" for at, word in enumerate(["</s>", "<unk>", *WORDS])))
+    (FOLDER / "words.yml").write_text(
+        "".join(f"{word}: {at}\n" for at, word in enumerate(["</s>", "<unk>", *WORDS]))
+    )
     lengths = [(1, 3), (7, 1), (18, 21), (4, 5), (33, 12), (9, 70), (2, 2)]
-    pairs = [(draw.choices(range(2, SIZE), k=source), draw.choices(range(2, SIZE), k=target)) for source, target in lengths]
+    pairs = [
+        (draw.choices(range(2, SIZE), k=source), draw.choices(range(2, SIZE), k=target))
+        for source, target in lengths
+    ]
     for side, suffix in enumerate(["src", "trg"]):
         lines = [" ".join(WORDS[at - 2] for at in pair[side]) + "\n" for pair in pairs]
         (FOLDER / f"pairs.{suffix}").write_text("".join(lines))
+    defaults = marian(
+        "train", "--dump-config", "full", "--type", "transformer", "-t", "pairs.src", "pairs.trg"
+    )
+    (FOLDER / "marian-dump.yml").write_text(
+        yaml.safe_dump(yaml.safe_load("\n".join(defaults)), sort_keys=False)
+    )
     for name in CASES:
         make_case(name, [([*source, 0], [*target, 0]) for source, target in pairs])
 

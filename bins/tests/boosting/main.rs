@@ -1,6 +1,8 @@
 //! The boosting tools as users run them: real binaries, in scratch folders.
 
 mod bad_input;
+#[path = "../common/scratch.rs"]
+mod common;
 mod fitting;
 mod launching;
 mod predicting;

@@ -97,3 +97,14 @@ fn json_lines_are_reduced_by_field() {
         "rank 0 has a line 1, but rank 1 has none",
     );
 }
+
+#[test]
+fn lines_may_name_tensor_files() {
+    let folder = with_parts(|rank| vec![tensor("w", "F32", &[2], json!([rank, 1]))]);
+    let reduce =
+        "mpirun -n 3 allreduce --input 'l{rank}' --tensor-field file --tensor-output 'sum{line}.npz'";
+    folder.exits(0, r#"for r in 0 1 2; do printf '{"n":1}\n{"file":"part.%s.npz","n":2}\n' $r > l$r; done"#);
+    assert_eq!(folder.json(reduce), [json!({"n": 3}), json!({"file": "sum2.npz", "n": 6})]);
+    assert_eq!(folder.json("tensor-cat convert sum2.npz"), [tensor("w", "F32", &[2], json!([3.0, 3.0]))]);
+    folder.refuses(&format!("sed -i 1d l?; echo '{{}}' > l1; {reduce}"), "\"file\" names no file on rank 1");
+}

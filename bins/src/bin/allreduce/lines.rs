@@ -1,7 +1,7 @@
 //! Reduces JSON lines: numbers by field, at any depth. Everything else must be the same on all ranks.
 
 use std::io::BufRead;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use muster::destination::Destination;
 use muster::exit::Failure;
@@ -10,33 +10,66 @@ use muster_formats::jsonl;
 use muster_formats::tensor::Number;
 use serde_json::Value;
 
-pub fn reduce(
-    collective: &dyn Collective,
-    operation: Operation,
-    source: &str,
-    input: impl BufRead,
-    output: Option<&Path>,
-) -> Result<(), Failure> {
-    let mut destination = output.map(Destination::open).transpose()?;
-    let mut lines = jsonl::Reader::new(input);
-    for count in 1.. {
-        let own =
-            lines.next().transpose().map_err(|error| Failure::bad_input(format!("{source}, {error}")))?;
-        let all: Vec<Option<Value>> = collective.gather(own.map(|(_, fields)| fields.into()));
-        let Some(longer) = all.iter().position(Option::is_some) else { break };
-        if let Some(ended) = all.iter().position(Option::is_none) {
-            let cure = "give each rank as many. mpirun's own standard input reaches only rank 0";
-            return Err(Failure::bad_input(format!(
-                "rank {longer} has a line {count}, but rank {ended} has none; {cure}"
-            )));
+use crate::{own_output, tensors};
+
+pub struct Reduction<'a> {
+    pub collective: &'a dyn Collective,
+    pub operation: Operation,
+    /// The field that names a tensor file, and where the reduction of those files goes.
+    pub files: Option<(&'a str, &'a str)>,
+}
+
+impl Reduction<'_> {
+    pub fn run(&self, source: &str, input: impl BufRead, output: Option<&Path>) -> Result<(), Failure> {
+        let mut destination = output.map(Destination::open).transpose()?;
+        let mut lines = jsonl::Reader::new(input);
+        for count in 1.. {
+            let own =
+                lines.next().transpose().map_err(|error| Failure::bad_input(format!("{source}, {error}")))?;
+            let all: Vec<Option<Value>> = self.collective.gather(own.map(|(_, fields)| fields.into()));
+            let Some(longer) = all.iter().position(Option::is_some) else { break };
+            if let Some(ended) = all.iter().position(Option::is_none) {
+                let cure = "give each rank as many. mpirun's own standard input reaches only rank 0";
+                return Err(Failure::bad_input(format!(
+                    "rank {longer} has a line {count}, but rank {ended} has none; {cure}"
+                )));
+            }
+            let reduced = self.reduce_line(count, all.into_iter().flatten().collect())?;
+            if let Some(destination) = &mut destination {
+                jsonl::write_line(&mut *destination, &reduced).map_err(|error| destination.failure(error))?;
+            }
         }
-        let reduced = combine(operation, "", &all.iter().flatten().collect::<Vec<_>>());
-        let reduced = reduced.map_err(|fault| Failure::bad_input(format!("line {count}: {fault}")))?;
-        if let Some(destination) = &mut destination {
-            jsonl::write_line(&mut *destination, &reduced).map_err(|error| destination.failure(error))?;
-        }
+        destination.map_or(Ok(()), Destination::finish)
     }
-    destination.map_or(Ok(()), Destination::finish)
+
+    /// `all` holds each rank's line.
+    fn reduce_line(&self, count: usize, mut all: Vec<Value>) -> Result<Value, Failure> {
+        let faulty = |fault: String| Failure::bad_input(format!("line {count}: {fault}"));
+        let mut files = None;
+        if let Some((field, pattern)) =
+            self.files.filter(|(field, _)| all.iter().any(|line| line.get(field).is_some()))
+        {
+            let result = PathBuf::from(pattern.replace("{line}", &count.to_string()));
+            let output = own_output(&result, self.collective);
+            let named = Value::from(output.as_ref().unwrap_or(&result).to_string_lossy());
+            for (rank, line) in all.iter_mut().enumerate() {
+                let Value::String(input) = std::mem::replace(&mut line[field], named.clone()) else {
+                    return Err(faulty(format!(
+                        "{field:?} names no file on rank {rank}; give it a path on every rank or on none"
+                    )));
+                };
+                if rank == self.collective.rank() {
+                    files = Some((PathBuf::from(input), result.clone(), output.clone()));
+                }
+            }
+        }
+        // The lines first, so that ranks that are out of step write no file.
+        let reduced = combine(self.operation, "", &Vec::from_iter(&all)).map_err(faulty)?;
+        if let Some((input, result, output)) = files {
+            tensors::reduce(self.collective, self.operation, &input, &result, output.as_deref())?;
+        }
+        Ok(reduced)
+    }
 }
 
 /// `values` holds each rank's value at `path`.

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use muster::exit::{Exit, Failure};
-use muster_collective::Operation;
+use muster_collective::{Collective, Operation};
 use muster_formats::shards::Shards;
 use muster_formats::tensor::TensorFile;
 
@@ -47,6 +47,14 @@ struct Flags {
     /// Where rank 0 writes the result, or with {rank} every rank. Tensors need one: its extension is their format
     #[arg(long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
+
+    /// In JSON lines, this field names each rank's tensor file. The files are reduced, and the field then names the result
+    #[arg(long, value_name = "FIELD", requires = "tensor_output")]
+    tensor_field: Option<String>,
+
+    /// Where rank 0 writes that result, or with {rank} every rank, before the line is printed; {line} is the line's number
+    #[arg(long, value_name = "FILE", requires = "tensor_field")]
+    tensor_output: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -72,9 +80,7 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
         )));
     }
     let input = shards.map_or_else(|| flags.input.clone(), |shards| shards.path(rank));
-    let output = Shards::of(&flags.output)
-        .map(|shards| shards.path(rank))
-        .or_else(|| job.is_leader().then(|| flags.output.clone()));
+    let output = own_output(&flags.output, collective);
 
     let kinds = collective.gather(holds_tensors(&input));
     if let Some(other) = kinds.iter().position(|&kind| kind != kinds[0]) {
@@ -83,28 +89,28 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
             "rank {with} has a tensor file, but rank {without}'s input is missing or none; give all the same kind"
         )));
     }
-    if kinds[0] {
+    let files = flags.tensor_field.as_deref().zip(flags.tensor_output.as_deref());
+    let reduction = lines::Reduction { collective, operation, files };
+    if kinds[0] && files.is_some() {
+        return Err(Failure::bad_input(
+            "--tensor-field is for JSON lines, and --input is a tensor file; leave one out",
+        ));
+    } else if kinds[0] {
         tensors::reduce(collective, operation, &input, &flags.output, output.as_deref())?;
     } else if input == Path::new("-") {
-        lines::reduce(
-            collective,
-            operation,
-            &format!("rank {rank}'s standard input"),
-            io::stdin().lock(),
-            output.as_deref(),
-        )?;
+        reduction.run(&format!("rank {rank}'s standard input"), io::stdin().lock(), output.as_deref())?;
     } else {
         let file = File::open(&input)
             .map_err(|error| Failure::bad_input(format!("{}: {error}; check the path", input.display())))?;
-        lines::reduce(
-            collective,
-            operation,
-            &input.display().to_string(),
-            BufReader::new(file),
-            output.as_deref(),
-        )?;
+        reduction.run(&input.display().to_string(), BufReader::new(file), output.as_deref())?;
     }
     Ok(Exit::Done)
+}
+
+/// Where this rank writes what is to go to `path`, if it does.
+fn own_output(path: &Path, collective: &dyn Collective) -> Option<PathBuf> {
+    let rank = collective.rank();
+    Shards::of(path).map(|shards| shards.path(rank)).or_else(|| (rank == 0).then(|| path.to_owned()))
 }
 
 /// A pipe cannot be looked into, and is taken for JSON lines.

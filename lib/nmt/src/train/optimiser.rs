@@ -86,7 +86,7 @@ impl Optimiser {
         }
         if let Some(average) = &mut self.average {
             // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
-            let weight = settings.averaging.max(9.0 / (update as f32 + 10.0));
+            let weight = settings.averaging.max(9.0 / (update as f32 + 9.0));
             let stretches = average.par_chunks_mut(STRETCH).zip(values.par_chunks(STRETCH));
             stretches.for_each(|(average, values)| simd.smooth(weight, average, values));
         }

@@ -1,0 +1,15 @@
+//! The translation tools as users run them: real binaries, in scratch folders.
+
+mod bad_input;
+#[path = "../common/scratch.rs"]
+mod common;
+mod corpus;
+mod oracles;
+#[cfg(feature = "mpi")]
+mod ranks;
+mod resuming;
+#[path = "../common/shell.rs"]
+mod shell;
+mod toy;
+mod translating;
+mod validating;
