@@ -1,4 +1,4 @@
-"""Training beside PyTorch and Marian, decoding beside CTranslate2, and memory against the corpus's size."""
+"""Training beside PyTorch and Marian, decoding beside CTranslate2, and memory by corpus size."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from typing import Any
 
 import ctranslate2
 import numpy as np
+
 from rows import print_header, print_row
 
 SHAPES: dict[str, dict[str, Any]] = {
@@ -191,7 +192,7 @@ def decode(name: str, model: str, vocabulary: str, text: str, factor: float, bea
 
 
 def decode_untrained(name: str, sentences: int) -> None:
-    """An untrained model never ends a sentence, so both tools make just as many tokens as they read."""
+    """An untrained model never ends a sentence, so both tools make as many tokens as they read."""
     prepare(SHAPES[name])
     run(
         [
@@ -214,7 +215,8 @@ def decode_untrained(name: str, sentences: int) -> None:
 def corpus() -> None:
     prepare(SHAPES["small"])
     texts = [Path(f"train.{side}").read_bytes() for side in ("src", "trg")]
-    small = "--dim-emb 32 --enc-depth 1 --dec-depth 1 --transformer-dim-ffn 32 --global-batch-words 2000 --threads 1"
+    small = "--dim-emb 32 --enc-depth 1 --dec-depth 1 --transformer-dim-ffn 32"
+    small += " --global-batch-words 2000 --threads 1"
     for pairs in (100_000, 1_000_000, 10_000_000):
         for side, text in zip(("src", "trg"), texts, strict=True):
             with open(f"train.{side}", "wb") as file:

@@ -25,7 +25,7 @@ lr-warmup: 100
 lr-decay-inv-sqrt: [200]
 label-smoothing: 0.1
 exponential-smoothing: 1e-4
-valid-freq: 200u
+valid-freq: 50u
 valid-metrics: [bleu, perplexity]
 beam-size: 4
 seed: 1
@@ -34,7 +34,7 @@ YAML
 SECONDS=0
 nmt-vocab --size 200 --out joint.spm train.tsv >/dev/null
 echo "Training with ${launcher[*]:+${launcher[*]} }nmt-step on 30,000 generated pairs"
-"${launcher[@]}" nmt-step --config train.yml --model model.safetensors --after 1600u | while read -r line; do
+"${launcher[@]}" nmt-step --config train.yml --model model.safetensors --after 400u | while read -r line; do
   [[ $(field event "$line") != valid ]] || LC_ALL=C printf 'update %4d  perplexity %5.2f  BLEU %5.1f\n' \
     "$(field update "$line")" "$(field perplexity "$line")" "$(field bleu "$line")"
 done

@@ -1,7 +1,8 @@
-"""Makes testdata/transformer: small random models, and what PyTorch and Marian compute from them.
+"""Makes testdata/transformer: small random models, and what PyTorch and Marian make of them.
 
-Needs numpy, pymarian, pyyaml, safetensors and torch. PyTorch gives the gradients and the updates, in doubles.
-Marian gives only scores and translations, as its layer norm's gradient is wrong when the scales differ.
+Needs numpy, pymarian, pyyaml, safetensors and torch. PyTorch gives the gradients and the updates,
+in doubles. Marian gives only scores and translations, as its layer norm's gradient is wrong when
+the scales differ.
 """
 
 import json
@@ -180,7 +181,7 @@ def make_case(name: str, pairs: list[tuple[list[int], list[int]]]) -> None:
     model.weight("decoder_ff_logit_out_b", 1, SIZE).data[0, 0] += EOS_BIAS
     ours = [-model.loss(*pair, smoothing=0).item() for pair in pairs]
     described = np.frombuffer(yaml.safe_dump(model.config).encode() + b"\0", np.int8)
-    np.savez(FOLDER / f"{name}.npz", **singles(model.weights), **{"special:model.yml": described})
+    np.savez(FOLDER / f"{name}.npz", **singles(model.weights) | {"special:model.yml": described})
     scores = [
         float(line) for line in marian("score", "-m", f"{name}.npz", "-t", "pairs.src", "pairs.trg")
     ]

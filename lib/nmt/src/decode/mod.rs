@@ -14,8 +14,8 @@ use beam::{WIDEST_BEAM, Words};
 /// The hypotheses of a batch: enough that reading the weights is a small part of each step.
 const BATCH_ROWS: usize = WIDEST_BEAM;
 /// A batch's source tokens, and those times the beam, which decide the size of its caches.
-const BATCH_TOKENS: usize = 2048;
-const BATCH_CACHE: usize = 12 << 10;
+const BATCH_TOKENS: usize = 4096;
+const BATCH_CACHE: usize = 16 << 10;
 
 /// A model with each thread's memory for using it.
 pub struct Translator<'a> {
@@ -82,7 +82,7 @@ impl<'a> Translator<'a> {
     /// The log-probability of each pair's target. Both sides end in `</s>`.
     pub fn score(&mut self, pairs: &[[Vec<u32>; 2]]) -> Vec<f64> {
         let lengths = pairs.iter().map(|[source, target]| source.len().max(target.len())).enumerate();
-        let batches = batches(lengths.collect(), self.workers.len(), usize::MAX, BATCH_TOKENS / 2);
+        let batches = batches(lengths.collect(), self.workers.len(), usize::MAX, BATCH_TOKENS / 4);
         let mut results = vec![0.0; pairs.len()];
         share(&mut self.workers, &batches, &mut results, |worker, batch| {
             worker.piece.clear();
