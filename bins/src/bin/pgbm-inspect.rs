@@ -51,7 +51,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     let (mut scorer, mut omissions) = (Scorer::default(), Omissions::default());
     for table in source.batches(requests) {
         let dataset = Dataset::labelled(table?, &model.schema);
-        scorer.add(model.distribution, &model.forecast(&dataset, flags.common.simd()), dataset.targets());
+        scorer.add(model.law(), &model.forecast(&dataset, flags.common.simd()), dataset.targets());
         omissions.add(dataset.rows_without_target(), dataset.strangers());
     }
     if scorer.rows() == 0 {

@@ -75,6 +75,9 @@ impl<'a> Fit<'a> {
                 .tree_correlation
                 .unwrap_or(libm::log10(training.table.total_rows as f64) / 100.0),
             trees: Vec::new(),
+            link: Default::default(),
+            variance: Default::default(),
+            history: Default::default(),
         };
         let validation = validation.map(|dataset| Validation {
             tracker: Tracker::new(&dataset, &model),
@@ -109,11 +112,7 @@ impl<'a> Fit<'a> {
     pub fn summary(&self) -> Summary {
         let validation = self.validation.as_ref().map(|validation| {
             let mut scorer = Scorer::default();
-            scorer.add(
-                self.model.distribution,
-                &validation.tracker.forecasts(&self.model),
-                &validation.targets,
-            );
+            scorer.add(self.model.law(), &validation.tracker.forecasts(&self.model), &validation.targets);
             scorer.score(self.collective)
         });
         Summary { trees: self.trees(), loss: validation.map(|score| score.rmse), validation }

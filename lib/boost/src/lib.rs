@@ -24,11 +24,11 @@ mod settings;
 mod simd;
 
 pub use bins::BinnedTable;
-pub use data::{Columns, Dataset, Feature, Schema, Stranger};
+pub use data::{Columns, Dataset, Feature, Role, Schema, Side, Stranger};
 pub use error::Error;
 pub use fit::{Fit, Summary, Training};
 pub use loss::{Derivatives, Loss, SquaredError};
-pub use model::{Distribution, FileError, Forecast, Model};
+pub use model::{Distribution, FileError, Forecast, History, Law, Link, Model, Shape};
 pub use score::{Score, Scorer};
 pub use settings::Settings;
 pub use simd::Simd;

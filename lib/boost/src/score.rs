@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::exact::{self, PASS_ROWS};
-use crate::{Distribution, Forecast};
+use crate::{Forecast, Law};
 
 /// The levels between which a forecast's central 90% interval lies.
 const INTERVAL: [f64; 2] = [0.05, 0.95];
@@ -31,7 +31,8 @@ pub struct Scorer {
 
 impl Scorer {
     /// Adds a forecast for each target.
-    pub fn add(&mut self, distribution: Distribution, forecasts: &[Forecast], targets: &[f64]) {
+    pub fn add<'a>(&mut self, law: impl Into<Law<'a>>, forecasts: &[Forecast], targets: &[f64]) {
+        let distribution = law.into();
         let rows = || (forecasts, targets).into_par_iter().with_min_len(PASS_ROWS / 8);
         let [low, high] = INTERVAL.map(|level| distribution.quantile_function(level));
         self.errors.par_extend(rows().map(|(forecast, target)| forecast.mean - target));

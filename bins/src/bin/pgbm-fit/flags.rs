@@ -131,6 +131,7 @@ impl Flags {
             ignore: self.ignore.clone(),
             categorical: self.categorical.clone(),
             decimal: self.common.decimal,
+            sides: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use muster::exit::Failure;
-use muster_boost::{Distribution, Forecast};
+use muster_boost::{Forecast, Law};
 use rayon::prelude::*;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -24,14 +24,13 @@ pub struct Batch<'a> {
 
 pub struct Lines<'a> {
     flags: &'a Flags,
-    distribution: Distribution,
-    quantiles: Vec<Box<dyn Fn(Forecast) -> f64 + Sync>>,
+    distribution: Law<'a>,
+    quantiles: Vec<Box<dyn Fn(Forecast) -> f64 + Send + Sync + 'a>>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(flags: &'a Flags, distribution: Distribution) -> Result<Self, Failure> {
-        let quantiles =
-            flags.quantiles.iter().map(|&level| Box::new(distribution.quantile_function(level)) as _);
+    pub fn new(flags: &'a Flags, distribution: Law<'a>) -> Result<Self, Failure> {
+        let quantiles = flags.quantiles.iter().map(|&level| distribution.quantile_function(level));
         let lines = Self { flags, distribution, quantiles: quantiles.collect() };
         let mut taken: HashSet<String> = lines.forecast_names().into_iter().collect();
         match flags.keep.iter().find(|&name| !taken.insert(name.clone())) {

@@ -72,7 +72,7 @@ fn main() -> ExitCode {
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     flags.common.start_threads(1)?;
     let model = read_model(&flags.model)?;
-    let lines = Lines::new(flags, model.distribution)?;
+    let lines = Lines::new(flags, model.law())?;
     let source = Source::open(&flags.input, &model.schema.options(flags.common.decimal))?;
     let (file, mut requests) = (source.file().to_owned(), model.schema.feature_requests(&source)?);
     for name in &flags.keep {

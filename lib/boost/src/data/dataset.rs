@@ -1,6 +1,7 @@
 //! Rows as a model sees them: a number for each feature, and NaN where there is none.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use muster_formats::table::Table;
 use serde::{Deserialize, Serialize};
@@ -8,13 +9,16 @@ use serde::{Deserialize, Serialize};
 use super::Schema;
 
 /// This rank's rows of a table.
+#[derive(Clone)]
 pub struct Dataset {
-    table: Table,
+    table: Arc<Table>,
     /// The rows of the table that are in use.
     rows: Vec<u32>,
     targets: Vec<f64>,
     /// For each feature of words, the value of each of the table's words.
     categories: Vec<Option<Vec<f64>>>,
+    /// One more feature, after the schema's, for each row of the table.
+    added: Option<Vec<f64>>,
 }
 
 /// Cells of one feature whose words are not among its categories.
@@ -42,7 +46,13 @@ impl Dataset {
         let categories = (schema.features.iter().enumerate())
             .map(|(index, feature)| feature.categories.as_ref().map(|known| values_of_words(index, known)))
             .collect();
-        Self { rows: (0..table.rows() as u32).collect(), table, targets: Vec::new(), categories }
+        Self {
+            rows: (0..table.rows() as u32).collect(),
+            table: table.into(),
+            targets: Vec::new(),
+            categories,
+            added: None,
+        }
     }
 
     /// The rows that have a target, of a table read by [`Schema::labelled_requests`].
@@ -90,7 +100,34 @@ impl Dataset {
     }
 
     pub(crate) fn features(&self) -> usize {
-        self.categories.len()
+        self.categories.len() + usize::from(self.added.is_some())
+    }
+
+    /// The rows for which `keep` holds, which is given their positions.
+    pub(crate) fn subset(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let (rows, targets) =
+            (0..self.rows()).filter(|&row| keep(row)).map(|row| (self.rows[row], self.targets[row])).unzip();
+        Self {
+            table: self.table.clone(),
+            rows,
+            targets,
+            categories: self.categories.clone(),
+            added: self.added.clone(),
+        }
+    }
+
+    /// The same rows with other targets, and with `feature` after the schema's features.
+    pub(crate) fn recast(self, targets: Vec<f64>, feature: &[f64]) -> Self {
+        let mut added = vec![0.0; self.table.rows()];
+        self.rows.iter().zip(feature).for_each(|(&row, &value)| added[row as usize] = value);
+        Self { targets, added: Some(added), ..self }
+    }
+
+    /// Each row's value in the `index`th [`Side`](super::Side), and the words that the values stand for, if any.
+    pub(crate) fn side(&self, index: usize) -> (Vec<f64>, &[(String, u64)]) {
+        let (column, mut values) = (self.categories.len() + 1 + index, vec![0.0; self.rows()]);
+        self.table.gather(column, &self.rows, &mut values);
+        (values, self.table.words(column))
     }
 
     /// What [`Dataset::gather`] calls each row.
@@ -100,6 +137,9 @@ impl Dataset {
 
     /// Copies a feature's values at some ascending [`Dataset::handles`] to the start of `out`.
     pub(crate) fn gather(&self, feature: usize, handles: &[u32], out: &mut [f64]) {
+        if let Some(added) = self.added.as_ref().filter(|_| feature == self.categories.len()) {
+            return out.iter_mut().zip(handles).for_each(|(value, &row)| *value = added[row as usize]);
+        }
         self.table.gather(feature, handles, out);
         if let Some(values) = &self.categories[feature] {
             for value in out[..handles.len()].iter_mut().filter(|value| !value.is_nan()) {

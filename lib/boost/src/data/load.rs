@@ -25,6 +25,36 @@ pub struct Columns {
     pub categorical: Vec<String>,
     /// The decimal mark.
     pub decimal: Option<DecimalMark>,
+    /// Columns that training needs for another purpose than to split on.
+    pub sides: Vec<Side>,
+}
+
+/// A column of weights, times, groups, or numbers that a loss names. It is read after the target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Side {
+    /// Its name.
+    pub name: String,
+    /// How to read it.
+    pub role: Role,
+}
+
+/// What a [`Side`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Sample weights, which are no feature.
+    Weight,
+    /// Numbers or dates, which order the rows.
+    Time,
+    /// Any numbers.
+    Number,
+    /// The names of groups.
+    Group,
+}
+
+impl Role {
+    fn kind(self) -> Kind {
+        if self == Self::Group { Kind::Word } else { Kind::Finite }
+    }
 }
 
 impl Dataset {
@@ -40,7 +70,7 @@ impl Dataset {
         let own = input.is_in_use().then(|| columns.resolve(&input.source)).transpose()?;
         let schemas = collective.gather(own.clone());
         let mut schema = schemas.into_iter().flatten().next().ok_or_else(|| input.no_rows(columns))?;
-        let mut requests = input.requests(&schema)?;
+        let mut requests = input.requests(&schema, &columns.sides)?;
         if let Some(own) = own.filter(|own| own.features.len() > schema.features.len()) {
             let found: HashSet<usize> = requests.iter().map(|request| request.column).collect();
             let is_extra =
@@ -67,8 +97,18 @@ impl Dataset {
         decimal: Option<DecimalMark>,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        let input = Input::open(path, &schema.options(decimal), collective)?;
-        let requests = input.requests(schema)?;
+        Self::with_schema(path, schema, &Columns { decimal, ..Columns::default() }, collective)
+    }
+
+    /// The same, with the sides of `columns`.
+    pub fn with_schema(
+        path: &Path,
+        schema: &Schema,
+        columns: &Columns,
+        collective: &dyn Collective,
+    ) -> Result<Self, Error> {
+        let input = Input::open(path, &schema.options(columns.decimal), collective)?;
+        let requests = input.requests(schema, &columns.sides)?;
         Self::checked(input.share(collective)?.read(&requests)?, schema, path, collective)
     }
 
@@ -122,12 +162,21 @@ impl<'a> Input<'a> {
         Error::NoRows { file: self.path.display().to_string(), target }
     }
 
-    fn requests(&self, schema: &Schema) -> Result<Vec<Request>, Error> {
+    fn requests(&self, schema: &Schema, sides: &[Side]) -> Result<Vec<Request>, Error> {
         if self.is_in_use() {
-            return schema.labelled_requests(&self.source);
+            let mut requests = schema.labelled_requests(&self.source)?;
+            for side in sides {
+                requests.push(Request { column: self.source.column(&side.name)?, kind: side.role.kind() });
+            }
+            return Ok(requests);
         }
         let kind = |feature: &Feature| if feature.categories.is_some() { Kind::Word } else { Kind::Number };
-        let kinds = schema.features.iter().map(kind).chain([Kind::Finite]);
+        let kinds = schema
+            .features
+            .iter()
+            .map(kind)
+            .chain([Kind::Finite])
+            .chain(sides.iter().map(|side| side.role.kind()));
         Ok(kinds.map(|kind| Request { column: 0, kind }).collect())
     }
 
@@ -159,7 +208,10 @@ impl Columns {
         let find = |names: &[String]| {
             names.iter().map(|name| source.column(name)).collect::<Result<HashSet<_>, _>>()
         };
-        let (ignored, categorical) = (find(&self.ignore)?, find(&self.categorical)?);
+        let weights =
+            self.sides.iter().filter(|side| side.role == Role::Weight).map(|side| side.name.clone());
+        let ignored = find(&Vec::from_iter(weights.chain(self.ignore.clone())))?;
+        let categorical = find(&self.categorical)?;
         if ignored.contains(&target) || categorical.contains(&target) {
             return Err(Error::TargetAsFeature(names[target].clone()));
         }

@@ -5,5 +5,5 @@ mod load;
 mod schema;
 
 pub use dataset::{Dataset, Stranger};
-pub use load::Columns;
+pub use load::{Columns, Role, Side};
 pub use schema::{Feature, Schema};

@@ -139,6 +139,7 @@ impl<'a> Grower<'a> {
             leaves: leaves
                 .map(|(leaf, squares)| moments::leaf(leaf.sums, squares, &packing, self.settings))
                 .collect(),
+            growth: None,
         }
     }
 

@@ -16,6 +16,22 @@ pub enum Distribution {
 }
 
 impl Distribution {
+    /// Every family.
+    pub const ALL: [Self; 1] = [Self::Normal];
+
+    /// PGBM's name for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Normal => "normal",
+        }
+    }
+
+    /// The density of a forecast at `outcome`, or its probability if the family is discrete.
+    pub fn density(self, forecast: Forecast, outcome: f64) -> f64 {
+        let z = FRAC_1_SQRT_2 * (outcome - forecast.mean) / forecast.sd;
+        libm::exp(-z * z) * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / (2.0 * forecast.sd)
+    }
+
     /// The function that gives a forecast's quantile at `level`, which lies between 0 and 1.
     pub fn quantile_function(self, level: f64) -> impl Fn(Forecast) -> f64 + Send + Sync {
         let standard = match self {

@@ -2,6 +2,9 @@
 
 mod distribution;
 mod forecast;
+mod law;
+mod link;
+pub mod shape;
 pub mod stored;
 mod tree;
 
@@ -9,13 +12,16 @@ use serde::{Deserialize, Serialize};
 
 pub use distribution::Distribution;
 pub use forecast::{Forecast, Tracker};
+pub use law::Law;
+pub use link::Link;
+pub use shape::Shape;
 pub use stored::FileError;
-pub use tree::{Leaf, Rule, Split, Test, Tree};
+pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
 
 use crate::Schema;
 use stored::Format;
 
-const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version: 1 };
+const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version: 2 };
 
 /// Trees whose leaves each move a forecast's mean and add to its variance.
 ///
@@ -25,20 +31,75 @@ const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version:
 pub struct Model {
     /// The columns that it reads.
     pub schema: Schema,
-    /// The family of its forecasts.
+    /// The family of its forecasts, unless [`Model::law`] has a better one.
     pub distribution: Distribution,
-    /// The mean before the first tree.
+    /// The sum before the first tree.
     pub(crate) start: f64,
     /// A power of two near the target's spread. Variances are summed in its square, so they cannot overflow.
     pub(crate) unit: f64,
     pub(crate) tree_correlation: f64,
     pub(crate) trees: Vec<Tree>,
+    /// The scale on which the trees add up.
+    #[serde(default)]
+    pub link: Link,
+    #[serde(default)]
+    pub(crate) variance: Variance,
+    /// How training went.
+    #[serde(default)]
+    pub history: History,
+}
+
+/// Where a forecast's standard deviation and shape come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Variance {
+    /// The spreads of the leaves, by PGBM's recursion, and the model's family.
+    #[default]
+    Leaves,
+    /// Residuals that the trees had not seen.
+    Calibrated(Calibration),
+    /// The mean, which is the probability of a 1.
+    Binary,
+}
+
+/// A second, small model of the size of a row's residual.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    /// The logarithm of that size in the model's unit, before the first tree.
+    pub start: f64,
+    /// Their steps add to it. They have one feature more than the schema: the forecast's mean.
+    pub trees: Vec<Tree>,
+    pub shape: Shape,
+    /// Whether forecasts take the model's family in place of the shape.
+    pub uses_family: bool,
+}
+
+/// What a model records of its training. It is empty in a file of version 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// The name of the loss, such as `squared`.
+    pub loss: String,
+    /// The name of the metric that follows, such as `rmse`.
+    pub metric: String,
+    /// That metric on the validation rows after each tree, also after those that early stopping cut.
+    /// Empty without such rows. The trees of a model that was continued come before its first value.
+    pub validation: Vec<f64>,
+    /// How many trees the model had before the first of those values.
+    pub trees_before: usize,
 }
 
 impl Model {
     /// How many trees it has.
     pub fn trees(&self) -> usize {
         self.trees.len()
+    }
+
+    /// The distribution of its forecasts.
+    pub fn law(&self) -> Law<'_> {
+        match &self.variance {
+            Variance::Calibrated(calibration) if !calibration.uses_family => Law::Learnt(&calibration.shape),
+            Variance::Binary => Law::Binary,
+            _ => Law::Family(self.distribution),
+        }
     }
 
     /// The contents of its file.
@@ -53,7 +114,15 @@ impl Model {
             && model.unit.is_normal()
             && model.tree_correlation.abs() <= 1.0
             && !model.schema.features.is_empty()
-            && model.trees.iter().all(|tree| tree.is_sound(model.schema.features.len()));
+            && model.trees.iter().all(|tree| tree.is_sound(model.schema.features.len()))
+            && match &model.variance {
+                Variance::Calibrated(Calibration { start, trees, shape, .. }) => {
+                    start.is_finite()
+                        && shape.is_sound()
+                        && trees.iter().all(|tree| tree.is_sound(model.schema.features.len() + 1))
+                }
+                Variance::Leaves | Variance::Binary => true,
+            };
         if is_sound { Ok(model) } else { Err(FileError::Damaged(FORMAT.name)) }
     }
 }

@@ -11,6 +11,20 @@ pub struct Tree {
     pub splits: Vec<Split>,
     /// One more than the splits.
     pub leaves: Vec<Leaf>,
+    /// `None` in a file of version 1.
+    #[serde(default)]
+    pub growth: Option<Growth>,
+}
+
+/// What was seen while a tree grew. No forecast depends on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Growth {
+    /// The root mean square of the gradients before this tree: under squared loss, the training RMSE.
+    pub gradient: f64,
+    /// Each split's gain in G²/(H+λ), over the square of `gradient`, which keeps it finite in any unit.
+    pub gains: Vec<f32>,
+    /// The bagged rows of each leaf.
+    pub rows: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +95,9 @@ impl Tree {
                 .iter()
                 .enumerate()
                 .all(|(index, split)| split.leaf <= index && split.rule.feature < features)
+            && self.growth.as_ref().is_none_or(|growth| {
+                (growth.gains.len(), growth.rows.len()) == (self.splits.len(), self.leaves.len())
+            })
             && self.leaves.iter().all(|leaf| leaf.step.is_finite() && leaf.spread.is_finite())
     }
 }
