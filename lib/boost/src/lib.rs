@@ -28,7 +28,7 @@ pub use data::{Columns, Dataset, Feature, Role, Schema, Side, Stranger};
 pub use error::Error;
 pub use fit::{Fit, Summary, Training};
 pub use loss::{Derivatives, Loss, SquaredError};
-pub use model::{Distribution, FileError, Forecast, History, Law, Link, Model, Shape};
+pub use model::{Distribution, FileError, Forecast, History, Law, Link, Model, Shape, UnknownDistribution};
 pub use score::{Score, Scorer};
 pub use settings::Settings;
 pub use simd::Simd;

@@ -10,7 +10,7 @@ mod tree;
 
 use serde::{Deserialize, Serialize};
 
-pub use distribution::Distribution;
+pub use distribution::{Distribution, UnknownDistribution};
 pub use forecast::{Forecast, Tracker};
 pub use law::Law;
 pub use link::Link;
