@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special, stats  # type: ignore[import-untyped]
 
 OUTPUT = Path(__file__).parents[2] / "testdata" / "distributions.csv"
 LEVELS = [1e-9, 0.05, 0.5, 0.9, 1 - 1e-9]

@@ -4,6 +4,7 @@ mod bad_input;
 #[path = "../common/scratch.rs"]
 mod common;
 mod fitting;
+mod inspecting;
 mod launching;
 mod predicting;
 #[cfg(feature = "mpi")]

@@ -15,6 +15,7 @@ mod error;
 mod exact;
 mod fit;
 mod grow;
+pub mod inspect;
 mod loss;
 mod model;
 mod pages;

@@ -1,0 +1,136 @@
+//! The command line, and what it asks for.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Parser, ValueEnum};
+use muster::boosting::CommonFlags;
+use muster::exit::Failure;
+
+/// Scores a model on a table, ranks its features, and writes it in other forms
+///
+/// With --input it prints one JSON line: the rows scored, the RMSE of the means, the CRPS, the share of targets
+/// inside their central interval, and the pinball loss. A model of a yes or no adds log loss, accuracy and AUC.
+/// --importance, or a FILE of -, takes standard output in place of that line.
+#[derive(Parser)]
+#[command(name = "pgbm-inspect", version)]
+#[command(group(ArgGroup::new("work").required(true).multiple(true)))]
+#[command(after_help = "Example:\n  pgbm-inspect --model price.model --input test.csv --report price.html")]
+pub struct Flags {
+    /// The model that pgbm-fit wrote
+    #[arg(long, value_name = "FILE")]
+    pub model: PathBuf,
+
+    /// A table with the model's features and its target; - for standard input
+    #[arg(long, value_name = "TABLE", group = "work")]
+    pub input: Option<PathBuf>,
+
+    /// The levels of the pinball loss, each between 0 and 1
+    #[arg(long, value_name = "LEVELS", help_heading = "Scores", requires = "input")]
+    #[arg(value_delimiter = ',', default_value = "0.05,0.5,0.95", value_parser = level)]
+    pub quantiles: Vec<f64>,
+
+    /// The share of targets that the central interval should hold
+    #[arg(long, value_name = "LEVEL", help_heading = "Scores", requires = "input")]
+    #[arg(default_value_t = 0.9, value_parser = level)]
+    pub coverage: f64,
+
+    /// Weigh each row by this column
+    #[arg(long, value_name = "COLUMN", help_heading = "Scores", requires = "input")]
+    pub weight: Option<String>,
+
+    /// Print a line for each feature, the most important first
+    #[arg(long, value_name = "KIND", help_heading = "Importance", group = "work")]
+    #[arg(requires_if("permutation", "input"))]
+    pub importance: Option<Importance>,
+
+    /// How often each feature is shuffled
+    #[arg(long, value_name = "N", help_heading = "Importance", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pub repeats: u16,
+
+    /// The seed of the shuffles
+    #[arg(long, value_name = "N", help_heading = "Importance", default_value_t = 0)]
+    pub seed: u64,
+
+    /// Write the whole model as JSON [default: to standard output]
+    #[arg(long, value_name = "FILE", help_heading = "Other forms", group = "work")]
+    #[arg(num_args = 0..=1, default_missing_value = "-")]
+    pub dump: Option<PathBuf>,
+
+    /// Write a text model from which LightGBM predicts the same means
+    #[arg(long, value_name = "FILE", help_heading = "Other forms", group = "work")]
+    pub export_lightgbm: Option<PathBuf>,
+
+    /// Write an HTML page: the learning curve and importance, and with --input scores and calibration
+    #[arg(long, value_name = "FILE", help_heading = "Other forms", group = "work")]
+    pub report: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub common: CommonFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Importance {
+    /// What its splits gained in training; needs no table
+    Split,
+    /// What shuffling it in the table does to the RMSE, or without a target to the means
+    Permutation,
+}
+
+fn level(text: &str) -> Result<f64, &'static str> {
+    let level = text.trim().parse().ok().filter(|&level| 0.0 < level && level < 1.0);
+    level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
+}
+
+fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+/// Whether writing one would replace the other.
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.metadata(), other.metadata()) {
+        (Ok(one), Ok(other)) => one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino()),
+        _ => std::path::absolute(one).ok() == std::path::absolute(other).ok(),
+    }
+}
+
+impl Flags {
+    fn outputs(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        [("--dump", &self.dump), ("--export-lightgbm", &self.export_lightgbm), ("--report", &self.report)]
+            .into_iter()
+            .filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
+    }
+
+    /// The flags that take standard output.
+    fn printers(&self) -> impl Iterator<Item = &'static str> {
+        let files = self.outputs().filter(|(_, path)| is_standard_output(path));
+        self.importance.map(|_| "--importance").into_iter().chain(files.map(|(flag, _)| flag))
+    }
+
+    /// Whether standard output is left for the line of scores.
+    pub fn prints_scores(&self) -> bool {
+        self.printers().next().is_none()
+    }
+
+    /// Refuses outputs that would be mixed with each other, or replace an input.
+    pub fn check_outputs(&self) -> Result<(), Failure> {
+        if let [one, other, ..] = Vec::from_iter(self.printers())[..] {
+            return Err(Failure::bad_input(format!(
+                "{one} and {other} would both write to standard output; give {other} a file"
+            )));
+        }
+        let mut taken = vec![("--model", self.model.as_path())];
+        taken.extend(self.input.as_deref().map(|path| ("--input", path)));
+        for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
+            if let Some((other, _)) = taken.iter().find(|(_, other)| is_same_file(path, other)) {
+                return Err(Failure::bad_input(format!(
+                    "{}: {flag} would replace the file of {other}; give it another name",
+                    path.display()
+                )));
+            }
+            taken.push((flag, path));
+        }
+        Ok(())
+    }
+}

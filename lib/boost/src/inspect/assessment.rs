@@ -1,0 +1,143 @@
+//! All the scores of a model on a table, gathered batch by batch.
+
+use muster_collective::Solo;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Rows;
+use super::binary::{BinaryScore, Chance};
+use crate::{Forecast, Law, Model, Score, Scorer, Simd};
+
+/// How the forecasts' quantiles at one level fared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct LevelScore {
+    /// Between 0 and 1.
+    pub level: f64,
+    /// The mean pinball loss.
+    pub pinball: f64,
+    /// The share of targets below their quantile. Calibrated forecasts keep it at most the level.
+    pub below: f64,
+    /// The share at or below it, which they keep at least the level.
+    pub at_or_below: f64,
+}
+
+/// The scores of a model on a table. All are weighted, if the rows are.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Assessment {
+    /// How many rows had a target.
+    pub rows: usize,
+    /// RMSE, CRPS and coverage.
+    #[serde(flatten)]
+    pub score: Score,
+    /// The mean over `quantiles`.
+    pub pinball: f64,
+    /// Only for a model of a yes or no.
+    #[serde(flatten)]
+    pub binary: Option<BinaryScore>,
+    /// At the levels that were asked for.
+    pub quantiles: Vec<LevelScore>,
+    /// At the levels of a calibration plot, if one was asked for.
+    #[serde(skip)]
+    pub(super) curve: Vec<LevelScore>,
+    /// The share that the intervals of `coverage` should hold.
+    #[serde(skip)]
+    pub(super) interval: f64,
+}
+
+/// Gathers an [`Assessment`].
+pub struct Assessor<'a> {
+    model: &'a Model,
+    scorer: Scorer,
+    interval: f64,
+    /// The levels that were asked for, and then those of the plot.
+    tallies: Vec<Tally>,
+    asked: usize,
+    chances: Vec<Chance>,
+}
+
+/// Sums in the order of the rows, so that neither batches nor threads change them.
+#[derive(Default)]
+struct Tally {
+    level: f64,
+    weight: f64,
+    below: f64,
+    at_or_below: f64,
+    /// A running mean, since the sum of losses in a large unit could overflow.
+    pinball: f64,
+}
+
+impl Tally {
+    fn add(&mut self, law: Law, forecasts: &[Forecast], targets: &[f64], weights: &[f64]) {
+        let quantile = law.quantile_function(self.level);
+        for ((&forecast, target), &weight) in forecasts.iter().zip(targets).zip(weights) {
+            if weight > 0.0 {
+                let error = (target - quantile(forecast)).clamp(f64::MIN, f64::MAX);
+                let loss = (self.level * error).max((self.level - 1.0) * error);
+                self.weight += weight;
+                self.below += weight * f64::from(error < 0.0);
+                self.at_or_below += weight * f64::from(error <= 0.0);
+                self.pinball += (loss - self.pinball) * (weight / self.weight);
+            }
+        }
+    }
+
+    fn score(&self) -> LevelScore {
+        let (below, at_or_below) = (self.below / self.weight, self.at_or_below / self.weight);
+        LevelScore { level: self.level, pinball: self.pinball, below, at_or_below }
+    }
+}
+
+impl<'a> Assessor<'a> {
+    /// It scores the quantiles at `levels`, at least one, and the central interval that should hold the share
+    /// `interval` of the targets.
+    pub fn new(model: &'a Model, levels: &[f64], interval: f64) -> Self {
+        Self {
+            model,
+            scorer: Scorer::covering(interval),
+            interval,
+            tallies: levels.iter().map(|&level| Tally { level, ..Tally::default() }).collect(),
+            asked: levels.len(),
+            chances: Vec::new(),
+        }
+    }
+
+    /// Also gathers what a [`Report`](super::Report) plots.
+    pub fn with_curve(mut self) -> Self {
+        let percents = [1].into_iter().chain((5..100).step_by(5)).chain([99]);
+        self.tallies
+            .extend(percents.map(|percent| Tally { level: f64::from(percent) / 100.0, ..Tally::default() }));
+        self
+    }
+
+    /// Adds the next rows of the table, which have targets.
+    pub fn add(&mut self, Rows { dataset, weights }: &Rows, simd: Simd) {
+        let (law, targets) = (self.model.law(), dataset.targets());
+        let forecasts = self.model.forecast(dataset, simd);
+        self.scorer.add_weighted(law, &forecasts, targets, weights);
+        self.tallies.par_iter_mut().for_each(|tally| tally.add(law, &forecasts, targets, weights));
+        if matches!(law, Law::Binary) {
+            let rows = forecasts.iter().zip(targets).zip(weights);
+            self.chances.extend(rows.map(|((forecast, &target), &weight)| Chance {
+                forecast: forecast.mean,
+                ones: weight * target,
+                zeros: weight * (1.0 - target),
+            }));
+        }
+    }
+
+    /// The scores, unless no row had any weight.
+    pub fn finish(self) -> Option<Assessment> {
+        self.tallies.first().filter(|tally| tally.weight > 0.0)?;
+        let mut quantiles: Vec<LevelScore> = self.tallies.iter().map(Tally::score).collect();
+        let curve = quantiles.split_off(self.asked);
+        Some(Assessment {
+            rows: self.scorer.rows(),
+            score: self.scorer.score(&Solo),
+            pinball: quantiles.iter().map(|score| score.pinball / self.asked as f64).sum(),
+            binary: (!self.chances.is_empty()).then(|| BinaryScore::of(self.chances)),
+            quantiles,
+            curve,
+            interval: self.interval,
+        })
+    }
+}

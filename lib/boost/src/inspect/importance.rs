@@ -1,0 +1,90 @@
+//! The importance of features by what their splits gained in training.
+
+use serde::Serialize;
+
+use super::nodes::{Node, Nodes};
+use crate::Model;
+
+/// One feature's part in the splits.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SplitRank {
+    /// Its name.
+    pub feature: String,
+    /// The sum of its splits' gains, each times its node's share of the bagged rows.
+    pub importance: f64,
+    /// Its part of all features' importance.
+    pub share: f64,
+    /// How many splits test it.
+    pub splits: usize,
+}
+
+/// PGBM's split importance, of the trees that give the mean.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SplitImportance {
+    /// The most important first.
+    pub ranks: Vec<SplitRank>,
+    /// Whether each importance is only the number of splits, since some tree records no gains.
+    pub is_count: bool,
+}
+
+impl SplitImportance {
+    /// Ranks all of a model's features.
+    pub fn of(model: &Model) -> Self {
+        let growths = || model.trees.iter().flat_map(|tree| &tree.growth);
+        let is_count = growths().count() < model.trees.len();
+        // Gains are summed in its square, so that the order and the shares hold in any unit.
+        let unit = if is_count {
+            1.0
+        } else {
+            growths().map(|growth| growth.gradient).fold(f64::MIN_POSITIVE, f64::max)
+        };
+        let mut sums = vec![(0.0, 0); model.schema.features.len()];
+        for tree in &model.trees {
+            let nodes = Nodes::of(tree);
+            let rows = |node| nodes.rows(node).unwrap_or(0) as f64;
+            for (index, split) in tree.splits.iter().enumerate() {
+                let gain = tree.growth.as_ref().filter(|_| !is_count).map_or(1.0, |growth| {
+                    let share = rows(Node::Split(index)) / rows(nodes.root()).max(1.0);
+                    f64::from(growth.gains[index].min(f32::MAX)) * (growth.gradient / unit).powi(2) * share
+                });
+                let (gains, splits) = &mut sums[split.rule.feature];
+                (*gains, *splits) = (*gains + gain, *splits + 1);
+            }
+        }
+        let total = sums.iter().map(|(gains, _)| gains).sum::<f64>().max(f64::MIN_POSITIVE);
+        let mut ranks: Vec<SplitRank> = (model.schema.features.iter().zip(sums))
+            .map(|(feature, (gains, splits))| SplitRank {
+                feature: feature.name.clone(),
+                importance: (gains * unit * unit).min(f64::MAX),
+                share: gains / total,
+                splits,
+            })
+            .collect();
+        ranks.sort_by(|one, other| other.share.total_cmp(&one.share));
+        Self { ranks, is_count }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inspect::samples;
+
+    fn ranks(model: &Model) -> Vec<(String, f64)> {
+        SplitImportance::of(model).ranks.into_iter().map(|rank| (rank.feature, rank.importance)).collect()
+    }
+
+    #[test]
+    fn a_gain_counts_by_its_nodes_share_of_the_rows() {
+        let mut model = samples::small();
+        // The gradient is 2, and the second split sees 4 of 10 rows.
+        assert_eq!(ranks(&model), [("colour".into(), 4.0 * 5.0 * 0.4), ("size".into(), 4.0 * 1.5)]);
+
+        model.trees[0].growth.as_mut().unwrap().gradient = 1e300;
+        let first = &SplitImportance::of(&model).ranks[0];
+        assert_eq!((first.importance, first.share), (f64::MAX, 2.0 / 3.5));
+
+        model.trees[0].growth = None;
+        assert_eq!(ranks(&model), [("size".into(), 1.0), ("colour".into(), 1.0)]);
+    }
+}

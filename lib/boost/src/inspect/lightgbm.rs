@@ -1,0 +1,210 @@
+//! A model's means in LightGBM's text format, version 4. Its variances have no form there.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use super::nodes::{Node, Nodes};
+use crate::model::{Leaf, Rule, Test, Tree};
+use crate::{Feature, Link, Model};
+
+/// The bits of a `decision_type`.
+const CATEGORICAL: u8 = 1;
+const MISSING_GOES_LEFT: u8 = 2;
+const NAN_IS_MISSING: u8 = 8;
+
+/// The text of a model from which LightGBM predicts the same means.
+pub fn lightgbm(model: &Model) -> String {
+    let features = &model.schema.features;
+    // The format has no start value, so the first tree takes it.
+    let stump = [Tree { splits: Vec::new(), leaves: vec![Leaf::default()], growth: None }];
+    let trees = if model.trees.is_empty() { &stump[..] } else { &model.trees };
+    let trees: Vec<String> = (trees.iter().enumerate())
+        .map(|(index, tree)| {
+            let fields = tree_fields(tree, features, if index == 0 { model.start } else { 0.0 });
+            format!("Tree={index}\n{fields}\n\n")
+        })
+        .collect();
+    let objective = match model.link {
+        Link::Identity => "regression",
+        Link::Log => "poisson",
+        Link::Logit => "binary sigmoid:1",
+    };
+    let range = |feature: &Feature| match &feature.categories {
+        Some(names) => (0..names.len()).fold("-1".to_owned(), |codes, code| codes + ":" + &code.to_string()),
+        None => "[-inf:inf]".to_owned(),
+    };
+    let categories: Vec<&Vec<String>> = features.iter().flat_map(|feature| &feature.categories).collect();
+    [
+        "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\n".to_owned(),
+        field("max_feature_idx", [features.len() - 1]),
+        field("objective", [objective]),
+        field("feature_names", lightgbm_names(model)),
+        field("feature_infos", features.iter().map(range)),
+        field("tree_sizes", trees.iter().map(String::len)),
+        format!("\n{}end of trees\n\npandas_categorical:{}\n", trees.concat(), serde_json::json!(categories)),
+    ]
+    .concat()
+}
+
+/// The features' names as LightGBM allows them: all different, and with `_` for spaces and JSON's signs.
+pub fn lightgbm_names(model: &Model) -> Vec<String> {
+    let is_barred =
+        |letter: char| letter.is_whitespace() || letter.is_control() || "\",:[]{}\\=".contains(letter);
+    let names = || model.schema.features.iter().map(|feature| &feature.name);
+    let is_allowed = |name: &&String| !name.is_empty() && !name.contains(is_barred);
+    let mut taken: HashSet<String> = names().filter(is_allowed).cloned().collect();
+    let allowed = |name: &String| {
+        let mut mended = name.replace(is_barred, "_");
+        while !is_allowed(&name) && (mended.is_empty() || !taken.insert(mended.clone())) {
+            mended.push('_');
+        }
+        mended
+    };
+    names().map(allowed).collect()
+}
+
+fn field(key: &str, values: impl IntoIterator<Item = impl Display>) -> String {
+    format!("{key}={}\n", Vec::from_iter(values.into_iter().map(|value| value.to_string())).join(" "))
+}
+
+/// All its digits. LightGBM's reader does not take subnormal numbers.
+fn number(value: f64) -> String {
+    format!("{:?}", if value.is_subnormal() { 0.0 } else { value })
+}
+
+/// A rule in LightGBM's terms, where a value goes left if it is at most the threshold, or is in a set.
+struct Decision {
+    kind: u8,
+    /// For a set, its position among the tree's sets.
+    threshold: String,
+    /// Whether the rows that pass the rule go right.
+    is_mirrored: bool,
+}
+
+impl Decision {
+    fn new(rule: &Rule, feature: &Feature, sets: &mut Vec<Vec<u32>>) -> Self {
+        let Test::Below(threshold) = rule.test else {
+            // A missing or unknown category always goes right there.
+            let (is_mirrored, codes) = (rule.missing_passes, feature.categories.as_ref().map_or(0, Vec::len));
+            let mut set = vec![0; codes.div_ceil(32).max(1)];
+            for code in (0..codes).filter(|&code| rule.passes(code as f64) != is_mirrored) {
+                set[code / 32] |= 1 << (code % 32);
+            }
+            sets.push(set);
+            return Self {
+                kind: CATEGORICAL | NAN_IS_MISSING,
+                threshold: (sets.len() - 1).to_string(),
+                is_mirrored,
+            };
+        };
+        // Nothing is below −∞, and everything is at most ∞.
+        let is_mirrored = threshold == f64::NEG_INFINITY;
+        let at_most = match threshold.next_down() {
+            _ if is_mirrored => f64::INFINITY,
+            tiny if tiny.is_subnormal() && tiny < 0.0 => -f64::MIN_POSITIVE,
+            at_most => at_most,
+        };
+        let missing = if rule.missing_passes == is_mirrored { 0 } else { MISSING_GOES_LEFT };
+        Self { kind: NAN_IS_MISSING | missing, threshold: number(at_most), is_mirrored }
+    }
+}
+
+fn tree_fields(tree: &Tree, features: &[Feature], start: f64) -> String {
+    let (nodes, mut sets) = (Nodes::of(tree), Vec::new());
+    let decisions: Vec<Decision> = tree
+        .splits
+        .iter()
+        .map(|split| Decision::new(&split.rule, &features[split.rule.feature], &mut sets))
+        .collect();
+    let children = |is_right: bool| {
+        let child = move |(children, decision): (&[Node; 2], &Decision)| match children
+            [usize::from(is_right != decision.is_mirrored)]
+        {
+            Node::Split(split) => split as i64,
+            Node::Leaf(leaf) => !(leaf as i64),
+        };
+        nodes.children.iter().zip(&decisions).map(child)
+    };
+    // LightGBM counts only splits with a gain above 0, which it holds in 32 bits.
+    let gain = |split: usize| {
+        let gain = tree
+            .growth
+            .as_ref()
+            .map_or(1.0, |growth| f64::from(growth.gains[split]) * growth.gradient.powi(2));
+        format!("{:?}", (gain as f32).clamp(1e-37, 1e38))
+    };
+    let mut fields = vec![
+        field("num_leaves", [tree.leaves.len()]),
+        field("num_cat", [sets.len()]),
+        field("split_feature", tree.splits.iter().map(|split| split.rule.feature)),
+        field("split_gain", (0..tree.splits.len()).map(gain)),
+        field("threshold", decisions.iter().map(|decision| &decision.threshold)),
+        field("decision_type", decisions.iter().map(|decision| decision.kind)),
+        field("left_child", children(false)),
+        field("right_child", children(true)),
+        field("leaf_value", tree.leaves.iter().map(|leaf| number(start + leaf.step))),
+    ];
+    if tree.growth.is_some() {
+        // LightGBM's SHAP values need these.
+        let rows = |node| nodes.rows(node).unwrap_or(0).min(i32::MAX as u64);
+        fields.push(field("leaf_count", (0..tree.leaves.len()).map(Node::Leaf).map(rows)));
+        fields.push(field("internal_count", (0..tree.splits.len()).map(Node::Split).map(rows)));
+    }
+    if !sets.is_empty() {
+        let ends = sets.iter().scan(0, |end, set| {
+            *end += set.len();
+            Some(*end)
+        });
+        fields.push(field("cat_boundaries", [0].into_iter().chain(ends)));
+        fields.push(field("cat_threshold", sets.iter().flatten()));
+    }
+    fields.concat() + "is_linear=0\nshrinkage=1\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::Simd;
+    use crate::inspect::samples;
+
+    /// With `MUSTER_BLESS` set, this writes the exports, for `scripts/oracles/lightgbm_export.py` to predict from.
+    #[test]
+    fn lightgbm_predicted_the_same_means_from_these_exports() {
+        let awkward = samples::awkward();
+        for (name, model) in [
+            ("identity", awkward.clone()),
+            ("log", Model { link: Link::Log, trees: awkward.trees[..2].to_vec(), ..awkward.clone() }),
+            ("logit", Model { link: Link::Logit, trees: awkward.trees[1..].to_vec(), ..awkward.clone() }),
+            ("treeless", Model { trees: Vec::new(), ..awkward.clone() }),
+        ] {
+            let export = samples::lightgbm_folder().join(name).with_extension("txt");
+            if std::env::var_os("MUSTER_BLESS").is_some() {
+                fs::write(&export, lightgbm(&model)).unwrap();
+                continue;
+            }
+            assert_eq!(lightgbm(&model), fs::read_to_string(&export).unwrap());
+            let (link, model) = (model.link, Model { link: Link::Identity, ..model });
+            let forecasts = model.forecast(&samples::awkward_rows(&model), Simd::available()[0]);
+            let means = fs::read_to_string(export.with_extension("means")).unwrap();
+            assert_eq!(means.lines().count(), forecasts.len());
+            for (mean, forecast) in means.lines().zip(forecasts) {
+                assert!(
+                    (mean.parse::<f64>().unwrap() / link.mean(forecast.mean) - 1.0).abs() < 1e-15,
+                    "{name}: {mean}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn mended_names_give_way_to_those_that_were_allowed() {
+        assert_eq!(lightgbm_names(&samples::awkward()), ["größe_m²_", "größe_m²", "__kind___a_b_"]);
+    }
+
+    #[test]
+    fn the_longest_chain_needs_no_stack() {
+        assert!(lightgbm(&samples::chain()).contains("num_leaves=65536\n"));
+    }
+}

@@ -1,0 +1,237 @@
+//! The importance of features by what shuffling each does to the means.
+//!
+//! A shuffled feature can move a row only from the first split on its path that tests that feature. So each
+//! row is walked again just from those splits, and the time hardly grows with the number of features.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Rows;
+use super::nodes::{Node, Nodes};
+use crate::random::{Purpose, Stream};
+use crate::{Model, exact};
+
+/// The rows of a task. It is fixed, so that the threads change no sum.
+const TASK_ROWS: usize = 256;
+
+/// What shuffling one feature did.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PermutationRank {
+    /// Its name.
+    pub feature: String,
+    /// The mean over the shuffles, in per cent.
+    pub importance: f64,
+    /// The standard deviation over the shuffles.
+    pub sd: f64,
+}
+
+/// PGBM's permutation importance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PermutationImportance {
+    /// The most important first.
+    pub ranks: Vec<PermutationRank>,
+    /// Whether it is the rise in the RMSE. Otherwise it is the means' absolute change, over their size.
+    pub has_target: bool,
+}
+
+/// Holds a table's rows, to shuffle them.
+pub struct Permuter<'a> {
+    model: &'a Model,
+    trees: Vec<Nodes<'a>>,
+    /// [rows, features]
+    values: Vec<f64>,
+    /// Empty if the rows have none.
+    targets: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+impl<'a> Permuter<'a> {
+    /// One without rows.
+    pub fn new(model: &'a Model) -> Self {
+        let trees = model.trees.iter().map(Nodes::of).collect();
+        Self { model, trees, values: Vec::new(), targets: Vec::new(), weights: Vec::new() }
+    }
+
+    /// Adds the next rows of the table. Those of weight 0 are left out.
+    pub fn add(&mut self, rows: &Rows) {
+        let (Rows { dataset, weights }, kept) = (rows, || rows.with_weight());
+        let handles: Vec<u32> = kept().map(|row| dataset.handles()[row]).collect();
+        let (features, start, mut column) = (self.features(), self.values.len(), vec![0.0; handles.len()]);
+        self.values.resize(start + handles.len() * features, 0.0);
+        for feature in 0..features {
+            dataset.gather(feature, &handles, &mut column);
+            let rows = self.values[start..].chunks_mut(features);
+            rows.zip(&column).for_each(|(row, &value)| row[feature] = value);
+        }
+        self.targets.extend(kept().filter_map(|row| dataset.targets().get(row)));
+        self.weights.extend(kept().map(|row| weights[row]));
+    }
+
+    fn rows(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// Shuffles each feature `repeats` times, at least once.
+    pub fn importance(&self, repeats: usize, seed: u64) -> PermutationImportance {
+        let sums: Vec<f64> = (0..self.rows()).into_par_iter().map(|row| self.sum(row)).collect();
+        let means: Vec<f64> = sums.iter().map(|&sum| self.model.link.mean(sum)).collect();
+        let has_target = !self.targets.is_empty();
+        // A row's cost is its squared error, or without a target how far its mean moved. Both are in a unit
+        // near the largest error or mean.
+        let references = if has_target { &self.targets } else { &means };
+        let sizes = (0..self.rows()).map(|row| means[row] - if has_target { references[row] } else { 0.0 });
+        let scale = exact::scale_for(sizes.clone().map(exact::size_key).max().unwrap_or(0), 0);
+        let heaviest = self.weights.iter().copied().fold(0.0, f64::max);
+        let cost = |row: usize, distance: f64| {
+            let distance = (distance * scale).abs();
+            self.weights[row] / heaviest * if has_target { distance * distance } else { distance }
+        };
+        let before: f64 = sizes.enumerate().map(|(row, size)| cost(row, size)).sum();
+
+        let percents = |repeat: u64| {
+            let donors = shuffled(self.rows(), Stream::new(seed, Purpose::Features).fork(repeat));
+            let rises = self.rises(&donors, |row, change| {
+                let mean = self.model.link.mean(sums[row] + change);
+                cost(row, mean - references[row]) - cost(row, means[row] - references[row])
+            });
+            let percent = |rise: f64| match rise / before {
+                _ if rise == 0.0 => 0.0,
+                ratio if has_target => 100.0 * ((1.0 + ratio).max(0.0).sqrt() - 1.0),
+                ratio => 100.0 * ratio,
+            };
+            rises.into_iter().map(percent).collect::<Vec<f64>>()
+        };
+        let shuffles: Vec<Vec<f64>> = (0..repeats as u64).map(percents).collect();
+        let mut ranks: Vec<PermutationRank> = (self.model.schema.features.iter().enumerate())
+            .map(|(index, feature)| rank(&feature.name, shuffles.iter().map(|percents| percents[index])))
+            .collect();
+        ranks.sort_by(|one, other| other.importance.total_cmp(&one.importance));
+        PermutationImportance { ranks, has_target }
+    }
+
+    fn features(&self) -> usize {
+        self.model.schema.features.len()
+    }
+
+    fn row(&self, row: usize) -> &[f64] {
+        &self.values[row * self.features()..][..self.features()]
+    }
+
+    fn sum(&self, row: usize) -> f64 {
+        let row = self.row(row);
+        self.trees
+            .iter()
+            .fold(self.model.start, |sum, tree| sum + tree.step(tree.root(), |feature| row[feature]))
+    }
+
+    /// For each feature, the total of `rise(row, change in its sum)` when each row takes it from its donor.
+    fn rises(&self, donors: &[usize], rise: impl Fn(usize, f64) -> f64 + Sync) -> Vec<f64> {
+        let features = self.features();
+        let task = |(task, donors): (usize, &[usize])| {
+            let (mut rises, mut changes) = (vec![0.0; features], vec![0.0; features]);
+            let mut forks = Vec::new();
+            for (row, &donor) in (task * TASK_ROWS..).zip(donors) {
+                for tree in &self.trees {
+                    add_changes(tree, [self.row(row), self.row(donor)], &mut forks, &mut changes);
+                }
+                for (total, change) in
+                    rises.iter_mut().zip(&mut changes).filter(|(_, change)| **change != 0.0)
+                {
+                    *total += rise(row, std::mem::take(change));
+                }
+            }
+            rises
+        };
+        let tasks: Vec<Vec<f64>> = donors.par_chunks(TASK_ROWS).enumerate().map(task).collect();
+        (0..features).map(|feature| tasks.iter().map(|rises| rises[feature]).sum()).collect()
+    }
+}
+
+/// Adds, for each feature, how a tree's step changes if `own` takes that feature from `donor`. `forks` is scratch.
+fn add_changes(
+    nodes: &Nodes,
+    [own, donor]: [&[f64]; 2],
+    forks: &mut Vec<(usize, Node)>,
+    changes: &mut [f64],
+) {
+    let mut node = nodes.root();
+    while let Node::Split(split) = node {
+        let (rule, children) = (&nodes.tree.splits[split].rule, nodes.children[split]);
+        let passes = rule.passes(own[rule.feature]);
+        if passes != rule.passes(donor[rule.feature])
+            && forks.iter().all(|(feature, _)| *feature != rule.feature)
+        {
+            forks.push((rule.feature, children[usize::from(passes)]));
+        }
+        node = children[usize::from(!passes)];
+    }
+    let step = nodes.step(node, |feature| own[feature]);
+    for (shuffled, fork) in forks.drain(..) {
+        changes[shuffled] += nodes
+            .step(fork, |feature| if feature == shuffled { donor[feature] } else { own[feature] })
+            - step;
+    }
+}
+
+/// Fisher and Yates's shuffle of the numbers below `count`.
+fn shuffled(count: usize, stream: Stream) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    for last in 1..count {
+        order.swap(last, (stream.bits(last as u64) % (last as u64 + 1)) as usize);
+    }
+    order
+}
+
+fn rank(feature: &str, percents: impl ExactSizeIterator<Item = f64> + Clone) -> PermutationRank {
+    // A model without error gets infinitely worse.
+    let (count, percents) = (percents.len() as f64, percents.map(|percent| percent.min(f64::MAX)));
+    let importance = percents.clone().map(|percent| percent / count).sum::<f64>().min(f64::MAX);
+    let sd = percents.map(|percent| (percent - importance) / count.sqrt()).fold(0.0, libm::hypot);
+    PermutationRank { feature: feature.to_owned(), importance, sd }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Link;
+    use crate::inspect::samples;
+
+    /// The definition: whole forecasts of a table with one column shuffled.
+    fn by_definition(permuter: &Permuter, feature: usize, repeat: u64) -> f64 {
+        let rows = || 0..permuter.rows();
+        let donors = shuffled(permuter.rows(), Stream::new(5, Purpose::Features).fork(repeat));
+        let mut mixed = Permuter { values: permuter.values.clone(), ..Permuter::new(permuter.model) };
+        rows().for_each(|row| {
+            mixed.values[row * permuter.features() + feature] = permuter.row(donors[row])[feature]
+        });
+        let mean = |permuter: &Permuter, row| permuter.model.link.mean(permuter.sum(row));
+        let total =
+            |term: &dyn Fn(usize) -> f64| rows().map(|row| permuter.weights[row] * term(row)).sum::<f64>();
+        if permuter.targets.is_empty() {
+            return 100.0 * total(&|row| (mean(&mixed, row) - mean(permuter, row)).abs())
+                / total(&|row| mean(permuter, row));
+        }
+        let error = |of: &Permuter| total(&|row| (mean(of, row) - permuter.targets[row]).powi(2)).sqrt();
+        100.0 * (error(&mixed) / error(permuter) - 1.0)
+    }
+
+    #[test]
+    fn is_the_definition_with_a_target_and_without() {
+        let model = Model { link: Link::Log, ..samples::awkward() };
+        let mut permuter = Permuter::new(&model);
+        let dataset = samples::awkward_rows(&model);
+        let rows =
+            Rows { dataset: &dataset, weights: (0..dataset.rows()).map(|row| (row % 4) as f64).collect() };
+        (0..3).for_each(|_| permuter.add(&rows));
+        for targets in [Vec::new(), (0..permuter.rows()).map(|row| (row % 7) as f64).collect()] {
+            permuter.targets = targets;
+            let ranks = permuter.importance(2, 5).ranks;
+            for (index, feature) in model.schema.features.iter().enumerate() {
+                let [one, other] = [0, 1].map(|repeat| by_definition(&permuter, index, repeat));
+                let rank = ranks.iter().find(|rank| rank.feature == feature.name).unwrap();
+                assert!((rank.importance - (one + other) / 2.0).abs() < 1e-9, "{rank:?}");
+                assert!((rank.sd - (one - other).abs() / 2.0).abs() < 1e-9, "{rank:?}");
+            }
+        }
+    }
+}
