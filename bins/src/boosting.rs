@@ -7,7 +7,7 @@ use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_boost::{Error, FileError, Model, Schema, Simd, Stranger};
-use muster_formats::table::{self, DecimalMark};
+use muster_formats::table::{self, DateOrder, DecimalMark, Heading, Options};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -20,6 +20,18 @@ pub struct CommonFlags {
     /// The decimal mark in CSV; the other mark then separates thousands [default: as the file shows]
     #[arg(long, value_name = "MARK", help_heading = "Reading and running", value_parser = decimal_mark())]
     pub decimal: Option<DecimalMark>,
+
+    /// How to read a date such as 01/02/2024 [default: as its column shows in training]
+    #[arg(long, value_name = "ORDER", help_heading = "Reading and running", value_parser = date_order())]
+    pub date_order: Option<DateOrder>,
+
+    /// The first row of CSV holds names, even if they look like values
+    #[arg(long, help_heading = "Reading and running")]
+    header: bool,
+
+    /// The first row of CSV holds values, and columns go by their positions, from 0
+    #[arg(long, help_heading = "Reading and running", conflicts_with = "header")]
+    no_header: bool,
 
     /// Threads for each process [default: its cores, divided among the ranks on its host]
     #[arg(long, value_name = "N", help_heading = "Reading and running")]
@@ -36,6 +48,11 @@ fn decimal_mark() -> impl TypedValueParser<Value = DecimalMark> {
     PossibleValuesParser::new(["point", "comma"]).map(mark)
 }
 
+fn date_order() -> impl TypedValueParser<Value = DateOrder> {
+    let order = |name: String| if name == "day-first" { DateOrder::DayFirst } else { DateOrder::MonthFirst };
+    PossibleValuesParser::new(["day-first", "month-first"]).map(order)
+}
+
 fn simd(name: &str) -> Result<Simd, String> {
     let available = Simd::available();
     let names: Vec<_> = available.iter().map(|simd| simd.name()).collect();
@@ -46,6 +63,17 @@ fn simd(name: &str) -> Result<Simd, String> {
 }
 
 impl CommonFlags {
+    /// Whether CSV has a header, if the user said so.
+    pub fn heading(&self) -> Option<Heading> {
+        self.header.then_some(Heading::Present).or(self.no_header.then_some(Heading::Absent))
+    }
+
+    /// How to open a table that should have the columns of `schema`.
+    pub fn options<'a>(&self, schema: &'a Schema) -> Options<'a> {
+        let usual = schema.options(self.decimal);
+        Options { date_order: self.date_order, heading: self.heading().unwrap_or(usual.heading), ..usual }
+    }
+
     /// The instruction set that was asked for, or else the fastest.
     pub fn simd(&self) -> Simd {
         self.simd.unwrap_or_else(|| Simd::available()[0])
@@ -116,11 +144,13 @@ impl Omissions {
         }
         for Stranger { feature, word, cells } in self.strangers.values() {
             let feature = &schema.features[*feature];
+            let wanted = match &feature.categories {
+                Some(categories) => format!("among the model's {} categories", categories.len()),
+                None => "numbers".to_owned(),
+            };
             note(format!(
-                "{file}: {cells} cell(s) of column {:?}, such as {word:?}, are not among the model's {} categories \
-                 and count as missing",
+                "{file}: {cells} cell(s) of column {:?}, such as {word:?}, are not {wanted} and count as missing",
                 feature.name,
-                feature.categories.as_ref().map_or(0, Vec::len),
             ));
         }
     }

@@ -1,16 +1,23 @@
 //! The boosting tools as users run them: real binaries, in scratch folders.
 
 mod bad_input;
+mod columns;
 #[path = "../common/scratch.rs"]
 mod common;
+mod dates;
 mod fitting;
+mod formats;
+mod headerless;
 mod inspecting;
 mod launching;
 mod predicting;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod scratch;
+#[cfg(feature = "mpi")]
+mod shared_tables;
 #[path = "../common/shell.rs"]
 mod shell;
 mod stopping;
+mod streaming;
 mod tables;

@@ -94,3 +94,20 @@ fn a_closed_pipe_ends_it_quietly() {
     let (stdout, stderr) = with_model().exits(0, "pgbm-predict --model model --input credit.csv | head -n 1");
     assert_eq!((stdout.lines().count(), &*stderr), (1, ""));
 }
+
+#[test]
+fn gives_the_density_at_each_target() {
+    let scratch = with_model();
+    let predict = "head -n 3 credit.csv | sed 3s/1658$// | pgbm-predict --model model --input - --density";
+    let lines = scratch.json(predict);
+    let (mean, sd) = (number(&lines[0], "mean"), number(&lines[0], "sd"));
+    let normal = (-0.5 * ((846.0 - mean) / sd).powi(2)).exp() / (sd * std::f64::consts::TAU.sqrt());
+    assert!((number(&lines[0], "density") / normal - 1.0).abs() < 1e-12);
+    assert_eq!(lines[1].get("density"), Some(&serde_json::Value::Null));
+    let (csv, _) = scratch.exits(0, &format!("{predict} --csv | cut -d, -f6"));
+    assert_eq!(csv, format!("density\n{}\n\n", lines[0]["density"]));
+    scratch.refuses(
+        "cut -d, -f-13 credit.csv | pgbm-predict --model model --input - --density",
+        "no column \"Price\"",
+    );
+}

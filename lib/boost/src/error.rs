@@ -8,7 +8,22 @@ use muster_formats::table;
 pub enum Error {
     #[error(transparent)]
     Table(#[from] table::Error),
-    #[error("{0}, or name the column in --categorical or --ignore")]
+    #[error("{error}, or name the column in {flags}")]
+    UnfitFeature { error: table::Error, flags: &'static str },
+    #[error("{0:?} is in both --numeric and --categorical; take it out of one")]
+    NumericAndCategorical(String),
+    #[error("{file}: it has no header, and the model finds columns such as {column:?} by name; add one")]
+    NoHeader { file: String, column: String },
+    #[error(
+        "{file}: it has no header and {found} columns, which do not match the {trained} of the training table; \
+         give those, with or without the target"
+    )]
+    HeaderlessWidth { file: String, found: usize, trained: usize },
+    #[error(
+        "{file}: it has too few columns to hold the target {target}; give all those of the training table"
+    )]
+    TargetLeftOut { file: String, target: String },
+    #[error("{0}, or name the column in --numeric, --categorical or --ignore")]
     WordAmongNumbers(table::Error),
     #[error("{file}: name the column to forecast with --target; {advice}")]
     NoTarget { file: String, advice: String },

@@ -25,7 +25,7 @@ mod settings;
 mod simd;
 
 pub use bins::BinnedTable;
-pub use data::{Columns, Dataset, Feature, Role, Schema, Side, Stranger};
+pub use data::{Columns, Dataset, Feature, Form, Oddity, Remark, Role, Schema, Side, Stranger};
 pub use error::Error;
 pub use fit::{Fit, Summary, Training};
 pub use loss::{Derivatives, Loss, SquaredError};

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 use muster::boosting::CommonFlags;
-use muster_boost::{Columns, Distribution, Error, Settings};
+use muster_boost::{Distribution, Error, Settings};
+
+use crate::columns::ColumnFlags;
 
 const EXAMPLE: &str = "Example:
   mpirun -n 4 pgbm-fit --train train.csv --valid valid.csv --target price --model price.model";
@@ -18,7 +20,7 @@ const EXAMPLE: &str = "Example:
 #[derive(Parser)]
 #[command(name = "pgbm-fit", version, allow_negative_numbers = true, after_help = EXAMPLE)]
 pub struct Flags {
-    /// CSV, gzipped CSV, safetensors or .npy; - for standard input. {rank} gives each rank its own file
+    /// CSV, JSON lines, Parquet, safetensors or .npy; - for standard input. {rank} gives each rank its own file
     #[arg(long, value_name = "TABLE")]
     pub train: PathBuf,
 
@@ -26,21 +28,12 @@ pub struct Flags {
     #[arg(long, value_name = "TABLE")]
     pub valid: Option<PathBuf>,
 
-    /// The column to forecast [default: a tensor file's y]
-    #[arg(long, value_name = "COLUMN")]
-    target: Option<String>,
-
     /// Where to write the model; an old one is replaced only once the new one is complete
     #[arg(long, value_name = "FILE")]
     pub model: PathBuf,
 
-    /// Columns not to learn from
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
-    ignore: Vec<String>,
-
-    /// Columns to read as categories, even if they hold numbers
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
-    categorical: Vec<String>,
+    #[command(flatten)]
+    pub columns: ColumnFlags,
 
     /// Print a progress line after every this many trees
     #[arg(long, value_name = "TREES", default_value = "10")]
@@ -125,16 +118,6 @@ enum Family {
 }
 
 impl Flags {
-    pub fn columns(&self) -> Columns {
-        Columns {
-            target: self.target.clone(),
-            ignore: self.ignore.clone(),
-            categorical: self.categorical.clone(),
-            decimal: self.common.decimal,
-            sides: Vec::new(),
-        }
-    }
-
     pub fn settings(&self) -> Result<Settings, Error> {
         let Parameters {
             n_estimators,

@@ -1,18 +1,17 @@
 //! Trains a probabilistic boosted model, alone or as one of many ranks.
 
+mod columns;
 mod files;
 mod flags;
 #[path = "../../job.rs"]
 mod job;
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use muster::boosting::Omissions;
 use muster::exit::{Exit, Failure};
 use muster::output::note;
-use muster_boost::{BinnedTable, Dataset, Fit, Schema, SquaredError, Summary, Training};
+use muster_boost::{BinnedTable, Dataset, Fit, SquaredError, Summary, Training};
 use serde::Serialize;
 
 use files::Files;
@@ -59,12 +58,12 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     let inputs = flags.valid.iter().chain([&flags.train]);
     let files = job.is_leader().then(|| Files::claim(&flags.model, inputs)).transpose()?;
 
-    let (schema, dataset) =
-        Dataset::for_training(&flags.train, &flags.columns(), settings.max_bin, collective)?;
-    let load = |path| Dataset::for_validation(path, &schema, flags.common.decimal, collective);
+    let columns = flags.columns.columns(&flags.common, Vec::new());
+    let (schema, dataset) = Dataset::for_training(&flags.train, &columns, settings.max_bin, collective)?;
+    let load = |path| Dataset::with_schema(path, &schema, &columns, collective);
     let validation = flags.valid.as_deref().map(load).transpose()?;
     for (path, dataset) in [(&flags.train, &dataset)].into_iter().chain(flags.valid.iter().zip(&validation)) {
-        report_omissions(path, dataset, &schema, job);
+        columns::report(&schema, dataset, path, job);
     }
     let table = BinnedTable::new(&dataset, &schema, &settings, collective);
     let targets = dataset.into_targets();
@@ -100,18 +99,6 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     files.map(|files| files.write_model(&model.to_bytes())).transpose()?;
     job.emit(&Event::Done(standing(summary)))?;
     Ok(Exit::Done)
-}
-
-fn report_omissions(path: &Path, dataset: &Dataset, schema: &Schema, job: &Job) {
-    let mut omissions = Omissions::default();
-    for (rows, strangers) in
-        job.collective().gather((dataset.rows_without_target(), Vec::from_iter(dataset.strangers())))
-    {
-        omissions.add(rows, strangers);
-    }
-    if job.is_leader() {
-        omissions.report(&path.to_string_lossy(), schema);
-    }
 }
 
 fn resume(fit: &mut Fit, files: Option<&Files>, job: &Job) -> Result<(), Failure> {

@@ -9,15 +9,17 @@ use clap::Parser;
 use muster::boosting::{CommonFlags, Omissions, read_model};
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
-use muster_boost::Dataset;
-use muster_formats::table::{Kind, Request, Source};
+use muster::output::note;
+use muster_boost::{Dataset, Schema};
+use muster_formats::table::{Kind, Options, Request, Source};
 
 use lines::{Batch, Lines};
 
 /// Forecasts each row of a table
 ///
 /// Prints {"mean":…,"sd":…,"quantiles":[…]} for each row, in the table's order. Columns are matched by name;
-/// the target and any others that the model does not use are ignored.
+/// the target and any others that the model does not use are ignored. From a pipe, each row of CSV or JSON
+/// lines is answered as it comes.
 #[derive(Parser)]
 #[command(name = "pgbm-predict", version)]
 #[command(
@@ -28,7 +30,7 @@ struct Flags {
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
 
-    /// CSV, gzipped CSV, safetensors or .npy; - for standard input
+    /// CSV, JSON lines, Parquet, safetensors or .npy; - for standard input
     #[arg(long, value_name = "TABLE")]
     input: PathBuf,
 
@@ -47,6 +49,10 @@ struct Flags {
     /// The seed of the samples
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+
+    /// Also give each forecast's density at the row's target, or its probability if the forecast is of counts
+    #[arg(long)]
+    density: bool,
 
     /// Copy this column's text to the output; may be repeated
     #[arg(long, value_name = "COLUMN")]
@@ -73,12 +79,9 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     flags.common.start_threads(1)?;
     let model = read_model(&flags.model)?;
     let lines = Lines::new(flags, model.law())?;
-    let source = Source::open(&flags.input, &model.schema.options(flags.common.decimal))?;
-    let (file, mut requests) = (source.file().to_owned(), model.schema.feature_requests(&source)?);
-    for name in &flags.keep {
-        requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
-    }
-    let kept_columns = model.schema.features.len()..requests.len();
+    let (source, requests) = open(flags, &model.schema)?;
+    let (file, features) = (source.file().to_owned(), model.schema.features.len());
+    let kept_columns = requests.len() - flags.keep.len()..requests.len();
 
     let mut destination = Destination::open(&flags.output)?;
     // The header waits for the first batch, so that a small table with a fault prints nothing.
@@ -88,8 +91,9 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
         let dataset = Dataset::unlabelled(table?, &model.schema);
         let forecasts = model.forecast(&dataset, flags.common.simd());
         let kept = kept_columns.clone().map(|column| dataset.table().texts(column)).collect();
+        let targets = flags.density.then(|| dataset.table().values(features));
         destination.put(&std::mem::take(&mut header))?;
-        lines.write(&Batch { first_row, forecasts, kept }, |text| destination.put(text))?;
+        lines.write(&Batch { first_row, forecasts, targets, kept }, |text| destination.put(text))?;
         omissions.add(0, dataset.strangers());
         first_row += dataset.rows() as u64;
     }
@@ -97,4 +101,25 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     destination.finish()?;
     omissions.report(&file, &model.schema);
     Ok(Exit::Done)
+}
+
+/// The input, with requests for the features, for the target if it is needed, and for the kept columns.
+fn open(flags: &Flags, schema: &Schema) -> Result<(Source, Vec<Request>), Failure> {
+    let mut options = Options { is_live: true, ..flags.common.options(schema) };
+    options.optional_fields.extend(flags.density.then_some(&*schema.target));
+    let source = Source::open(&flags.input, &options)?;
+    let mut requests =
+        if flags.density { schema.labelled_requests(&source)? } else { schema.feature_requests(&source)? };
+    for name in &flags.keep {
+        requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
+    }
+    // An absent field is a missing cell, so nothing else would show that its name is misspelt.
+    if let [first, others @ ..] = source.unseen_fields() {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        note(format!(
+            "{}: its first rows lack the field {first:?}{more}; absent fields count as missing",
+            source.file()
+        ));
+    }
+    Ok((source, requests))
 }

@@ -1,12 +1,13 @@
 //! Rows as a model sees them: a number for each feature, and NaN where there is none.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use muster_formats::table::Table;
 use serde::{Deserialize, Serialize};
 
-use super::Schema;
+use super::{Remark, Schema};
 
 /// This rank's rows of a table.
 #[derive(Clone)]
@@ -19,9 +20,12 @@ pub struct Dataset {
     categories: Vec<Option<Vec<f64>>>,
     /// One more feature, after the schema's, for each row of the table.
     added: Option<Vec<f64>>,
+    /// The sides that the table lacks, which are 1 in every row.
+    pub(super) absent_sides: Vec<usize>,
+    pub(super) remarks: Option<Vec<Remark>>,
 }
 
-/// Cells of one feature whose words are not among its categories.
+/// Cells of one feature whose words are not among its categories, or are not the numbers it was declared to hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stranger {
     /// The feature's position in the schema.
@@ -35,16 +39,8 @@ pub struct Stranger {
 impl Dataset {
     /// All rows of a table whose columns start with [`Schema::feature_requests`].
     pub fn unlabelled(table: Table, schema: &Schema) -> Self {
-        let values_of_words = |feature: usize, categories: &Vec<String>| {
-            let values: HashMap<&String, f64> = categories.iter().zip((0..).map(f64::from)).collect();
-            table
-                .words(feature)
-                .iter()
-                .map(|(word, _)| values.get(word).copied().unwrap_or(f64::NAN))
-                .collect()
-        };
         let categories = (schema.features.iter().enumerate())
-            .map(|(index, feature)| feature.categories.as_ref().map(|known| values_of_words(index, known)))
+            .map(|(index, feature)| Some(values_of_words(table.words(index), feature.categories.as_ref()?)))
             .collect();
         Self {
             rows: (0..table.rows() as u32).collect(),
@@ -52,6 +48,8 @@ impl Dataset {
             targets: Vec::new(),
             categories,
             added: None,
+            absent_sides: Vec::new(),
+            remarks: None,
         }
     }
 
@@ -92,11 +90,19 @@ impl Dataset {
     /// The words that count as missing because the schema lacks them.
     pub fn strangers(&self) -> impl Iterator<Item = Stranger> {
         self.categories.iter().enumerate().filter_map(|(feature, values)| {
+            if let Some((word, cells)) = self.table.strays(feature).cloned() {
+                return Some(Stranger { feature, word, cells });
+            }
             let words = self.table.words(feature).iter().zip(values.as_ref()?);
             let mut unknown = words.filter(|(_, value)| value.is_nan()).map(|(word, _)| word);
             let (word, cells) = unknown.next()?.clone();
             Some(Stranger { feature, word, cells: cells + unknown.map(|(_, cells)| cells).sum::<u64>() })
         })
+    }
+
+    /// What is odd about the features on all ranks together, if the schema was inferred from this table.
+    pub fn remarks(&self) -> Option<&[Remark]> {
+        self.remarks.as_deref()
     }
 
     pub(crate) fn features(&self) -> usize {
@@ -113,6 +119,8 @@ impl Dataset {
             targets,
             categories: self.categories.clone(),
             added: self.added.clone(),
+            absent_sides: self.absent_sides.clone(),
+            remarks: None,
         }
     }
 
@@ -125,6 +133,9 @@ impl Dataset {
 
     /// Each row's value in the `index`th [`Side`](super::Side), and the words that the values stand for, if any.
     pub(crate) fn side(&self, index: usize) -> (Vec<f64>, &[(String, u64)]) {
+        if self.absent_sides.contains(&index) {
+            return (vec![1.0; self.rows()], &[]);
+        }
         let (column, mut values) = (self.categories.len() + 1 + index, vec![0.0; self.rows()]);
         self.table.gather(column, &self.rows, &mut values);
         (values, self.table.words(column))
@@ -147,4 +158,24 @@ impl Dataset {
             }
         }
     }
+}
+
+/// Each word's position among `categories`, or NaN.
+fn values_of_words(words: &[(String, u64)], categories: &[String]) -> Vec<f64> {
+    let numbered =
+        || categories.iter().map(String::as_str).zip((0..categories.len()).map(|value| value as f64));
+    let exact: HashMap<&str, f64> = numbered().collect();
+    let respelt = LazyCell::new(|| {
+        numbered().rev().map(|(word, value)| (plain(word), value)).collect::<HashMap<_, _>>()
+    });
+    let value = |word: &str| exact.get(word).or_else(|| (*respelt).get(plain(word))).copied();
+    words.iter().map(|(word, _)| value(word).unwrap_or(f64::NAN)).collect()
+}
+
+/// One spelling for what programs write in several: pandas turns 7 into `7.0` in a column with gaps.
+fn plain(word: &str) -> &str {
+    let integer = word.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+    integer
+        .or_else(|| ["true", "false"].into_iter().find(|name| word.eq_ignore_ascii_case(name)))
+        .unwrap_or(word)
 }

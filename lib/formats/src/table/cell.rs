@@ -4,8 +4,10 @@ use std::borrow::Cow;
 
 /// The cells that mean "missing", in any letter case.
 const MISSING: [&str; 8] = ["", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"];
-/// What spreadsheets put around and between the digits of a number.
-const DRESSING: &str = "$€£¥₹%()+-−.,'’ \u{a0}\u{202f}";
+/// What spreadsheets put around a number to show its unit.
+const UNITS: &str = "$€£¥₹%";
+/// What else they put around and between its digits.
+const DRESSING: &str = "()+-−.,'’ \u{a0}\u{202f}";
 
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +41,15 @@ impl DecimalMark {
     }
 
     /// Reads a number that has no thousands separators.
-    #[inline]
+    #[inline(always)]
     fn parse(self, cell: &[u8]) -> Option<f64> {
-        if self == Self::Point {
-            return fast_float2::parse(cell).ok();
+        match self {
+            Self::Point => fast_float2::parse(cell).ok(),
+            Self::Comma => Self::parse_with_comma(cell),
         }
+    }
+
+    fn parse_with_comma(cell: &[u8]) -> Option<f64> {
         let mut buffer = [0; 64];
         let copy = buffer.get_mut(..cell.len())?;
         for (to, &from) in copy.iter_mut().zip(cell) {
@@ -91,15 +97,41 @@ pub enum Cell {
 }
 
 impl Notation {
+    /// That of numbers with a type of their own.
+    pub const TYPED: Self = Self::Seen(DecimalMark::Point);
+
+    /// That of the strings in a format whose numbers have a type.
+    pub fn of_typed(decimal: Option<DecimalMark>) -> Self {
+        decimal.map_or(Self::TYPED, Self::Stated)
+    }
+
     /// Reads a cell that has no space around it.
     #[inline]
     pub fn read(self, cell: &[u8]) -> Cell {
-        if let Self::Stated(mark) | Self::Seen(mark) = self
-            && let Some(number) = mark.parse(cell).filter(|number| !number.is_nan())
-        {
-            return Cell::Number(number);
+        self.plain(cell)
+            .filter(|number| !number.is_nan())
+            .map_or_else(|| self.read_unusual(cell), Cell::Number)
+    }
+
+    /// Reads a number that is written as most are.
+    #[inline(always)]
+    pub fn plain(self, cell: &[u8]) -> Option<f64> {
+        match self {
+            Self::Stated(mark) | Self::Seen(mark) => mark.parse(cell),
+            Self::Unknown => None,
         }
-        self.read_unusual(cell)
+    }
+
+    /// Reads a number without its unit. An accountant's parentheses make it negative.
+    pub fn read_dressed(self, cell: &[u8]) -> Cell {
+        let bare =
+            decode(cell).replace(|letter| UNITS.contains(letter), "").replace('−', "-").replace('’', "'");
+        let negated = bare.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        match self.read(negated.unwrap_or(&bare).trim().as_bytes()) {
+            Cell::Number(number) if negated.is_some() => Cell::Number(-number),
+            Cell::Missing => Cell::Word,
+            meaning => meaning,
+        }
     }
 
     fn read_unusual(self, cell: &[u8]) -> Cell {
@@ -128,12 +160,28 @@ pub fn is_missing(cell: &[u8]) -> bool {
     cell.len() <= 4 && MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing.as_bytes()))
 }
 
+/// 1 for `true` and 0 for `false`, in any letter case.
+pub fn boolean(cell: &[u8]) -> Option<f64> {
+    bit(cell, ["false", "true"])
+}
+
+/// 1 for `yes` and 0 for `no`, in any letter case.
+pub fn answer(cell: &[u8]) -> Option<f64> {
+    bit(cell, ["no", "yes"])
+}
+
+fn bit(cell: &[u8], names: [&str; 2]) -> Option<f64> {
+    names.iter().position(|name| cell.eq_ignore_ascii_case(name.as_bytes())).map(|bit| bit as f64)
+}
+
 /// Whether a word is a number in some dress, such as `$1,200` or `12%`.
 pub fn is_dressed_number(word: &str) -> bool {
     let is_date = word.trim_start_matches('-').contains('-');
     !is_date
         && word.contains(|letter: char| letter.is_ascii_digit())
-        && word.chars().all(|letter| letter.is_ascii_digit() || DRESSING.contains(letter))
+        && word
+            .chars()
+            .all(|letter| letter.is_ascii_digit() || UNITS.contains(letter) || DRESSING.contains(letter))
 }
 
 /// A cell's text. What is not UTF-8 comes from a spreadsheet on Windows.
@@ -179,5 +227,9 @@ mod tests {
     fn tells_dressed_numbers_from_words() {
         assert!(["$1,200", "12%", "(3.5)", "−4", "9,50 €"].into_iter().all(is_dressed_number));
         assert!(!["2024-01-02", "18-25", "B52", "-"].into_iter().any(is_dressed_number));
+        let undressed = ["$1,200.5", "12%", "($3.5)", "−4", "9,50 €", "$1,200", "$"]
+            .map(|cell| Seen(Point).read_dressed(cell.as_bytes()));
+        assert_eq!(undressed[..5], [1200.5, 12.0, -3.5, -4.0, 9.5].map(Number));
+        assert_eq!(undressed[5..], [Ambiguous, Word]);
     }
 }

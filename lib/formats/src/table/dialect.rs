@@ -1,18 +1,26 @@
-//! How a file of delimited text is laid out, judged from its start.
+//! How a file of text is laid out, judged from its start.
 
 use csv::ByteRecord;
 
-use super::Options;
-use super::cell::{self, DecimalMark, Notation};
-use super::records::Records;
+use super::cell::{DecimalMark, Notation};
+use super::header::{Header, mentions};
+use super::records::{LINES, Records};
+use super::{Options, Problem, objects};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
-const DELIMITERS: [u8; 4] = *b",;\t|";
-/// How many records may come before the header.
-const MAX_TITLE_RECORDS: usize = 32;
+
+/// What names a file's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Header,
+    Positions,
+    /// The fields of JSON lines.
+    Objects,
+}
 
 #[derive(Clone, Debug)]
 pub struct Dialect {
+    pub layout: Layout,
     pub delimiter: u8,
     pub notation: Notation,
     pub names: Vec<String>,
@@ -23,16 +31,17 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    pub fn sniff(head: &[u8], options: &Options) -> Self {
+    pub fn sniff(head: &[u8], options: &Options) -> Result<Self, Problem> {
         let text = head.strip_prefix(BOM).unwrap_or(head);
-        let Some(Header { delimiter, mut names, end }) = Header::find(text, options.expected_column) else {
-            return Self {
-                delimiter: b',',
-                notation: Notation::Unknown,
-                names: Vec::new(),
-                width: 0,
-                body: head.len(),
-            };
+        let start = head.len() - text.len();
+        let (layout, delimiter, notation) = (Layout::Objects, LINES, Notation::of_typed(options.decimal));
+        if objects::start(text) {
+            let (names, _) = objects::names(text);
+            return Ok(Self { layout, delimiter, notation, width: names.len(), names, body: start });
+        }
+        let Some(Header { delimiter, mut names, end }) = Header::of(text, options)? else {
+            let (layout, delimiter) = (Layout::Header, b',');
+            return Ok(Self { layout, delimiter, notation, names: Vec::new(), width: 0, body: head.len() });
         };
         let header_width = names.len();
         names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
@@ -40,11 +49,30 @@ impl Dialect {
         let fits = |row: &ByteRecord| {
             row.len() >= names.len() && row.iter().skip(header_width).all(|cell| cell.trim_ascii().is_empty())
         };
-        let first_row = body.parser().byte_records().flatten().find(|row| !is_blank(row.iter()));
-        let width = first_row.filter(fits).map_or(header_width, |row| row.len());
+        let width = first_row(body).filter(fits).map_or(header_width, |row| row.len());
         let notation = options.decimal.map_or_else(|| notation_of(body), Notation::Stated);
-        Self { delimiter, notation, names, width, body: head.len() - text.len() + end }
+        let layout = if end == 0 { Layout::Positions } else { Layout::Header };
+        Ok(Self { layout, delimiter, notation, names, width, body: start + end })
     }
+
+    /// Whether text that may go on holds a whole row, below names that are unlikely to be a title.
+    pub fn is_settled_by(head: &[u8], options: &Options) -> bool {
+        let Ok(dialect) = Self::sniff(head, options) else { return false };
+        let body = Records { text: &head[dialect.body..], delimiter: dialect.delimiter };
+        let complete = Records { text: &body.text[..body.complete_length()], ..body };
+        if dialect.layout == Layout::Objects {
+            return !complete.text.trim_ascii().is_empty();
+        }
+        first_row(complete).is_some_and(|row| {
+            dialect.layout == Layout::Positions
+                || mentions(&dialect.names, options.expected_column)
+                || dialect.names.len() > 1 && row.len() == dialect.width
+        })
+    }
+}
+
+fn first_row(body: Records) -> Option<ByteRecord> {
+    body.parser().byte_records().flatten().find(|row| !is_blank(row.iter()))
 }
 
 /// Whether a row says nothing, as the empty rows of a spreadsheet do.
@@ -52,51 +80,7 @@ pub fn is_blank<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> bool {
     cells.all(|cell| cell.trim_ascii().is_empty())
 }
 
-struct Header {
-    delimiter: u8,
-    names: Vec<String>,
-    end: usize,
-}
-
-impl Header {
-    /// Of the first records under each delimiter, the first that is most like a header.
-    fn find(text: &[u8], expected: Option<&str>) -> Option<Self> {
-        let expected = expected.map(str::to_lowercase);
-        let mut best = None;
-        let mut best_score = (0, 0);
-        for delimiter in DELIMITERS {
-            let records = Records { text, delimiter };
-            let mut parser = records.parser();
-            let mut record = ByteRecord::new();
-            for _ in 0..MAX_TITLE_RECORDS {
-                if !parser.read_byte_record(&mut record).unwrap_or(false) {
-                    break;
-                }
-                let names: Vec<String> =
-                    record.iter().map(|name| cell::decode(name).trim().to_owned()).collect();
-                let score = likelihood(&names, expected.as_deref());
-                if score > best_score {
-                    best_score = score;
-                    best = Some(Self { delimiter, names, end: parser.position().byte() as usize });
-                }
-            }
-        }
-        best
-    }
-}
-
-/// Ranks records as headers. Best is the widest that names the expected column and is no title of one cell.
-/// If none names it, the error should list the names of the one with the most words.
-fn likelihood(names: &[String], expected: Option<&str>) -> (usize, usize) {
-    let filled = names.iter().filter(|name| !name.is_empty());
-    if filled.clone().any(|name| Some(&*name.to_lowercase()) == expected) {
-        (filled.take(2).count(), names.len())
-    } else {
-        (0, filled.map(|name| if name.contains(char::is_alphabetic) { 4 } else { 1 }).sum())
-    }
-}
-
-fn notation_of(body: Records) -> Notation {
+pub fn notation_of(body: Records) -> Notation {
     /// Enough cells to settle it.
     const PROOFS: usize = 200;
     let may_have_commas = body.delimiter != b',' || memchr::memchr(b'"', body.text).is_some();

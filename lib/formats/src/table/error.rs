@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use super::input::HEAD_BYTES;
-use super::{MAX_FINITE, MAX_RECORD_BYTES};
+use super::{DateOrder, MAX_FINITE, MAX_RECORD_BYTES};
 use crate::tensor;
 
 /// A problem and its place.
@@ -15,6 +15,12 @@ pub struct Error {
     pub line: Option<u64>,
     /// What is wrong.
     pub problem: Problem,
+}
+
+impl Error {
+    pub(super) fn of_file(file: &str, problem: impl Into<Problem>) -> Self {
+        Self { file: file.to_owned(), line: None, problem: problem.into() }
+    }
 }
 
 impl fmt::Display for Error {
@@ -32,7 +38,9 @@ impl fmt::Display for Error {
 pub enum Problem {
     #[error("cannot read it: {0}; check the path and the file")]
     Io(#[from] io::Error),
-    #[error("this is {0}, not a table that can be read; save it as CSV, safetensors or .npy")]
+    #[error(
+        "this is {0}, not a table that can be read; save it as CSV, JSON lines, Parquet, safetensors or .npy"
+    )]
     Foreign(&'static str),
     #[error("ranks cannot share a pipe; give them a file")]
     SharedPipe,
@@ -73,6 +81,45 @@ pub enum Problem {
     Tensor(#[from] tensor::Error),
     #[error("it holds {0}; a table is x [rows, features] and y [rows], or one .npy matrix")]
     NotAMatrix(String),
+    #[error("its first row could be names or values; say which with --header or --no-header")]
+    DoubtfulHeader,
+    #[error(
+        "column {column:?} holds booleans, but this cell is {cell:?}; write true or false, or leave it empty"
+    )]
+    NotABoolean { column: String, cell: String },
+    #[error(
+        "column {column:?} holds dates, but this cell is {cell:?}; write one such as 2024-12-31, or leave it empty"
+    )]
+    NotADate { column: String, cell: String },
+    #[error(
+        "{cell:?} in column {column:?} may start with its day or with its month; \
+         say so with --date-order day-first or --date-order month-first"
+    )]
+    AmbiguousDate { column: String, cell: String },
+    #[error(
+        "the dates of column {column:?} start with the {}, which {cell:?} cannot; \
+         correct it, or say with --date-order how this table writes them",
+        if *.order == DateOrder::DayFirst { "day" } else { "month" }
+    )]
+    DateAgainstOrder { column: String, cell: String, order: DateOrder },
+    #[error("{0}; give one JSON object per line")]
+    NotAnObject(String),
+    #[error("this Parquet file is damaged or cut short ({0}); copy it or write it again")]
+    DamagedParquet(String),
+    #[error("column {column:?} is compressed with {codec}; write it with Snappy, gzip or Zstandard")]
+    UnknownCodec { column: String, codec: String },
+    #[error("column {column:?} holds {contents}, which a cell cannot; convert it to numbers or text")]
+    NotCells { column: String, contents: &'static str },
+    /// A problem in a file that has no lines. Rows count from 1.
+    #[error("row {row}: {problem}")]
+    InRow { row: usize, problem: Box<Problem> },
+}
+
+impl Problem {
+    /// What is wrong, without the row in which it is.
+    pub fn cause(&self) -> &Self {
+        if let Self::InRow { problem, .. } = self { problem } else { self }
+    }
 }
 
 /// A problem at a byte offset of some text. Its line is counted only if it is reported.

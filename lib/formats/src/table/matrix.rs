@@ -1,6 +1,7 @@
 //! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one.
 
 use super::Problem;
+use super::header::positional_names;
 use crate::bytes::Bytes;
 use crate::tensor::{self, Dtype, Tensor};
 
@@ -35,7 +36,7 @@ impl Matrix {
         }
         let (gather, size) = (gather_for(x.dtype)?, x.dtype.bitsize() / 8);
         let (across, step) = if x.column_major { (rows * size, size) } else { (size, width * size) };
-        let mut names: Vec<String> = (0..width).map(|column| format!("x{column}")).collect();
+        let mut names = positional_names(width);
         let mut columns: Vec<Strided> = (0..width)
             .map(|column| Strided { start: x.bytes.start + column * across, step, gather })
             .collect();
@@ -51,6 +52,11 @@ impl Matrix {
             });
         }
         Ok(Self { bytes, rows, names, columns })
+    }
+
+    /// Stops holding the rows that were read in memory.
+    pub fn release(&self) {
+        self.bytes.release();
     }
 
     /// Reads `column` at `rows`, which count from `first_row`.

@@ -14,6 +14,8 @@ use super::error::Fault;
 
 /// The longest record that is read, in bytes.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// The delimiter of JSON lines.
+pub const LINES: u8 = b'\n';
 
 /// Whether some lines end inside a quoted cell: if they start outside one, and if they start inside.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,6 +25,7 @@ pub struct Crossing([bool; 2]);
 #[derive(Clone, Copy)]
 pub struct Records<'a> {
     pub text: &'a [u8],
+    /// [`LINES`] if each line is a record, whatever quotes it holds.
     pub delimiter: u8,
 }
 
@@ -111,6 +114,9 @@ impl Records<'_> {
 
     /// The quote that is still open at `end`, given that `at` lies outside quotes.
     fn open_quote(self, mut at: usize, end: usize) -> Option<usize> {
+        if self.delimiter == LINES {
+            return None;
+        }
         let within = Self { text: &self.text[..end], ..self };
         loop {
             let quote = at + memchr(b'"', &within.text[at..])?;

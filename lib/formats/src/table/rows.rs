@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch::Batch;
+use super::census::Tally;
 use super::matrix::Matrix;
 use super::{Census, Kind, MAX_FINITE, Problem, Request};
 
@@ -21,7 +22,8 @@ pub struct Table {
 struct Column {
     values: Values,
     words: Vec<(String, u64)>,
-    numbers: u64,
+    tally: Tally,
+    strays: Option<(String, u64)>,
 }
 
 enum Values {
@@ -42,12 +44,15 @@ impl Table {
             .collect();
         let column = |index: usize| {
             let mut words = Vocabulary::default();
-            let (mut runs, mut numbers) = (Vec::new(), 0);
+            let (mut runs, mut tally, mut strays) = (Vec::new(), Tally::default(), None);
             for part in batches.iter_mut().map(|batch| std::mem::take(&mut batch.columns[index])) {
-                numbers += part.numbers;
+                tally.add(part.tally);
+                if let Some((word, count)) = part.strays {
+                    strays.get_or_insert((word, 0)).1 += count;
+                }
                 runs.push(words.adopt(part.words, part.values));
             }
-            Column { values: Values::Runs(runs), words: words.words, numbers }
+            Column { values: Values::Runs(runs), words: words.words, tally, strays }
         };
         Self {
             rows: run_ends.last().copied().unwrap_or(0),
@@ -63,8 +68,9 @@ impl Table {
     ) -> Result<Self, Problem> {
         let column = |&Request { column, kind }: &Request| {
             let values = Values::Mapped { matrix: matrix.clone(), column, first_row: rows.start };
-            if matches!(kind, Kind::Unknown | Kind::Number) {
-                return Ok(Column { values, words: Vec::new(), numbers: rows.len() as u64 });
+            if !matches!(kind, Kind::Finite | Kind::Word | Kind::Verbatim) {
+                let tally = Tally::of_numbers(rows.len() as u64);
+                return Ok(Column { values, words: Vec::new(), tally, strays: None });
             }
             let mut values = vec![0.0; rows.len()];
             matrix.gather(column, rows.start, &Vec::from_iter(0..rows.len() as u32), &mut values);
@@ -77,7 +83,12 @@ impl Table {
                 let column = matrix.names[column].clone();
                 return Err(Problem::NotFiniteInTensor { column, row: rows.start + row, value: values[row] });
             }
-            Ok(Column { values: Values::Runs(vec![values]), words: words.words, numbers: 0 })
+            Ok(Column {
+                values: Values::Runs(vec![values]),
+                words: words.words,
+                tally: Tally::default(),
+                strays: None,
+            })
         };
         let columns = requests.iter().map(column).collect::<Result<_, _>>()?;
         Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()] })
@@ -93,9 +104,14 @@ impl Table {
         &self.columns[column].words
     }
 
-    /// What a column of [`Kind::Unknown`] holds in these rows.
+    /// The first word that a [`Kind::Lenient`] column took for a missing cell, and the count of all such words.
+    pub fn strays(&self, column: usize) -> Option<&(String, u64)> {
+        self.columns[column].strays.as_ref()
+    }
+
+    /// What a column of [`Kind::Unknown`] or [`Kind::Any`] holds in these rows.
     pub fn census(&self, column: usize) -> Census {
-        Census::of(self.columns[column].numbers, self.words(column))
+        Census::of(self.columns[column].tally, self.words(column))
     }
 
     /// Copies a column's values at `rows`, which ascend, to the start of `out`.

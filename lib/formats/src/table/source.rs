@@ -1,43 +1,62 @@
-//! An opened table, and the two ways to read it: a rank's share at once, or batch by batch.
+//! An opened table, and its columns.
 
-use std::io::Read;
-use std::ops::Range;
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Layout};
 use super::error::{Fault, count_lines};
-use super::input::{HEAD_BYTES, Input};
+use super::header::{self, Heading};
+use super::input::{HEAD_BYTES, Input, Suffices};
 use super::matrix::Matrix;
+use super::parquet::{self, Parquet};
 use super::records::Records;
-use super::{Crossing, DecimalMark, Error, MAX_RECORD_BYTES, Problem, Request, Table, batch};
-use crate::bytes::Bytes;
+use super::{Batches, Crossing, DateOrder, DecimalMark, Error, Problem, Request, Share, objects};
 use crate::{spelling, tensor};
 
-/// The text in one batch.
-const BATCH_BYTES: usize = 4 << 20;
-/// The cells of a tensor file in one batch.
-const BATCH_CELLS: usize = 1 << 20;
-
-/// What helps to read delimited text.
-#[derive(Clone, Copy, Debug, Default)]
+/// What helps to read a table.
+#[derive(Clone, Debug, Default)]
 pub struct Options<'a> {
     /// A name that the header should hold, which tells it from title lines.
     pub expected_column: Option<&'a str>,
     /// The decimal mark, if the user named it.
     pub decimal: Option<DecimalMark>,
+    /// The order of day and month, if the user named it.
+    pub date_order: Option<DateOrder>,
+    /// Whether there is a header.
+    pub heading: Heading,
+    /// Fields of JSON lines that are columns even if the first lines lack them, as long as they have one.
+    pub optional_fields: Vec<&'a str>,
+    /// Whether a pipe's rows are wanted as they come, because their writer may be waiting for an answer.
+    pub is_live: bool,
 }
 
 /// A table whose column names are known, and whose rows have not been read yet.
 pub struct Source {
     file: String,
     is_pipe: bool,
+    date_order: Option<DateOrder>,
     format: Format,
+    unseen_fields: usize,
 }
 
-enum Format {
+pub(super) enum Format {
     Text(Dialect, Input),
     Tensors(Arc<Matrix>),
+    Parquet(Arc<Parquet>),
+}
+
+impl Format {
+    fn of(input: Input, options: &Options) -> Result<Self, Problem> {
+        if tensor::is_tensor_file(&input.head) {
+            return Ok(Self::Tensors(Arc::new(Matrix::new(input.into_bytes()?)?)));
+        }
+        if parquet::starts(&input.head) {
+            return Ok(Self::Parquet(Arc::new(Parquet::new(input.into_bytes()?, options.decimal)?)));
+        }
+        let dialect = Dialect::sniff(&input.head, options)?;
+        if dialect.body == HEAD_BYTES { Err(Problem::LongHeader) } else { Ok(Self::Text(dialect, input)) }
+    }
 }
 
 impl Source {
@@ -45,20 +64,25 @@ impl Source {
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         let file =
             if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
-        let open = || {
-            let input = Input::open(path)?;
-            let is_pipe = input.is_pipe;
-            if tensor::is_tensor_file(&input.head) {
-                return Ok((is_pipe, Format::Tensors(Arc::new(Matrix::new(input.into_bytes()?)?))));
-            }
-            let dialect = Dialect::sniff(&input.head, options);
-            if dialect.body == HEAD_BYTES {
-                return Err(Problem::LongHeader);
-            }
-            Ok((is_pipe, Format::Text(dialect, input)))
-        };
-        let (is_pipe, format) = open().map_err(|problem| error(&file, problem))?;
-        Ok(Self { file, is_pipe, format })
+        let suffices: Suffices = &|head| Dialect::is_settled_by(head, options);
+        let unreadable = |problem| Error::of_file(&file, problem);
+        let input = Input::open(path, options.is_live.then_some(suffices)).map_err(unreadable)?;
+        let (is_pipe, format) = (input.is_pipe, Format::of(input, options).map_err(unreadable)?);
+        let mut source = Self { file, is_pipe, date_order: options.date_order, format, unseen_fields: 0 };
+        if source.is_objects() {
+            source.assume_fields(&options.optional_fields);
+        }
+        Ok(source)
+    }
+
+    fn assume_fields(&mut self, fields: &[&str]) {
+        let seen: HashSet<String> = self.names().iter().map(|name| name.to_lowercase()).collect();
+        let unseen = fields.iter().filter(|field| !seen.contains(&field.to_lowercase()));
+        let unseen: Vec<String> = unseen.map(|&field| field.to_owned()).collect();
+        if unseen.len() < fields.len() || seen.is_empty() {
+            self.unseen_fields = unseen.len();
+            self.add_fields(unseen);
+        }
     }
 
     /// Its name in messages.
@@ -66,9 +90,23 @@ impl Source {
         &self.file
     }
 
+    /// The order of day and month that it was opened with.
+    pub fn date_order(&self) -> Option<DateOrder> {
+        self.date_order
+    }
+
     /// Whether it is a tensor file, whose columns are named by their position.
     pub fn is_tensors(&self) -> bool {
         matches!(self.format, Format::Tensors(_))
+    }
+
+    /// Whether it is delimited text without a header, whose columns are named as a tensor's are.
+    pub fn is_headerless(&self) -> bool {
+        matches!(&self.format, Format::Text(dialect, _) if dialect.layout == Layout::Positions)
+    }
+
+    fn is_objects(&self) -> bool {
+        matches!(&self.format, Format::Text(dialect, _) if dialect.layout == Layout::Objects)
     }
 
     /// Its columns' names: none if it is empty.
@@ -76,10 +114,58 @@ impl Source {
         match &self.format {
             Format::Text(dialect, _) => &dialect.names,
             Format::Tensors(matrix) => &matrix.names,
+            Format::Parquet(parquet) => &parquet.names,
+        }
+    }
+
+    /// Those of [`Options::optional_fields`] that its first lines lack.
+    pub fn unseen_fields(&self) -> &[String] {
+        &self.names()[self.names().len() - self.unseen_fields..]
+    }
+
+    /// The fields that appear in the share of `rank`, if it is JSON lines. Any line may bring a new one.
+    pub fn fields_in_share(&mut self, rank: usize, size: usize) -> Result<Vec<String>, Error> {
+        let is_objects = self.is_objects();
+        let (true, Format::Text(dialect, input)) = (is_objects, &mut self.format) else {
+            return Ok(Vec::new());
+        };
+        if self.is_pipe && size > 1 {
+            return Err(Error::of_file(&self.file, Problem::SharedPipe));
+        }
+        let find = |all: &[u8]| {
+            let (header, text) = all.split_at(dialect.body);
+            let share =
+                Records { text, delimiter: dialect.delimiter }.share(rank, size, |own| vec![own; size]);
+            let (names, fault) = objects::names(&text[share.clone()]);
+            let Some(Fault { offset, problem }) = fault else { return Ok(names) };
+            Err(Fault { offset: share.start + offset, problem }.located(
+                &self.file,
+                text,
+                1 + count_lines(header),
+            ))
+        };
+        input.inspect(find).map_err(|problem| Error::of_file(&self.file, problem))?
+    }
+
+    /// Makes `fields` the first columns of JSON lines, in that order.
+    pub fn lead_with_fields(&mut self, fields: impl IntoIterator<Item = String>) {
+        if let Format::Text(Dialect { layout: Layout::Objects, names, .. }, _) = &mut self.format {
+            let earlier = std::mem::take(names);
+            self.unseen_fields = 0;
+            self.add_fields(fields.into_iter().chain(earlier));
+        }
+    }
+
+    fn add_fields(&mut self, fields: impl IntoIterator<Item = String>) {
+        if let Format::Text(dialect, _) = &mut self.format {
+            let mut known: HashSet<String> = dialect.names.iter().cloned().collect();
+            dialect.names.extend(fields.into_iter().filter(|field| known.insert(field.clone())));
+            dialect.width = dialect.names.len();
         }
     }
 
     /// The position of the column `name`, or failing that of `name` in another letter case.
+    /// Where columns have no names of their own, a [position](Source::position) will do.
     pub fn column(&self, name: &str) -> Result<usize, Error> {
         let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<usize> {
             (0..self.names().len()).filter(|&column| matches(&self.names()[column])).collect()
@@ -89,16 +175,29 @@ impl Source {
             let name = name.trim().to_lowercase();
             found = matching(&|other| other.to_lowercase() == name);
         }
+        if found.is_empty() && (self.is_tensors() || self.is_headerless()) {
+            found.extend(self.position(name));
+        }
         let problem = match found[..] {
             [column] => return Ok(column),
             [] if self.names().is_empty() => Problem::Empty,
-            [] => {
-                let advice = spelling::advice(name, self.names().iter().map(String::as_str));
-                Problem::UnknownColumn { name: name.to_owned(), advice }
-            }
+            [] => Problem::UnknownColumn { name: name.to_owned(), advice: self.advice(name) },
             _ => Problem::DuplicateColumn(name.to_owned()),
         };
-        Err(error(&self.file, problem))
+        Err(Error::of_file(&self.file, problem))
+    }
+
+    /// The column that `name` means as a position: 0 is the first, and -1 the last.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        header::position(name, self.names().len())
+    }
+
+    /// The end of an error about a column that it lacks.
+    pub fn advice(&self, name: &str) -> String {
+        if self.is_headerless() {
+            return format!("it has no header, so give a position from 0 to {}", self.names().len() - 1);
+        }
+        spelling::advice(name, self.names().iter().map(String::as_str).filter(|name| !name.is_empty()))
     }
 
     /// The rows of `rank` among `size` ranks. The shares, in rank order, are the table.
@@ -111,130 +210,13 @@ impl Source {
         exchange: impl FnOnce(Crossing) -> Vec<Crossing>,
     ) -> Result<Share, Error> {
         if self.is_pipe && size > 1 {
-            return Err(error(&self.file, Problem::SharedPipe));
+            return Err(Error::of_file(&self.file, Problem::SharedPipe));
         }
-        let (range, contents) = match self.format {
-            Format::Tensors(matrix) => {
-                (matrix.rows * rank / size..matrix.rows * (rank + 1) / size, Contents::Tensors(matrix))
-            }
-            Format::Text(dialect, input) => {
-                let bytes = input.into_bytes().map_err(|problem| error(&self.file, problem.into()))?;
-                let records = Records { text: &bytes[dialect.body..], delimiter: dialect.delimiter };
-                (records.share(rank, size, exchange), Contents::Text(dialect, bytes))
-            }
-        };
-        Ok(Share { file: self.file, range, contents })
+        Share::new(self.file, self.format, rank, size, exchange)
     }
 
-    /// Its rows in order, a few megabytes at a time.
+    /// Its rows in order, a few megabytes at a time, or as they come if it [is live](Options::is_live).
     pub fn batches(self, requests: Vec<Request>) -> Batches {
-        let cursor = match self.format {
-            Format::Tensors(matrix) => Cursor::Tensors { matrix, row: 0 },
-            Format::Text(dialect, mut input) => {
-                let line = 1 + count_lines(input.head.drain(..dialect.body).as_slice());
-                Cursor::Text(TextCursor { dialect, stream: input.into_stream(), pending: Vec::new(), line })
-            }
-        };
-        Batches { file: self.file, requests, cursor }
-    }
-}
-
-fn error(file: &str, problem: Problem) -> Error {
-    Error { file: file.to_owned(), line: None, problem }
-}
-
-/// One rank's part of a table.
-pub struct Share {
-    file: String,
-    /// Rows of tensors, or bytes after the header of text.
-    range: Range<usize>,
-    contents: Contents,
-}
-
-enum Contents {
-    Text(Dialect, Bytes),
-    Tensors(Arc<Matrix>),
-}
-
-impl Share {
-    /// Reads the requested columns, on all threads.
-    pub fn read(&self, requests: &[Request]) -> Result<Table, Error> {
-        match &self.contents {
-            Contents::Tensors(matrix) => Table::of_matrix(matrix, self.range.clone(), requests)
-                .map_err(|problem| error(&self.file, problem)),
-            Contents::Text(dialect, bytes) => {
-                let (header, text) = bytes.split_at(dialect.body);
-                batch::parse(
-                    Records { text, delimiter: dialect.delimiter },
-                    self.range.clone(),
-                    dialect,
-                    requests,
-                )
-                .map(|batches| Table::of_batches(batches, requests.len()))
-                .map_err(|fault| fault.located(&self.file, text, 1 + count_lines(header)))
-            }
-        }
-    }
-}
-
-/// The batches of a table. They end at the first error.
-pub struct Batches {
-    file: String,
-    requests: Vec<Request>,
-    cursor: Cursor,
-}
-
-enum Cursor {
-    Text(TextCursor),
-    Tensors { matrix: Arc<Matrix>, row: usize },
-    Failed,
-}
-
-impl Iterator for Batches {
-    type Item = Result<Table, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let batch = match &mut self.cursor {
-            Cursor::Text(cursor) => cursor.next_batch(&self.file, &self.requests).transpose()?,
-            Cursor::Tensors { matrix, row } if *row < matrix.rows => {
-                let rows = *row..matrix.rows.min(*row + BATCH_CELLS.div_ceil(matrix.names.len()));
-                *row = rows.end;
-                Table::of_matrix(matrix, rows, &self.requests).map_err(|problem| error(&self.file, problem))
-            }
-            Cursor::Tensors { .. } | Cursor::Failed => return None,
-        };
-        if batch.is_err() {
-            self.cursor = Cursor::Failed;
-        }
-        Some(batch)
-    }
-}
-
-struct TextCursor {
-    dialect: Dialect,
-    stream: Box<dyn Read + Send>,
-    /// Text that has been read but not parsed. It starts with a record, on `line`.
-    pending: Vec<u8>,
-    line: u64,
-}
-
-impl TextCursor {
-    fn next_batch(&mut self, file: &str, requests: &[Request]) -> Result<Option<Table>, Error> {
-        let mut more = self.stream.by_ref().take(BATCH_BYTES as u64);
-        let is_last =
-            more.read_to_end(&mut self.pending).map_err(|problem| error(file, problem.into()))? < BATCH_BYTES;
-        if self.pending.is_empty() {
-            return Ok(None);
-        }
-        let records = Records { text: &self.pending, delimiter: self.dialect.delimiter };
-        let length = if is_last { records.text.len() } else { records.complete_length() };
-        let batches = if records.text.len() - length > MAX_RECORD_BYTES {
-            Err(Fault { offset: length, problem: Problem::LongRecord })
-        } else {
-            batch::parse(records, 0..length, &self.dialect, requests)
-        };
-        let batches = batches.map_err(|fault| fault.located(file, records.text, self.line))?;
-        self.line += count_lines(self.pending.drain(..length).as_slice());
-        Ok(Some(Table::of_batches(batches, requests.len())))
+        Batches::new(self.file, self.format, requests)
     }
 }
