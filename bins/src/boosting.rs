@@ -88,7 +88,7 @@ impl CommonFlags {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Diverged => Self::failed(error),
+            Error::Diverged | Error::Helper { .. } => Self::failed(error),
             _ => Self::bad_input(error),
         }
     }

@@ -5,11 +5,14 @@ mod columns;
 #[path = "../common/scratch.rs"]
 mod common;
 mod dates;
+mod calibrating;
+mod drawn;
 mod fitting;
 mod formats;
 mod headerless;
 mod inspecting;
 mod launching;
+mod losses;
 mod predicting;
 #[cfg(feature = "mpi")]
 mod ranks;

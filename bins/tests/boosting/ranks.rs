@@ -75,3 +75,27 @@ fn a_fault_on_one_rank_or_on_all_ends_the_job_with_one_message() {
 fn signalled_ranks_stop_together_and_one_rank_can_resume() {
     resumes_exactly("mpirun -n 2", Signal::SIGUSR1, "");
 }
+
+#[test]
+fn every_loss_and_calibration_give_one_file_at_any_rank_count() {
+    use crate::losses::{HELPER, LEVELS, SALES};
+    let scratch = Scratch::empty();
+    scratch.sales();
+    for flags in [
+        LEVELS,
+        "--loss quantile --quantile 0.7 --weight price --time day --monotone-constraints weekday=1",
+        "--loss tweedie --valid test.csv --variance leaves --optimize-distribution --weight weather",
+        "--loss 'log(cosh(pred - y)) + sum(pred - y, day)^2 / 1e5' --derivatives approx --variance leaves",
+        &format!("--loss-command \"{HELPER} store day\" --group store,day --variance leaves"),
+    ] {
+        let fit =
+            format!("pgbm-fit --train train.csv --target y {SALES} --n-estimators 4 --max-leaves 5 {flags}");
+        let shared = scratch.model(&format!("OMPI_MCA_mpi_yield_when_idle=1 mpirun -n 4 {fit} --threads 1"));
+        assert!(shared == scratch.model(&format!("{fit} --threads 3 --simd portable")), "{flags}");
+    }
+}
+
+#[test]
+fn a_killed_rank_ends_all_and_the_fit_resumes_at_another_rank_count() {
+    crate::stopping::survives_kills("mpirun -n 2", "");
+}

@@ -43,10 +43,13 @@ fn a_checkpoint_of_other_data_or_parameters_is_not_used() {
     let scratch = Scratch::new();
     scratch.start(&format!("{FIT} {ENDLESS}")).signal(Signal::SIGUSR1);
     let checkpoint = scratch.read("model.checkpoint");
-    for (change, flags) in [("true", "--reg-lambda 2"), ("sed -i 2s/846/847/ credit.csv", "")] {
+    for (change, flags) in
+        [("true", "--reg-lambda 2"), ("true", "--loss huber"), ("sed -i 2s/846/847/ credit.csv", "")]
+    {
         scratch.write("model.checkpoint", &checkpoint);
         let (stdout, stderr) = scratch.exits(0, &format!("{change}; {FIT} --model model {flags}"));
         assert!(stderr.contains("starting afresh") && !stdout.contains("resumed"), "{stderr}");
+        assert!(scratch.read("model.set-aside") == checkpoint && !scratch.path("model.checkpoint").exists());
     }
 }
 
@@ -58,4 +61,42 @@ fn a_live_trainer_keeps_its_model_and_a_killed_one_does_not() {
     first.signal(Signal::SIGKILL);
     assert!(!scratch.path("model").exists());
     assert!(!scratch.model(FIT).is_empty());
+}
+
+/// Kills a fit under `launcher` once it has a checkpoint, twice, and then finishes it alone.
+pub fn survives_kills(launcher: &str, flags: &str) {
+    let scratch = Scratch::new();
+    let fit = format!("{FIT} --n-estimators 1500 --checkpoint --report-every 1 {flags}");
+    for _ in 0..2 {
+        // The last rank is killed, once the checkpoint is newer than the one that it started from.
+        let victim = if launcher.is_empty() { "$!" } else { "$(pgrep -n -P $!)" };
+        let wait = "until [ model.checkpoint -nt mark ] || ! kill -0 $!; do sleep 0.01; done";
+        scratch.exits(
+            0,
+            &format!(
+                "touch mark; {launcher} {fit} --model model >/dev/null & {wait}; kill -9 {victim}; ! wait $!"
+            ),
+        );
+        assert!(!scratch.path("model").exists());
+    }
+    assert_eq!(scratch.json(&format!("{fit} --model model --verbose 1"))[1]["event"], "resumed");
+    assert_eq!(scratch.exits(0, "ls -A | grep model").0, "model\n");
+    assert!(scratch.read("model") == scratch.model(&format!("{fit} --verbose 1")));
+}
+
+#[test]
+fn a_killed_fit_ends_in_the_same_bytes() {
+    survives_kills("", "--loss poisson --bagging-fraction 0.8");
+}
+
+#[test]
+fn a_fit_that_is_stopped_while_it_calibrates_keeps_the_earlier_fits() {
+    let scratch = Scratch::new();
+    let fit = format!("{FIT} --n-estimators 2000 --report-every 2000 --model model");
+    // The only line of progress comes when the model's own trees are done.
+    let (exit, last) = scratch.start(&fit).signal(Signal::SIGUSR1);
+    assert_eq!((exit, &*last), (Some(75), r#"{"event":"stopped","trees":2000}"#));
+    let events = scratch.json(&fit);
+    assert_eq!((events.len(), &events[1]["trees"]), (3, &2000.into()));
+    assert!(scratch.read("model") == scratch.model(fit.trim_end_matches("--model model")));
 }

@@ -47,6 +47,21 @@ pub enum Error {
     ExtraColumnInTensor { file: String, column: String },
     #[error("--{name} is {value}, but must be {allowed}")]
     Setting { name: &'static str, value: f64, allowed: &'static str },
-    #[error("the loss's derivatives are no longer finite; lower --learning-rate")]
+    #[error(
+        "the loss's derivatives are not finite; lower --learning-rate, and check where a custom loss is defined"
+    )]
     Diverged,
+    #[error(
+        "{file}: row {row} has the target {value:?}, but --loss {loss} needs one {allowed}; correct it, or choose another loss"
+    )]
+    Domain { file: String, row: u64, value: f64, loss: &'static str, allowed: &'static str },
+    #[error("{file}: row {row} has {found} in column {column:?}; give it {wanted}")]
+    BadSide { file: String, row: u64, column: String, found: String, wanted: &'static str },
+    #[error("{file}: every row has the weight 0; give some a higher one")]
+    NoWeight { file: String },
+    #[error("--loss-command {command:?}: {fault}")]
+    Helper { command: String, fault: String },
+    /// Options that do not fit each other, the table, or the model that is continued.
+    #[error("{0}")]
+    Plan(String),
 }

@@ -51,6 +51,43 @@ pub fn mean(values: &[f64], collective: &dyn Collective) -> f64 {
     mean_of_terms(values, collective, |value| round(value * scale).into()) / scale
 }
 
+/// The mean of all ranks' losses, or the greatest float if one is not finite.
+pub fn mean_or_worst(values: &[f64], collective: &dyn Collective) -> f64 {
+    if largest(values, collective) >= size_key(f64::INFINITY) { f64::MAX } else { mean(values, collective) }
+}
+
+/// Each value times a function of its weight, where the largest weight is below 1; and the mean weight then.
+fn weigh(
+    values: &[f64],
+    weights: &[f64],
+    factor: fn(f64) -> f64,
+    collective: &dyn Collective,
+) -> (Vec<f64>, f64) {
+    let scale = scale_for(largest(weights, collective), 0);
+    (
+        values.iter().zip(weights).map(|(value, weight)| value * factor(weight * scale)).collect(),
+        mean(weights, collective) * scale,
+    )
+}
+
+/// [`mean`], by `weights` if there are any.
+pub fn weighted_mean(values: &[f64], weights: Option<&[f64]>, collective: &dyn Collective) -> f64 {
+    let Some(weights) = weights else { return mean(values, collective) };
+    let (terms, weight) = weigh(values, weights, |weight| weight, collective);
+    mean(&terms, collective) / weight
+}
+
+/// [`root_mean_square`], by `weights` if there are any.
+pub fn weighted_root_mean_square(
+    values: &[f64],
+    weights: Option<&[f64]>,
+    collective: &dyn Collective,
+) -> f64 {
+    let Some(weights) = weights else { return root_mean_square(values, collective) };
+    let (terms, weight) = weigh(values, weights, f64::sqrt, collective);
+    root_mean_square(&terms, collective) / weight.sqrt()
+}
+
 /// The root of the mean square of all ranks' values, even where their squares would overflow.
 pub fn root_mean_square(values: &[f64], collective: &dyn Collective) -> f64 {
     // Squares of 44 bits leave room in 128 for a million million rows.

@@ -1,15 +1,18 @@
-//! A model in training: tree after tree, with validation, early stopping and resumption.
+//! One sequence of trees in training, with validation, early stopping and resumption.
+
+use std::cell::OnceCell;
 
 use muster_collective::Collective;
 use serde::Serialize;
 
 use crate::booster::Booster;
-use crate::model::stored::Format;
-use crate::model::{Tracker, Tree};
+use crate::journal::Journal;
+use crate::model::{Test, Tracker, Tree, Variance};
 use crate::random::{Purpose, Stream};
-use crate::{BinnedTable, Dataset, Error, Loss, Model, Schema, Score, Scorer, Settings, Simd, exact};
-
-const CHECKPOINT: Format = Format { name: "checkpoint", magic: b"MUSTER PGBM CHECKPOINT\n", version: 1 };
+use crate::{
+    BinnedTable, Dataset, Error, Forecast, History, Link, Loss, Model, Rows, Schema, Score, Scorer, Settings,
+    Simd, exact,
+};
 
 /// What is learnt from.
 #[derive(Clone, Copy)]
@@ -45,12 +48,16 @@ pub struct Fit<'a> {
     collective: &'a dyn Collective,
     booster: Booster<'a>,
     model: Model,
-    validation: Option<Validation>,
+    validation: Option<Validation<'a>>,
+    /// The rows with their other columns, and a description of the loss and the start, if those are not the default.
+    context: Option<(&'a Rows, String)>,
+    fingerprint: OnceCell<u64>,
 }
 
-struct Validation {
+struct Validation<'a> {
     tracker: Tracker,
     targets: Vec<f64>,
+    loss: Option<&'a dyn Loss>,
     best_loss: f64,
     best_trees: usize,
 }
@@ -64,58 +71,123 @@ impl<'a> Fit<'a> {
         simd: Simd,
         collective: &'a dyn Collective,
     ) -> Self {
-        let start = training.loss.start(collective);
+        let (start, link) = (training.loss.start(collective), training.loss.link());
         let deviations: Vec<f64> = training.targets.iter().map(|target| target - start).collect();
+        let spread = exact::scale_for(exact::largest(&deviations, collective), 0).recip();
         let model = Model {
             schema: training.schema.clone(),
             distribution: settings.distribution,
             start,
-            unit: exact::scale_for(exact::largest(&deviations, collective), 0).recip(),
+            unit: if link == Link::Identity { spread } else { 1.0 },
             tree_correlation: settings
                 .tree_correlation
                 .unwrap_or(libm::log10(training.table.total_rows as f64) / 100.0),
             trees: Vec::new(),
-            link: Default::default(),
-            variance: Default::default(),
-            history: Default::default(),
+            link,
+            variance: Variance::Leaves,
+            history: History::default(),
         };
-        let validation = validation.map(|dataset| Validation {
-            tracker: Tracker::new(&dataset, &model),
-            targets: dataset.into_targets(),
-            best_loss: f64::INFINITY,
-            best_trees: 0,
-        });
         let booster = Booster::new(training.table, training.loss, start, settings, simd, collective);
-        Self { training, settings, simd, collective, booster, model, validation }
+        let mut fit = Self {
+            training,
+            settings,
+            simd,
+            collective,
+            booster,
+            model,
+            validation: None,
+            context: None,
+            fingerprint: OnceCell::new(),
+        };
+        validation.inspect(|dataset| fit.validate_on(dataset, None));
+        fit
     }
 
-    /// How many trees have been grown.
+    /// Takes over the trees of `model`, before anything else is done. `dataset` has the training rows.
+    pub(crate) fn continue_from(&mut self, model: &Model, dataset: &Dataset) -> Result<(), Error> {
+        let Self { training: Training { table, loss, .. }, settings, simd, collective, .. } = *self;
+        self.booster = Booster::new(table, loss, model.start, settings, simd, collective);
+        (self.model.start, self.model.unit, self.model.trees) =
+            (model.start, model.unit, model.trees.clone());
+        self.model.history.trees_before = model.trees();
+        // On the bins that they were grown on, replaying them makes two fits end as one longer fit would.
+        let has_edge = |split: &crate::model::Split| match split.rule.test {
+            Test::Below(threshold) => {
+                threshold
+                    == table.edges[split.rule.feature]
+                        .threshold_after(table.edges[split.rule.feature].last_bin_below(threshold))
+            }
+            Test::Among(_) => true,
+        };
+        if model.trees.iter().flat_map(|tree| &tree.splits).all(has_edge) {
+            return self.model.trees.iter_mut().try_for_each(|tree| self.booster.replay(tree));
+        }
+        self.booster.start_from(&model.sums(dataset, simd), model.trees());
+        Ok(())
+    }
+
+    /// Follows the `loss` over the rows of `dataset`, or without one their RMSE.
+    pub(crate) fn validate_on(&mut self, dataset: &Dataset, loss: Option<&'a dyn Loss>) {
+        let (tracker, targets) = (Tracker::new(dataset, &self.model), dataset.targets().to_vec());
+        self.validation =
+            Some(Validation { tracker, targets, loss, best_loss: f64::INFINITY, best_trees: self.trees() });
+        // New trees must do better than those that are continued.
+        if self.trees() > 0 {
+            self.follow();
+            self.model.history.validation.clear();
+        }
+    }
+
+    /// Makes a checkpoint depend on the other columns of `rows`, and on `description` unless that is empty.
+    pub(crate) fn set_context(&mut self, rows: &'a Rows, description: String) {
+        self.context = Some((rows, description));
+    }
+
+    /// Makes its forecasts those of a target that is 0 or 1.
+    pub(crate) fn make_binary(&mut self) {
+        self.model.variance = Variance::Binary;
+    }
+
+    /// How many trees the model has.
     pub fn trees(&self) -> usize {
         self.model.trees.len()
+    }
+
+    /// Those that this fit has grown.
+    pub(crate) fn grown(&self) -> &[Tree] {
+        &self.model.trees[self.model.history.trees_before..]
     }
 
     /// Whether it has all its trees, or has stopped improving.
     pub fn is_finished(&self) -> bool {
         let patience = self.settings.early_stopping_rounds;
-        self.trees() >= self.settings.n_estimators
+        self.grown().len() >= self.settings.n_estimators
             || self.best_trees().is_some_and(|best| self.trees() - best >= patience)
     }
 
     /// Grows the next tree.
     pub fn step(&mut self) -> Result<(), Error> {
         let tree = self.booster.grow()?;
-        self.add(tree);
-        Ok(())
+        self.add(tree)
     }
 
     /// The state of the model so far.
     pub fn summary(&self) -> Summary {
-        let validation = self.validation.as_ref().map(|validation| {
-            let mut scorer = Scorer::default();
-            scorer.add(self.model.law(), &validation.tracker.forecasts(&self.model), &validation.targets);
-            scorer.score(self.collective)
+        let scored = self.validation.as_ref().map(|validation| {
+            let weights = validation.loss.and_then(Loss::weights);
+            let score = score(
+                &self.model,
+                &validation.tracker.forecasts(&self.model),
+                (&validation.targets, weights),
+                self.collective,
+            );
+            (self.measure(validation), score)
         });
-        Summary { trees: self.trees(), loss: validation.map(|score| score.rmse), validation }
+        Summary {
+            trees: self.trees(),
+            loss: scored.map(|(loss, _)| loss),
+            validation: scored.map(|(_, score)| score),
+        }
     }
 
     /// The model, cut back to its best tree if early stopping is on.
@@ -130,25 +202,27 @@ impl<'a> Fit<'a> {
 
     /// A file from which [`Fit::resume`] goes on, at any rank count.
     pub fn checkpoint(&self) -> Vec<u8> {
-        CHECKPOINT.seal(&(self.fingerprint(), &self.model.trees))
+        Journal::default().to_bytes(self.fingerprint(), self.grown())
     }
 
     /// Takes over a checkpoint's trees, unless it is damaged or from other data or settings. The fit then ends
     /// in the same bytes as one that was never stopped.
     pub fn resume(&mut self, checkpoint: &[u8]) -> Result<bool, Error> {
-        let Ok((fingerprint, trees)) = CHECKPOINT.open::<(u64, Vec<Tree>)>(checkpoint) else {
+        self.resume_from(&mut Journal::from_bytes(checkpoint))
+    }
+
+    pub(crate) fn resume_from(&mut self, journal: &mut Journal) -> Result<bool, Error> {
+        let features = self.model.schema.features.len();
+        let trees = (!journal.is_empty()).then(|| journal.take(self.fingerprint())).flatten();
+        let Some(trees) = trees.filter(|trees| trees.iter().all(|tree| tree.is_sound(features))) else {
             return Ok(false);
         };
-        let features = self.model.schema.features.len();
-        if fingerprint != self.fingerprint() || !trees.iter().all(|tree| tree.is_sound(features)) {
-            return Ok(false);
-        }
-        for tree in trees {
+        for mut tree in trees {
             if self.is_finished() {
                 break;
             }
-            self.booster.replay(&tree)?;
-            self.add(tree);
+            self.booster.replay(&mut tree)?;
+            self.add(tree)?;
         }
         Ok(true)
     }
@@ -160,40 +234,80 @@ impl<'a> Fit<'a> {
             .map(|validation| validation.best_trees)
     }
 
-    fn add(&mut self, tree: Tree) {
+    fn add(&mut self, tree: Tree) -> Result<(), Error> {
         self.model.trees.push(tree);
-        let Some(validation) = &mut self.validation else { return };
+        self.follow();
+        self.validation.as_ref().and_then(|validation| validation.loss).map_or(Ok(()), Loss::check)
+    }
+
+    fn follow(&mut self) {
+        let Some(mut validation) = self.validation.take() else { return };
         validation.tracker.follow(&self.model, self.simd);
-        let mut errors = validation.tracker.means();
-        errors.iter_mut().zip(&validation.targets).for_each(|(mean, target)| *mean -= target);
-        let loss = exact::root_mean_square(&errors, self.collective);
+        let loss = self.measure(&validation);
+        self.model.history.validation.push(loss);
         if loss < validation.best_loss {
             (validation.best_loss, validation.best_trees) = (loss, self.model.trees.len());
         }
+        self.validation = Some(validation);
     }
 
-    /// A hash of all that decides the trees. What decides only how many there are, or how they are used, is left out.
-    fn fingerprint(&self) -> u64 {
-        let Settings {
-            learning_rate,
-            max_leaves,
-            min_data_in_leaf,
-            min_split_gain,
-            reg_lambda,
-            bagging_fraction,
-            feature_fraction,
-            seed,
-            max_bin: _,
-            n_estimators: _,
-            early_stopping_rounds: _,
-            tree_correlation: _,
-            distribution: _,
-        } = *self.settings;
-        let floats =
-            [learning_rate, min_split_gain, reg_lambda, bagging_fraction, feature_fraction].map(f64::to_bits);
-        let kinds = self.model.schema.features.iter().map(|feature| feature.categories.is_some().into());
-        let settings = [max_leaves as u64, min_data_in_leaf as u64].into_iter().chain(floats).chain(kinds);
-        let data = self.training.table.fingerprint(self.training.targets, self.collective);
-        settings.fold(Stream::new(seed, Purpose::Fingerprint), Stream::fork).bits(data)
+    fn measure(&self, Validation { tracker, targets, loss, .. }: &Validation) -> f64 {
+        let mut sums = tracker.sums();
+        loss.and_then(|loss| loss.measure(&sums, self.collective)).unwrap_or_else(|| {
+            sums.iter_mut().zip(targets).for_each(|(sum, target)| *sum = self.model.link.mean(*sum) - target);
+            exact::weighted_root_mean_square(&sums, loss.and_then(Loss::weights), self.collective)
+        })
     }
+
+    /// A hash of all that decides the trees. What decides only how many there are, or how they are used, is left
+    /// out. So is what version 1 lacked, as long as it has its default. All ranks make the first call together.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        *self.fingerprint.get_or_init(|| {
+            let Settings {
+                learning_rate,
+                max_leaves,
+                min_data_in_leaf,
+                min_split_gain,
+                reg_lambda,
+                bagging_fraction,
+                feature_fraction,
+                seed,
+                ref monotone,
+                max_bin: _,
+                n_estimators: _,
+                early_stopping_rounds: _,
+                tree_correlation: _,
+                distribution: _,
+            } = *self.settings;
+            let floats = [learning_rate, min_split_gain, reg_lambda, bagging_fraction, feature_fraction]
+                .map(f64::to_bits);
+            let kinds = self.model.schema.features.iter().map(|feature| feature.categories.is_some().into());
+            let settings =
+                [max_leaves as u64, min_data_in_leaf as u64].into_iter().chain(floats).chain(kinds);
+            let settings = settings.chain(monotone.iter().map(|&direction| direction as u64));
+            let (rows, description) =
+                self.context.as_ref().map_or((None, ""), |(rows, text)| (Some(*rows), text));
+            let sides = |row, hash| rows.map_or(hash, |rows| rows.hash_of_sides(row, hash));
+            let data = self.training.table.fingerprint(self.training.targets, sides, self.collective);
+            settings
+                .fold(Stream::new(seed, Purpose::Fingerprint), Stream::fork)
+                .fork_by_text(description)
+                .bits(data)
+        })
+    }
+}
+
+/// The score of `model`'s `forecasts` on all ranks.
+pub fn score(
+    model: &Model,
+    forecasts: &[Forecast],
+    (targets, weights): (&[f64], Option<&[f64]>),
+    collective: &dyn Collective,
+) -> Score {
+    let mut scorer = Scorer::default();
+    match weights {
+        Some(weights) => scorer.add_weighted(model.law(), forecasts, targets, weights),
+        None => scorer.add(model.law(), forecasts, targets),
+    }
+    scorer.score(collective)
 }

@@ -1,7 +1,8 @@
 //! Probabilistic gradient boosting (Sprangers, Schelter and de Rijke, KDD 2021), across ranks and threads.
 //!
 //! A table becomes a [`Dataset`], and then a [`BinnedTable`] of small integer codes. A [`Fit`] grows trees on
-//! it and ends in a [`Model`], which gives each new row a mean and a standard deviation.
+//! it and ends in a [`Model`], which gives each new row a mean and a standard deviation. [`train`] does all of
+//! this, with the further fits that calibration needs.
 //!
 //! A model's bytes do not depend on how the rows were divided, nor on the CPU. Three rules keep it so:
 //! - sums over rows are sums of integers;
@@ -10,26 +11,33 @@
 
 mod bins;
 mod booster;
+mod calibrate;
 mod data;
 mod error;
 mod exact;
 mod fit;
 mod grow;
 pub mod inspect;
+mod journal;
 mod loss;
 mod model;
+mod order;
 mod pages;
 mod random;
+mod rows;
 mod score;
 mod settings;
 mod simd;
+mod train;
 
 pub use bins::BinnedTable;
 pub use data::{Columns, Dataset, Feature, Form, Oddity, Remark, Role, Schema, Side, Stranger};
 pub use error::Error;
 pub use fit::{Fit, Summary, Training};
-pub use loss::{Derivatives, Loss, SquaredError};
+pub use loss::{Derivatives, Expression, Level, Loss, Objective, Pointwise, SquaredError};
 pub use model::{Distribution, FileError, Forecast, History, Law, Link, Model, Shape, UnknownDistribution};
+pub use rows::Rows;
 pub use score::{Score, Scorer};
 pub use settings::Settings;
 pub use simd::Simd;
+pub use train::{Observer, Order, Outcome, Plan, Tables, VarianceMethod, train};

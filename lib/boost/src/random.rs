@@ -8,6 +8,9 @@ pub enum Purpose {
     Features = 3,
     Forecast = 4,
     Fingerprint = 5,
+    Groups = 16,
+    Folds = 17,
+    Thinning = 18,
 }
 
 /// A SplitMix64 sequence, read at any position.
@@ -23,6 +26,10 @@ impl Stream {
     #[inline(always)]
     pub fn fork(self, label: u64) -> Self {
         Self(self.bits(label))
+    }
+
+    pub fn fork_by_text(self, text: &str) -> Self {
+        text.bytes().map(u64::from).fold(self, Self::fork)
     }
 
     #[inline(always)]

@@ -36,6 +36,8 @@ pub struct Settings {
     pub distribution: Distribution,
     /// The seed of bagging, of the choice of features and of the sample that bins come from.
     pub seed: u64,
+    /// For the first features: 1 if the mean may only rise with it, -1 if only fall, and else 0.
+    pub monotone: Vec<i8>,
 }
 
 impl Default for Settings {
@@ -54,6 +56,7 @@ impl Default for Settings {
             tree_correlation: None,
             distribution: Distribution::Normal,
             seed: 2_147_483_647,
+            monotone: Vec::new(),
         }
     }
 }

@@ -3,16 +3,19 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
 use muster::boosting::CommonFlags;
-use muster_boost::{Distribution, Error, Settings};
+use muster::exit::Failure;
+use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
 
 use crate::columns::ColumnFlags;
+use crate::loss::LossFlags;
 
 const EXAMPLE: &str = "Example:
   mpirun -n 4 pgbm-fit --train train.csv --valid valid.csv --target price --model price.model";
 
-/// Trains a boosted model that forecasts a mean and a variance
+/// Trains a boosted model that forecasts a mean and a calibrated distribution
 ///
 /// Runs alone, or as the ranks of mpirun or srun; the model's bytes are the same either way. Prints a JSON
 /// line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM it saves its trees and
@@ -35,12 +38,39 @@ pub struct Flags {
     #[command(flatten)]
     pub columns: ColumnFlags,
 
+    /// A column of sample weights, where 2 counts as the row twice
+    #[arg(long, value_name = "COLUMN", aliases = ["weights", "sample-weight"])]
+    pub weight: Option<String>,
+
+    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw
+    #[arg(long, value_name = "COLUMN")]
+    pub time: Option<String>,
+
+    /// Features that the mean may only rise or fall with, as size=1,price=-1; or a direction for each feature
+    #[arg(long, value_name = "DIRECTIONS", value_delimiter = ',', allow_hyphen_values = true)]
+    pub monotone_constraints: Vec<String>,
+
+    /// A model to add --n-estimators more trees to
+    #[arg(long, value_name = "FILE")]
+    pub init_model: Option<PathBuf>,
+
+    /// Save the trees as often as 2% of the time allows, and not only every minute [default FILE: MODEL.checkpoint]
+    #[arg(long, value_name = "FILE")]
+    pub checkpoint: Option<Option<PathBuf>>,
+
+    /// Below 2, print no progress lines
+    #[arg(long, value_name = "LEVEL", default_value_t = 2)]
+    pub verbose: u8,
+
     /// Print a progress line after every this many trees
     #[arg(long, value_name = "TREES", default_value = "10")]
     pub report_every: NonZeroUsize,
 
     #[command(flatten)]
     parameters: Parameters,
+
+    #[command(flatten)]
+    loss: LossFlags,
 
     #[command(flatten)]
     pub common: CommonFlags,
@@ -85,40 +115,60 @@ struct Parameters {
     #[arg(long, value_name = "SHARE", default_value_t = Settings::default().feature_fraction)]
     feature_fraction: f64,
 
-    /// With --valid, stop after this many trees without a lower RMSE, and keep the best; 0 turns it off
+    /// With --valid or --time, stop after this many trees without a lower loss, and keep the best; 0 turns it off
     #[arg(long, value_name = "TREES", default_value_t = Settings::default().early_stopping_rounds)]
     early_stopping_rounds: usize,
 
-    /// How the variance is estimated
-    #[arg(long, value_name = "METHOD", default_value = "leaves")]
-    variance: Variance,
+    /// How the variance is estimated [default: calibrated, or leaves with --tree-correlation]
+    #[arg(long, value_name = "METHOD")]
+    variance: Option<Variance>,
 
-    /// The correlation between successive trees; higher gives narrower intervals [default: log10(rows) / 100]
+    /// For --variance leaves, the correlation between successive trees; higher gives narrower intervals
+    /// [default: log10(rows) / 100]
     #[arg(long, value_name = "RHO")]
     tree_correlation: Option<f64>,
 
-    /// The family of the forecasts
-    #[arg(long, value_name = "FAMILY", default_value = "normal")]
-    distribution: Family,
+    /// The family of the forecasts [default: the shape that calibration learns, or normal for --variance leaves]
+    #[arg(long, value_name = "FAMILY", ignore_case = true, value_parser = family())]
+    distribution: Option<Distribution>,
+
+    /// Choose the family, and for --variance leaves the tree correlation, by CRPS on the validation rows
+    #[arg(long)]
+    optimize_distribution: bool,
+
+    /// PGBM's count of splits to try under constraints. It has no effect, as every allowed split is tried
+    #[arg(long, value_name = "N")]
+    monotone_iterations: Option<NonZeroUsize>,
+
+    /// Where to compute
+    #[arg(long, short, value_name = "DEVICE", default_value = "cpu", value_parser = ["cpu"])]
+    device: String,
+
+    /// PGBM's choice of a GPU. It has no effect on the CPU
+    #[arg(long, value_name = "N")]
+    gpu_device_id: Option<u32>,
 
     /// The seed of all random choices
     #[arg(long, value_name = "N", default_value_t = Settings::default().seed)]
     seed: u64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Variance {
+    /// From residuals that the trees have not seen
+    Calibrated,
     /// From the spread of the gradients in each leaf, as in the PGBM paper
     Leaves,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Family {
-    Normal,
+fn family() -> impl TypedValueParser<Value = Distribution> {
+    PossibleValuesParser::new(Distribution::ALL.map(Distribution::name))
+        .try_map(|name| name.parse::<Distribution>())
 }
 
 impl Flags {
-    pub fn settings(&self) -> Result<Settings, Error> {
+    /// All but what needs the table. Flags that have no effect are told to `note`.
+    pub fn plan(&self, note: impl Fn(&str)) -> Result<Plan, Failure> {
         let Parameters {
             n_estimators,
             learning_rate,
@@ -130,14 +180,15 @@ impl Flags {
             bagging_fraction,
             feature_fraction,
             early_stopping_rounds,
-            variance: Variance::Leaves,
+            variance,
             tree_correlation,
             distribution,
+            optimize_distribution,
             seed,
+            monotone_iterations: _,
+            device: _,
+            gpu_device_id: _,
         } = self.parameters;
-        let distribution = match distribution {
-            Family::Normal => Distribution::Normal,
-        };
         let settings = Settings {
             n_estimators,
             learning_rate,
@@ -150,9 +201,25 @@ impl Flags {
             feature_fraction,
             early_stopping_rounds,
             tree_correlation,
-            distribution,
+            distribution: distribution.unwrap_or(Distribution::Normal),
             seed,
+            monotone: Vec::new(),
         };
-        settings.check().map(|()| settings)
+        settings.check()?;
+        let variance = match (variance, tree_correlation, distribution) {
+            (Some(Variance::Leaves), ..) | (None, Some(_), _) => VarianceMethod::Leaves,
+            (.., Some(_)) if !optimize_distribution => VarianceMethod::CalibratedFamily,
+            _ => VarianceMethod::Calibrated,
+        };
+        if tree_correlation.is_some() && variance != VarianceMethod::Leaves {
+            note("--tree-correlation has no effect with --variance calibrated");
+        }
+        Ok(Plan {
+            settings,
+            objective: self.loss.objective()?,
+            variance,
+            searches_family: optimize_distribution,
+            initial: None,
+        })
     }
 }

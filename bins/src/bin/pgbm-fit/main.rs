@@ -5,71 +5,51 @@ mod files;
 mod flags;
 #[path = "../../job.rs"]
 mod job;
+mod loss;
+mod monotone;
+mod watch;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use muster::boosting::read_model;
 use muster::exit::{Exit, Failure};
-use muster::output::note;
-use muster_boost::{BinnedTable, Dataset, Fit, SquaredError, Summary, Training};
-use serde::Serialize;
+use muster_boost::{Dataset, Law, Objective, Outcome, Plan, Role, Rows, Schema, Side, Tables};
 
 use files::Files;
 use flags::Flags;
 use job::Job;
-
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "lowercase")]
-enum Event<'a> {
-    Start {
-        rows: u64,
-        features: usize,
-        categorical: Vec<&'a str>,
-        ranks: usize,
-        threads: usize,
-        simd: &'a str,
-    },
-    Resumed {
-        trees: usize,
-    },
-    Progress(Standing),
-    Stopped {
-        trees: usize,
-    },
-    Done(Standing),
-}
-
-#[derive(Serialize)]
-struct Standing {
-    #[serde(flatten)]
-    summary: Summary,
-    seconds: f64,
-}
+use watch::{Event, Standing, Watch};
 
 fn main() -> ExitCode {
     job::run(train)
 }
 
 fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
-    let started = Instant::now();
-    let standing = |summary| Standing { summary, seconds: started.elapsed().as_millis() as f64 / 1000.0 };
-    let (collective, simd, settings) = (job.collective(), flags.common.simd(), flags.settings()?);
+    let (started, collective, simd) = (Instant::now(), job.collective(), flags.common.simd());
+    let mut plan = flags.plan(|message| job.note(message))?;
     flags.common.start_threads(job.ranks_on_host())?;
-    let inputs = flags.valid.iter().chain([&flags.train]);
-    let files = job.is_leader().then(|| Files::claim(&flags.model, inputs)).transpose()?;
-
-    let columns = flags.columns.columns(&flags.common, Vec::new());
-    let (schema, dataset) = Dataset::for_training(&flags.train, &columns, settings.max_bin, collective)?;
-    let load = |path| Dataset::with_schema(path, &schema, &columns, collective);
-    let validation = flags.valid.as_deref().map(load).transpose()?;
-    for (path, dataset) in [(&flags.train, &dataset)].into_iter().chain(flags.valid.iter().zip(&validation)) {
-        columns::report(&schema, dataset, path, job);
+    let files = job.is_leader().then(|| Files::claim(flags)).transpose()?;
+    if let Some(path) = &flags.init_model {
+        let own = job.is_leader().then(|| read_model(path)).transpose()?;
+        plan.initial = collective.gather(own).swap_remove(0);
     }
-    let table = BinnedTable::new(&dataset, &schema, &settings, collective);
-    let targets = dataset.into_targets();
+
+    let (schema, training, validation) = load(flags, &plan, job)?;
+    plan.settings.monotone = monotone::directions(&flags.monotone_constraints, &schema)?;
+    let (file, valid_file) =
+        (flags.train.to_string_lossy(), flags.valid.as_deref().map(Path::to_string_lossy));
+    let tables = Tables {
+        schema: &schema,
+        file: &file,
+        training,
+        validation: valid_file.as_deref().zip(validation.as_ref()),
+    };
+    plan.check(&tables, collective)?;
     job.defer_signals();
     job.emit(&Event::Start {
-        rows: table.total_rows(),
+        rows: tables.training.total(collective),
         features: schema.features.len(),
         categorical: schema
             .features
@@ -82,54 +62,74 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
         simd: simd.name(),
     })?;
 
-    let training =
-        Training { schema: &schema, table: &table, targets: &targets, loss: &SquaredError(&targets) };
-    let mut fit = Fit::new(training, validation, &settings, simd, collective);
-    resume(&mut fit, files.as_ref(), job)?;
-    while !fit.is_finished() {
-        if job.must_stop() {
-            return stop(&fit, files.as_ref(), job);
+    let own = files.as_ref().map(Files::read_checkpoint).transpose()?.unwrap_or_default();
+    let (checkpoint, mut watch) =
+        (collective.all_gather(&own).swap_remove(0), Watch::new(flags, job, files.as_ref(), started));
+    match muster_boost::train(&plan, tables, &checkpoint, (simd, collective), &mut watch)? {
+        Outcome::Done(model, summary) => {
+            files.map(|files| files.write_model(&model.to_bytes())).transpose()?;
+            if plan.searches_family {
+                let distribution =
+                    if let Law::Family(family) = model.law() { family.name() } else { "calibrated" };
+                job.emit(&Event::Family { distribution, tree_correlation: model.tree_correlation() })?;
+            }
+            job.emit(&Event::Done(Standing::new(summary, started))).map(|()| Exit::Done)
         }
-        fit.step()?;
-        if fit.trees() % flags.report_every == 0 {
-            job.emit(&Event::Progress(standing(fit.summary())))?;
+        Outcome::Stopped(trees) => {
+            if let Some(files) = files {
+                job.note(format!(
+                    "stopped, with {trees} trees saved in {}; the same command resumes",
+                    files.checkpoint.display()
+                ));
+            }
+            // Whoever sent the signal may have closed the pipe as well, and the exit code must still say "resume me".
+            let _ = job.emit(&Event::Stopped { trees });
+            Ok(Exit::Interrupted)
         }
     }
-    let (model, summary) = fit.finish();
-    files.map(|files| files.write_model(&model.to_bytes())).transpose()?;
-    job.emit(&Event::Done(standing(summary)))?;
-    Ok(Exit::Done)
 }
 
-fn resume(fit: &mut Fit, files: Option<&Files>, job: &Job) -> Result<(), Failure> {
-    let own = files.map(Files::read_checkpoint).transpose()?.unwrap_or_default();
-    let checkpoint = job.collective().all_gather(&own).swap_remove(0);
-    if checkpoint.is_empty() {
-        return Ok(());
+/// The columns, and this rank's training and validation rows.
+fn load(flags: &Flags, plan: &Plan, job: &Job) -> Result<(Schema, Rows, Option<Rows>), Failure> {
+    let collective = job.collective();
+    let read = |weight: Option<&String>| {
+        let named = [(weight, Role::Weight), (flags.time.as_ref(), Role::Time)];
+        let sides = named.into_iter().filter_map(|(name, role)| Some(Side { name: name?.clone(), role }));
+        let columns = flags.columns.columns(&flags.common, sides.chain(plan.objective.sides()).collect());
+        match &plan.initial {
+            Some(model) => Dataset::with_schema(&flags.train, &model.schema, &columns, collective)
+                .map(|dataset| (model.schema.clone(), dataset)),
+            None => Dataset::for_training(&flags.train, &columns, plan.settings.max_bin, collective),
+        }
+        .map(|(schema, dataset)| (schema, dataset, columns))
+    };
+    let mut loaded = read(flags.weight.as_ref())?;
+    let names_w =
+        matches!(&plan.objective, Objective::Expression { expression, .. } if expression.uses_weights());
+    let mut columns = loaded.0.features.iter().map(|feature| &feature.name).chain(&loaded.0.ignored);
+    if let Some(column) = columns.find(|name| names_w && flags.weight.is_none() && *name == "w").cloned() {
+        job.note("the column \"w\" is taken as --weight, as the loss names it");
+        loaded = read(Some(&column))?;
     }
-    if fit.resume(&checkpoint)? {
-        return job.emit(&Event::Resumed { trees: fit.trees() });
-    }
-    if let Some(files) = files {
+    let (schema, dataset, columns) = loaded;
+    if let Some(target) = columns
+        .target
+        .as_ref()
+        .filter(|target| plan.initial.is_some() && !target.eq_ignore_ascii_case(&schema.target) && target.parse::<i64>().is_err())
+    {
         job.note(format!(
-            "{} is damaged, or from other data or parameters; starting afresh",
-            files.checkpoint.display()
+            "--init-model forecasts {:?}, so that is the target, whatever --target {target} names",
+            schema.target
         ));
     }
-    Ok(())
-}
-
-fn stop(fit: &Fit, files: Option<&Files>, job: &Job) -> Result<Exit, Failure> {
-    let checkpoint = fit.checkpoint();
-    if let Some(files) = files {
-        files.write_checkpoint(&checkpoint)?;
-        note(format!(
-            "stopped, with {} trees saved in {}; the same command resumes",
-            fit.trees(),
-            files.checkpoint.display()
-        ));
-    }
-    // Whoever sent the signal may have closed the pipe as well, and the exit code must still say "resume me".
-    let _ = job.emit(&Event::Stopped { trees: fit.trees() });
-    Ok(Exit::Interrupted)
+    columns::report(&schema, &dataset, &flags.train, job);
+    let rows = |path: &Path, dataset| Rows::new(dataset, &columns.sides, &path.to_string_lossy(), collective);
+    let validate = |path: &Path| {
+        let dataset = Dataset::with_schema(path, &schema, &columns, collective)?;
+        columns::report(&schema, &dataset, path, job);
+        rows(path, dataset)
+    };
+    let (training, validation) =
+        (rows(&flags.train, dataset)?, flags.valid.as_deref().map(validate).transpose()?);
+    Ok((schema, training, validation))
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::PANEL_WIDTH;
 use crate::random::{Purpose, Stream};
-use crate::{Dataset, Schema, Settings};
+use crate::{Dataset, Schema, Settings, order};
 
 /// The bin of missing values. The others follow in ascending order.
 pub const MISSING_BIN: usize = 0;
@@ -67,7 +67,7 @@ impl Edges {
 
 /// The edges of every feature. `numbers` are those of this rank's rows among `total_rows`.
 pub fn agree(
-    dataset: &Dataset,
+    (dataset, weights): (&Dataset, Option<&[f64]>),
     schema: &Schema,
     numbers: Range<u64>,
     total_rows: u64,
@@ -76,9 +76,13 @@ pub fn agree(
 ) -> Vec<Edges> {
     let stream = Stream::new(settings.seed, Purpose::BinSample);
     let share = SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / total_rows as f64;
-    let rows = dataset.handles().iter().zip(numbers);
-    let sample: Vec<u32> =
-        rows.filter(|&(_, number)| stream.chance(number, share)).map(|(&row, _)| row).collect();
+    let is_sampled = |row: &usize| stream.chance(numbers.start + *row as u64, share);
+    let sampled = Vec::from_iter((0..dataset.rows()).filter(is_sampled));
+    let sample = Vec::from_iter(sampled.iter().map(|&row| dataset.handles()[row]));
+    let weights = weights.map(|weights| {
+        let own = Vec::from_iter(sampled.iter().map(|&row| weights[row]));
+        collective.gather(order::whole_weights(&own, collective)).concat()
+    });
 
     // A panel at a time bounds the memory, and each rank sorts only some of the features.
     let numeric: Vec<usize> =
@@ -102,7 +106,15 @@ pub fn agree(
                         .map(f64::from_ne_bytes),
                 );
             }
-            (feature, quantiles(values, settings.max_bin - 1))
+            let bins = settings.max_bin - 1;
+            (
+                feature,
+                if let Some(weights) = &weights {
+                    weighted_quantiles(&values, weights, bins)
+                } else {
+                    quantiles(values, bins)
+                },
+            )
         }));
     }
 
@@ -140,11 +152,26 @@ fn quantiles(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
     keys.sort_unstable();
     let mut runs = Vec::with_capacity(keys.len());
     runs.extend(keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())));
+    thresholds_between(&runs, bins)
+}
 
-    let is_frequent = |count: usize| runs.len() <= bins || count * bins >= keys.len();
+/// The same as if each value were repeated by its weight.
+fn weighted_quantiles(values: &[f64], weights: &[i64], bins: usize) -> Vec<f64> {
+    let weighted = values.iter().zip(weights).map(|(value, &weight)| (value + 0.0, weight as usize));
+    let mut weighted = Vec::from_iter(weighted.filter(|(value, _)| !value.is_nan()));
+    weighted.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
+    let runs = weighted
+        .chunk_by(|one, other| one.0 == other.0)
+        .map(|run| (run[0].0, run.iter().map(|(_, weight)| weight).sum()));
+    thresholds_between(&Vec::from_iter(runs), bins)
+}
+
+/// `runs` are the distinct values in ascending order, with their counts.
+fn thresholds_between(runs: &[(f64, usize)], bins: usize) -> Vec<f64> {
+    let total: usize = runs.iter().map(|(_, count)| count).sum();
+    let is_frequent = |count: usize| runs.len() <= bins || count * bins >= total;
     let frequent = runs.iter().map(|&(_, count)| count).filter(|&count| is_frequent(count));
-    let (mut values_left, mut bins_left) =
-        (keys.len() - frequent.clone().sum::<usize>(), bins - frequent.count());
+    let (mut values_left, mut bins_left) = (total - frequent.clone().sum::<usize>(), bins - frequent.count());
     let (mut thresholds, mut filled) = (Vec::new(), 0);
     for (&(value, count), &(next, next_count)) in runs.iter().zip(runs.iter().skip(1)) {
         if !is_frequent(count) {

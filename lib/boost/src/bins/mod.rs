@@ -28,10 +28,22 @@ pub struct BinnedTable {
 impl BinnedTable {
     /// Bins `dataset`. All ranks call it together.
     pub fn new(dataset: &Dataset, schema: &Schema, settings: &Settings, collective: &dyn Collective) -> Self {
-        let counts = collective.gather(dataset.rows() as u64);
-        let first: u64 = counts[..collective.rank()].iter().sum();
-        let (numbers, total_rows) = (first..first + dataset.rows() as u64, counts.iter().sum());
-        let edges = edges::agree(dataset, schema, numbers.clone(), total_rows, settings, collective);
+        Self::with_edges(dataset, Self::edges_of((dataset, None), schema, settings, collective), collective)
+    }
+
+    /// The bins that rows with these weights call for.
+    pub(crate) fn edges_of(
+        rows: (&Dataset, Option<&[f64]>),
+        schema: &Schema,
+        settings: &Settings,
+        collective: &dyn Collective,
+    ) -> Vec<Edges> {
+        let (numbers, total_rows) = rows.0.numbers_among_all(collective);
+        edges::agree(rows, schema, numbers, total_rows, settings, collective)
+    }
+
+    pub(crate) fn with_edges(dataset: &Dataset, edges: Vec<Edges>, collective: &dyn Collective) -> Self {
+        let (numbers, total_rows) = dataset.numbers_among_all(collective);
         let panels = (edges.par_chunks(PANEL_WIDTH).enumerate())
             .map(|(panel, edges)| Panel::new(dataset, panel * PANEL_WIDTH, edges))
             .collect();
@@ -51,11 +63,16 @@ impl BinnedTable {
         self.rows().div_ceil(WORD)
     }
 
-    /// A hash of all ranks' edges, codes and `targets`, however they are divided.
-    pub(crate) fn fingerprint(&self, targets: &[f64], collective: &dyn Collective) -> u64 {
+    /// A hash of all ranks' edges, codes and `targets`, and of what `more` adds for a row, however they are divided.
+    pub(crate) fn fingerprint(
+        &self,
+        targets: &[f64],
+        more: impl Fn(usize, Stream) -> Stream + Sync,
+        collective: &dyn Collective,
+    ) -> u64 {
         let stream = Stream::new(0, Purpose::Fingerprint);
         let hash_row = |(row, target): (usize, &f64)| {
-            let start = stream.fork(self.numbers.start + row as u64).fork(target.to_bits());
+            let start = more(row, stream.fork(self.numbers.start + row as u64).fork(target.to_bits()));
             let hash = self
                 .panels
                 .iter()

@@ -1,5 +1,7 @@
 //! One sequence of trees over a binned table: the rows' predictions, and what each tree gets to see.
 
+mod leaves;
+
 use muster_collective::Collective;
 use rayon::prelude::*;
 
@@ -61,7 +63,7 @@ impl<'a> Booster<'a> {
             gradients: Pages::zeroed(rows),
             hessians: (!loss.has_unit_hessian()).then(|| Pages::zeroed(rows)),
             bag: vec![u64::MAX; table.words()],
-            packed: Gradients::new(rows),
+            packed: Gradients::new(rows, loss.weights(), settings.min_data_in_leaf, collective),
             allowance: None,
         }
     }
@@ -71,18 +73,31 @@ impl<'a> Booster<'a> {
         let layout = self.choose_features();
         let sees_all_features = layout.slots.len() == self.table.edges.len();
         let will_shift = sees_all_features && self.allowance.is_some_and(|allowance| allowance.shifts > 0);
-        let tree =
+        let mut tree =
             self.grower.grow(Sample { gradients: &self.packed, bag: &self.bag, layout: &layout }, will_shift);
+        self.settle_leaves(&mut tree);
+        if !tree.is_sound(self.table.edges.len()) {
+            return Err(Error::Diverged);
+        }
         self.advance(&tree);
         Ok(tree)
     }
 
     /// Takes over a tree that an earlier run grew at this point, and ends in the state that it ended in.
-    pub fn replay(&mut self, tree: &Tree) -> Result<(), Error> {
+    pub fn replay(&mut self, tree: &mut Tree) -> Result<(), Error> {
         self.prepare()?;
         self.grower.replay(tree);
+        if tree.growth.is_none() {
+            tree.growth = Some(self.grower.growth_of(tree, &self.packed));
+        }
         self.advance(tree);
         Ok(())
+    }
+
+    /// Goes on after `trees` that were grown on other bins, and that give these `predictions`.
+    pub fn start_from(&mut self, predictions: &[f64], trees: usize) {
+        self.predictions.copy_from_slice(predictions);
+        self.trees = trees as u64;
     }
 
     fn prepare(&mut self) -> Result<(), Error> {
@@ -98,8 +113,9 @@ impl<'a> Booster<'a> {
             hessians: self.hessians.as_deref_mut().unwrap_or_default(),
         };
         self.loss.differentiate(&self.predictions, self.collective, out);
+        self.loss.check()?;
         let derivatives = (&*self.gradients, self.hessians.as_deref());
-        self.packed.pack(derivatives, &self.bag, self.table.total_rows, self.simd, self.collective)?;
+        self.packed.pack(derivatives, &self.bag, self.simd, self.collective)?;
         // Within half of its size, the largest gradient can neither overflow nor leave the scale too coarse.
         let allowance = Allowance { shifts: MOST_SHIFTS, distance: self.packed.packing.largest / 2.0 };
         self.allowance = (self.hessians.is_none() && !is_bagging).then_some(allowance);

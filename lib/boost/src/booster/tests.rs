@@ -128,7 +128,7 @@ impl Oracle<'_> {
             rows.iter().map(term).sum::<f64>() / (n - 1.0).max(1.0)
         };
         let (vg, vh, c, d) = (moment(2, 0), moment(0, 2), moment(1, 1), h + self.settings.reg_lambda / n);
-        let mean = g / d - c / d.powi(2) + g * vh / d.powi(3);
+        let mean = g / d;
         let variance = vg / d.powi(2) + g * g * vh / d.powi(4) - 2.0 * g * c / d.powi(3);
         let rate = self.settings.learning_rate;
         Leaf { step: -rate * mean, spread: rate * variance.max(0.0).sqrt() }
@@ -258,9 +258,9 @@ fn a_leaf_has_the_moments_worked_by_hand() {
     assert_eq!(only_leaf(None), Leaf { step: -0.75, spread: 0.5 * 1.75f64.sqrt() });
 
     // Hessians 3, 2, 1 and gradients 3, 4, 6: g = 13/3, h = 2, D = 3, Vg = 7/3, Vh = 1, C = -3/2.
-    // The mean is 13/9 + 1/6 + 13/81 = 287/162, and the variance 7/27 + 169/729 + 13/27 = 709/729.
+    // The mean is 13/9, and the variance 7/27 + 169/729 + 13/27 = 709/729.
     let leaf = only_leaf(Some([3.0, 2.0, 1.0]));
-    assert_near(leaf.step, -0.5 * 287.0 / 162.0);
+    assert_near(leaf.step, -0.5 * 13.0 / 9.0);
     assert_near(leaf.spread, 0.5 * (709.0f64 / 729.0).sqrt());
 }
 
@@ -276,5 +276,18 @@ fn an_outlier_takes_no_precision_from_the_other_rows() {
     assert_eq!(booster.packed.packing.lanes, 2);
     assert!(tree.leaves.iter().any(|leaf| leaf.step == 1e9));
     assert!((booster.predictions[0] - 0.123).abs() < 1e-4, "{}", booster.predictions[0]);
+    assert!((booster.predictions[1] - 0.456).abs() < 1e-4, "{}", booster.predictions[1]);
+}
+
+#[test]
+fn a_huge_hessian_takes_no_precision_from_the_others() {
+    let settings =
+        Settings { learning_rate: 1.0, reg_lambda: 0.0, min_data_in_leaf: 1, ..Settings::default() };
+    let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
+    let (dataset, table) = load(&format!("x,y\n{rows}2,0\n"), &settings);
+    let loss = Weighted { targets: dataset.targets(), weights: [vec![0.7; 20_000], vec![1e9]].concat() };
+    let mut booster = Booster::new(&table, &loss, 0.0, &settings, Simd::available()[0], &Solo);
+    booster.grow().unwrap();
+    assert_eq!(booster.packed.packing.lanes, 3);
     assert!((booster.predictions[1] - 0.456).abs() < 1e-4, "{}", booster.predictions[1]);
 }

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use muster_collective::Collective;
 use muster_formats::table::Table;
 use serde::{Deserialize, Serialize};
 
@@ -109,6 +110,13 @@ impl Dataset {
         self.categories.len() + usize::from(self.added.is_some())
     }
 
+    /// The numbers that this rank's rows have among those of all ranks, and how many those are.
+    pub(crate) fn numbers_among_all(&self, collective: &dyn Collective) -> (std::ops::Range<u64>, u64) {
+        let counts = collective.gather(self.rows() as u64);
+        let first: u64 = counts[..collective.rank()].iter().sum();
+        (first..first + self.rows() as u64, counts.iter().sum())
+    }
+
     /// The rows for which `keep` holds, which is given their positions.
     pub(crate) fn subset(&self, keep: impl Fn(usize) -> bool) -> Self {
         let (rows, targets) =
@@ -122,6 +130,11 @@ impl Dataset {
             absent_sides: self.absent_sides.clone(),
             remarks: None,
         }
+    }
+
+    /// Frees the table. Only the targets may be used afterwards.
+    pub(crate) fn forget_features(&mut self) {
+        (self.table, self.rows, self.added) = (Arc::default(), Vec::new(), None);
     }
 
     /// The same rows with other targets, and with `feature` after the schema's features.

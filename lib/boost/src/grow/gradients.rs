@@ -1,11 +1,12 @@
 //! Derivatives as integers, packed so that one addition sums a row into a bin.
 //!
-//! A cell is one or two `i64` lanes, and so is any sum of cells:
+//! A cell is one to three `i64` lanes, and so is any sum of cells:
 //!
-//! | Lanes | First | Second | When |
-//! |---|---|---|---|
-//! | 1 | gradient, count | | the hessian is 1, and the bits suffice |
-//! | 2 | gradient | hessian, count | otherwise: outliers, many millions of rows, or a varying hessian |
+//! | Lanes | First | Second | Third | When |
+//! |---|---|---|---|---|
+//! | 1 | gradient, count | | | the hessian is 1, and the bits suffice |
+//! | 2 | gradient | hessian, count | | outliers, many millions of rows, or a varying hessian |
+//! | 3 | gradient | hessian | count | hessians of too many sizes for the bits beside the count |
 //!
 //! The fields are wide enough for the sum of the whole table, so they never carry into each other.
 
@@ -74,33 +75,28 @@ impl Packing {
         simd: Simd,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        let survey = |gradients: &[f64]| dispatch!(simd, |_| survey(gradients));
-        let merge = |a: [i64; 3], b: [i64; 3]| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]];
-        let [largest, mut sums @ ..] = gradients.par_chunks(PASS_ROWS).map(survey).reduce(|| [0; 3], merge);
-        let largest = collective.reduce(Reduction::Max, largest);
-        collective.all_reduce(Reduction::Sum, &mut sums);
-        let largest_hessian = hessians.map(|hessians| exact::largest(hessians, collective));
-        if largest.max(largest_hessian.unwrap_or(0)) >= exact::size_key(f64::INFINITY) {
-            return Err(Error::Diverged);
-        }
+        let gradients = Survey::of(gradients, simd, collective)?;
+        let hessians = hessians.map(|hessians| Survey::of(hessians, simd, collective)).transpose()?;
 
         // One bit is for the sign, and one is room for gradients to move before they are packed again.
         let count_bits = u64::BITS - total_rows.leading_zeros();
         let alone = 62 - count_bits as i32;
         let beside_count = (alone - count_bits as i32).min(SMALL_BITS - 1 - count_bits as i32);
-        // The geometric mean is a typical size that a few outliers cannot move.
-        let [exponents, nonzero] = sums;
-        let bits_below_largest = if nonzero == 0 { 0 } else { (largest >> 52) - exponents / nonzero };
-        let is_narrow = hessians.is_none() && i64::from(beside_count) - bits_below_largest >= TYPICAL_BITS;
+        let fits = |survey: Survey| i64::from(beside_count) - survey.bits_below_largest >= TYPICAL_BITS;
+        let lanes = match hessians {
+            None if fits(gradients) => 1,
+            Some(hessians) if !fits(hessians) => 3,
+            _ => 2,
+        };
+        let scale = |survey: Survey, is_alone| {
+            exact::scale_for(survey.largest, if is_alone { alone.min(SMALL_BITS - 1) } else { beside_count })
+        };
         Ok(Self {
-            lanes: if is_narrow { 1 } else { 2 },
+            lanes,
             count_bits,
-            gradient_scale: exact::scale_for(
-                largest,
-                if is_narrow { beside_count } else { alone.min(SMALL_BITS - 1) },
-            ),
-            hessian_scale: largest_hessian.map(|largest| exact::scale_for(largest, beside_count)),
-            largest: f64::from_bits(largest as u64),
+            gradient_scale: scale(gradients, lanes > 1),
+            hessian_scale: hessians.map(|hessians| scale(hessians, lanes > 2)),
+            largest: f64::from_bits(gradients.largest as u64),
         })
     }
 
@@ -117,12 +113,40 @@ impl Packing {
         let rows = last & ((1 << self.count_bits) - 1);
         match LANES {
             1 => Sums { rows, gradient: last >> self.count_bits, hessian: rows },
+            3 => Sums { rows, gradient: cell[0], hessian: cell[LANES / 2] },
             _ => Sums {
                 rows,
                 gradient: cell[0],
                 hessian: if self.hessian_scale.is_some() { last >> self.count_bits } else { rows },
             },
         }
+    }
+}
+
+/// The sizes of all ranks' values.
+#[derive(Clone, Copy)]
+struct Survey {
+    /// An [`exact::size_key`].
+    largest: i64,
+    /// How far the geometric mean lies below it: a typical size that a few outliers cannot move.
+    bits_below_largest: i64,
+}
+
+impl Survey {
+    fn of(values: &[f64], simd: Simd, collective: &dyn Collective) -> Result<Self, Error> {
+        let survey = |values: &[f64]| dispatch!(simd, |_| survey(values));
+        let merge = |a: [i64; 3], b: [i64; 3]| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]];
+        let [largest, mut sums @ ..] = values.par_chunks(PASS_ROWS).map(survey).reduce(|| [0; 3], merge);
+        let largest = collective.reduce(Reduction::Max, largest);
+        collective.all_reduce(Reduction::Sum, &mut sums);
+        if largest >= exact::size_key(f64::INFINITY) {
+            return Err(Error::Diverged);
+        }
+        let [exponents, nonzero] = sums;
+        Ok(Self {
+            largest,
+            bits_below_largest: if nonzero == 0 { 0 } else { (largest >> 52) - exponents / nonzero },
+        })
     }
 }
 
@@ -145,8 +169,11 @@ macro_rules! with_lanes {
         if $packing.lanes == 1 {
             const $lanes: usize = 1;
             $body
-        } else {
+        } else if $packing.lanes == 2 {
             const $lanes: usize = 2;
+            $body
+        } else {
+            const $lanes: usize = 3;
             $body
         }
     };
@@ -156,13 +183,27 @@ pub(crate) use with_lanes;
 /// A cell for each of this rank's rows. That of a row outside the bag is zero.
 pub struct Gradients {
     pub packing: Packing,
-    /// Room for two lanes; a packing of one leaves the second half untouched.
+    /// Room for three lanes, of which fewer leave the rest untouched.
     lanes: Pages<i64>,
+    /// For how many rows each row counts, unless all count once; and the sum of that over all ranks.
+    counts: Option<Vec<u16>>,
+    total_count: u64,
 }
 
 impl Gradients {
-    pub fn new(rows: usize) -> Self {
-        Self { packing: Packing::default(), lanes: Pages::zeroed(2 * rows) }
+    /// A row of weight 2 counts twice towards a leaf's fewest rows, as two rows would. Counting it more often
+    /// than `fewest_rows` would change no split, and cost bits.
+    pub fn new(
+        rows: usize,
+        weights: Option<&[f64]>,
+        fewest_rows: usize,
+        collective: &dyn Collective,
+    ) -> Self {
+        let count = |weight: &f64| weight.ceil().min(fewest_rows.max(8) as f64) as u16;
+        let counts: Option<Vec<u16>> = weights.map(|weights| weights.iter().map(count).collect());
+        let own = counts.as_ref().map_or(rows as i64, |counts| counts.iter().copied().map(i64::from).sum());
+        let total_count = collective.reduce(Reduction::Sum, own) as u64;
+        Self { packing: Packing::default(), lanes: Pages::zeroed(3 * rows), counts, total_count }
     }
 
     /// Packs new derivatives. `bag` has a bit for each row.
@@ -170,18 +211,19 @@ impl Gradients {
         &mut self,
         (gradients, hessians): (&[f64], Option<&[f64]>),
         bag: &[u64],
-        total_rows: u64,
         simd: Simd,
         collective: &dyn Collective,
     ) -> Result<(), Error> {
-        let packing = Packing::choose(gradients, hessians, total_rows, simd, collective)?;
+        let packing = Packing::choose(gradients, hessians, self.total_count, simd, collective)?;
         self.packing = packing;
         with_lanes!(packing, |LANES| {
-            let words = (self.cells_mut::<LANES>().par_chunks_mut(WORD), gradients.par_chunks(WORD), bag);
+            let cells = &mut self.lanes.as_chunks_mut::<LANES>().0[..gradients.len()];
+            let words = (cells.par_chunks_mut(WORD), gradients.par_chunks(WORD), bag);
             words.into_par_iter().enumerate().with_min_len(PASS_ROWS / WORD).for_each(
                 |(word, (cells, gradients, &bag))| {
                     let hessians = hessians.map(|hessians| &hessians[word * WORD..]);
-                    dispatch!(simd, |_| pack_word(&packing, gradients, hessians, bag, cells));
+                    let counts = self.counts.as_ref().map(|counts| &counts[word * WORD..]);
+                    dispatch!(simd, |_| pack_word(&packing, (gradients, hessians, counts), bag, cells));
                 },
             );
         });
@@ -189,11 +231,11 @@ impl Gradients {
     }
 
     pub fn cells<const LANES: usize>(&self) -> &[[i64; LANES]] {
-        &self.lanes.as_chunks().0[..self.lanes.len() / 2]
+        &self.lanes.as_chunks().0[..self.lanes.len() / 3]
     }
 
     pub fn cells_mut<const LANES: usize>(&mut self) -> &mut [[i64; LANES]] {
-        let rows = self.lanes.len() / 2;
+        let rows = self.lanes.len() / 3;
         &mut self.lanes.as_chunks_mut().0[..rows]
     }
 }
@@ -201,19 +243,19 @@ impl Gradients {
 #[inline(always)]
 fn pack_word<const LANES: usize>(
     packing: &Packing,
-    gradients: &[f64],
-    hessians: Option<&[f64]>,
+    (gradients, hessians, counts): (&[f64], Option<&[f64]>, Option<&[u16]>),
     bag: u64,
     cells: &mut [[i64; LANES]],
 ) {
     for (row, (cell, gradient)) in cells.iter_mut().zip(gradients).enumerate() {
         let mut packed = [0; LANES];
         packed[0] = packing.gradient_lane(exact::round(gradient * packing.gradient_scale));
-        packed[LANES - 1] += 1;
-        if LANES == 2
+        packed[LANES - 1] += if LANES == 1 { 1 } else { counts.map_or(1, |counts| counts[row].into()) };
+        if LANES > 1
             && let Some((hessians, scale)) = hessians.zip(packing.hessian_scale)
         {
-            packed[LANES - 1] += exact::round(hessians[row] * scale) << packing.count_bits;
+            packed[LANES / 2] +=
+                exact::round(hessians[row] * scale) << if LANES == 2 { packing.count_bits } else { 0 };
         }
         let is_in_bag = -((bag >> row & 1) as i64);
         *cell = packed.map(|lane| lane & is_in_bag);

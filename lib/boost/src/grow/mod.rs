@@ -6,6 +6,7 @@
 mod gradients;
 mod histogram;
 mod moments;
+pub mod monotone;
 mod partition;
 mod parts;
 mod split;
@@ -18,13 +19,15 @@ use rayon::prelude::*;
 
 pub use gradients::Gradients;
 pub use histogram::Layout;
+pub use moments::Spread;
 
 use crate::Settings;
 use crate::bins::BinnedTable;
 use crate::exact::{self, PASS_ROWS};
-use crate::model::{Split, Tree};
+use crate::model::{Growth, Split, Tree};
 use crate::simd::{Simd, dispatch};
 use gradients::{Packing, Sums, with_lanes};
+use monotone::Bounds;
 use parts::Parts;
 use split::{Candidate, Search};
 
@@ -43,6 +46,7 @@ struct OpenLeaf {
     /// Empty once nothing needs it.
     histogram: Vec<i64>,
     best: Option<Candidate>,
+    bounds: Bounds,
 }
 
 pub struct Grower<'a> {
@@ -92,7 +96,7 @@ impl<'a> Grower<'a> {
         self.clear();
         let histogram = self.next_root.take().unwrap_or_else(|| self.sum_leaf::<LANES>(sample, None, 0));
         let sums = packing.unpack(histogram.as_chunks::<LANES>().0[sample.layout.slots[0].bins.end - 1]);
-        self.leaves.push(OpenLeaf { sums, histogram, best: None });
+        self.leaves.push(OpenLeaf { sums, histogram, best: None, bounds: Bounds::NONE });
 
         let mut splits = Vec::new();
         // Gains are positive, so their bits are in their order. Ties go to the oldest leaf.
@@ -101,7 +105,8 @@ impl<'a> Grower<'a> {
         while self.leaves.len() < self.settings.max_leaves {
             for index in unsearched.drain(..) {
                 let leaf = &mut self.leaves[index];
-                leaf.best = search.best::<LANES>(sample.layout, leaf.histogram.as_chunks().0, leaf.sums);
+                leaf.best =
+                    search.best::<LANES>(sample.layout, leaf.histogram.as_chunks().0, leaf.sums, leaf.bounds);
                 match &leaf.best {
                     Some(best) => queue.push((best.gain.to_bits(), Reverse(index))),
                     None if keeps_histograms => {}
@@ -113,8 +118,12 @@ impl<'a> Grower<'a> {
                 self.leaves[leaf].best.take().expect("a queued leaf has a split");
             let (split, failing) = (Split { leaf, rule }, self.leaves[leaf].sums - passing);
             unsearched.extend([leaf, self.leaves.len()]);
-            self.leaves[leaf].sums = passing;
-            self.leaves.push(OpenLeaf { sums: failing, histogram: Vec::new(), best: None });
+            let bounds = self.leaves[leaf].bounds;
+            let middle = search.value(passing, bounds).midpoint(search.value(failing, bounds));
+            let [below, above] =
+                bounds.divide(monotone::direction(&split.rule, &self.settings.monotone), middle);
+            (self.leaves[leaf].sums, self.leaves[leaf].bounds) = (passing, below);
+            self.leaves.push(OpenLeaf { sums: failing, histogram: Vec::new(), best: None, bounds: above });
 
             let may_split_again = self.leaves.len() < self.settings.max_leaves
                 && (search.has_rows_to_split(passing) || search.has_rows_to_split(failing));
@@ -131,16 +140,61 @@ impl<'a> Grower<'a> {
             (0..self.leaves.len()).for_each(|leaf| self.recycle(leaf));
         }
         self.parts.label();
-        let mut squares = self.parts.squares::<LANES>(sample.gradients, self.leaves.len());
-        self.collective.sum_wide(squares.as_flattened_mut());
-        let leaves = self.leaves.iter().zip(squares);
+        let sums = Vec::from_iter(self.leaves.iter().map(|leaf| leaf.sums));
+        let squares = self.squares(sample.gradients, sums.len());
+        let leaves = sums
+            .iter()
+            .zip(&squares)
+            .map(|(&sums, &squares)| moments::leaf(sums, squares, &packing, self.settings));
         Tree {
+            leaves: leaves.collect(),
+            growth: Some(moments::growth(&splits, sums, &squares, &packing, self.settings)),
             splits,
-            leaves: leaves
-                .map(|(leaf, squares)| moments::leaf(leaf.sums, squares, &packing, self.settings))
-                .collect(),
-            growth: None,
         }
+    }
+
+    fn squares(&self, gradients: &Gradients, leaves: usize) -> Vec<moments::Squares> {
+        let mut squares =
+            with_lanes!(gradients.packing, |LANES| self.parts.squares::<LANES>(gradients, leaves));
+        self.collective.sum_wide(squares.as_flattened_mut());
+        squares
+    }
+
+    /// The sums over all ranks of the rows' `terms`, in each of the last tree's `leaves`.
+    pub fn sums<const N: usize>(
+        &self,
+        leaves: usize,
+        terms: impl Fn(usize) -> [i128; N] + Sync,
+    ) -> Vec<[i128; N]> {
+        let mut sums = self.parts.sums(leaves, terms);
+        self.collective.sum_wide(sums.as_flattened_mut());
+        sums
+    }
+
+    /// The last tree's leaf for each of this rank's rows.
+    pub fn labels(&self) -> impl Iterator<Item = u16> {
+        self.parts.labels()
+    }
+
+    /// What growing the tree that was just replayed would have recorded. Checkpoints of version 1 lack it.
+    pub fn growth_of(&self, tree: &Tree, gradients: &Gradients) -> Growth {
+        let packing = gradients.packing;
+        let sums = self.sums(tree.leaves.len(), |row| {
+            let Sums { rows, gradient, hessian } =
+                with_lanes!(packing, |LANES| packing.unpack(gradients.cells::<LANES>()[row]));
+            [rows, gradient, hessian].map(i128::from)
+        });
+        let sums = sums
+            .into_iter()
+            .map(|sums| sums.map(|sum| sum as i64))
+            .map(|[rows, gradient, hessian]| Sums { rows, gradient, hessian });
+        moments::growth(
+            &tree.splits,
+            sums.collect(),
+            &self.squares(gradients, tree.leaves.len()),
+            &packing,
+            self.settings,
+        )
     }
 
     /// Makes a split whose sums are in place, and turns its leaf's histogram into those of both sides.

@@ -112,6 +112,34 @@ impl<'a> Parts<'a> {
             .reduce(zeros, add)
     }
 
+    /// The leaf of each of this rank's rows.
+    pub fn labels(&self) -> impl Iterator<Item = u16> {
+        self.partitions.iter().flat_map(|partition| partition.labels().iter().copied())
+    }
+
+    /// This rank's sums of the rows' `terms` in each leaf.
+    pub fn sums<const N: usize>(
+        &self,
+        leaves: usize,
+        terms: impl Fn(usize) -> [i128; N] + Sync,
+    ) -> Vec<[i128; N]> {
+        let add = |sums: &mut [i128], terms: &[i128]| {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term)
+        };
+        let of_part = |(part, partition): (usize, &Partition)| {
+            let mut sums = vec![[0; N]; leaves];
+            (part * self.length..)
+                .zip(partition.labels())
+                .for_each(|(row, &leaf)| add(&mut sums[usize::from(leaf)], &terms(row)));
+            sums
+        };
+        let merge = |mut sums: Vec<[i128; N]>, more: Vec<[i128; N]>| {
+            add(sums.as_flattened_mut(), more.as_flattened());
+            sums
+        };
+        self.partitions.par_iter().enumerate().map(of_part).reduce(|| vec![[0; N]; leaves], merge)
+    }
+
     /// Calls `change` with each row's value and its leaf.
     pub fn update<T: Send>(&self, values: &mut [T], change: impl Fn(&mut T, usize) + Sync) {
         values.par_chunks_mut(self.length).zip(&self.partitions).for_each(|(values, partition)| {

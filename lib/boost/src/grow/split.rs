@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::gradients::{Packing, Sums};
 use super::histogram::{Layout, Slot};
+use super::monotone::Bounds;
 use crate::Settings;
 use crate::bins::{Edges, MISSING_BIN};
 use crate::exact::small_to_float;
@@ -36,10 +37,13 @@ pub struct Search<'a> {
     lambda: f64,
     min_rows: i64,
     min_gain: f64,
+    monotone: &'a [i8],
+    /// Those of the leaf that is searched, which count only if `BOUNDED`.
+    bounds: Bounds,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(edges: &'a [Edges], settings: &Settings, packing: Packing, simd: Simd) -> Self {
+    pub fn new(edges: &'a [Edges], settings: &'a Settings, packing: Packing, simd: Simd) -> Self {
         let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
         Self {
             edges,
@@ -50,6 +54,8 @@ impl<'a> Search<'a> {
             min_rows: settings.min_data_in_leaf.min(1 << 60) as i64,
             min_gain: settings.min_split_gain * packing.gradient_scale * packing.gradient_scale
                 / hessian_scale,
+            monotone: &settings.monotone,
+            bounds: Bounds::NONE,
         }
     }
 
@@ -57,8 +63,26 @@ impl<'a> Search<'a> {
         sums.rows >= 2 * self.min_rows
     }
 
+    /// The step of a leaf, in steps of the scales.
+    pub fn value(&self, sums: Sums, bounds: Bounds) -> f64 {
+        bounds.clamp(-sums.gradient as f64 / (sums.hessian as f64 + self.lambda))
+    }
+
     /// The best split, if any is allowed and gains enough.
     pub fn best<const LANES: usize>(
+        &self,
+        layout: &Layout,
+        histogram: &[[i64; LANES]],
+        total: Sums,
+        bounds: Bounds,
+    ) -> Option<Candidate> {
+        match self.monotone.iter().any(|&direction| direction != 0) {
+            true => Self { bounds, ..*self }.search::<LANES, true>(layout, histogram, total),
+            false => self.search::<LANES, false>(layout, histogram, total),
+        }
+    }
+
+    fn search<const LANES: usize, const BOUNDED: bool>(
         &self,
         layout: &Layout,
         histogram: &[[i64; LANES]],
@@ -71,7 +95,7 @@ impl<'a> Search<'a> {
             dispatch!(self.simd, |_| {
                 let mut best = (0.0, &slots[0]);
                 for slot in slots {
-                    let score = self.best_score(slot, &histogram[slot.bins.clone()], total);
+                    let score = self.best_score::<LANES, BOUNDED>(slot, &histogram[slot.bins.clone()], total);
                     if score > best.0 {
                         best = (score, slot);
                     }
@@ -81,21 +105,50 @@ impl<'a> Search<'a> {
         });
         let (score, slot) =
             scores.reduce_with(|first, second| if second.0 > first.0 { second } else { first })?;
-        let gain =
-            score - total.gradient as f64 * total.gradient as f64 / (total.hessian as f64 + self.lambda);
+        let unsplit = total.gradient as f64 * total.gradient as f64 / (total.hessian as f64 + self.lambda);
+        let gain = if BOUNDED { score } else { score - unsplit };
         (gain > self.min_gain).then(|| {
             let bins = &histogram[slot.bins.clone()];
             let (missing_passes, test, passing) = match self.edges[slot.feature].is_categorical {
-                true => self.categories_scoring(score, bins, total),
-                false => self.threshold_scoring(score, &self.edges[slot.feature], bins, total),
+                true => self.categories_scoring::<LANES, BOUNDED>(score, bins, total),
+                false => self.threshold_scoring::<LANES, BOUNDED>(score, slot.feature, bins, total),
             };
             Candidate { gain, rule: Rule { feature: slot.feature, missing_passes, test }, passing }
         })
     }
 
+    /// Which way the mean must go across the threshold after `bin`. Missing values have no order.
+    #[inline(always)]
+    fn direction(&self, feature: usize, bin: usize) -> i8 {
+        if bin == MISSING_BIN { 0 } else { self.monotone.get(feature).copied().unwrap_or(0) }
+    }
+
+    /// The gain of a split whose steps stay within the bounds, or 0 if they go against `direction`.
+    #[inline(always)]
+    fn bounded_gain(&self, passing: Sums, total: Sums, direction: i8) -> f64 {
+        let [(low, below), (high, above), (_, unsplit)] = [passing, total - passing, total].map(|sums| {
+            let value = self.value(sums, self.bounds);
+            (value, -value * (2.0 * sums.gradient as f64 + value * (sums.hessian as f64 + self.lambda)))
+        });
+        let has_rows = (passing.rows >= self.min_rows) & (total.rows - passing.rows >= self.min_rows);
+        if has_rows & (low != high) & ((high - low) * f64::from(direction) >= 0.0) {
+            (below + above - unsplit).max(0.0)
+        } else {
+            0.0
+        }
+    }
+
     /// The sum over both sides of gradient² / (hessian + λ), or 0 if a side has too few rows.
     #[inline(always)]
-    fn score<const LANES: usize>(&self, passing: Sums, total: Sums) -> f64 {
+    fn score<const LANES: usize, const BOUNDED: bool>(
+        &self,
+        passing: Sums,
+        total: Sums,
+        direction: i8,
+    ) -> f64 {
+        if BOUNDED {
+            return self.bounded_gain(passing, total, direction);
+        }
         let float = |sum: i64| if LANES == 1 { small_to_float(sum) } else { sum as f64 };
         let failing = total - passing;
         let (gradient_a, gradient_b) = (float(passing.gradient), float(failing.gradient));
@@ -108,44 +161,57 @@ impl<'a> Search<'a> {
 
     /// Only the score, which vectorises; the winning feature is then searched again for its rule.
     #[inline(always)]
-    fn best_score<const LANES: usize>(&self, slot: &Slot, bins: &[[i64; LANES]], total: Sums) -> f64 {
+    fn best_score<const LANES: usize, const BOUNDED: bool>(
+        &self,
+        slot: &Slot,
+        bins: &[[i64; LANES]],
+        total: Sums,
+    ) -> f64 {
         if self.edges[slot.feature].is_categorical {
             let prefixes = self.ordered_categories(bins, total).into_iter();
-            return prefixes.map(|(_, passing)| self.score::<LANES>(passing, total)).fold(0.0, f64::max);
+            return prefixes
+                .map(|(_, passing)| self.score::<LANES, BOUNDED>(passing, total, 0))
+                .fold(0.0, f64::max);
         }
         let missing = self.packing.unpack(bins[MISSING_BIN]);
         // Scores are not negative, so their bits are in their order, and an integer maximum may be reordered.
         let mut best = 0;
         for &left_out in &[Sums::default(), missing][..if missing.rows > 0 { 2 } else { 1 }] {
-            for &bin in bins {
-                best = best
-                    .max(self.score::<LANES>(self.packing.unpack(bin) - left_out, total).to_bits() as i64);
+            for (bin, &cell) in bins.iter().enumerate() {
+                let score = self.score::<LANES, BOUNDED>(
+                    self.packing.unpack(cell) - left_out,
+                    total,
+                    self.direction(slot.feature, bin),
+                );
+                best = best.max(score.to_bits() as i64);
             }
         }
         f64::from_bits(best as u64)
     }
 
-    fn threshold_scoring<const LANES: usize>(
+    fn threshold_scoring<const LANES: usize, const BOUNDED: bool>(
         &self,
         score: f64,
-        edges: &Edges,
+        feature: usize,
         bins: &[[i64; LANES]],
         total: Sums,
     ) -> (bool, Test, Sums) {
         let missing = self.packing.unpack(bins[MISSING_BIN]);
         let find = |left_out: Sums| {
             let sums = bins.iter().map(|&bin| self.packing.unpack(bin) - left_out);
-            sums.enumerate().find(|&(_, passing)| self.score::<LANES>(passing, total) == score)
+            sums.enumerate().find(|&(bin, passing)| {
+                self.score::<LANES, BOUNDED>(passing, total, self.direction(feature, bin)) == score
+            })
         };
         let with_missing = find(Sums::default());
         let (bin, passing) = with_missing.or_else(|| find(missing)).expect("some threshold gave the score");
         // With no missing value to learn from, one goes where most rows go.
         let missing_passes =
             if missing.rows == 0 { 2 * passing.rows >= total.rows } else { with_missing.is_some() };
-        (missing_passes, Test::Below(edges.threshold_after(bin)), passing)
+        (missing_passes, Test::Below(self.edges[feature].threshold_after(bin)), passing)
     }
 
-    fn categories_scoring<const LANES: usize>(
+    fn categories_scoring<const LANES: usize, const BOUNDED: bool>(
         &self,
         score: f64,
         bins: &[[i64; LANES]],
@@ -154,7 +220,7 @@ impl<'a> Search<'a> {
         let ordered = self.ordered_categories(bins, total);
         let last = ordered
             .iter()
-            .position(|&(_, sums)| self.score::<LANES>(sums, total) == score)
+            .position(|&(_, sums)| self.score::<LANES, BOUNDED>(sums, total, 0) == score)
             .expect("some prefix gave the score");
         let (prefix, rest, sums) = (&ordered[..=last], &ordered[last + 1..], ordered[last].1);
         // The smaller side passes, so that a category which the leaf lacks goes where most rows go.

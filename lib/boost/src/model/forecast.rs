@@ -5,9 +5,12 @@
 
 use rayon::prelude::*;
 
-use super::{Model, Test, Tree};
+use super::{Calibration, Model, Test, Tree, Variance};
 use crate::Dataset;
 use crate::simd::{Isa, Simd, WORD, dispatch, positions};
+
+/// Leaves room to multiply a standard deviation by any quantile of a shape.
+const LARGEST_SD: f64 = 1e302;
 
 /// What a model expects of one row's target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,10 +26,30 @@ impl Model {
     pub fn forecast(&self, dataset: &Dataset, simd: Simd) -> Vec<Forecast> {
         let forecast_word = |handles: &[u32]| {
             let mut word = Word::new(dataset, handles, self);
-            dispatch!(simd, |isa| word.add(isa, &self.trees, self, &mut Vec::new()));
+            dispatch!(simd, |isa| {
+                let leaves = &mut Vec::new();
+                match &self.variance {
+                    Variance::Leaves => word.add(isa, &self.trees, self, leaves),
+                    Variance::Binary => word.add_steps(isa, &self.trees, leaves),
+                    Variance::Calibrated(calibration) => {
+                        word.add_steps(isa, &self.trees, leaves);
+                        word.calibrate(isa, self, calibration, leaves);
+                    }
+                }
+            });
             word.forecasts(self)
         };
         dataset.handles().par_chunks(WORD).flat_map_iter(forecast_word).collect()
+    }
+
+    /// Each row's sum of steps, before the link.
+    pub(crate) fn sums(&self, dataset: &Dataset, simd: Simd) -> Vec<f64> {
+        let sum_word = |handles: &[u32]| {
+            let mut word = Word::new(dataset, handles, self);
+            dispatch!(simd, |isa| word.add_steps(isa, &self.trees, &mut Vec::new()));
+            word.sums.into_iter().take(word.rows)
+        };
+        dataset.handles().par_chunks(WORD).flat_map_iter(sum_word).collect()
     }
 }
 
@@ -57,8 +80,8 @@ impl Tracker {
         self.trees = model.trees.len();
     }
 
-    pub fn means(&self) -> Vec<f64> {
-        self.words.iter().map(|word| &word.means[..word.rows]).collect::<Vec<_>>().concat()
+    pub fn sums(&self) -> Vec<f64> {
+        self.words.iter().map(|word| &word.sums[..word.rows]).collect::<Vec<_>>().concat()
     }
 
     pub fn forecasts(&self, model: &Model) -> Vec<Forecast> {
@@ -69,23 +92,25 @@ impl Tracker {
 struct Word {
     rows: usize,
     features: Vec<[f64; WORD]>,
-    means: [f64; WORD],
-    /// In the model's unit.
+    sums: [f64; WORD],
+    /// From the leaves, in the model's unit; or calibrated.
     sds: [f64; WORD],
 }
 
 impl Word {
     fn new(dataset: &Dataset, handles: &[u32], model: &Model) -> Self {
-        let mut features = vec![[0.0; WORD]; dataset.features()];
+        // With room for the mean, which calibration adds.
+        let mut features = Vec::with_capacity(dataset.features() + 1);
+        features.resize(dataset.features(), [0.0; WORD]);
         features
             .iter_mut()
             .enumerate()
             .for_each(|(feature, values)| dataset.gather(feature, handles, values));
-        Self { rows: handles.len(), features, means: [model.start; WORD], sds: [0.0; WORD] }
+        Self { rows: handles.len(), features, sums: [model.start; WORD], sds: [0.0; WORD] }
     }
 
     fn restart(&mut self, model: &Model) {
-        (self.means, self.sds) = ([model.start; WORD], [0.0; WORD]);
+        (self.sums, self.sds) = ([model.start; WORD], [0.0; WORD]);
     }
 
     /// Adds `trees` by PGBM's recursion. `leaves` is scratch space.
@@ -95,9 +120,9 @@ impl Word {
         for tree in trees {
             let reached = self.route(isa, tree, leaves);
             let mut spreads = [0.0; WORD];
-            for ((mean, spread), leaf) in self.means.iter_mut().zip(&mut spreads).zip(reached) {
+            for ((sum, spread), leaf) in self.sums.iter_mut().zip(&mut spreads).zip(reached) {
                 let leaf = tree.leaves[usize::from(leaf)];
-                *mean += leaf.step;
+                *sum += leaf.step;
                 *spread = leaf.spread;
             }
             for (sd, spread) in self.sds.iter_mut().zip(spreads) {
@@ -105,6 +130,31 @@ impl Word {
                 *sd = (*sd * *sd + spread * spread - 2.0 * correlation * *sd * spread).max(0.0).sqrt();
             }
         }
+    }
+
+    #[inline(always)]
+    fn add_steps(&mut self, isa: impl Isa, trees: &[Tree], leaves: &mut Vec<u64>) {
+        for tree in trees {
+            let reached = self.route(isa, tree, leaves);
+            self.sums
+                .iter_mut()
+                .zip(reached)
+                .for_each(|(sum, leaf)| *sum += tree.leaves[usize::from(leaf)].step);
+        }
+    }
+
+    #[inline(always)]
+    fn calibrate(&mut self, isa: impl Isa, model: &Model, calibration: &Calibration, leaves: &mut Vec<u64>) {
+        let sums = std::mem::replace(&mut self.sums, [calibration.start; WORD]);
+        let means = sums.map(|sum| model.link.mean(sum));
+        self.features.push(means);
+        self.add_steps(isa, &calibration.trees, leaves);
+        for row in 0..self.rows {
+            self.sds[row] = (libm::exp(self.sums[row].min(700.0))
+                * calibration.shape.band(means[row]).factor)
+                .min(LARGEST_SD);
+        }
+        self.sums = sums;
     }
 
     /// The leaf that each row reaches.
@@ -129,11 +179,15 @@ impl Word {
     }
 
     fn forecasts(&self, model: &Model) -> impl Iterator<Item = Forecast> + use<> {
-        let unit = model.unit;
-        self.means
-            .into_iter()
-            .zip(self.sds)
-            .take(self.rows)
-            .map(move |(mean, sd)| Forecast { mean, sd: sd * unit })
+        let forecast = |row: usize| {
+            let mean = model.link.mean(self.sums[row]);
+            let sd = match model.variance {
+                Variance::Leaves => self.sds[row] * model.unit * model.link.slope(mean),
+                Variance::Calibrated(_) => self.sds[row],
+                Variance::Binary => (mean * (1.0 - mean)).sqrt(),
+            };
+            Forecast { mean, sd }
+        };
+        std::array::from_fn::<_, WORD, _>(forecast).into_iter().take(self.rows)
     }
 }

@@ -35,7 +35,7 @@ pub struct Model {
     pub distribution: Distribution,
     /// The sum before the first tree.
     pub(crate) start: f64,
-    /// A power of two near the target's spread. Variances are summed in its square, so they cannot overflow.
+    /// A power of two near the sums' spread. Variances are summed in its square, so they cannot overflow.
     pub(crate) unit: f64,
     pub(crate) tree_correlation: f64,
     pub(crate) trees: Vec<Tree>,
@@ -64,7 +64,7 @@ pub enum Variance {
 /// A second, small model of the size of a row's residual.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
-    /// The logarithm of that size in the model's unit, before the first tree.
+    /// The logarithm of that size before the first tree.
     pub start: f64,
     /// Their steps add to it. They have one feature more than the schema: the forecast's mean.
     pub trees: Vec<Tree>,
@@ -93,6 +93,11 @@ impl Model {
         self.trees.len()
     }
 
+    /// The correlation between successive trees, which counts only for variances from the leaves.
+    pub fn tree_correlation(&self) -> f64 {
+        self.tree_correlation
+    }
+
     /// The distribution of its forecasts.
     pub fn law(&self) -> Law<'_> {
         match &self.variance {
@@ -100,6 +105,19 @@ impl Model {
             Variance::Binary => Law::Binary,
             _ => Law::Family(self.distribution),
         }
+    }
+
+    /// The same, with forecasts of a named family. Means and standard deviations stay.
+    pub fn with_family(mut self, distribution: Distribution) -> Self {
+        if let Variance::Calibrated(calibration) = &mut self.variance {
+            calibration.uses_family = true;
+        }
+        Self { distribution, ..self }
+    }
+
+    /// The same, with standard deviations from the leaves, whose trees have this correlation from -1 to 1.
+    pub fn with_tree_correlation(self, tree_correlation: f64) -> Self {
+        Self { tree_correlation, variance: Variance::Leaves, ..self }
     }
 
     /// The contents of its file.

@@ -12,6 +12,7 @@ use super::{Census, Kind, MAX_FINITE, Problem, Request};
 /// Consecutive rows, with one column for each [`Request`] that they were read by.
 ///
 /// A value is a number, the index of one of the column's [words](Table::words), or NaN for a missing cell.
+#[derive(Default)]
 pub struct Table {
     rows: usize,
     columns: Vec<Column>,

@@ -1,9 +1,25 @@
 //! What the trees minimise.
 
+mod command;
+mod expression;
+mod groups;
+mod hierarchy;
+mod objective;
+mod pointwise;
+mod root;
+#[cfg(test)]
+mod tests;
+
 use muster_collective::Collective;
 use rayon::prelude::*;
 
+pub use expression::Expression;
+pub use hierarchy::Level;
+pub use objective::Objective;
+pub use pointwise::Pointwise;
+
 use crate::exact::{self, PASS_ROWS};
+use crate::{Error, Link};
 
 /// Where a loss writes its derivatives: one of each for each of this rank's rows.
 pub struct Derivatives<'a> {
@@ -16,18 +32,44 @@ pub struct Derivatives<'a> {
 /// A loss over the rows of one table, which holds their targets and whatever else it needs of them.
 ///
 /// All ranks call it together, each with all of its rows, so rows may be coupled across ranks. Its results
-/// must not depend on how the rows are divided.
+/// must not depend on how the rows are divided. A prediction is the sum of a row's leaves, before the link.
 pub trait Loss {
     /// The prediction before the first tree.
     fn start(&self, collective: &dyn Collective) -> f64;
 
-    /// Its derivatives with respect to `predictions`.
+    /// Its derivatives with respect to `predictions`, with the rows' weights applied.
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives);
 
     /// Whether each row's gradient is its prediction less a constant, and so its hessian 1. Training is
     /// then much faster.
     fn has_unit_hessian(&self) -> bool {
         false
+    }
+
+    /// The rows' weights, unless all are 1. Each is above 0.
+    fn weights(&self) -> Option<&[f64]> {
+        None
+    }
+
+    /// The scale of its predictions.
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    /// If its best constant is a quantile of the residuals: that level, and the targets. Such a loss has no
+    /// curvature, so its gradients choose the splits, and each leaf then takes that quantile.
+    fn quantile(&self) -> Option<(f64, &[f64])> {
+        None
+    }
+
+    /// What early stopping follows, lower being better; `None` for the RMSE of the means.
+    fn measure(&self, _predictions: &[f64], _collective: &dyn Collective) -> Option<f64> {
+        None
+    }
+
+    /// Tells of a failure since the last call. After one, results mean nothing.
+    fn check(&self) -> Result<(), Error> {
+        Ok(())
     }
 }
 

@@ -1,0 +1,174 @@
+//! The flags that say what to minimise.
+
+use clap::{Args, ValueEnum};
+use muster::exit::Failure;
+use muster_boost::{Level, Link, Objective, Pointwise};
+use muster_formats::spelling;
+
+const NAMES: [&str; 9] =
+    ["squared", "absolute", "huber", "poisson", "gamma", "tweedie", "quantile", "logistic", "hierarchical"];
+/// What PGBM, scikit-learn and LightGBM call them.
+const ALIASES: [(&str, &str); 7] = [
+    ("mse", "squared"),
+    ("l2", "squared"),
+    ("squared_error", "squared"),
+    ("mae", "absolute"),
+    ("l1", "absolute"),
+    ("absolute_error", "absolute"),
+    ("binary", "logistic"),
+];
+
+#[derive(Args)]
+#[command(next_help_heading = "Loss")]
+pub struct LossFlags {
+    /// squared, absolute, huber, poisson, gamma, tweedie, quantile, logistic, hierarchical, or a formula such as
+    /// '(pred - y)^2 * w' [default: squared]
+    #[arg(long, value_name = "LOSS", allow_hyphen_values = true)]
+    loss: Option<String>,
+
+    /// The level of --loss quantile [default: 0.5]
+    #[arg(long, value_name = "LEVEL")]
+    quantile: Option<f64>,
+
+    /// The error beyond which --loss huber is linear [default: two median absolute deviations of the target]
+    #[arg(long, value_name = "ERROR")]
+    huber_delta: Option<f64>,
+
+    /// The power of --loss tweedie, between 1 and 2 [default: 1.5]
+    #[arg(long, value_name = "POWER")]
+    tweedie_power: Option<f64>,
+
+    /// A level of --loss hierarchical, such as store,day or store,day:2 for twice the weight; or groups that
+    /// --loss-command may sum over. May be repeated
+    #[arg(long, value_name = "COLUMNS", value_parser = level)]
+    group: Vec<Level>,
+
+    /// A shell command that computes the derivatives, through a tensor file
+    #[arg(long, value_name = "COMMAND", conflicts_with = "loss")]
+    loss_command: Option<String>,
+
+    /// Columns of numbers to give that command
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "loss_command")]
+    loss_columns: Vec<String>,
+
+    /// The scale of a formula's or a command's pred [default: identity]
+    #[arg(long, value_name = "LINK")]
+    link: Option<LinkFlag>,
+
+    /// How a formula is differentiated
+    #[arg(long, value_name = "METHOD", default_value = "exact")]
+    derivatives: Derivatives,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LinkFlag {
+    Identity,
+    Log,
+    Logit,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Derivatives {
+    Exact,
+    Approx,
+}
+
+fn level(text: &str) -> Result<Level, String> {
+    let weighted =
+        text.rsplit_once(':').and_then(|(columns, weight)| Some((columns, weight.trim().parse().ok()?)));
+    let (columns, weight) = weighted.unwrap_or((text, 1.0));
+    let columns =
+        columns.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    (0.0..=1e6)
+        .contains(&weight)
+        .then_some(Level { columns, weight })
+        .ok_or_else(|| "a level's weight is from 0 to 1e6".to_owned())
+}
+
+impl LossFlags {
+    pub fn objective(&self) -> Result<Objective, Failure> {
+        let text = self.loss.as_deref().unwrap_or(NAMES[0]);
+        let name = text.trim().to_lowercase();
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(&*name, |(_, name)| name);
+        let link = match self.link {
+            None | Some(LinkFlag::Identity) => Link::Identity,
+            Some(LinkFlag::Log) => Link::Log,
+            Some(LinkFlag::Logit) => Link::Logit,
+        };
+        let objective = if let Some(line) = &self.loss_command {
+            Objective::Command {
+                line: line.clone(),
+                link,
+                columns: self.loss_columns.clone(),
+                groups: self.group.clone(),
+            }
+        } else if name == "hierarchical" && self.group.is_empty() {
+            return Err(Failure::bad_input(
+                "--loss hierarchical needs its levels; add one such as --group store,day",
+            ));
+        } else if name == "hierarchical" {
+            Objective::Hierarchical(self.group.clone())
+        } else if name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
+            Objective::Pointwise(self.pointwise(name)?)
+        } else {
+            let expression =
+                text.parse().map_err(|fault| Failure::bad_input(format!("--loss {text:.80?}: {fault}")))?;
+            Objective::Expression {
+                expression,
+                link,
+                is_approximate: self.derivatives == Derivatives::Approx,
+            }
+        };
+        let (is_custom, is_command) = (objective.names()[0] == "custom", self.loss_command.is_some());
+        for (flag, is_given, fits, loss) in [
+            ("quantile", self.quantile.is_some(), name == "quantile", "--loss quantile"),
+            ("huber-delta", self.huber_delta.is_some(), name == "huber", "--loss huber"),
+            ("tweedie-power", self.tweedie_power.is_some(), name == "tweedie", "--loss tweedie"),
+            (
+                "group",
+                !self.group.is_empty(),
+                name == "hierarchical" || is_command,
+                "--loss hierarchical or --loss-command",
+            ),
+            ("link", self.link.is_some(), is_custom, "a formula or --loss-command"),
+        ] {
+            if is_given && !fits {
+                return Err(Failure::bad_input(format!(
+                    "--{flag} belongs to {loss}; add that, or leave it out"
+                )));
+            }
+        }
+        Ok(objective)
+    }
+
+    fn pointwise(&self, name: &str) -> Result<Pointwise, Failure> {
+        let between = |flag: &str, value: f64, low: f64, high: f64| match low < value && value < high {
+            true => Ok(value),
+            false => {
+                Err(Failure::bad_input(format!("--{flag} is {value}, but must lie between {low} and {high}")))
+            }
+        };
+        Ok(match name {
+            "squared" => Pointwise::Squared,
+            "absolute" => Pointwise::Absolute,
+            "huber" => Pointwise::Huber(
+                self.huber_delta
+                    .map(|delta| between("huber-delta", delta, 0.0, f64::INFINITY))
+                    .transpose()?,
+            ),
+            "poisson" => Pointwise::Poisson,
+            "gamma" => Pointwise::Gamma,
+            "tweedie" => {
+                Pointwise::Tweedie(between("tweedie-power", self.tweedie_power.unwrap_or(1.5), 1.0, 2.0)?)
+            }
+            "quantile" => Pointwise::Quantile(between("quantile", self.quantile.unwrap_or(0.5), 0.0, 1.0)?),
+            "logistic" => Pointwise::Logistic,
+            _ => {
+                return Err(Failure::bad_input(format!(
+                    "there is no --loss {name:?}; {}",
+                    spelling::advice(name, NAMES)
+                )));
+            }
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! The quantiles of standardised residuals, apart for bands of the mean, as skew changes with the level.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::shape::{Band, KNOTS, knot_odds};
+
+/// The residuals that a band needs for its own 5% quantile to be steady.
+const BAND_ROWS: usize = 500;
+const MOST_BANDS: usize = 32;
+
+/// One residual.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Sample {
+    pub mean: f64,
+    pub target: f64,
+    /// The residual over the size that the scale gave it.
+    pub standard: f64,
+    pub weight: f64,
+}
+
+/// `samples` are all ranks' in the table's order, and not none.
+pub fn of(mut samples: Vec<Sample>, has_floor_at_zero: bool) -> Vec<Band> {
+    samples.sort_by(|one, other| one.mean.total_cmp(&other.mean));
+    let rows = samples.len() / (samples.len() / BAND_ROWS).clamp(1, MOST_BANDS);
+    let (mut bands, mut rest) = (Vec::new(), &mut samples[..]);
+    while !rest.is_empty() {
+        // Equal means stay together, and a remainder joins the last band.
+        let end = rest.partition_point(|sample| sample.mean <= rest[rows - 1].mean);
+        let own;
+        (own, rest) = rest.split_at_mut(if rest.len() - end < rows { rest.len() } else { end });
+        bands.push(band(own, has_floor_at_zero));
+    }
+    bands
+}
+
+fn band(samples: &mut [Sample], has_floor_at_zero: bool) -> Band {
+    let (from, total) = (samples[0].mean, samples.iter().map(|sample| sample.weight).sum::<f64>());
+    let mean_of = |term: fn(&Sample) -> f64| {
+        samples.iter().map(|sample| sample.weight * term(sample)).sum::<f64>() / total
+    };
+    let factor = mean_of(|sample| sample.standard * sample.standard).sqrt();
+    let zeros = if has_floor_at_zero { mean_of(|sample| f64::from(sample.target == 0.0)) } else { 0.0 };
+    samples.sort_by(|one, other| one.standard.total_cmp(&other.standard));
+
+    // The kth of n stands at the level k/(n+1), which is the chance that a new residual falls below it.
+    let (spare, mut below) = (total / samples.len() as f64, 0.0);
+    let point = |sample: &Sample| {
+        let before = below + (sample.weight + spare) / 2.0;
+        below += sample.weight;
+        (libm::log(before / (total + spare - before)), sample.standard / factor.max(f64::MIN_POSITIVE))
+    };
+    let points: Vec<(f64, f64)> = samples.iter().map(point).collect();
+    // Past the ends a tail goes on at its slope over the outer twentieth.
+    let (last, reach) = (points.len() - 1, points.len().div_ceil(20).min(points.len() - 1));
+    let at = |odds: f64| {
+        let (near, far) = match points.partition_point(|point| point.0 < odds) {
+            0 => (points[0], points[reach]),
+            above if above > last => (points[last], points[last - reach]),
+            above => (points[above - 1], points[above]),
+        };
+        if near.0 == far.0 { near.1 } else { near.1 + (far.1 - near.1) * (odds - near.0) / (far.0 - near.0) }
+    };
+    let mut knots = Vec::from_iter((0..KNOTS).map(knot_odds).map(at));
+    knots.sort_by(f64::total_cmp);
+    Band { from, factor, zeros, knots }
+}

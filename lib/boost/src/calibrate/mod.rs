@@ -1,0 +1,149 @@
+//! Learns how far a model's means are off, from residuals that its trees have not seen.
+//!
+//! Small boosted trees learn the size of a row's residual. The residuals over that size, each taken from trees
+//! that have not seen it either, then give the shape, as in normalised conformal prediction.
+
+mod bands;
+mod support;
+
+use muster_collective::Collective;
+
+use crate::model::{Calibration, Shape, Tree};
+use crate::train::division;
+use crate::{
+    BinnedTable, Error, Feature, Fit, Model, Objective, Pointwise, Rows, Settings, Simd, Training, exact,
+};
+use bands::Sample;
+
+/// With fewer residuals, one size serves all rows.
+const FEWEST_ROWS: u64 = 60;
+/// With more, the scale takes fewer and bolder trees, to bound its cost.
+const MANY_ROWS: u64 = 8000;
+/// A residual counts as at least this share of the mean one, as a logarithm cannot follow it to zero.
+const SMALLEST_SIZE: f64 = 0.01;
+
+/// Rows, and the means that trees which have not seen them forecast.
+pub struct Residuals {
+    pub rows: Rows,
+    pub means: Vec<f64>,
+}
+
+impl Residuals {
+    pub fn of(model: &Model, rows: Rows, simd: Simd) -> Self {
+        Self {
+            means: model.sums(&rows.dataset, simd).into_iter().map(|sum| model.link.mean(sum)).collect(),
+            rows,
+        }
+    }
+}
+
+/// `None` if there is no residual to learn from. `targets` are those of all of this rank's training rows.
+pub fn learn(
+    Residuals { rows, means }: Residuals,
+    targets: &[f64],
+    (model, uses_family): (&Model, bool),
+    (seed, simd): (u64, Simd),
+    collective: &dyn Collective,
+) -> Result<Option<Calibration>, Error> {
+    if !collective.any(rows.count() > 0) {
+        return Ok(None);
+    }
+    let sizes = Vec::from_iter(rows.targets().iter().zip(&means).map(|(target, mean)| (target - mean).abs()));
+    let typical = exact::weighted_mean(&sizes, rows.weights(), collective).max(f64::MIN_POSITIVE);
+    let sizes = sizes.into_iter().map(|size| (size / typical).max(SMALLEST_SIZE)).collect();
+    // With a mean of 1, the weights' unit changes nothing.
+    let mean_weight = rows.mean_weight(collective);
+    let weights = rows.weights().map(|weights| weights.iter().map(|weight| weight / mean_weight).collect());
+    let scale = Scale::learn(
+        &Rows::plain(rows.dataset.clone().recast(sizes, &means), weights),
+        model,
+        (seed, simd),
+        collective,
+    )?;
+
+    let sample = |row: usize| {
+        let (mean, target) = (means[row], rows.targets()[row]);
+        Sample {
+            mean,
+            target,
+            standard: (target - mean) / typical / libm::exp(scale.unseen[row]),
+            weight: rows.weight(row) / mean_weight,
+        }
+    };
+    let samples = collective.gather(Vec::from_iter((0..rows.count()).map(sample))).concat();
+    let support = support::of(targets, samples.iter().map(|sample| sample.target), collective);
+    let shape = Shape { bands: bands::of(samples, support.lowest == Some(0.0)), support };
+    Ok(Some(Calibration { start: scale.start + libm::log(typical), trees: scale.trees, shape, uses_family }))
+}
+
+/// The mean of one model for each fold, of the logarithm of a residual's size.
+struct Scale {
+    start: f64,
+    trees: Vec<Tree>,
+    /// Each row's value by the model that has not seen it.
+    unseen: Vec<f64>,
+}
+
+impl Scale {
+    fn learn(
+        rows: &Rows,
+        model: &Model,
+        (seed, simd): (u64, Simd),
+        collective: &dyn Collective,
+    ) -> Result<Self, Error> {
+        let total = rows.total(collective);
+        let mut scale = Self { start: 0.0, trees: Vec::new(), unseen: vec![0.0; rows.count()] };
+        if total < FEWEST_ROWS {
+            return Ok(scale);
+        }
+        let (count, learning_rate, most_trees) =
+            if total < MANY_ROWS { (4, 0.08, 100) } else { (2, 0.2, model.trees() / 3) };
+        let settings = Settings {
+            n_estimators: most_trees.clamp(10, 150),
+            learning_rate,
+            max_leaves: if total < MANY_ROWS { 6 } else { 8 },
+            max_bin: 32,
+            min_data_in_leaf: (total as usize / 100).clamp(15, 100),
+            reg_lambda: 10.0,
+            early_stopping_rounds: 10,
+            seed,
+            ..Settings::default()
+        };
+        let mut schema = model.schema.clone();
+        schema.features.push(Feature { name: "mean".to_owned(), categories: None });
+        let (edges, objective) = (
+            BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, collective),
+            Objective::Pointwise(Pointwise::Gamma),
+        );
+        let folds = division::folds(rows, count, seed, collective);
+        for fold in 0..count {
+            let [seen, unseen] = [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in));
+            let (loss, validation) =
+                (objective.over(&seen, collective)?, objective.over(&unseen, collective)?);
+            let table = BinnedTable::with_edges(&seen.dataset, edges.clone(), collective);
+            let mut fit = Fit::new(
+                Training { schema: &schema, table: &table, targets: seen.targets(), loss: &*loss },
+                None,
+                &settings,
+                simd,
+                collective,
+            );
+            fit.validate_on(&unseen.dataset, Some(&*validation));
+            while !fit.is_finished() {
+                fit.step()?;
+            }
+            let mut fitted = fit.finish().0;
+            let own = scale.unseen.iter_mut().zip(&folds).filter(|(_, own)| **own == fold);
+            own.zip(fitted.sums(&unseen.dataset, simd)).for_each(|((value, _), found)| *value = found);
+            scale.start += fitted.start / count as f64;
+            for tree in &mut fitted.trees {
+                tree.growth = None;
+                tree.leaves
+                    .iter_mut()
+                    .for_each(|leaf| (leaf.step, leaf.spread) = (leaf.step / count as f64, 0.0));
+            }
+            scale.trees.append(&mut fitted.trees);
+        }
+        Ok(scale)
+    }
+}

@@ -1,0 +1,91 @@
+//! Squared error of rows and of their aggregates.
+//!
+//! With errors e, weights w and levels of weight c, the loss is ½ Σ w·e² + Σ c·½ Σ_groups (Σ w·e)² / Σ w.
+//! So a row's gradient is w·(e + Σ c·its group's mean error). Its curvature is taken as w·(1 + Σ c), which is
+//! exact when whole groups move together, and otherwise too high, so that a step never overshoots.
+
+use muster_collective::Collective;
+use rayon::prelude::*;
+
+use super::groups::Groups;
+use super::{Derivatives, Loss};
+use crate::Rows;
+use crate::exact::{self, PASS_ROWS};
+
+/// One level of aggregates.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Level {
+    /// The columns whose values together make a group.
+    pub columns: Vec<String>,
+    /// How much it counts beside the rows themselves.
+    pub weight: f64,
+}
+
+pub struct Hierarchy<'a> {
+    rows: &'a Rows,
+    groups: Groups,
+    /// For each group, its level's weight over its own.
+    factors: Vec<f64>,
+    curvature: f64,
+}
+
+impl<'a> Hierarchy<'a> {
+    pub fn new(rows: &'a Rows, levels: &[Level], collective: &dyn Collective) -> Self {
+        let groups = Groups::new(rows, levels.iter().map(|level| &level.columns[..]), collective);
+        let sizes =
+            groups.sums(&rows.weights().map_or_else(|| vec![1.0; rows.count()], <[f64]>::to_vec), collective);
+        let mut factors = vec![0.0; sizes.len()];
+        for (level, members) in levels.iter().zip(groups.members()) {
+            for group in members.iter().map(|&group| group as usize).filter(|&group| sizes[group] > 0.0) {
+                factors[group] = level.weight / sizes[group];
+            }
+        }
+        Self { rows, groups, factors, curvature: 1.0 + levels.iter().map(|level| level.weight).sum::<f64>() }
+    }
+
+    /// Writes each row's gradient before its weight.
+    fn pulls(&self, predictions: &[f64], collective: &dyn Collective, out: &mut [f64]) {
+        let (rows, members, factors) = (self.rows, self.groups.members(), &self.factors);
+        let error = |row: usize| predictions[row] - rows.targets()[row];
+        out.par_iter_mut()
+            .enumerate()
+            .with_min_len(PASS_ROWS)
+            .for_each(|(row, out)| *out = rows.weight(row) * error(row));
+        let sums = self.groups.sums(out, collective);
+        out.par_iter_mut().enumerate().with_min_len(PASS_ROWS).for_each(|(row, out)| {
+            let groups = members.iter().map(|members| members[row] as usize);
+            *out = groups.fold(error(row), |pull, group| pull + factors[group] * sums[group]);
+        });
+    }
+}
+
+impl Loss for Hierarchy<'_> {
+    fn start(&self, collective: &dyn Collective) -> f64 {
+        exact::weighted_mean(self.rows.targets(), self.rows.weights(), collective)
+    }
+
+    fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
+        self.pulls(predictions, collective, out.gradients);
+        // Dividing by the curvature leaves `--reg-lambda` the meaning that it has for squared error.
+        for (row, (gradient, hessian)) in out.gradients.iter_mut().zip(out.hessians).enumerate() {
+            *hessian = self.rows.weight(row);
+            *gradient *= *hessian / self.curvature;
+        }
+    }
+
+    fn weights(&self) -> Option<&[f64]> {
+        self.rows.weights()
+    }
+
+    /// The root of twice the loss per row, which is in the target's units.
+    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Option<f64> {
+        let mut terms = vec![0.0; predictions.len()];
+        self.pulls(predictions, collective, &mut terms);
+        let scale = exact::scale_for(exact::largest(&terms, collective), 0);
+        for (term, (prediction, target)) in terms.iter_mut().zip(predictions.iter().zip(self.rows.targets()))
+        {
+            *term = (*term * scale) * ((prediction - target) * scale);
+        }
+        Some(exact::weighted_mean(&terms, self.rows.weights(), collective).max(0.0).sqrt() / scale)
+    }
+}
