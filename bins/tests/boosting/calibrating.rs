@@ -93,7 +93,8 @@ fn with_time_the_intervals_cover_later_days_still() {
     let test = rows.split_off(400 * 20);
     scratch.write_rows("train.csv", "day,weather,x,y", &rows);
     scratch.write_rows("test.csv", "day,weather,x,y", &test);
-    let covered = |flags| coverage(&test, &scratch.forecasts(flags, "0.05,0.95"), |_| true);
+    let covered =
+        |flags| coverage(&test, &scratch.forecasts(&format!("--ignore day {flags}"), "0.05,0.95"), |_| true);
     let [blind, backtested, validated] = ["", "--time day", "--time day --valid test.csv"].map(covered);
     assert!(
         blind < 0.8 && (backtested - 0.9).abs() < 0.05 && (validated - 0.9).abs() < 0.05,
@@ -106,13 +107,26 @@ fn with_time_the_intervals_cover_later_days_still() {
 #[test]
 fn the_search_finds_the_family_and_a_better_correlation() {
     let scratch = Scratch::empty();
-    scratch.draw([3000, 3000], |row, draws| 3.0 * row[0] - 9.0 - (-draws.uniform().ln()).ln());
+    scratch.draw([3000, 1000], |row, draws| 3.0 * row[0] - 9.0 - (-draws.uniform().ln()).ln());
     let fit = "pgbm-fit --train train.csv --valid test.csv --target y --model model --max-leaves 4 --learning-rate 0.03 --verbose 1";
     let plain = scratch.json(&format!("{fit} --variance leaves"));
     let searched = scratch.json(&format!("{fit} --variance leaves --optimize-distribution"));
-    assert_eq!(searched[1]["distribution"], "gumbel");
+    let Some(family) = searched[1]["distribution"].as_str() else { panic!("{searched:?}") };
     assert!(number(&searched[2], "crps") < 0.97 * number(&plain[1], "crps"));
     assert_eq!(scratch.json("pgbm-inspect --model model --input test.csv")[0]["crps"], searched[2]["crps"]);
+    let crps = |flags: &str| number(scratch.json(&format!("{fit} {flags}")).last().unwrap(), "crps");
+    let least =
+        crps(&format!("--distribution {family} --tree-correlation {}", searched[1]["tree_correlation"]));
+    assert_eq!(least, number(&searched[2], "crps"));
+    assert!(
+        ["gumbel --tree-correlation 0.02", "laplace --tree-correlation 0"]
+            .iter()
+            .all(|other| crps(&format!("--distribution {other}")) > least)
+    );
+    assert!(
+        crps("--optimize-distribution") <= crps("--distribution gumbel")
+            && crps("--distribution gumbel") < crps("--distribution normal")
+    );
     let normal = &scratch.forecasts("--distribution normal", "0.975")[0];
     assert_alike(&normal[2..], &[normal[0] + 1.959_963_984_540_054 * normal[1]], 1e-12);
 }

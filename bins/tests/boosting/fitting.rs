@@ -27,7 +27,7 @@ fn stops_early_and_reports_the_score_of_the_model_it_keeps() {
     scratch.exits(0, "head -n 3501 credit.csv > train.csv && sed 2,3501d credit.csv > valid.csv");
     let events = scratch.json(
         "pgbm-fit --train train.csv --valid valid.csv --target Price --model model --max-leaves 8 \
-         --n-estimators 5000 --early-stopping-rounds 15 --report-every 1",
+         --n-estimators 5000 --early-stopping-rounds 15 --report-every 1 --variance leaves",
     );
     let [start, progress @ .., done] = &events[..] else { panic!("{events:?}") };
     assert_eq!(start["categorical"], serde_json::json!(["Status", "Home", "Marital", "Records", "Job"]));

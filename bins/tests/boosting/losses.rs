@@ -34,7 +34,7 @@ fn each_loss_finds_what_it_is_least_at() {
     ];
     let (scratch, level) = (Scratch::empty(), |row: &[f64]| 1.0 + 4.0 * row[0]);
     for (loss, draw, truth) in cases {
-        let test = scratch.draw([6000, 300], |row, draws| draw(level(row), draws));
+        let test = scratch.draw([4000, 300], |row, draws| draw(level(row), draws));
         let means =
             scratch.means(&format!("--loss {loss} --max-leaves 3 --min-data-in-leaf 300 --n-estimators 60"));
         let errors = Vec::from_iter(test.iter().zip(means).map(|(row, mean)| mean / truth(level(row)) - 1.0));
@@ -77,7 +77,7 @@ fn formulas_and_a_python_helper_give_the_built_in_losses() {
     scratch.sales();
     let means = |flags: &str| {
         scratch.means(&format!(
-            "{SALES} --n-estimators 5 --max-leaves 5 --reg-lambda 0 --valid test.csv {flags}"
+            "{SALES} --n-estimators 5 --max-leaves 5 --reg-lambda 0 --learning-rate 1 --valid test.csv {flags}"
         ))
     };
     let squared = means("");
@@ -166,12 +166,12 @@ fn training_goes_on_from_a_model() {
     assert!(
         error(&scratch.forecasts(&format!("{flags} 20 --init-model first"), "0.1")) < 1.2 * error(&straight)
     );
-    let fit = "pgbm-fit --train train.csv --model model --init-model first";
+    let fit = "pgbm-fit --model model --init-model first --train";
     scratch.refuses(
-        &format!("{fit} --loss logistic --train <(echo a,b,c,y; echo 1,1,1,1)"),
+        &format!("{fit} <(echo a,b,c,y; echo 1,1,1,1) --loss logistic"),
         "--init-model has the loss squared",
     );
-    scratch.refuses(&format!("{fit} --monotone-constraints a=-1"), "break --monotone-constraints");
+    scratch.refuses(&format!("{fit} train.csv --monotone-constraints a=-1"), "break --monotone-constraints");
     let old = "pgbm-fit --train $TESTDATA/credit.csv --model model --init-model $TESTDATA/credit-v1.model --n-estimators 3";
     assert_eq!(number(scratch.json(old).last().unwrap(), "trees"), 15.0);
 }

@@ -74,6 +74,7 @@ impl<'a> Fit<'a> {
         let (start, link) = (training.loss.start(collective), training.loss.link());
         let deviations: Vec<f64> = training.targets.iter().map(|target| target - start).collect();
         let spread = exact::scale_for(exact::largest(&deviations, collective), 0).recip();
+        let booster = Booster::new(training.table, training.loss, start, settings, simd, collective);
         let model = Model {
             schema: training.schema.clone(),
             distribution: settings.distribution,
@@ -81,13 +82,12 @@ impl<'a> Fit<'a> {
             unit: if link == Link::Identity { spread } else { 1.0 },
             tree_correlation: settings
                 .tree_correlation
-                .unwrap_or(libm::log10(training.table.total_rows as f64) / 100.0),
+                .unwrap_or(libm::log10(booster.counted_rows() as f64) / 100.0),
             trees: Vec::new(),
             link,
             variance: Variance::Leaves,
             history: History::default(),
         };
-        let booster = Booster::new(training.table, training.loss, start, settings, simd, collective);
         let mut fit = Self {
             training,
             settings,

@@ -27,7 +27,7 @@ impl Rows {
         file: &str,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        let mut rows = Self::plain(dataset, None);
+        let mut rows = Self { dataset, weights: None, times: None, numbers: Vec::new(), groups: Vec::new() };
         for (index, Side { name, role }) in sides.iter().enumerate() {
             let (values, words) = rows.dataset.side(index);
             let (is_bad, wanted): (fn(f64) -> bool, _) = match role {
@@ -75,8 +75,17 @@ impl Rows {
         Ok(rows)
     }
 
-    pub(crate) fn plain(dataset: Dataset, weights: Option<Vec<f64>>) -> Self {
-        Self { dataset, weights, times: None, numbers: Vec::new(), groups: Vec::new() }
+    /// The same rows with other targets, one more feature, and their weights in another unit.
+    pub(crate) fn recast(&self, targets: Vec<f64>, feature: &[f64], unit_weight: f64) -> Self {
+        Self {
+            dataset: self.dataset.clone().recast(targets, feature),
+            weights: self
+                .weights()
+                .map(|weights| weights.iter().map(|weight| weight / unit_weight).collect()),
+            times: self.times.clone(),
+            numbers: Vec::new(),
+            groups: Vec::new(),
+        }
     }
 
     /// The first of all ranks' `values` that `is_bad`, after its row's number among those that have a target.

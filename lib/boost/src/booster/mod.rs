@@ -94,6 +94,11 @@ impl<'a> Booster<'a> {
         Ok(())
     }
 
+    /// The rows of all ranks, of which one of weight 2 counts twice.
+    pub fn counted_rows(&self) -> u64 {
+        self.packed.total_count
+    }
+
     /// Goes on after `trees` that were grown on other bins, and that give these `predictions`.
     pub fn start_from(&mut self, predictions: &[f64], trees: usize) {
         self.predictions.copy_from_slice(predictions);

@@ -51,15 +51,8 @@ pub fn learn(
     let sizes = Vec::from_iter(rows.targets().iter().zip(&means).map(|(target, mean)| (target - mean).abs()));
     let typical = exact::weighted_mean(&sizes, rows.weights(), collective).max(f64::MIN_POSITIVE);
     let sizes = sizes.into_iter().map(|size| (size / typical).max(SMALLEST_SIZE)).collect();
-    // With a mean of 1, the weights' unit changes nothing.
     let mean_weight = rows.mean_weight(collective);
-    let weights = rows.weights().map(|weights| weights.iter().map(|weight| weight / mean_weight).collect());
-    let scale = Scale::learn(
-        &Rows::plain(rows.dataset.clone().recast(sizes, &means), weights),
-        model,
-        (seed, simd),
-        collective,
-    )?;
+    let scale = Scale::learn(&rows.recast(sizes, &means, mean_weight), model, (seed, simd), collective)?;
 
     let sample = |row: usize| {
         let (mean, target) = (means[row], rows.targets()[row]);
@@ -115,11 +108,13 @@ impl Scale {
             BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, collective),
             Objective::Pointwise(Pointwise::Gamma),
         );
-        let folds = division::folds(rows, count, seed, collective);
+        let folds = division::periods(rows, count, seed, collective);
         for fold in 0..count {
             let [seen, unseen] = [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in));
-            let (loss, validation) =
-                (objective.over(&seen, collective)?, objective.over(&unseen, collective)?);
+            let (loss, validation) = (
+                objective.over(&seen, learning_rate, collective)?,
+                objective.over(&unseen, learning_rate, collective)?,
+            );
             let table = BinnedTable::with_edges(&seen.dataset, edges.clone(), collective);
             let mut fit = Fit::new(
                 Training { schema: &schema, table: &table, targets: seen.targets(), loss: &*loss },

@@ -187,7 +187,7 @@ pub struct Gradients {
     lanes: Pages<i64>,
     /// For how many rows each row counts, unless all count once; and the sum of that over all ranks.
     counts: Option<Vec<u16>>,
-    total_count: u64,
+    pub total_count: u64,
 }
 
 impl Gradients {

@@ -1,8 +1,9 @@
 //! Squared error of rows and of their aggregates.
 //!
 //! With errors e, weights w and levels of weight c, the loss is ½ Σ w·e² + Σ c·½ Σ_groups (Σ w·e)² / Σ w.
-//! So a row's gradient is w·(e + Σ c·its group's mean error). Its curvature is taken as w·(1 + Σ c), which is
-//! exact when whole groups move together, and otherwise too high, so that a step never overshoots.
+//! So a row's gradient is w·(e + Σ c·its group's mean error). Its hessian is taken as w, about the diagonal's.
+//! Where whole groups move together the true curvature is 1 + Σ c times that, so steps shrink just enough that
+//! the learning rate never makes them overshoot.
 
 use muster_collective::Collective;
 use rayon::prelude::*;
@@ -26,11 +27,11 @@ pub struct Hierarchy<'a> {
     groups: Groups,
     /// For each group, its level's weight over its own.
     factors: Vec<f64>,
-    curvature: f64,
+    damping: f64,
 }
 
 impl<'a> Hierarchy<'a> {
-    pub fn new(rows: &'a Rows, levels: &[Level], collective: &dyn Collective) -> Self {
+    pub fn new(rows: &'a Rows, levels: &[Level], learning_rate: f64, collective: &dyn Collective) -> Self {
         let groups = Groups::new(rows, levels.iter().map(|level| &level.columns[..]), collective);
         let sizes =
             groups.sums(&rows.weights().map_or_else(|| vec![1.0; rows.count()], <[f64]>::to_vec), collective);
@@ -40,7 +41,8 @@ impl<'a> Hierarchy<'a> {
                 factors[group] = level.weight / sizes[group];
             }
         }
-        Self { rows, groups, factors, curvature: 1.0 + levels.iter().map(|level| level.weight).sum::<f64>() }
+        let curvature = 1.0 + levels.iter().map(|level| level.weight).sum::<f64>();
+        Self { rows, groups, factors, damping: (learning_rate * curvature).max(1.0) }
     }
 
     /// Writes each row's gradient before its weight.
@@ -66,10 +68,9 @@ impl Loss for Hierarchy<'_> {
 
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
         self.pulls(predictions, collective, out.gradients);
-        // Dividing by the curvature leaves `--reg-lambda` the meaning that it has for squared error.
         for (row, (gradient, hessian)) in out.gradients.iter_mut().zip(out.hessians).enumerate() {
             *hessian = self.rows.weight(row);
-            *gradient *= *hessian / self.curvature;
+            *gradient *= *hessian / self.damping;
         }
     }
 

@@ -105,11 +105,12 @@ impl Objective {
     pub(crate) fn over<'a>(
         &'a self,
         rows: &'a Rows,
+        learning_rate: f64,
         collective: &dyn Collective,
     ) -> Result<Box<dyn Loss + 'a>, Error> {
         Ok(match self {
             Self::Pointwise(loss) => Box::new(OnRows(*loss, rows)),
-            Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, collective)),
+            Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, learning_rate, collective)),
             Self::Expression { expression, link, is_approximate } => {
                 Box::new(Evaluator::new(expression, (*link, *is_approximate), rows, collective))
             }

@@ -23,7 +23,7 @@ fn formula(text: &str, is_approximate: bool) -> Objective {
 
 fn derivatives(objective: &Objective, predictions: [f64; 5]) -> [[f64; 5]; 2] {
     let (rows, [mut gradients, mut hessians]) = (rows(objective), [[0.0; 5]; 2]);
-    objective.over(&rows, &Solo).unwrap().differentiate(
+    objective.over(&rows, 1.0, &Solo).unwrap().differentiate(
         &predictions,
         &Solo,
         Derivatives { gradients: &mut gradients, hessians: &mut hessians },
@@ -37,7 +37,7 @@ fn differences(objective: &Objective, total: fn(f64) -> f64) -> [f64; 5] {
     let moved = |row: usize, step: f64| {
         let predictions: [f64; 5] =
             std::array::from_fn(|at| PREDICTIONS[at] + if at == row { step } else { 0.0 });
-        7.5 * total(objective.over(&rows, &Solo).unwrap().measure(&predictions, &Solo).unwrap())
+        7.5 * total(objective.over(&rows, 1.0, &Solo).unwrap().measure(&predictions, &Solo).unwrap())
     };
     std::array::from_fn(|row| (moved(row, 1e-5) - moved(row, -1e-5)) / 2e-5)
 }
@@ -112,7 +112,7 @@ fn a_formula_starts_at_its_best_constant() {
         ("pred - y * log(pred)", mean),
     ] {
         let objective = formula(text, false);
-        let start = objective.over(&rows(&objective), &Solo).unwrap().start(&Solo);
+        let start = objective.over(&rows(&objective), 1.0, &Solo).unwrap().start(&Solo);
         assert!((start - expected).abs() < 1e-9, "{text}: {start}");
     }
 }

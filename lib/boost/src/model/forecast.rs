@@ -149,10 +149,8 @@ impl Word {
         let means = sums.map(|sum| model.link.mean(sum));
         self.features.push(means);
         self.add_steps(isa, &calibration.trees, leaves);
-        for row in 0..self.rows {
-            self.sds[row] = (libm::exp(self.sums[row].min(700.0))
-                * calibration.shape.band(means[row]).factor)
-                .min(LARGEST_SD);
+        for ((sd, log_size), mean) in self.sds.iter_mut().zip(self.sums).zip(means) {
+            *sd = (libm::exp(log_size.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
         }
         self.sums = sums;
     }

@@ -3,7 +3,7 @@
 use muster_collective::Collective;
 
 use crate::random::{Purpose, Stream};
-use crate::{Error, Rows, order};
+use crate::{Rows, order};
 
 /// The share of the rows that lie before a backtest's cut.
 const EARLIER_SHARE: f64 = 0.8;
@@ -29,13 +29,23 @@ pub fn thinned(rows: Rows, most: u64, seed: u64, collective: &dyn Collective) ->
     }
 }
 
-/// The earlier rows and the later ones. No time is in both.
-pub fn by_time(rows: &Rows, times: &[f64], collective: &dyn Collective) -> Result<[Rows; 2], Error> {
+/// Like [`folds`], but rows with times are divided into periods, if they have enough different ones. Rows of
+/// one day are alike, and must not vouch for each other.
+pub fn periods(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
+    let periods = rows.times().map(|times| {
+        let cuts = Vec::from_iter(
+            (1..count).map(|cut| order::quantile(times, None, cut as f64 / count as f64, collective)),
+        );
+        Vec::from_iter(times.iter().map(|time| cuts.partition_point(|cut| cut < time) as u64))
+    });
+    let fills_all = |periods: &Vec<u64>| (0..count).all(|period| collective.any(periods.contains(&period)));
+    periods.filter(fills_all).unwrap_or_else(|| folds(rows, count, seed, collective))
+}
+
+/// The earlier rows and the later ones, of rows with at least two times. No time is in both.
+pub fn by_time(rows: &Rows, times: &[f64], collective: &dyn Collective) -> [Rows; 2] {
     let cut = order::quantile(times, None, EARLIER_SHARE, collective);
     let has_later = collective.any(times.iter().any(|&time| time > cut));
-    if !has_later && !collective.any(times.iter().any(|&time| time < cut)) {
-        return Err(Error::Plan("all rows have the same --time, so none is later than another; name another column, or leave --time out".to_owned()));
-    }
     let is_later = |row: usize| times[row] > cut || (!has_later && times[row] == cut);
-    Ok([rows.subset(|row| !is_later(row)), rows.subset(is_later)])
+    [rows.subset(|row| !is_later(row)), rows.subset(is_later)]
 }

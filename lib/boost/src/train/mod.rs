@@ -146,7 +146,7 @@ impl<O: Observer> Training<'_, O> {
         let mut backtest = None;
         if let (Some(times), None) = (rows.times(), self.validation) {
             let trial = self.try_on(
-                division::by_time(&rows, times, collective)?,
+                division::by_time(&rows, times, collective),
                 continued + settings.n_estimators,
                 true,
             )?;
@@ -217,7 +217,7 @@ impl<O: Observer> Training<'_, O> {
     /// Most of the rows, and the few that are kept from the trees.
     fn spare(&self, rows: &Rows) -> [Rows; 2] {
         let one_in = SPARED_ONE_IN.max(self.rows / MOST_RESIDUALS);
-        let folds = division::folds(&rows, one_in, self.plan.settings.seed, self.runner.collective);
+        let folds = division::folds(rows, one_in, self.plan.settings.seed, self.runner.collective);
         [rows.subset(|row| folds[row] != 0), rows.subset(|row| folds[row] == 0)]
     }
 
@@ -246,7 +246,7 @@ impl<O: Observer> Training<'_, O> {
     fn residuals_of_trials(&mut self, rows: &Rows, trees: usize) -> Step<Residuals, O> {
         let (collective, simd) = (self.runner.collective, self.runner.simd);
         let division = match rows.times() {
-            Some(times) => Some(division::by_time(rows, times, collective)?),
+            Some(times) => Some(division::by_time(rows, times, collective)),
             None => self.is_large.then(|| self.spare(rows)),
         };
         if let Some(division) = division {

@@ -82,6 +82,12 @@ impl Plan {
                 ));
             }
         }
+        if let Some(times) = tables.training.times() {
+            let first = collective.gather(times.first().copied()).into_iter().flatten().next();
+            if !collective.any(times.iter().any(|&time| Some(time) != first)) {
+                return refuse("all rows have the same --time, so none is later than another; name another column, or leave --time out".to_owned());
+            }
+        }
         let Some(initial) = &self.initial else { return Ok(()) };
         if initial.link != self.objective.link() {
             let loss = if initial.history.loss.is_empty() { "squared" } else { &initial.history.loss };

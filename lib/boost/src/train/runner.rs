@@ -56,9 +56,10 @@ impl<O: Observer> Runner<'_, O> {
         if initial.is_none() {
             rows.forget_features();
         }
-        let loss = objective.over(&rows, collective)?;
-        let validation =
-            validation.map(|rows| objective.over(rows, collective).map(|loss| (rows, loss))).transpose()?;
+        let loss = objective.over(&rows, settings.learning_rate, collective)?;
+        let validation = validation
+            .map(|rows| objective.over(rows, settings.learning_rate, collective).map(|loss| (rows, loss)))
+            .transpose()?;
         let training = Training { schema: self.schema, table: &table, targets: rows.targets(), loss: &*loss };
         let mut fit = Fit::new(training, None, settings, self.simd, collective);
         loss.check()?;
