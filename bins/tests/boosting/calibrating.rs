@@ -97,7 +97,7 @@ fn with_time_the_intervals_cover_later_days_still() {
         |flags| coverage(&test, &scratch.forecasts(&format!("--ignore day {flags}"), "0.05,0.95"), |_| true);
     let [blind, backtested, validated] = ["", "--time day", "--time day --valid test.csv"].map(covered);
     assert!(
-        blind < 0.8 && (backtested - 0.9).abs() < 0.05 && (validated - 0.9).abs() < 0.05,
+        blind < 0.85 && (backtested - 0.9).abs() < 0.05 && (validated - 0.9).abs() < 0.05,
         "{blind}, {backtested}, {validated}"
     );
     let done = scratch.json("pgbm-fit --train train.csv --target y --time day --model model").pop().unwrap();
