@@ -87,7 +87,7 @@ def aggregates() -> None:
     train, test = sales(10)
     stores = (test["day"] * 5 + test["store"]).astype(int)
     groups = [np.arange(len(stores)), stores * 4 + test["department"].astype(int), stores]
-    levels = "--loss hierarchical --group store,day:2 --group department,store,day:2"
+    levels = "--loss hierarchical --group store,day --group department,store,day"
     print_header(["Leaves", "RMSE over squared loss's: rows", "Departments", "Stores"])
     for leaves in (8, 32):
         errors = []

@@ -88,12 +88,11 @@ impl Scratch {
         let appeals = Vec::from_iter((0..240).map(|_| 8.0 + 12.0 * draws.uniform()));
         let mut rows = Vec::new();
         for (day, store) in (0..100).flat_map(|day| (0..4).map(move |store| (day, store))) {
-            let weather = draws.uniform();
+            let weather = (6.0 * draws.uniform()).ceil();
             for item in 0..60 {
                 let (price, department) = (draws.uniform(), item % 3);
-                let level = appeals[store * 60 + item] * (1.5 - price)
-                    + (5.0 * weather + department as f64).sin()
-                    + (day % 7) as f64 / 5.0;
+                let shared = 1.5 * (weather + department as f64).sin() + ((day % 7 + store) as f64).cos();
+                let level = appeals[store * 60 + item] * (1.5 - price) + shared;
                 rows.push(vec![
                     day as f64,
                     (day % 7) as f64,

@@ -7,7 +7,7 @@ use crate::scratch::{Scratch, number};
 
 pub const HELPER: &str = "python3 $TESTDATA/../scripts/losses/aggregate.py";
 pub const SALES: &str = "--ignore day --categorical item,store,department";
-pub const LEVELS: &str = "--loss hierarchical --group store,day:2 --group department,store,day:2";
+pub const LEVELS: &str = "--loss hierarchical --group store,day --group department,store,day:1";
 
 #[test]
 fn each_loss_finds_what_it_is_least_at() {

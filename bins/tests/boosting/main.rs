@@ -1,11 +1,11 @@
 //! The boosting tools as users run them: real binaries, in scratch folders.
 
 mod bad_input;
+mod calibrating;
 mod columns;
 #[path = "../common/scratch.rs"]
 mod common;
 mod dates;
-mod calibrating;
 mod drawn;
 mod fitting;
 mod formats;

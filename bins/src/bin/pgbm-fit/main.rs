@@ -112,11 +112,11 @@ fn load(flags: &Flags, plan: &Plan, job: &Job) -> Result<(Schema, Rows, Option<R
         loaded = read(Some(&column))?;
     }
     let (schema, dataset, columns) = loaded;
-    if let Some(target) = columns
-        .target
-        .as_ref()
-        .filter(|target| plan.initial.is_some() && !target.eq_ignore_ascii_case(&schema.target) && target.parse::<i64>().is_err())
-    {
+    if let Some(target) = columns.target.as_ref().filter(|target| {
+        plan.initial.is_some()
+            && !target.eq_ignore_ascii_case(&schema.target)
+            && target.parse::<i64>().is_err()
+    }) {
         job.note(format!(
             "--init-model forecasts {:?}, so that is the target, whatever --target {target} names",
             schema.target
