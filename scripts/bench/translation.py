@@ -60,7 +60,7 @@ def write_text(path: str, lengths: list[int], words: int, seed: int) -> None:
 
 
 def prepare(shape: dict[str, Any]) -> dict[str, Any]:
-    """Writes a corpus and its vocabulary, and returns the config that both Marian and nmt-step take."""
+    """Writes a corpus and its vocabulary, and returns a config for Marian and nmt-step."""
     draw = np.random.default_rng(0)
     lengths = draw.gamma(4, 5, 20_000).clip(2, 80)
     for side, path in enumerate(["train.src", "train.trg"]):

@@ -15,8 +15,7 @@ cat >study.json <<EOF
     "rate":        {"type": "float", "low": 0.02, "high": 0.4, "log": true},
     "leaves":      {"type": "int", "low": 4, "high": 64, "log": true},
     "min_rows":    {"type": "int", "low": 2, "high": 100, "log": true},
-    "features":    {"type": "float", "low": 0.4, "high": 1, "step": 0.1},
-    "correlation": {"type": "float", "low": 0, "high": 0.1}
+    "features":    {"type": "float", "low": 0.4, "high": 1, "step": 0.1}
   },
   "objective": {"minimize": "crps"},
   "constraints": {"latency_ms": {"max": 100}},
@@ -28,7 +27,7 @@ node() {
   tpe-suggest --config study.json --follow --node "$1" |
     trial-run -- "${launcher[@]}" pgbm-fit --train train.csv --valid valid.csv --target Price --model '{dir}/model' \
       --n-estimators 400 --early-stopping-rounds 20 --threads 1 --learning-rate '{rate}' --max-leaves '{leaves}' \
-      --min-data-in-leaf '{min_rows}' --feature-fraction '{features}' --tree-correlation '{correlation}' |
+      --min-data-in-leaf '{min_rows}' --feature-fraction '{features}' |
     latency-bench --runs 3 -- pgbm-predict --model '{dir}/model' --input valid.csv |
     trial-push
 }

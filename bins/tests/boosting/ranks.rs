@@ -77,7 +77,7 @@ fn signalled_ranks_stop_together_and_one_rank_can_resume() {
 }
 
 #[test]
-fn every_loss_and_calibration_give_one_file_at_any_rank_count() {
+fn every_loss_even_one_in_python_and_calibration_give_one_file_at_any_rank_count() {
     use crate::losses::{HELPER, LEVELS, SALES};
     let scratch = Scratch::empty();
     scratch.sales();
