@@ -103,7 +103,7 @@ impl Scale {
             ..Settings::default()
         };
         let mut schema = model.schema.clone();
-        schema.features.push(Feature { name: "mean".to_owned(), categories: None });
+        schema.features.push(Feature { name: "mean".to_owned(), categories: None, form: Default::default() });
         let (edges, objective) = (
             BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, collective),
             Objective::Pointwise(Pointwise::Gamma),
