@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::drawn::mean;
 use crate::scratch::{CREDIT, Scratch, csv, generated, number};
 
 const OLD: &str = "pgbm-inspect --model $TESTDATA/credit-v1.model";
@@ -87,6 +88,37 @@ fn a_model_of_format_1_is_ranked_by_its_number_of_splits() {
     assert!(scratch.exits(0, &line).1.contains("number of splits"));
 }
 
+#[test]
+fn gains_find_the_features_that_matter() {
+    let ranks = trained("").0.json("pgbm-inspect --model model --importance split");
+    assert_eq!(features(&ranks)[2], "x1");
+    assert!(number(&ranks[2], "share") < 0.01, "{ranks:?}");
+    assert_close(ranks.iter().map(|rank| number(rank, "share")).sum(), 1.0);
+}
+
+#[test]
+fn a_yes_or_no_has_scores_of_its_own() {
+    let scratch = Scratch::new();
+    let rows = scratch.draw([2000, 300], |row, draws| f64::from(draws.uniform() < row[0]));
+    let forecasts = scratch.forecasts("--loss logistic --n-estimators 10 --max-leaves 3", "0.5");
+    let score = &scratch.json("pgbm-inspect --model model --input test.csv --report page")[0];
+    let pairs = || forecasts.iter().zip(&rows).map(|(forecast, row)| (forecast[0], row[3] == 1.0));
+    let class = |wanted| pairs().filter(move |(_, is_one)| *is_one == wanted).map(|(chance, _)| chance);
+    let wins = |one| class(false).map(move |zero| (f64::from(one > zero) + f64::from(one >= zero)) / 2.0);
+    let surprises = pairs().map(|(chance, is_one)| -f64::ln(if is_one { chance } else { 1.0 - chance }));
+    assert_close(number(score, "auc"), mean(class(true).flat_map(wins)));
+    assert_close(number(score, "log_loss"), mean(surprises));
+    assert_close(
+        number(score, "accuracy"),
+        mean(pairs().map(|(chance, is_one)| f64::from(is_one == (chance > 0.5)))),
+    );
+    assert!(String::from_utf8(scratch.read("page")).unwrap().contains("share of ones"));
+    scratch.refuses(
+        "pgbm-inspect --model model --input <(echo a,b,c,y; echo 0,0,0,2)",
+        "row 1 has the target 2",
+    );
+}
+
 /// What a reader of the manual would write.
 fn sum_of_steps(trees: &Value, cell: impl Fn(&Value) -> String) -> f64 {
     let step = |tree: &Value| {
@@ -125,6 +157,25 @@ fn the_dump_is_enough_to_predict_the_means() {
 }
 
 #[test]
+fn the_dump_is_enough_to_predict_calibrated_quantiles() {
+    let scratch = Scratch::new();
+    let rows =
+        scratch.draw([4000, 200], |row, draws| 9.0 * row[0] + (0.1 + row[0] + row[1]) * draws.normal());
+    let forecasts = scratch.forecasts("--n-estimators 30", "0.5");
+    let calibration = &scratch.json("pgbm-inspect --model model --dump")[0]["calibration"];
+    let bands = calibration["bands"].as_array().unwrap();
+    let median = calibration["levels"].as_array().unwrap().iter().position(|level| *level == 0.5).unwrap();
+    for (row, forecast) in rows.iter().zip(forecasts) {
+        let column = |name: &Value| ["a", "b", "c"].iter().position(|other| name == other);
+        let cell = |name: &Value| column(name).map_or(forecast[0], |column| row[column]).to_string();
+        let band = bands.iter().rfind(|band| number(band, "from") <= forecast[0]).unwrap_or(&bands[0]);
+        let size = f64::exp(number(calibration, "start") + sum_of_steps(&calibration["trees"], cell));
+        assert_close(size * number(band, "factor"), forecast[1]);
+        assert_close(forecast[0] + forecast[1] * band["knots"][median].as_f64().unwrap(), forecast[2]);
+    }
+}
+
+#[test]
 fn one_run_writes_every_form_and_the_scores() {
     let (scratch, _) = trained("--valid table.csv");
     let lines = scratch.json(
@@ -134,7 +185,9 @@ fn one_run_writes_every_form_and_the_scores() {
     let text = |name| String::from_utf8(scratch.read(name)).unwrap();
     assert_eq!(text("json"), scratch.exits(0, "pgbm-inspect --model model --dump").0);
     assert_eq!(text("text").matches("\nTree=").count(), 30);
-    for words in ["Calibration", "Split importance", "Inside the 90% interval"] {
+    for words in
+        ["Learning curve", "validation", "Calibration", "Split importance", "Inside the 90% interval"]
+    {
         assert!(text("page").contains(words), "{words}");
     }
     assert!(!["NaN", "src=", "href="].iter().any(|words| text("page").contains(words)));

@@ -185,15 +185,11 @@ mod tests {
                 continue;
             }
             assert_eq!(lightgbm(&model), fs::read_to_string(&export).unwrap());
-            let (link, model) = (model.link, Model { link: Link::Identity, ..model });
             let forecasts = model.forecast(&samples::awkward_rows(&model), Simd::available()[0]);
             let means = fs::read_to_string(export.with_extension("means")).unwrap();
             assert_eq!(means.lines().count(), forecasts.len());
             for (mean, forecast) in means.lines().zip(forecasts) {
-                assert!(
-                    (mean.parse::<f64>().unwrap() / link.mean(forecast.mean) - 1.0).abs() < 1e-15,
-                    "{name}: {mean}"
-                );
+                assert!((mean.parse::<f64>().unwrap() / forecast.mean - 1.0).abs() < 1e-15, "{name}: {mean}");
             }
         }
     }

@@ -71,12 +71,15 @@ pub fn learning_curves(model: &Model) -> Vec<Chart> {
         let (mut chart, kept) = (lines(title, ["trees", label], series), model.trees.len() as f64);
         chart.y.scale = Scale::suiting(points().map(|(_, y)| *y));
         if points().any(|(trees, _)| *trees > kept) {
-            chart.marks.push(Mark::LimitX { x: kept, label: format!("{kept} trees kept") });
+            // A label on the line would lie on the curve's lowest point.
+            chart.title += &format!(", with {kept} trees kept");
+            chart.marks.push(Mark::LimitX { x: kept, label: String::new() });
         }
         Some(chart)
     };
     if history.loss == "squared" && (history.metric == "rmse" || validation.points.is_empty()) {
-        return Vec::from_iter(curve("Learning curve", "rmse", &[training, validation]));
+        let shared = curve("Learning curve", "rmse", &[training, validation]);
+        return Vec::from_iter(shared.map(|chart| Chart { per_row: 1, ..chart }));
     }
     let validation = curve("Learning curve", &history.metric, &[validation]);
     validation.into_iter().chain(curve("Size of the gradients", "root mean square", &[training])).collect()
