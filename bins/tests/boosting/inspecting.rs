@@ -80,6 +80,27 @@ fn shuffling_finds_the_features_that_matter() {
 }
 
 #[test]
+fn tables_are_read_as_in_training() {
+    let scratch = Scratch::new();
+    let row = |day: u32| format!("{day:02}/01/2024,{},{}\n", day.is_multiple_of(2), day * day);
+    scratch.write("days.csv", format!("day,open,y\n{}", String::from_iter((1..=28).map(row))));
+    scratch.model("pgbm-fit --train days.csv --target y --n-estimators 5");
+    let score = |flags: &str| {
+        scratch.json(&format!("head -n 9 days.csv | pgbm-inspect --model model --input - {flags}"))
+    };
+    assert_eq!(score(""), score("--date-order day-first"));
+    assert_ne!(score(""), score("--date-order month-first"));
+    let dump = &scratch.json("pgbm-inspect --model model --dump")[0];
+    assert_eq!([0, 1].map(|index| &dump["features"][index]["type"]), ["date", "boolean"]);
+
+    scratch.write("bare.csv", csv(&generated(200, 3)).split_once('\n').unwrap().1);
+    scratch.model("pgbm-fit --train bare.csv --no-header --target 0 --n-estimators 5");
+    let line = "cut -d, -f2- bare.csv | pgbm-inspect --model model --input - --no-header";
+    assert_eq!(scratch.json(&format!("{line} --importance permutation")).len(), 3);
+    scratch.refuses(line, "x0");
+}
+
+#[test]
 fn a_model_of_format_1_is_ranked_by_its_number_of_splits() {
     let (scratch, line) = (Scratch::new(), format!("{OLD} --importance split"));
     let ranks = scratch.json(&line);

@@ -6,7 +6,7 @@ use muster::boosting::Omissions;
 use muster::exit::Failure;
 use muster::output::note;
 use muster_boost::inspect::{Assessment, Assessor, PermutationImportance, Permuter, Rows};
-use muster_boost::{Dataset, Error, Model};
+use muster_boost::{Dataset, Error, Model, Schema};
 use muster_formats::table::{Kind, Problem, Request, Source};
 
 use crate::flags::{Flags, Importance};
@@ -22,18 +22,9 @@ pub struct Findings {
 impl Findings {
     pub fn of(input: &Path, model: &Model, flags: &Flags) -> Result<Self, Failure> {
         let schema = &model.schema;
-        let source = Source::open(input, &schema.options(flags.common.decimal))?;
-        let file = source.file().to_owned();
         let mut permuter = (flags.importance == Some(Importance::Permutation)).then(|| Permuter::new(model));
-        let lacks_target = source
-            .column(&schema.target)
-            .is_err_and(|error| matches!(error.problem, Problem::UnknownColumn { .. }));
-        let is_labelled = permuter.is_none() || !lacks_target;
-        let mut requests = if is_labelled {
-            schema.labelled_requests(&source)?
-        } else {
-            schema.feature_requests(&source)?
-        };
+        let (source, mut requests) = open(input, schema, flags, permuter.is_none())?;
+        let (file, is_labelled) = (source.file().to_owned(), requests.len() > schema.features.len());
         let weight_column = flags.weight.as_ref().map(|_| requests.len());
         if let Some(name) = &flags.weight {
             requests.push(Request { column: source.column(name)?, kind: Kind::Finite });
@@ -77,4 +68,33 @@ impl Findings {
         let permutation = permuter.map(|permuter| permuter.importance(flags.repeats.into(), flags.seed));
         Ok(Self { file, assessment: assessor.finish(), permutation })
     }
+}
+
+/// The input, with requests for the features, and then for the target if it is needed or there.
+fn open(
+    input: &Path,
+    schema: &Schema,
+    flags: &Flags,
+    needs_target: bool,
+) -> Result<(Source, Vec<Request>), Failure> {
+    let mut options = flags.common.options(schema);
+    options.optional_fields.extend(needs_target.then_some(&*schema.target));
+    let source = Source::open(input, &options)?;
+    let is_absent = |error: &Error| match error {
+        Error::Table(error) => matches!(error.problem, Problem::UnknownColumn { .. }),
+        _ => matches!(error, Error::TargetLeftOut { .. }),
+    };
+    let requests = match schema.labelled_requests(&source) {
+        Err(error) if !needs_target && is_absent(&error) => schema.feature_requests(&source)?,
+        requests => requests?,
+    };
+    if let unseen @ [_, ..] = source.unseen_fields() {
+        note(format!(
+            "{}: its first rows lack {} field(s), such as {:?}; absent fields count as missing",
+            source.file(),
+            unseen.len(),
+            unseen[0]
+        ));
+    }
+    Ok((source, requests))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::nodes::{Node, Nodes};
 use crate::model::shape::{KNOTS, knot_odds, level_at};
 use crate::model::{Calibration, Test, Tree, Variance};
-use crate::{Law, Link, Model};
+use crate::{Feature, Form, Law, Link, Model};
 
 /// It rises when a field changes its meaning or goes.
 const VERSION: u32 = 1;
@@ -17,7 +17,7 @@ pub fn dump(model: &Model, out: &mut impl Write) -> io::Result<()> {
     let head = json!({
         "version": VERSION,
         "target": model.schema.target,
-        "features": model.schema.features,
+        "features": Vec::from_iter(model.schema.features.iter().map(feature)),
         "ignored": model.schema.ignored,
         "link": link_name(model.link),
         "start": model.start,
@@ -35,6 +35,16 @@ pub fn dump(model: &Model, out: &mut impl Write) -> io::Result<()> {
         out.write_all(b"}")?;
     }
     out.write_all(b"}\n")
+}
+
+fn feature(feature: &Feature) -> Value {
+    let kind = match feature.form {
+        _ if feature.categories.is_some() => "category",
+        Form::Number | Form::Lenient => "number",
+        Form::Boolean => "boolean",
+        Form::Date => "date",
+    };
+    json!({"name": feature.name, "type": kind, "categories": feature.categories})
 }
 
 pub(super) fn link_name(link: Link) -> &'static str {

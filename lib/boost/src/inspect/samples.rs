@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use muster_formats::table::Source;
-use serde_json::{from_value, json};
 
 use crate::model::{Growth, Leaf, Rule, Split, Test, Tree, Variance};
-use crate::{Dataset, Distribution, Feature, History, Link, Model};
+use crate::{Dataset, Distribution, Feature, History, Link, Model, Schema};
 
 fn feature(name: &str, categories: Option<Vec<String>>) -> Feature {
-    from_value(json!({"name": name, "categories": categories})).unwrap()
+    Feature { name: name.to_owned(), categories, ..Feature::default() }
 }
 
 /// Each split is its leaf, its feature, its test, and whether a missing value passes.
@@ -22,7 +21,7 @@ fn tree(splits: Vec<(usize, usize, Test, bool)>, steps: &[f64]) -> Tree {
 
 fn model(features: Vec<Feature>, trees: Vec<Tree>) -> Model {
     Model {
-        schema: from_value(json!({"target": "y", "features": features, "ignored": []})).unwrap(),
+        schema: Schema { target: "y".to_owned(), features, ..Schema::default() },
         distribution: Distribution::Normal,
         start: 0.1,
         unit: 1.0,
