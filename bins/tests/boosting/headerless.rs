@@ -68,3 +68,10 @@ fn a_first_row_that_could_be_either_needs_a_flag() {
     assert_eq!(scratch.json(&format!("{fit} --no-header"))[0]["rows"], 60);
     assert_eq!(scratch.rounded_means("blue\nred\n", ""), [20.0, 10.0]);
 }
+
+#[test]
+fn names_that_are_numbers_stay_names() {
+    let scratch = Scratch::empty();
+    scratch.report_of(&higgs("0,1,2"), "--target 0");
+    assert_eq!(scratch.rounded_means("2,1\n6,2\n1,2\n", ""), [1.0, 0.0]);
+}

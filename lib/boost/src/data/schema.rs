@@ -56,13 +56,14 @@ impl Schema {
     /// How to open a table that should have these columns.
     pub fn options(&self, decimal: Option<DecimalMark>) -> Options<'_> {
         let names = self.features.iter().map(|feature| &*feature.name);
-        Options {
-            expected_column: names.clone().next(),
-            decimal,
-            heading: if self.is_headerless { Heading::Unlikely } else { Heading::Likely },
-            optional_fields: names.collect(),
-            ..Options::default()
-        }
+        let expected_column = names.clone().next();
+        let heading = match expected_column {
+            _ if self.is_headerless => Heading::Unlikely,
+            // Such a name is no position here, and its header will look like values.
+            Some(name) if name.parse::<i64>().is_ok() => Heading::Present,
+            _ => Heading::Likely,
+        };
+        Options { expected_column, decimal, heading, optional_fields: names.collect(), ..Options::default() }
     }
 
     /// A request for each feature, found by name, or by position where there are no names.

@@ -82,7 +82,7 @@ impl Header {
             _ if is_values && !(first.is_distinct_integers() && mentions(&first.names, expected)) => {
                 Ok(Some(positions))
             }
-            _ if candidate.values().next().is_none() || candidate.is_numbering() => {
+            _ if candidate.values().next().is_none() || candidate.is_numbering() || candidate.heads(last) => {
                 Ok(Some(candidate.clone()))
             }
             _ => Err(Problem::DoubtfulHeader),
@@ -95,9 +95,14 @@ impl Header {
 
     /// The cells that are numbers or booleans.
     fn values(&self) -> impl Iterator<Item = &String> {
-        let is_value =
-            |cell: &[u8]| Notation::Unknown.read(cell) != Cell::Word || cell::boolean(cell).is_some();
-        self.filled().filter(move |name| is_value(name.as_bytes()))
+        self.filled().filter(|name| is_value(name))
+    }
+
+    /// Whether it has a word above one of the values of `row`.
+    fn heads(&self, row: &Self) -> bool {
+        let is_filled = |cell: &str| !cell::is_missing(cell.as_bytes());
+        let mut columns = self.names.iter().zip(&row.names);
+        columns.any(|(name, cell)| is_filled(name) && !is_value(name) && is_filled(cell) && is_value(cell))
     }
 
     fn is_values(&self) -> bool {
@@ -175,6 +180,10 @@ fn likelihood(names: &[String], expected: Option<&str>) -> (usize, usize) {
     }
 }
 
+fn is_value(cell: &str) -> bool {
+    Notation::Unknown.read(cell.as_bytes()) != Cell::Word || cell::boolean(cell.as_bytes()).is_some()
+}
+
 fn trimmed(record: &ByteRecord) -> Vec<String> {
     record.iter().map(|name| cell::decode(name).trim().to_owned()).collect()
 }
@@ -193,6 +202,7 @@ mod tests {
             ("Sales\na,b\n0,5\n", "0", Likely, "a b"),
             ("0,1,2\n0.5,2,1e-3\n", "2", Likely, "0 1 2"),
             ("2020,2021\n5,6\n", "2021", Likely, "2020 2021"),
+            ("id,1,5\n7,2,2\n", "1", Likely, "id 1 5"),
             ("5,0,3\n1,1,1\n", "0", Likely, "?"),
             ("red,5\nblue,6\n", "1", Likely, "?"),
             ("red,5\nblue,1\n", "1", Present, "red 5"),
