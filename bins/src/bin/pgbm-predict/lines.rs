@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use crate::Flags;
 
 /// About how many numbers one thread formats at a time.
-const TASK_NUMBERS: usize = 1 << 15;
+const TASK_NUMBERS: usize = 1 << 12;
 /// Room for a number and its share of the text around it.
 const NUMBER_BYTES: usize = 28;
 const IN_MEMORY: &str = "writing to memory cannot fail";
@@ -81,7 +81,7 @@ impl<'a> Lines<'a> {
         let step = TASK_NUMBERS.div_ceil(self.numbers_per_row());
         let tasks: Vec<Range<usize>> =
             (0..rows).step_by(step).map(|start| start..rows.min(start + step)).collect();
-        for tasks in tasks.chunks(4 * rayon::current_num_threads()) {
+        for tasks in tasks.chunks(16 * rayon::current_num_threads()) {
             let texts: Vec<Vec<u8>> = tasks.par_iter().map(|rows| self.format(batch, rows.clone())).collect();
             texts.iter().try_for_each(|text| write(text))?;
         }

@@ -77,6 +77,9 @@ fn main() -> ExitCode {
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     flags.common.start_threads(1)?;
+    // Once glibc has freed a block this large, it keeps smaller ones for the next batch. Otherwise it returns
+    // them to the system, and each batch faults its pages in again.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
     let model = read_model(&flags.model)?;
     let lines = Lines::new(flags, model.law())?;
     let (source, requests) = open(flags, &model.schema)?;

@@ -89,9 +89,14 @@ impl Tracker {
     }
 }
 
+/// One feature of a word's rows. Unaligned, every vector load would touch two cache lines.
+#[derive(Clone)]
+#[repr(align(64))]
+struct Values([f64; WORD]);
+
 struct Word {
     rows: usize,
-    features: Vec<[f64; WORD]>,
+    features: Vec<Values>,
     sums: [f64; WORD],
     /// From the leaves, in the model's unit; or calibrated.
     sds: [f64; WORD],
@@ -101,11 +106,11 @@ impl Word {
     fn new(dataset: &Dataset, handles: &[u32], model: &Model) -> Self {
         // With room for the mean, which calibration adds.
         let mut features = Vec::with_capacity(dataset.features() + 1);
-        features.resize(dataset.features(), [0.0; WORD]);
+        features.resize(dataset.features(), Values([0.0; WORD]));
         features
             .iter_mut()
             .enumerate()
-            .for_each(|(feature, values)| dataset.gather(feature, handles, values));
+            .for_each(|(feature, values)| dataset.gather(feature, handles, &mut values.0));
         Self { rows: handles.len(), features, sums: [model.start; WORD], sds: [0.0; WORD] }
     }
 
@@ -147,7 +152,7 @@ impl Word {
     fn calibrate(&mut self, isa: impl Isa, model: &Model, calibration: &Calibration, leaves: &mut Vec<u64>) {
         let sums = std::mem::replace(&mut self.sums, [calibration.start; WORD]);
         let means = sums.map(|sum| model.link.mean(sum));
-        self.features.push(means);
+        self.features.push(Values(means));
         self.add_steps(isa, &calibration.trees, leaves);
         for ((sd, log_size), mean) in self.sds.iter_mut().zip(self.sums).zip(means) {
             *sd = (libm::exp(log_size.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
@@ -161,11 +166,13 @@ impl Word {
         let mut reached = [0; WORD];
         leaves.clear();
         leaves.push(u64::MAX >> (WORD - self.rows));
+        // In a small tree, asking whether a leaf is empty costs more in mispredictions than it saves.
+        let skips_empty = tree.splits.len() > 2 * WORD;
         for split in &tree.splits {
             let (rule, rows) = (&split.rule, leaves[split.leaf]);
-            let values = &self.features[rule.feature];
+            let values = &self.features[rule.feature].0;
             let passing = match rule.test {
-                Test::Below(_) if rows == 0 => 0,
+                Test::Below(_) if rows < u64::from(skips_empty) => 0,
                 Test::Below(threshold) => isa.below(values, threshold, rule.missing_passes),
                 Test::Among(_) => positions(rows).map(|row| u64::from(rule.passes(values[row])) << row).sum(),
             };

@@ -1,17 +1,20 @@
 //! Parses a run of records into columns. Runs are independent, so threads take one each.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
+use super::cell_ends::CellEnds;
 use super::column::Column;
 use super::dialect::{Dialect, Layout, is_blank};
 use super::error::Fault;
 use super::records::Records;
 use super::{Problem, Request, objects};
 
-/// The text that one thread parses at a time.
-const CHUNK_BYTES: usize = 1 << 20;
+/// The least and the most text that one thread parses at a time.
+const CHUNK_BYTES: RangeInclusive<usize> = 1 << 16..=1 << 20;
+/// Chunks for each thread, so that all end at about the same time.
+const CHUNKS_PER_THREAD: usize = 8;
 
 /// Consecutive rows, a column per request.
 pub struct Batch {
@@ -32,7 +35,9 @@ pub fn parse(
             .run(text)
             .map_err(|fault| Fault { offset: chunk.start + fault.offset, ..fault })
     };
-    let batches: Vec<_> = records.chunks(range, CHUNK_BYTES)?.into_par_iter().map(parse_chunk).collect();
+    let length = range.len() / (CHUNKS_PER_THREAD * rayon::current_num_threads());
+    let chunks = records.chunks(range, length.clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end()))?;
+    let batches: Vec<_> = chunks.into_par_iter().map(parse_chunk).collect();
     batches.into_iter().collect()
 }
 
@@ -85,7 +90,7 @@ impl<'a> Parser<'a> {
         let delimiter = self.dialect.delimiter;
         let mut cells = Vec::with_capacity(self.dialect.width);
         let (mut offset, mut start) = (0, 0);
-        for end in memchr::memchr3_iter(delimiter, b'\n', b'\r', text).chain([text.len()]) {
+        for end in CellEnds::of(text, delimiter) {
             cells.push(&text[start..end]);
             start = end + 1;
             if text.get(end) != Some(&delimiter) {

@@ -7,6 +7,7 @@
 mod batch;
 mod batches;
 mod cell;
+mod cell_ends;
 mod census;
 mod column;
 mod date;
