@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use muster_boost::{Error, FileError, Model, Schema, Simd, Stranger};
+use muster_boost::{Distribution, Error, FileError, Model, Schema, Simd, Stranger};
 use muster_formats::table::{self, DateOrder, DecimalMark, Heading, Options};
 
 use crate::exit::Failure;
@@ -51,6 +51,12 @@ fn decimal_mark() -> impl TypedValueParser<Value = DecimalMark> {
 fn date_order() -> impl TypedValueParser<Value = DateOrder> {
     let order = |name: String| if name == "day-first" { DateOrder::DayFirst } else { DateOrder::MonthFirst };
     PossibleValuesParser::new(["day-first", "month-first"]).map(order)
+}
+
+/// The parser of `--distribution`.
+pub fn family() -> impl TypedValueParser<Value = Distribution> {
+    PossibleValuesParser::new(Distribution::ALL.map(Distribution::name))
+        .try_map(|name| name.parse::<Distribution>())
 }
 
 fn simd(name: &str) -> Result<Simd, String> {

@@ -111,3 +111,20 @@ fn gives_the_density_at_each_target() {
         "no column \"Price\"",
     );
 }
+
+#[test]
+fn overrides_give_the_forecasts_of_a_model_that_was_trained_with_them() {
+    let scratch = Scratch::new();
+    let forecasts = |trained: &str, overridden: &str| {
+        scratch.model(&format!("pgbm-fit --train credit.csv --target Price --n-estimators 5 {trained}"));
+        scratch.json(&format!("head credit.csv | pgbm-predict --model model --input - {overridden}"))
+    };
+    for flags in ["--distribution gamma", "--tree-correlation -0.05 --distribution laplace"] {
+        assert_eq!(forecasts("", flags), forecasts(flags, ""), "{flags}");
+    }
+    let (_, stderr) = scratch.exits(2, "pgbm-predict --model model --input credit.csv --tree-correlation 2");
+    assert!(stderr.contains("from -1 to 1"), "{stderr}");
+    scratch.model("pgbm-fit --train credit.csv --target Records --loss logistic --n-estimators 1");
+    scratch
+        .refuses("pgbm-predict --model model --input credit.csv --distribution normal", "the chance of a 1");
+}

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use muster::boosting::{CommonFlags, Omissions, read_model};
+use muster::boosting::{CommonFlags, Omissions, family, read_model};
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::note;
-use muster_boost::{Dataset, Schema};
+use muster_boost::{Dataset, Distribution, Law, Model, Schema};
 use muster_formats::table::{Kind, Options, Request, Source};
 
 use lines::{Batch, Lines};
@@ -54,6 +54,14 @@ struct Flags {
     #[arg(long)]
     density: bool,
 
+    /// Forecast with this family, at the model's mean and standard deviation [default: the model's own shape]
+    #[arg(long, value_name = "FAMILY", ignore_case = true, value_parser = family())]
+    distribution: Option<Distribution>,
+
+    /// Take standard deviations from the leaves, uncalibrated, with this correlation between trees
+    #[arg(long, value_name = "RHO", allow_negative_numbers = true, value_parser = correlation)]
+    tree_correlation: Option<f64>,
+
     /// Copy this column's text to the output; may be repeated
     #[arg(long, value_name = "COLUMN")]
     keep: Vec<String>,
@@ -71,6 +79,11 @@ fn level(text: &str) -> Result<f64, &'static str> {
     level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
 }
 
+fn correlation(text: &str) -> Result<f64, &'static str> {
+    let correlation = text.trim().parse().ok().filter(|correlation: &f64| correlation.abs() <= 1.0);
+    correlation.ok_or("a correlation lies from -1 to 1, such as 0.03")
+}
+
 fn main() -> ExitCode {
     finish(run(&Flags::parse()))
 }
@@ -80,7 +93,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     // Once glibc has freed a block this large, it keeps smaller ones for the next batch. Otherwise it returns
     // them to the system, and each batch faults its pages in again.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
-    let model = read_model(&flags.model)?;
+    let model = overridden(read_model(&flags.model)?, flags)?;
     let lines = Lines::new(flags, model.law())?;
     let (source, requests) = open(flags, &model.schema)?;
     let (file, features) = (source.file().to_owned(), model.schema.features.len());
@@ -104,6 +117,25 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     destination.finish()?;
     omissions.report(&file, &model.schema);
     Ok(Exit::Done)
+}
+
+fn overridden(mut model: Model, flags: &Flags) -> Result<Model, Failure> {
+    if matches!(model.law(), Law::Binary)
+        && (flags.distribution.is_some() || flags.tree_correlation.is_some())
+    {
+        return Err(Failure::bad_input(format!(
+            "{}: it forecasts the chance of a 1, which is a whole distribution; \
+             leave out --distribution and --tree-correlation",
+            flags.model.display()
+        )));
+    }
+    if let Some(correlation) = flags.tree_correlation {
+        model = model.with_tree_correlation(correlation);
+    }
+    Ok(match flags.distribution {
+        Some(family) => model.with_family(family),
+        None => model,
+    })
 }
 
 /// The input, with requests for the features, for the target if it is needed, and for the kept columns.
