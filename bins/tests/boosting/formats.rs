@@ -81,6 +81,8 @@ fn faults_in_json_lines_are_named() {
         ("{\n  \"y\": 2\n}\n", "t, line 1: EOF while parsing an object"),
         ("{\"x\":1,\"y\":2}\n{\"x\":\"oops\",\"y\":2}\n", "t, line 2: column \"x\" holds numbers"),
         ("{\"x\":1,\"z\":2}\n", "t: there is no column \"y\""),
+        ("# sales\n{\"x\":1,\"y\":2}\n", "t, line 1: expected value at column 1"),
+        ("[\n  {\n    \"y\": 2\n  }\n]", "t: this is a JSON array"),
         ("[{\"x\":1,\"y\":2}]", "t: this is a JSON array"),
     ] {
         scratch.write("t", text);

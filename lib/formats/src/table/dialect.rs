@@ -35,6 +35,9 @@ impl Dialect {
         let text = head.strip_prefix(BOM).unwrap_or(head);
         let start = head.len() - text.len();
         let (layout, delimiter, notation) = (Layout::Objects, LINES, Notation::of_typed(options.decimal));
+        if objects::start_in_array(text) {
+            return Err(Problem::Foreign("a JSON array"));
+        }
         if objects::start(text) {
             let (names, _) = objects::names(text);
             return Ok(Self { layout, delimiter, notation, width: names.len(), names, body: start });

@@ -24,10 +24,9 @@ const PIPE_BYTES: usize = 1 << 16;
 const BULK_BYTES: usize = 4096;
 
 const GZIP: &[u8] = b"\x1f\x8b";
-const FOREIGN: [(&[u8], &str); 5] = [
+const FOREIGN: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "a spreadsheet or zip archive"),
     (b"\xd0\xcf\x11\xe0", "a spreadsheet"),
-    (b"[{\"", "a JSON array"),
     (b"\x28\xb5\x2f\xfd", "a Zstandard archive"),
     (b"\xfd7zXZ", "an xz archive"),
 ];

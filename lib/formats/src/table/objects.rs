@@ -15,10 +15,20 @@ use super::error::Fault;
 use super::{Problem, Request};
 use crate::jsonl;
 
-/// Whether text starts like an object.
+/// Whether text is meant as JSON lines. If a comment comes first, it is better refused than read as a header.
 pub fn start(text: &[u8]) -> bool {
-    let inside = text.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
-    inside.is_some_and(|inside| matches!(inside.first(), Some(b'"' | b'}')))
+    let is_object = |line: &[u8]| opens_object(line) && Line(line).object(|_, _| {}).is_some();
+    opens_object(text) || lines(text).nth(1).is_some_and(|(_, line)| is_object(line))
+}
+
+/// Whether text starts like one array of objects.
+pub fn start_in_array(text: &[u8]) -> bool {
+    text.trim_ascii_start().strip_prefix(b"[").is_some_and(opens_object)
+}
+
+fn opens_object(text: &[u8]) -> bool {
+    let mut text = Line(text);
+    text.mark(b'{').is_some() && matches!(text.0.first(), Some(b'"' | b'}'))
 }
 
 /// The names of the fields in the order in which they first appear, up to the first fault.
