@@ -158,3 +158,15 @@ fn a_logistic_model_forecasts_zero_or_one_and_tiny_tables_work() {
         );
     }
 }
+
+#[test]
+fn the_largest_forecasts_of_a_skewed_target_are_covered_too() {
+    let scratch = Scratch::empty();
+    let test = scratch.draw([8000, 20_000], |row, draws| (0.2 - draws.uniform().ln()) / (row[0] + 0.002));
+    let covered = coverage(
+        &test,
+        &scratch.forecasts("--loss gamma --max-leaves 4 --min-data-in-leaf 20", "0.05,0.95"),
+        |row| row[0] < 0.015,
+    );
+    assert!(covered > 0.82, "{covered}");
+}

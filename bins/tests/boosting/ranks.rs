@@ -99,3 +99,17 @@ fn every_loss_even_one_in_python_and_calibration_give_one_file_at_any_rank_count
 fn a_killed_rank_ends_all_and_the_fit_resumes_at_another_rank_count() {
     crate::stopping::survives_kills("mpirun -n 2", "");
 }
+
+#[test]
+fn a_large_table_spares_the_same_rows_however_it_is_sharded() {
+    let scratch = Scratch::empty();
+    scratch.draw([81_000, 1], |row, draws| draws.poisson(9.0 * row[0]));
+    scratch.exits(0, "head -778 train.csv > part0; head -1 train.csv > part1; sed 2,778d train.csv > part2");
+    for flags in ["", "--time c"] {
+        let fit = format!("pgbm-fit --target y --n-estimators 3 --max-leaves 4 --threads 1 {flags} --train");
+        assert!(
+            scratch.model(&format!("mpirun -n 3 {fit} 'part{{rank}}'"))
+                == scratch.model(&format!("{fit} train.csv"))
+        );
+    }
+}

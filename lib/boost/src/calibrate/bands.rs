@@ -38,6 +38,7 @@ fn band(samples: &mut [Sample], has_floor_at_zero: bool) -> Band {
     let mean_of = |term: fn(&Sample) -> f64| {
         samples.iter().map(|sample| sample.weight * term(sample)).sum::<f64>() / total
     };
+    let middle = samples[samples.len() / 2].mean;
     let factor = mean_of(|sample| sample.standard * sample.standard).sqrt();
     let zeros = if has_floor_at_zero { mean_of(|sample| f64::from(sample.target == 0.0)) } else { 0.0 };
     samples.sort_by(|one, other| one.standard.total_cmp(&other.standard));
@@ -62,5 +63,5 @@ fn band(samples: &mut [Sample], has_floor_at_zero: bool) -> Band {
     };
     let mut knots = Vec::from_iter((0..KNOTS).map(knot_odds).map(at));
     knots.sort_by(f64::total_cmp);
-    Band { from, factor, zeros, knots }
+    Band { from, middle, factor, zeros, knots }
 }

@@ -5,10 +5,11 @@
 
 mod bands;
 mod support;
+mod trend;
 
 use muster_collective::Collective;
 
-use crate::model::{Calibration, Shape, Tree};
+use crate::model::{Calibration, Shape, Tree, Trend};
 use crate::train::division;
 use crate::{
     BinnedTable, Error, Feature, Fit, Model, Objective, Pointwise, Rows, Settings, Simd, Training, exact,
@@ -50,7 +51,12 @@ pub fn learn(
     }
     let sizes = Vec::from_iter(rows.targets().iter().zip(&means).map(|(target, mean)| (target - mean).abs()));
     let typical = exact::weighted_mean(&sizes, rows.weights(), collective).max(f64::MIN_POSITIVE);
-    let sizes = sizes.into_iter().map(|size| (size / typical).max(SMALLEST_SIZE)).collect();
+    let mut sizes = Vec::from_iter(sizes.into_iter().map(|size| size / typical));
+    let is_enough = rows.total(collective) >= FEWEST_ROWS;
+    let trend = if is_enough { trend::of(&sizes, &means, rows.weights(), collective) } else { Trend::NONE };
+    sizes.iter_mut().zip(&means).for_each(|(size, &mean)| *size /= libm::exp(trend.log_size(mean)));
+    let least = SMALLEST_SIZE * exact::weighted_mean(&sizes, rows.weights(), collective).max(1e-100);
+    sizes.iter_mut().for_each(|size| *size = size.max(least));
     let mean_weight = rows.mean_weight(collective);
     let scale = Scale::learn(&rows.recast(sizes, &means, mean_weight), model, (seed, simd), collective)?;
 
@@ -59,14 +65,20 @@ pub fn learn(
         Sample {
             mean,
             target,
-            standard: (target - mean) / typical / libm::exp(scale.unseen[row]),
+            standard: (target - mean) / typical / libm::exp(trend.log_size(mean) + scale.unseen[row]),
             weight: rows.weight(row) / mean_weight,
         }
     };
     let samples = collective.gather(Vec::from_iter((0..rows.count()).map(sample))).concat();
     let support = support::of(targets, samples.iter().map(|sample| sample.target), collective);
     let shape = Shape { bands: bands::of(samples, support.lowest == Some(0.0)), support };
-    Ok(Some(Calibration { start: scale.start + libm::log(typical), trees: scale.trees, shape, uses_family }))
+    Ok(Some(Calibration {
+        start: scale.start + libm::log(typical),
+        trend,
+        trees: scale.trees,
+        shape,
+        uses_family,
+    }))
 }
 
 /// The mean of one model for each fold, of the logarithm of a residual's size.

@@ -74,6 +74,7 @@ pub(super) fn law_name(law: Law) -> &'static str {
 fn calibration_head(calibration: &Calibration) -> Value {
     json!({
         "start": calibration.start,
+        "trend": calibration.trend,
         "support": calibration.shape.support,
         "levels": Vec::from_iter((0..KNOTS).map(|knot| level_at(knot_odds(knot)))),
         "bands": calibration.shape.bands,

@@ -150,8 +150,8 @@ impl Word {
 
     #[inline(always)]
     fn calibrate(&mut self, isa: impl Isa, model: &Model, calibration: &Calibration, leaves: &mut Vec<u64>) {
-        let sums = std::mem::replace(&mut self.sums, [calibration.start; WORD]);
-        let means = sums.map(|sum| model.link.mean(sum));
+        let (sums, means) = (self.sums, self.sums.map(|sum| model.link.mean(sum)));
+        self.sums = means.map(|mean| calibration.start + calibration.trend.log_size(mean));
         self.features.push(Values(means));
         self.add_steps(isa, &calibration.trees, leaves);
         for ((sd, log_size), mean) in self.sds.iter_mut().zip(self.sums).zip(means) {

@@ -66,11 +66,32 @@ pub enum Variance {
 pub struct Calibration {
     /// The logarithm of that size before the first tree.
     pub start: f64,
+    pub trend: Trend,
     /// Their steps add to it. They have one feature more than the schema: the forecast's mean.
     pub trees: Vec<Tree>,
     pub shape: Shape,
     /// Whether forecasts take the model's family in place of the shape.
     pub uses_family: bool,
+}
+
+/// The part of a residual's size that follows the mean: (1 + mean / `floor`) to the `power`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trend {
+    pub power: f64,
+    pub floor: f64,
+}
+
+impl Trend {
+    pub const NONE: Self = Self { power: 0.0, floor: 1.0 };
+
+    #[inline]
+    pub fn log_size(self, mean: f64) -> f64 {
+        if self.power == 0.0 {
+            0.0
+        } else {
+            self.power * libm::log(1.0 + (mean / self.floor).clamp(0.0, 1e100))
+        }
+    }
 }
 
 /// What a model records of its training. It is empty in a file of version 1.
@@ -134,8 +155,9 @@ impl Model {
             && !model.schema.features.is_empty()
             && model.trees.iter().all(|tree| tree.is_sound(model.schema.features.len()))
             && match &model.variance {
-                Variance::Calibrated(Calibration { start, trees, shape, .. }) => {
-                    start.is_finite()
+                Variance::Calibrated(Calibration { start, trend, trees, shape, .. }) => {
+                    (start + trend.power).is_finite()
+                        && trend.floor > 0.0
                         && shape.is_sound()
                         && trees.iter().all(|tree| tree.is_sound(model.schema.features.len() + 1))
                 }

@@ -48,12 +48,25 @@ impl Support {
 pub struct Band {
     /// The lowest such mean.
     pub from: f64,
+    /// Their median.
+    pub middle: f64,
     /// What the scale trees' value must be multiplied by to give the standard deviation.
     pub factor: f64,
     /// The share of targets that are exactly zero, if none is lower.
     pub zeros: f64,
     /// [`KNOTS`] quantiles of the standardised residuals, in ascending order.
     pub knots: Vec<f64>,
+}
+
+impl Band {
+    /// The chance of a zero at `mean`. Above the band's middle it falls as that of Poisson's counts does.
+    fn zeros_at(&self, mean: f64) -> f64 {
+        if mean > self.middle && self.middle > 0.0 {
+            libm::pow(self.zeros, mean / self.middle)
+        } else {
+            self.zeros
+        }
+    }
 }
 
 /// The shapes of a calibrated model's forecasts.
@@ -84,7 +97,11 @@ impl Shape {
 
     #[inline]
     fn outcome(&self, forecast: Forecast, band: &Band, level: f64, standard: f64) -> f64 {
-        if level <= band.zeros { 0.0 } else { self.support.nearest(forecast.mean + forecast.sd * standard) }
+        if level <= band.zeros && level <= band.zeros_at(forecast.mean) {
+            0.0
+        } else {
+            self.support.nearest(forecast.mean + forecast.sd * standard)
+        }
     }
 
     pub(crate) fn quantile_function(&self, level: f64) -> impl Fn(Forecast) -> f64 + Send + Sync {
@@ -132,7 +149,8 @@ impl Shape {
 
     /// The density, or the probability where the support has steps or piles up at an end.
     pub(crate) fn density(&self, forecast: Forecast, outcome: f64) -> f64 {
-        let (zeros, Support { lowest, highest, step }) = (self.band(forecast.mean).zeros, self.support);
+        let (zeros, Support { lowest, highest, step }) =
+            (self.band(forecast.mean).zeros_at(forecast.mean), self.support);
         let (up_to, half) = (|value| self.locate(forecast, value).0.max(zeros), step.unwrap_or(0.0) / 2.0);
         if (self.support.nearest(outcome) - outcome).abs() > 1e-6 * half {
             return 0.0;
@@ -161,7 +179,13 @@ mod tests {
     /// A logistic distribution of scale 1, whose quantiles are its log-odds.
     fn logistic(support: Support, zeros: f64) -> Shape {
         Shape {
-            bands: vec![Band { from: 0.0, factor: 1.0, zeros, knots: (0..KNOTS).map(knot_odds).collect() }],
+            bands: vec![Band {
+                from: 0.0,
+                middle: 3.0,
+                factor: 1.0,
+                zeros,
+                knots: (0..KNOTS).map(knot_odds).collect(),
+            }],
             support,
         }
     }

@@ -82,9 +82,7 @@ pub fn train<O: Observer>(
             &plan.settings,
             collective,
         ),
-        is_binary: plan.variance != VarianceMethod::Leaves
-            && plan.objective.link() == Link::Logit
-            && is_binary(training, collective),
+        is_binary: plan.objective.link() == Link::Logit && is_binary(training, collective),
         simd,
         collective,
         observer,

@@ -5,9 +5,7 @@ use muster_collective::Collective;
 use super::{Observer, Order};
 use crate::bins::Edges;
 use crate::journal::Journal;
-use crate::{
-    BinnedTable, Error, Fit, Link, Model, Objective, Rows, Schema, Settings, Simd, Summary, Training,
-};
+use crate::{BinnedTable, Error, Fit, Model, Objective, Rows, Schema, Settings, Simd, Summary, Training};
 
 /// Why training did not reach its end.
 pub enum Halt<E> {
@@ -73,7 +71,7 @@ impl<O: Observer> Runner<'_, O> {
         if let Some((rows, loss)) = &validation {
             fit.validate_on(&rows.dataset, Some(&**loss));
         }
-        if self.is_binary && objective.link() == Link::Logit {
+        if self.is_binary {
             fit.make_binary();
         }
 
