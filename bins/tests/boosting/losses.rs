@@ -209,5 +209,13 @@ fn what_a_loss_cannot_take_is_refused_by_name() {
         let (_, stderr) = scratch.exits(1, &format!("{fit} --loss-command '{command}'"));
         assert!(stderr.contains(words), "{stderr}");
     }
+    for formula in ["log(pred - 100 * x^2)^2", "(pred - y)^2 / y"] {
+        assert!(
+            scratch
+                .exits(2, &format!("{fit} --loss '{formula} + sqrt(y)'"))
+                .1
+                .contains("is not finite for some row")
+        );
+    }
     assert!(!scratch.path("model").exists());
 }

@@ -100,3 +100,18 @@ fn a_fit_that_is_stopped_while_it_calibrates_keeps_the_earlier_fits() {
     assert_eq!((events.len(), &events[1]["trees"]), (3, &2000.into()));
     assert!(scratch.read("model") == scratch.model(fit.trim_end_matches("--model model")));
 }
+
+#[test]
+fn files_of_format_2_open() {
+    let scratch = Scratch::new();
+    let fit = "pgbm-fit --train credit.csv --target Price --max-leaves 2 --loss huber --n-estimators 60";
+    let events =
+        scratch.json(&format!("cp $TESTDATA/credit-v2.checkpoint model.checkpoint; {fit} --model model"));
+    assert_eq!(events[1], serde_json::json!({"event": "resumed", "trees": 60}));
+    assert!(scratch.read("model") == scratch.model(fit));
+    let forecast = &scratch.json("pgbm-predict --model $TESTDATA/credit-v2.model --input credit.csv")[0];
+    assert_eq!(
+        *forecast,
+        serde_json::json!({"mean": 1240.890069552209, "sd": 456.4381826136563, "quantiles": [738.0, 1160.0, 1872.0]})
+    );
+}

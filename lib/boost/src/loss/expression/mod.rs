@@ -6,6 +6,7 @@
 mod graph;
 mod parse;
 
+use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
 
@@ -14,7 +15,7 @@ use rayon::prelude::*;
 
 use super::groups::Groups;
 use super::{Derivatives, Loss, root};
-use crate::{Link, Rows, exact};
+use crate::{Error, Link, Rows, exact};
 use graph::{Graph, Id, Node};
 
 /// The rows whose nodes are computed together, within the first cache.
@@ -79,6 +80,7 @@ pub struct Evaluator<'a> {
     rows: &'a Rows,
     columns: Vec<&'a [f64]>,
     groups: Vec<Groups>,
+    is_undefined: Cell<bool>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -101,7 +103,18 @@ impl<'a> Evaluator<'a> {
             .iter()
             .map(|columns| Groups::new(rows, [&columns[..]].into_iter(), collective))
             .collect();
-        Self { graph, loss, gradient, hessian, link, is_approximate, rows, columns, groups }
+        Self {
+            graph,
+            loss,
+            gradient,
+            hessian,
+            link,
+            is_approximate,
+            rows,
+            columns,
+            groups,
+            is_undefined: false.into(),
+        }
     }
 
     /// The nodes that `roots` need, in order. Sums are among them, and their terms only if `enters_sums`.
@@ -223,7 +236,10 @@ impl<'a> Evaluator<'a> {
 
 impl Loss for Evaluator<'_> {
     fn start(&self, collective: &dyn Collective) -> f64 {
-        root::best_constant(self, self.rows, collective)
+        let start = root::best_constant(self, self.rows, collective);
+        // A gradient can be finite where the loss is not, as that of a logarithm is below zero.
+        self.is_undefined.set(self.measure(&vec![start; self.rows.count()], collective) == Some(f64::MAX));
+        start
     }
 
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
@@ -240,6 +256,11 @@ impl Loss for Evaluator<'_> {
 
     fn weights(&self) -> Option<&[f64]> {
         self.rows.weights()
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let fault = "the --loss formula is not finite for some row at the first prediction; look for a division by 0, or a log or a root of a negative number";
+        if self.is_undefined.get() { Err(Error::Plan(fault.to_owned())) } else { Ok(()) }
     }
 
     fn link(&self) -> Link {
