@@ -53,6 +53,12 @@ fn date_order() -> impl TypedValueParser<Value = DateOrder> {
     PossibleValuesParser::new(["day-first", "month-first"]).map(order)
 }
 
+/// The parser of a quantile's level.
+pub fn level(text: &str) -> Result<f64, &'static str> {
+    let level = text.trim().parse().ok().filter(|&level| 0.0 < level && level < 1.0);
+    level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
+}
+
 /// The parser of `--distribution`.
 pub fn family() -> impl TypedValueParser<Value = Distribution> {
     PossibleValuesParser::new(Distribution::ALL.map(Distribution::name))

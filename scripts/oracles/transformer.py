@@ -181,7 +181,9 @@ def make_case(name: str, pairs: list[tuple[list[int], list[int]]]) -> None:
     model.weight("decoder_ff_logit_out_b", 1, SIZE).data[0, 0] += EOS_BIAS
     ours = [-model.loss(*pair, smoothing=0).item() for pair in pairs]
     described = np.frombuffer(yaml.safe_dump(model.config).encode() + b"\0", np.int8)
-    np.savez(FOLDER / f"{name}.npz", **singles(model.weights) | {"special:model.yml": described})
+    tensors = singles(model.weights)
+    tensors["special:model.yml"] = described
+    np.savez(FOLDER / f"{name}.npz", **tensors)
     scores = [
         float(line) for line in marian("score", "-m", f"{name}.npz", "-t", "pairs.src", "pairs.trg")
     ]

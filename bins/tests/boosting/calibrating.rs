@@ -83,12 +83,11 @@ fn with_time_the_intervals_cover_later_days_still() {
     let mut rows = Vec::new();
     for day in 0..600 {
         // Trees learn each day's own level from its other rows, which no later day has.
-        let level = draws.normal();
-        rows.extend(
-            (0..20).map(|_| draws.uniform()).collect::<Vec<_>>().into_iter().map(|x| {
-                vec![day.into(), level.sin() * 1e3 % 1.0, x, 3.0 * x + level + draws.normal() / 2.0]
-            }),
-        );
+        let (level, weather) = (draws.normal(), draws.uniform());
+        for _ in 0..20 {
+            let x = draws.uniform();
+            rows.push(vec![day.into(), weather, x, 3.0 * x + level + draws.normal() / 2.0]);
+        }
     }
     let test = rows.split_off(400 * 20);
     scratch.write_rows("train.csv", "day,weather,x,y", &rows);

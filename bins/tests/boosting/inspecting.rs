@@ -191,6 +191,8 @@ fn the_dump_is_enough_to_predict_calibrated_quantiles() {
         let cell = |name: &Value| column(name).map_or(forecast[0], |column| row[column]).to_string();
         let band = bands.iter().rfind(|band| number(band, "from") <= forecast[0]).unwrap_or(&bands[0]);
         let size = f64::exp(number(calibration, "start") + sum_of_steps(&calibration["trees"], cell));
+        let trend = &calibration["trend"];
+        let size = size * (1.0 + forecast[0].max(0.0) / number(trend, "floor")).powf(number(trend, "power"));
         assert_close(size * number(band, "factor"), forecast[1]);
         assert_close(forecast[0] + forecast[1] * band["knots"][median].as_f64().unwrap(), forecast[2]);
     }

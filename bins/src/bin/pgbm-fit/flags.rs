@@ -3,9 +3,8 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
-use muster::boosting::CommonFlags;
+use muster::boosting::{CommonFlags, family};
 use muster::exit::Failure;
 use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
 
@@ -159,11 +158,6 @@ enum Variance {
     Calibrated,
     /// From the spread of the gradients in each leaf, as in the PGBM paper
     Leaves,
-}
-
-fn family() -> impl TypedValueParser<Value = Distribution> {
-    PossibleValuesParser::new(Distribution::ALL.map(Distribution::name))
-        .try_map(|name| name.parse::<Distribution>())
 }
 
 impl Flags {

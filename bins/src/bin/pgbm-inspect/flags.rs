@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
-use muster::boosting::CommonFlags;
+use muster::boosting::{CommonFlags, level};
 use muster::exit::Failure;
 
 /// Scores a model on a table, ranks its features, and writes it in other forms
@@ -76,11 +76,6 @@ pub enum Importance {
     Split,
     /// What shuffling it in the table does to the RMSE, or without a target to the means
     Permutation,
-}
-
-fn level(text: &str) -> Result<f64, &'static str> {
-    let level = text.trim().parse().ok().filter(|&level| 0.0 < level && level < 1.0);
-    level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
 }
 
 fn is_standard_output(path: &Path) -> bool {

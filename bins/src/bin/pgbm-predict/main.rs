@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use muster::boosting::{CommonFlags, Omissions, family, read_model};
+use muster::boosting::{CommonFlags, Omissions, family, level, read_model};
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::note;
@@ -72,11 +72,6 @@ struct Flags {
 
     #[command(flatten)]
     common: CommonFlags,
-}
-
-fn level(text: &str) -> Result<f64, &'static str> {
-    let level = text.trim().parse().ok().filter(|&level| 0.0 < level && level < 1.0);
-    level.ok_or("a level lies strictly between 0 and 1, such as 0.95")
 }
 
 fn correlation(text: &str) -> Result<f64, &'static str> {

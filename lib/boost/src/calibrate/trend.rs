@@ -11,10 +11,13 @@ const POWERS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 /// The quantiles of the means that are tried as the floor.
 const FLOOR_LEVELS: [f64; 3] = [0.1, 0.5, 0.9];
 
+/// The log-likelihood per row that a trend must gain. Without one, forecasts do not depend on the target's offset.
+const LEAST_GAIN: f64 = 0.02;
+
 /// The trend under which the residuals' `sizes` are likeliest as exponential ones. It may be none.
 pub fn of(sizes: &[f64], means: &[f64], weights: Option<&[f64]>, collective: &dyn Collective) -> Trend {
     let mean = |values: &[f64]| exact::weighted_mean(values, weights, collective);
-    let mut best = (libm::log(mean(sizes)), Trend::NONE);
+    let mut best = (libm::log(mean(sizes)) - LEAST_GAIN, Trend::NONE);
     for floor in FLOOR_LEVELS
         .map(|level| order::quantile(means, None, level, collective))
         .into_iter()

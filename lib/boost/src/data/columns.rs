@@ -69,7 +69,9 @@ impl Columns {
         };
         let weights =
             self.sides.iter().filter(|side| side.role == Role::Weight).map(|side| side.name.clone());
-        let ignored = find(&Vec::from_iter(weights.chain(self.ignore.clone())))?;
+        let mut ignored = find(&self.ignore)?;
+        // The target may be its own weight.
+        ignored.extend(find(&Vec::from_iter(weights))?.into_iter().filter(|&column| column != target));
         let (categorical, numeric) = (find(&self.categorical)?, find(&self.numeric)?);
         if ignored.contains(&target) || categorical.contains(&target) {
             return Err(Error::TargetAsFeature(names[target].clone()));

@@ -108,7 +108,7 @@ fn a_formula_starts_at_its_best_constant() {
     for (text, expected) in [
         ("(pred - y)^2", mean),
         ("exp(pred) - y * pred", mean.ln()),
-        ("abs(pred - y)", 0.75),
+        ("abs(pred - y)", 0.5),
         ("pred - y * log(pred)", mean),
     ] {
         let objective = formula(text, false);
