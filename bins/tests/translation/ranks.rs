@@ -91,7 +91,7 @@ fn a_fault_ends_all_ranks_with_one_message() {
 fn the_pipe_gives_the_model_of_the_step_in_one_process() {
     let scratch = Scratch::new();
     let flags = "--config toy.yml --after 3u --valid-sets valid.tsv";
-    let piped = scratch.json(&format!("nmt-pipe 2 gradients {flags}"));
+    let piped = scratch.json(&format!("nmt-pipe 2 gradients {flags} --restart"));
     let direct = scratch.json(&format!("mpirun -n 2 nmt-step {flags} --model direct.safetensors"));
     let updates =
         |lines: &[Value]| Vec::from_iter(lines.iter().filter(|line| line["event"] == "update").cloned());

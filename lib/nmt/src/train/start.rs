@@ -44,8 +44,7 @@ const UNKNOWN_CORPUS: Identity = Identity { texts: [0; 2], vocabularies: [0; 2],
 impl Start<'_> {
     /// Reads or makes the weights. What the user should know goes to `note`.
     pub fn choose(self, note: impl Fn(String)) -> Result<Chosen, Error> {
-        let restarted_by =
-            self.options.switch("restart")?.then(|| xxh3_64(self.options.to_yaml(false).as_bytes()));
+        let restarted_by = self.options.switch("restart")?.then(|| self.command_hash());
         if self.checkpoint.exists() {
             match (State::read(self.checkpoint), restarted_by) {
                 (Ok(state), None) => return self.resume(state),
@@ -108,6 +107,13 @@ impl Start<'_> {
             restarted_by,
         };
         Ok(Chosen { state: State { model, record, buffers: [Some(values), None, None, None] }, origin })
+    }
+
+    /// The same at both ends of the gradient pipe, which are one run.
+    fn command_hash(self) -> u64 {
+        let config = self.options.to_yaml(false);
+        let is_stage = |line: &&str| line.starts_with("write-gradient") || line.starts_with("apply-gradient");
+        xxh3_64(String::from_iter(config.lines().filter(|line| !is_stage(line))).as_bytes())
     }
 
     fn new_model(self) -> Result<Transformer, Error> {
