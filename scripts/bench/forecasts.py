@@ -1,4 +1,4 @@
-"""How good pgbm-fit's forecasts are on generated tables: intervals, sparse demand, and aggregates."""
+"""How good pgbm-fit's forecasts are on generated tables: intervals, demand, and aggregates."""
 
 import json
 import subprocess
@@ -8,9 +8,11 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
+
 from rows import print_header, print_row
 
 Table = dict[str, NDArray[np.float64]]
+SALES = "--ignore day --categorical store,item"
 DRAW = np.random.default_rng(0)
 
 
@@ -21,7 +23,9 @@ def forecast(train: Table, test: Table, flags: str, levels: list[float]) -> NDAr
             cells = np.column_stack(list(table.values()))
             np.savetxt(Path(folder, name), cells, "%.9g", ",", header=",".join(table), comments="")
         fit = f"pgbm-fit --train train --target y --model model {flags}"
-        predict = "pgbm-predict --model model --input test --quantiles " + ",".join(map(str, levels))
+        predict = "pgbm-predict --model model --input test --quantiles " + ",".join(
+            map(str, levels)
+        )
         for command in (fit, predict):
             done = subprocess.run(command.split(), cwd=folder, capture_output=True, check=True)
     rows = map(json.loads, done.stdout.splitlines())
@@ -72,11 +76,19 @@ def demand() -> None:
     theirs = []
     for level in levels:
         settings = {"objective": "quantile", "alpha": level, "verbose": -1}
-        model = lightgbm.train(settings, lightgbm.Dataset(x, train["y"], categorical_feature=[1, 3]))
+        model = lightgbm.train(
+            settings, lightgbm.Dataset(x, train["y"], categorical_feature=[1, 3])
+        )
         theirs.append(pinball(test["y"], np.asarray(model.predict(x_test)), level))
-    print_header([f"Pinball loss over LightGBM's, {np.mean(test['y'] == 0):.0%} zeros", *map(str, levels), "All"])
+    print_header(
+        [
+            f"Pinball loss over LightGBM's, {np.mean(test['y'] == 0):.0%} zeros",
+            *map(str, levels),
+            "All",
+        ]
+    )
     for loss in ("squared", "poisson"):
-        flags = f"--time day --ignore day --categorical store,item --loss {loss}"
+        flags = f"{SALES} --time day --loss {loss}"
         quantiles = forecast(train, test, flags, levels)[:, 1:].T
         ours = [pinball(test["y"], *pair) for pair in zip(quantiles, levels, strict=True)]
         ratios = [*np.divide(ours, theirs), sum(ours) / sum(theirs)]
@@ -92,7 +104,7 @@ def aggregates() -> None:
     for leaves in (8, 32):
         errors = []
         for loss in ("", levels):
-            flags = f"--ignore day --categorical store,item --variance leaves --max-leaves {leaves} {loss}"
+            flags = f"{SALES} --variance leaves --max-leaves {leaves} {loss}"
             error = forecast(train, test, flags, [0.5])[:, 0] - test["y"]
             errors.append([np.linalg.norm(np.bincount(group, error)) for group in groups])
         print_row([str(leaves), *(f"{ratio:.3f}" for ratio in np.divide(errors[1], errors[0]))])
