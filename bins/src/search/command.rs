@@ -91,7 +91,7 @@ pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
     let mut is_between_rules = false;
     let own_lines = stderr.lines().map(str::trim).filter(|line| {
         is_between_rules ^= line.len() > 60 && line.bytes().all(|byte| byte == b'-');
-        !is_between_rules && line.contains(char::is_alphanumeric)
+        !is_between_rules && line.contains(char::is_alphanumeric) && !is_launchers_log(line)
     });
     let last_words = own_lines.last();
     let error = last_words.map_or_else(|| reason.to_owned(), |words| format!("{reason}: {words}"));
@@ -101,6 +101,13 @@ pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
         .filter(|(_, text)| !text.is_empty())
         .map(|(name, text)| (name.to_owned(), text.into()))
         .collect()
+}
+
+/// While it aborts a job, Open MPI sometimes logs troubles of its own, after its host and process id.
+fn is_launchers_log(line: &str) -> bool {
+    const MARKS: [&str; 4] =
+        ["ORTE_ERROR_LOG", "PMIX ERROR", "sent help message", "orte_base_help_aggregate"];
+    line.starts_with('[') && MARKS.iter().any(|mark| line.contains(mark))
 }
 
 /// The error that stops the stage, if the job's program could not be started and no other trial's could either.
@@ -138,4 +145,16 @@ pub fn take_turn(
     };
     Turn::take(purpose, keeps_waiting)
         .map_err(|error| Failure::failed(format!("cannot lock this host: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_launchers_own_log_does_not_hide_a_ranks_last_words() {
+        let stderr =
+            "fit: no such column\n[vm:02751] [[26177,0],0] ORTE_ERROR_LOG: Out of resource at line 501\n";
+        assert_eq!(failure_fields("exit", "exit 2", stderr)["error"], "exit 2: fit: no such column");
+    }
 }
