@@ -6,6 +6,10 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// A killed process keeps its lock until it has left its last system call and freed its memory.
+const TIME_TO_DIE: Duration = Duration::from_secs(2);
 
 /// The right to write a file. Dropping it gives the right up.
 #[derive(Debug)]
@@ -17,6 +21,23 @@ pub struct WriterLock {
 impl WriterLock {
     /// Takes the right to write `target`, or returns `None` if a live process has it.
     pub fn acquire(target: &Path) -> io::Result<Option<Self>> {
+        let asked = Instant::now();
+        loop {
+            match Self::acquire_at_once(target)? {
+                None if asked.elapsed() < TIME_TO_DIE => std::thread::sleep(Duration::from_millis(20)),
+                outcome => return Ok(outcome),
+            }
+        }
+    }
+
+    /// Removes the lock file of a killed writer, for a `target` that is whole and will not be written again.
+    pub fn sweep(target: &Path) {
+        if beside(target, "lock").exists() {
+            drop(Self::acquire_at_once(target));
+        }
+    }
+
+    fn acquire_at_once(target: &Path) -> io::Result<Option<Self>> {
         let path = beside(target, "lock");
         loop {
             let file = File::options().append(true).create(true).open(&path)?;
@@ -64,6 +85,18 @@ mod tests {
         assert!(WriterLock::acquire(&target).unwrap().is_none());
         drop(first);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+        assert!(WriterLock::acquire(&target).unwrap().is_some());
+    }
+
+    #[test]
+    fn a_holder_that_is_about_to_end_is_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("model");
+        let dying = WriterLock::acquire(&target).unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(50));
+            drop(dying);
+        });
         assert!(WriterLock::acquire(&target).unwrap().is_some());
     }
 }

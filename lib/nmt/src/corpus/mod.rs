@@ -11,7 +11,6 @@ mod pairs;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub use batches::{Batch, BatchSize, Batching, Place};
 use muster_collective::Collective;
@@ -192,6 +191,7 @@ impl Corpus {
         let mut lock = None;
         loop {
             if let Some(corpus) = Self::open(path, vocabularies)?.filter(is_current) {
+                WriterLock::sweep(path);
                 return Ok(corpus);
             }
             if lock.is_some() {
@@ -200,9 +200,6 @@ impl Corpus {
             }
             // Whoever holds the lock may be making this very index.
             lock = WriterLock::acquire(path).map_err(Error::writing(path))?;
-            if lock.is_none() {
-                std::thread::sleep(Duration::from_millis(50));
-            }
         }
     }
 
