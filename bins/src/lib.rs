@@ -6,6 +6,7 @@ pub mod boosting;
 pub mod destination;
 pub mod exit;
 pub mod output;
+pub mod quantising;
 pub mod search;
 pub mod tensors;
 pub mod threads;

@@ -77,6 +77,27 @@ build_release() {
   export PATH=$target/release:$PATH
 }
 
+# python_packages FOLDER REQUIREMENTS [PIP FLAG...]: unpacks them there, unless they are there already.
+python_packages() {
+  ! cmp -s "$2" "$1/requirements.txt" || return 0
+  python3 -m pip --version &>/dev/null || install_packages python3-pip python3-pip || return 1
+  say "installing $(grep -v '^#' "$2" | xargs) from PyPI"
+  rm -rf "$1" &&
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$1" --requirement "$2" "${@:3}" >&2 &&
+    cp "$2" "$1/requirements.txt"
+}
+
+# Links the library of Microsoft's package to where onnx-quant and onnx-eval look: the lib beside their folder.
+set_up_onnx_runtime() {
+  local package=$root/.tools/onnxruntime
+  [[ -z ${ORT_DYLIB_PATH:-} ]] || return 0
+  if ! python_packages "$package" "$root/scripts/lib/onnxruntime.txt" --no-deps --only-binary :all:; then
+    say "ONNX Runtime could not be installed, which only quantisation needs: install pip, or set ORT_DYLIB_PATH"
+    return 1
+  fi
+  mkdir -p "$target/lib" && ln -sf "$package"/onnxruntime/capi/libonnxruntime.so.* "$target/lib/libonnxruntime.so"
+}
+
 # build_static FOLDER: the five search tools with no library to load, and tpe-node.
 build_static() {
   local tool

@@ -50,7 +50,8 @@ fn kills_at_any_moment_lose_nothing_and_leave_nothing() {
     // Saving takes most of this run's time, so that is where most kills fall.
     let step = format!("{STEP} {VALIDATED} --save-freq 1u --overwrite --after 60u");
     scratch.exits(0, &format!("for ms in 005 012 020 027 033 041 050 062 075 090 110; do timeout -s KILL 0.$ms {step} --model run/m.npz; done; {step} --model run/m.npz"));
-    scratch.exits(0, &format!("{step} --model straight/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
+    scratch
+        .exits(0, &format!("{step} --model straight/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
     // What a kill leaves between the corpus index's rename and the end of its lock.
     scratch.exits(0, &format!("touch run/m.npz.corpus.lock; {step} --model run/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
 }

@@ -6,6 +6,7 @@ pub mod jsonc;
 pub mod jsonl;
 pub mod lock;
 pub mod page;
+pub mod sealed;
 pub mod shards;
 pub mod spelling;
 pub mod table;

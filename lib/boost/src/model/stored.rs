@@ -1,5 +1,6 @@
-//! The envelope of a stored file: magic bytes, a version, a MessagePack body, and a CRC-32 of all three.
+//! The stored files of boosting, and what to tell the user of one that does not open.
 
+use muster_formats::sealed::{self, Fault};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,62 +23,19 @@ pub struct Format {
 }
 
 impl Format {
+    fn envelope(&self) -> sealed::Format {
+        sealed::Format { magic: self.magic, version: self.version }
+    }
+
     pub fn seal(&self, body: &impl Serialize) -> Vec<u8> {
-        let mut bytes = [self.magic, &self.version.to_le_bytes()].concat();
-        rmp_serde::encode::write(&mut bytes, body).expect("plain data can be encoded");
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        self.envelope().seal(body)
     }
 
     pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, FileError> {
-        let damaged = || FileError::Damaged(self.name);
-        let rest = bytes.strip_prefix(self.magic).ok_or(FileError::Foreign(self.name))?;
-        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
-        let (body, checksum) = rest.split_last_chunk().ok_or_else(damaged)?;
-        if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
-            return Err(damaged());
-        }
-        match u32::from_le_bytes(*version) {
-            found if found > self.version => {
-                Err(FileError::Newer { name: self.name, found, known: self.version })
-            }
-            _ => rmp_serde::from_slice(body).map_err(|_| damaged()),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const OLD: Format = Format { name: "note", magic: b"NOTE", version: 1 };
-    const NEW: Format = Format { version: 2, ..OLD };
-
-    #[test]
-    fn notices_every_truncation_and_every_flipped_bit() {
-        let bytes = OLD.seal(&(1.5, "text"));
-        let open = |bytes: &[u8]| OLD.open::<(f64, String)>(bytes);
-        assert_eq!(open(&bytes), Ok((1.5, "text".to_owned())));
-        assert!((0..bytes.len()).all(|length| open(&bytes[..length]).is_err()));
-        for bit in 0..8 * bytes.len() {
-            let mut flipped = bytes.clone();
-            flipped[bit / 8] ^= 1 << (bit % 8);
-            assert!(open(&flipped).is_err());
-        }
-    }
-
-    #[test]
-    fn a_format_grows_by_fields_at_the_end() {
-        #[derive(Debug, PartialEq, serde::Deserialize)]
-        struct Grown {
-            old: u8,
-            #[serde(default)]
-            new: Option<u8>,
-        }
-        assert_eq!(NEW.open(&OLD.seal(&(7,))), Ok(Grown { old: 7, new: None }));
-        assert_eq!(
-            OLD.open::<(u8,)>(&NEW.seal(&(7, 8))),
-            Err(FileError::Newer { name: "note", found: 2, known: 1 })
-        );
+        self.envelope().open(bytes).map_err(|fault| match fault {
+            Fault::Foreign => FileError::Foreign(self.name),
+            Fault::Damaged => FileError::Damaged(self.name),
+            Fault::Newer(found) => FileError::Newer { name: self.name, found, known: self.version },
+        })
     }
 }

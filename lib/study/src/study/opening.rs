@@ -11,7 +11,9 @@ use crate::{Connection, Definition, Error, Result, naming};
 const STRAYS_NAMED: usize = 5;
 
 fn studies(connection: &Connection) -> Result<Vec<String>> {
-    connection.persist(|store| store.studies())
+    let mut names = connection.persist(|store| store.studies())?;
+    names.retain(|name| !name.starts_with(crate::shared::PREFIX));
+    Ok(names)
 }
 
 /// The journals that have had `tag`, the latest first.

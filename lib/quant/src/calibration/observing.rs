@@ -1,0 +1,146 @@
+//! Runs a model with inner tensors among its outputs, one sample at a time, and keeps only their statistics.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use muster_formats::tensor::{Array, Dtype};
+use rayon::prelude::*;
+
+use super::LayerInput;
+use super::histogram::{Histogram, Tally};
+use crate::Result;
+use crate::metrics::{Scores, floats_of};
+use crate::network::{Gathered, Layer, Network, Reach, Unit};
+use crate::onnx::Model;
+use crate::onnx::opset::Ranks;
+use crate::onnx::proto::ValueInfo;
+use crate::runtime::{Runner, Runtime};
+use crate::samples::Samples;
+
+fn exposing<'a>(
+    runtime: &Runtime,
+    model: &Model,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<Runner> {
+    let mut model = model.clone();
+    let graph = model.graph_mut();
+    let known: BTreeSet<String> =
+        graph.input.iter().chain(&graph.output).map(|value| value.name.clone()).collect();
+    let added = names.into_iter().filter(|&name| !known.contains(name));
+    graph.output.extend(added.map(|name| ValueInfo { name: name.to_owned(), ..ValueInfo::default() }));
+    runtime.sharing_cores().load(&model)
+}
+
+/// The ranks that preparing the model depends on, and whether it is a classifier.
+pub fn ranks(runtime: &Runtime, gathered: &Gathered, samples: &Samples<'_>) -> Result<(Ranks, bool)> {
+    let (wanted, own_outputs) = (gathered.wanted_ranks(), gathered.0.graph().output.len());
+    let mut runner = exposing(runtime, &gathered.0, wanted.iter().copied())?;
+    let batch = samples.batches(runner.inputs(), 1)?.next().expect("there is a sample")?;
+    runner.run(&batch, |outputs| {
+        let seen = batch.arrays.iter().chain(outputs).filter(|array| wanted.contains(&*array.name));
+        let first = outputs.iter().take(own_outputs).find_map(|output| Scores::of(output, batch.fed));
+        Ok((
+            seen.map(|array| (array.name.clone(), array.shape.len())).collect(),
+            first.is_some_and(|scores| scores.is_one_row()),
+        ))
+    })
+}
+
+/// Sums over a layer's input.
+struct InputSums<'a> {
+    layer: &'a Layer,
+    input: &'a str,
+    /// By channel.
+    sums: Vec<f64>,
+    terms: usize,
+    /// Over all channels: of squares, and of squared differences between neighbours with their count.
+    squares: f64,
+    steps: (f64, usize),
+}
+
+/// The sum of `term` over two slices, in lanes that a vector unit adds at once.
+fn sum_over(one: &[f32], other: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
+    const LANES: usize = 8;
+    let ((ones, one_rest), (others, other_rest)) = (one.as_chunks::<LANES>(), other.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (one, other) in ones.iter().zip(others) {
+        (0..LANES).for_each(|lane| sums[lane] += term(one[lane], other[lane]));
+    }
+    let rest = one_rest.iter().zip(other_rest).map(|(&one, &other)| term(one, other));
+    sums.into_iter().chain(rest).map(f64::from).sum()
+}
+
+impl<'a> InputSums<'a> {
+    fn new((unit, layer): (&'a Unit, &'a Layer)) -> Self {
+        Self { layer, input: &unit.inputs[0], sums: Vec::new(), terms: 0, squares: 0.0, steps: (0.0, 0) }
+    }
+
+    fn add(&mut self, array: &Array<'_>, values: &[f32]) {
+        let axis = match self.layer {
+            Layer { is_convolution: true, .. } => 1,
+            Layer { is_input_transposed: true, .. } => 0,
+            _ => array.shape.len().saturating_sub(1),
+        };
+        let Some((&channels, inner)) = array.shape.get(axis..).and_then(<[_]>::split_first) else { return };
+        let run: usize = inner.iter().product();
+        if values.is_empty() {
+            return;
+        }
+        self.sums.resize(channels, 0.0);
+        self.terms += values.len() / channels;
+        // Neighbours along the first axis of space lie this far apart.
+        let apart: usize = inner.iter().skip(1).product();
+        for block in values.chunks(channels * run) {
+            for (sum, values) in self.sums.iter_mut().zip(block.chunks(run)) {
+                if !self.layer.is_convolution {
+                    *sum += values.iter().copied().map(f64::from).sum::<f64>();
+                    continue;
+                }
+                *sum += sum_over(values, values, |value, _| value);
+                self.squares += sum_over(values, values, |value, _| value * value);
+                self.steps.0 += sum_over(&values[..run - apart], &values[apart..], |one, next| {
+                    (one - next) * (one - next)
+                });
+                self.steps.1 += run - apart;
+            }
+        }
+    }
+
+    fn finish(&self) -> LayerInput {
+        let means: Vec<f64> = self.sums.iter().map(|sum| sum / self.terms as f64).collect();
+        let spread = self.squares / self.terms as f64 - means.iter().map(|mean| mean * mean).sum::<f64>();
+        let correlation = 1.0 - self.steps.0 / self.steps.1 as f64 / 2.0 / (spread / means.len() as f64);
+        LayerInput {
+            means: means.iter().map(|&mean| mean as f32).collect(),
+            correlation: if correlation.is_finite() { correlation.clamp(0.0, 1.0) as f32 } else { 0.0 },
+        }
+    }
+}
+
+type Found = (BTreeMap<String, Histogram>, BTreeMap<String, LayerInput>);
+
+/// A histogram of each tensor that any settings could quantise, and what each layer reads.
+pub fn values(runtime: &Runtime, network: &Network, samples: &Samples<'_>) -> Result<Found> {
+    let watched = network.place(|_| true, Reach::WIDEST, |_| true).tensors;
+    let mut runner = exposing(runtime, &network.model, watched.iter().copied())?;
+    let mut tallies: Vec<(&str, Tally)> = watched.iter().map(|&name| (name, Tally::default())).collect();
+    let mut sums: Vec<InputSums<'_>> = network.layers().map(InputSums::new).collect();
+    for batch in samples.batches(runner.inputs(), 1)? {
+        let batch = batch?;
+        runner.run(&batch, |outputs| {
+            let floats = batch.arrays.iter().chain(outputs).filter(|array| array.dtype == Dtype::F32);
+            let seen: HashMap<&str, _> =
+                floats.filter_map(|array| Some((&*array.name, (array, floats_of(array)?)))).collect();
+            tallies.par_iter_mut().for_each(|(name, tally)| {
+                seen.get(name).into_iter().for_each(|(_, values)| tally.add(values))
+            });
+            sums.par_iter_mut().for_each(|sums| {
+                seen.get(sums.input).into_iter().for_each(|(array, values)| sums.add(array, values))
+            });
+            Ok(())
+        })?;
+    }
+    Ok((
+        tallies.iter().filter_map(|(name, tally)| Some(((*name).to_owned(), tally.finish()?))).collect(),
+        sums.iter().map(|sums| (sums.layer.name.clone(), sums.finish())).collect(),
+    ))
+}

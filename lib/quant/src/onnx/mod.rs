@@ -1,0 +1,122 @@
+//! ONNX files: reading, editing and writing their graphs.
+
+mod external;
+pub(crate) mod graph;
+mod node;
+pub(crate) mod opset;
+pub(crate) mod proto;
+mod tensor;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use muster_formats::atomic;
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::graph::Index;
+use self::proto::{Graph, ModelProto};
+use crate::{Error, Result};
+
+/// Protocol Buffers' limit on a message.
+const LARGEST_FILE: usize = i32::MAX as usize;
+
+/// A model whose weights are mapped, so that copies of it are cheap.
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) proto: ModelProto,
+    path: PathBuf,
+    /// Its own file, then those of its weights.
+    files: Vec<Bytes>,
+}
+
+impl Model {
+    /// Reads a model and its external weights.
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = external::map(path).map_err(Error::reading(path))?;
+        let broken = |reason: &str| {
+            Error::file(
+                path,
+                format!("this is no ONNX model, or it is cut short ({reason}); export or copy it again"),
+            )
+        };
+        let mut proto = ModelProto::decode(file.clone()).map_err(|_| broken("it cannot be parsed"))?;
+        // The operator sets come after the graph, so they tell of a file that was cut between two fields.
+        if proto.graph.as_ref().is_none_or(|graph| graph.output.is_empty()) || proto.opset_import.is_empty() {
+            return Err(broken("it lacks a graph or its operator sets"));
+        }
+        let weights = external::attach(&mut proto, path)?;
+        Ok(Self { proto, path: path.to_owned(), files: std::iter::once(file).chain(weights).collect() })
+    }
+
+    /// The file that it was read or made from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The bytes of the files that it was read from.
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.len() as u64).sum()
+    }
+
+    /// A hash of those files.
+    pub fn fingerprint(&self) -> u64 {
+        self.files.iter().fold(0, |hash, file| xxh3_64_with_seed(file, hash))
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        self.proto.graph.as_ref().expect("an open model has a graph")
+    }
+
+    pub(crate) fn graph_mut(&mut self) -> &mut Graph {
+        self.proto.graph.as_mut().expect("an open model has a graph")
+    }
+
+    pub(crate) fn fault(&self, problem: impl std::fmt::Display) -> Error {
+        Error::file(&self.path, problem)
+    }
+
+    /// The model as one message, unless it is too large for that.
+    pub(crate) fn to_bytes(&self) -> Option<Vec<u8>> {
+        (self.proto.encoded_len() < LARGEST_FILE).then(|| self.proto.encode_to_vec())
+    }
+
+    /// Writes it whole or not at all, and returns its size. From 2 GiB on, its weights go to `PATH.data`.
+    pub fn save(&self, path: &Path) -> Result<u64> {
+        let Some(bytes) = self.to_bytes() else { return self.save_with_external_weights(path) };
+        atomic::write(path, &bytes).map_err(Error::writing(path))?;
+        Ok(bytes.len() as u64)
+    }
+
+    /// Writes it with its weights in `PATH.data`, and returns the size of both.
+    pub fn save_with_external_weights(&self, path: &Path) -> Result<u64> {
+        let mut proto = self.proto.clone();
+        let weights = external::detach(&mut proto, path)?;
+        let bytes = proto.encode_to_vec();
+        atomic::write(path, &bytes).map_err(Error::writing(path))?;
+        Ok(weights + bytes.len() as u64)
+    }
+
+    /// How many nodes it has of each operator.
+    pub fn operators(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        self.graph()
+            .all_nodes()
+            .iter()
+            .for_each(|node| *counts.entry(node.op_type.clone()).or_default() += 1);
+        counts
+    }
+
+    /// The share of its Conv, MatMul and Gemm nodes whose first two inputs are dequantised.
+    pub fn quantisation_ratio(&self) -> f64 {
+        let index = Index::new(self.graph());
+        let is_dequantised =
+            |name| index.producer(name).is_some_and(|node| node.op_type == "DequantizeLinear");
+        let layers =
+            index.graph.node.iter().filter(|node| matches!(node.operator(), "Conv" | "MatMul" | "Gemm"));
+        let quantised =
+            layers.clone().filter(|node| (0..2).all(|place| is_dequantised(node.input_at(place))));
+        quantised.count() as f64 / layers.count().max(1) as f64
+    }
+}

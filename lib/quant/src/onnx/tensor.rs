@@ -1,0 +1,64 @@
+//! The values of constant tensors.
+
+use bytemuck::Pod;
+use bytes::Bytes;
+
+use super::proto::Tensor;
+
+/// A Rust type with its number in `TensorProto.DataType`.
+pub trait Element: Pod {
+    const CODE: i32;
+}
+
+impl Element for f32 {
+    const CODE: i32 = 1;
+}
+impl Element for u8 {
+    const CODE: i32 = 2;
+}
+impl Element for i8 {
+    const CODE: i32 = 3;
+}
+impl Element for i32 {
+    const CODE: i32 = 6;
+}
+impl Element for i64 {
+    const CODE: i32 = 7;
+}
+
+impl Tensor {
+    pub fn of<T: Element>(shape: &[usize], values: &[T]) -> Self {
+        Self {
+            dims: shape.iter().map(|&length| length as i64).collect(),
+            data_type: T::CODE,
+            raw_data: Some(Bytes::copy_from_slice(bytemuck::cast_slice(values))),
+            ..Self::default()
+        }
+    }
+
+    pub fn list<T: Element>(values: &[T]) -> Self {
+        Self::of(&[values.len()], values)
+    }
+
+    pub fn scalar<T: Element>(value: T) -> Self {
+        Self::of(&[], &[value])
+    }
+
+    /// Its shape, if it is of float32, is not empty, and has as many values as that shape needs.
+    pub fn float_shape(&self) -> Option<Vec<usize>> {
+        let shape: Vec<usize> =
+            self.dims.iter().map(|&length| length.try_into().ok()).collect::<Option<_>>()?;
+        let bytes = shape.iter().try_fold(size_of::<f32>(), |bytes, &length| bytes.checked_mul(length))?;
+        let stored = self.raw_data.as_ref().map_or(size_of_val(&self.float_data[..]), Bytes::len);
+        (self.data_type == f32::CODE && bytes == stored && bytes > 0).then_some(shape)
+    }
+
+    /// Its values, if it has a [`Tensor::float_shape`].
+    pub fn floats(&self) -> Option<Vec<f32>> {
+        self.float_shape()?;
+        Some(match &self.raw_data {
+            Some(raw) => raw.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+            None => self.float_data.clone(),
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! Writes the graph: each integer node between DequantizeLinear and QuantizeLinear nodes, as runtimes expect it.
+
+use std::collections::{HashMap, HashSet};
+
+use rayon::prelude::*;
+
+use super::Quantiser;
+use super::grid::Grid;
+use super::weights::{Float, Rounded};
+use crate::Result;
+use crate::network::{Kind, Layer, Placement, Unit};
+use crate::onnx::Model;
+use crate::onnx::graph::{Additions, Index};
+use crate::onnx::proto::{Node, Tensor};
+use crate::settings::Settings;
+
+/// A layer's integer constants.
+struct Constants {
+    weights: Rounded,
+    /// Codes and scales, for a node that takes a bias.
+    bias: Option<(Vec<i32>, Vec<f32>)>,
+}
+
+struct Writer<'a> {
+    index: &'a Index<'a>,
+    grids: &'a HashMap<&'a str, Grid>,
+    additions: Additions,
+    nodes: Vec<Node>,
+    /// Under which name integer nodes read each quantised tensor. Float nodes read the float one, where it exists.
+    dequantised: HashMap<String, String>,
+    /// The tensors that a runtime can trace back to a DequantizeLinear.
+    traceable: HashSet<String>,
+    /// By the place of an Add after a MatMul: that of its constant, and the corrected constant.
+    corrected: HashMap<usize, (usize, String)>,
+}
+
+pub fn model(
+    quantiser: &Quantiser<'_>,
+    placement: &Placement<'_>,
+    grids: &HashMap<&str, Grid>,
+    settings: &Settings,
+) -> Result<Model> {
+    let (network, graph) = (&quantiser.network, quantiser.network.model.graph());
+    let index = &Index::new(graph);
+    let round = |(unit, layer): (&Unit, &Layer)| {
+        let node = &graph.node[unit.node];
+        let [weights, bias] = [1, 2].map(|place| index.floats(node.input_at(place)).unwrap_or_default());
+        if !weights.iter().chain(&bias).fold(true, |all, value| all & value.is_finite()) {
+            return Err(network
+                .model
+                .fault(format!("the weights of {:?} are not all finite; export it again", layer.name)));
+        }
+        let input = quantiser.statistics.inputs.get(&layer.name);
+        let means = input.map(|input| &input.means[..]).filter(|_| settings.bias_correction);
+        let dilation = node
+            .find("dilations")
+            .and_then(|steps| steps.ints.iter().max())
+            .map_or(1, |&step| step.clamp(1, 64));
+        let float = Float {
+            layer,
+            weights: &weights,
+            bias: &bias,
+            input_means: means.unwrap_or_default(),
+            input_scale: grids[&*unit.inputs[0]].scale,
+            correlation: input.map_or(0.0, |input| (0..dilation).map(|_| input.correlation).product()),
+        };
+        let weights = float.round(settings);
+        let takes_bias = !bias.is_empty() || (means.is_some() && node.operator() != "MatMul");
+        Ok((unit.node, Constants { bias: takes_bias.then(|| float.round_bias(&weights)), weights }))
+    };
+    let layers = placement.units.par_iter().filter_map(|&unit| Some((unit, unit.layer()?)));
+    let constants: HashMap<usize, Constants> = layers.map(round).collect::<Result<_>>()?;
+
+    let mut writer = Writer {
+        index,
+        grids,
+        additions: Additions::to(graph),
+        nodes: Vec::new(),
+        dequantised: HashMap::new(),
+        traceable: HashSet::new(),
+        corrected: HashMap::new(),
+    };
+    graph.input.iter().for_each(|input| writer.after_float(&input.name));
+    let units: HashMap<usize, &Unit> = placement.units.iter().map(|&unit| (unit.node, unit)).collect();
+    let movements: HashSet<usize> =
+        network.units.iter().filter(|unit| unit.kind == Kind::Movement).map(|unit| unit.node).collect();
+    let mut absorbed = HashSet::new();
+    for (at, node) in graph.node.iter().enumerate() {
+        match units.get(&at) {
+            Some(unit) => {
+                let writes_integers = placement.integer_outputs.contains(&*unit.output);
+                absorbed.extend(unit.activation.filter(|_| writes_integers));
+                writer.integer_node(unit, constants.get(&at), writes_integers);
+            }
+            None if absorbed.contains(&at) => {}
+            None => writer.float_node(at, node.clone(), movements.contains(&at)),
+        }
+    }
+    let mut model = network.model.clone();
+    writer.additions.apply(model.graph_mut(), writer.nodes);
+    model.proto.producer_name = "muster onnx-quant".to_owned();
+    model.proto.producer_version.clear();
+    Ok(model)
+}
+
+impl Writer<'_> {
+    /// Takes `from` to the grid of `tensor` and back, into `to`.
+    fn round_trip(&mut self, tensor: &str, from: &str, to: &str) {
+        let grid = self.grids[tensor];
+        let scale = self.additions.constant(tensor, "scale", Tensor::scalar(grid.scale));
+        let zero_point = self.additions.constant(tensor, "zero_point", Tensor::scalar(grid.zero_point));
+        let codes = self.additions.name(tensor, "quantized");
+        self.nodes.push(Node::new("QuantizeLinear", &[from, &scale, &zero_point], &codes));
+        self.nodes.push(Node::new("DequantizeLinear", &[&codes, &scale, &zero_point], to));
+        self.dequantised.insert(tensor.to_owned(), to.to_owned());
+        self.traceable.insert(to.to_owned());
+    }
+
+    /// Quantises a tensor that was made in float, if an integer node reads it.
+    fn after_float(&mut self, tensor: &str) {
+        if self.grids.contains_key(tensor) {
+            let dequantised = self.additions.name(tensor, "dequantized");
+            self.round_trip(tensor, tensor, &dequantised);
+        }
+    }
+
+    fn push_float(&mut self, node: Node) {
+        let outputs = node.output.clone();
+        self.nodes.push(node);
+        outputs.iter().for_each(|output| self.after_float(output));
+    }
+
+    fn float_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
+        if let Some((place, constant)) = self.corrected.remove(&at) {
+            node.set_input(place, constant);
+        }
+        let follows_integers = self.traceable.contains(node.input_at(0));
+        if follows_integers && matches!(node.operator(), "Conv" | "ConvTranspose" | "Gemm" | "MatMul") {
+            // ONNX Runtime would quantise the weights of a layer that lies between quantised tensors. It does not
+            // look through a Sum of one term.
+            let shielded = self.additions.name(node.input_at(0), "float");
+            self.nodes.push(Node::new("Sum", &[node.input_at(0)], &shielded));
+            node.set_input(0, shielded);
+        } else if follows_integers
+            && (moves_values || matches!(node.operator(), "Identity" | "Dropout" | "Cast" | "Pad"))
+        {
+            self.traceable.extend(node.output.iter().cloned());
+        }
+        self.push_float(node);
+    }
+
+    fn integer_node(&mut self, unit: &Unit, constants: Option<&Constants>, writes_integers: bool) {
+        let mut node = self.index.graph.node[unit.node].clone();
+        for (place, input) in unit.inputs.iter().enumerate() {
+            node.set_input(place, self.dequantised[input].clone());
+        }
+        if let Some((layer, constants)) = unit.layer().zip(constants) {
+            self.give_constants(&mut node, layer, constants);
+        }
+        if !writes_integers {
+            return self.push_float(node);
+        }
+        // The grid of an activation's output starts at zero, so quantising does that activation's work.
+        let exact = self.additions.name(&unit.output, "exact");
+        node.output = vec![exact.clone()];
+        self.nodes.push(node);
+        self.round_trip(&unit.output, &exact, &unit.output);
+    }
+
+    /// Adds constant codes with their DequantizeLinear, and returns its output.
+    fn dequantise(
+        &mut self,
+        base: &str,
+        codes: Tensor,
+        scales: &[f32],
+        zero_points: Tensor,
+        axis: usize,
+    ) -> String {
+        let shape = if scales.len() == 1 { Vec::new() } else { vec![scales.len()] };
+        let scale = Tensor::of(&shape, scales);
+        let zero_points = Tensor { dims: scale.dims.clone(), ..zero_points };
+        let [codes, scale, zero_point] =
+            [("quantized", codes), ("scale", scale), ("zero_point", zero_points)]
+                .map(|(role, tensor)| self.additions.constant(base, role, tensor));
+        let output = self.additions.name(base, "dequantized");
+        let mut node = Node::new("DequantizeLinear", &[&codes, &scale, &zero_point], &output);
+        if !shape.is_empty() {
+            node.set_integer("axis", axis as i64);
+        }
+        self.nodes.push(node);
+        output
+    }
+
+    fn give_constants(&mut self, node: &mut Node, layer: &Layer, Constants { weights, bias }: &Constants) {
+        let (base, count) = (node.input_at(1).to_owned(), weights.scales.len());
+        let (codes, zero_points) =
+            (Tensor::of(&layer.shape, &weights.codes), Tensor::list(&vec![weights.zero_point; count]));
+        node.set_input(1, self.dequantise(&base, codes, &weights.scales, zero_points, layer.axis));
+        if let Some((codes, scales)) = bias {
+            let zero_points = Tensor::list(&vec![0_i32; count]);
+            node.set_input(
+                2,
+                self.dequantise(&format!("{base}_bias"), Tensor::list(codes), scales, zero_points, 0),
+            );
+        }
+        if let Some((at, place)) = layer.added_bias
+            && let Some(old) = self.index.constant(self.index.graph.node[at].input_at(place))
+        {
+            let values: Vec<f32> = old
+                .floats()
+                .iter()
+                .flatten()
+                .zip(&weights.shifts)
+                .map(|(bias, shift)| bias - shift)
+                .collect();
+            let tensor = Tensor { dims: old.dims.clone(), ..Tensor::list(&values) };
+            self.corrected.insert(at, (place, self.additions.constant(&old.name, "corrected", tensor)));
+        }
+    }
+}

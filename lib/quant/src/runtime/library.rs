@@ -1,0 +1,48 @@
+//! Finds and loads ONNX Runtime's shared library.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use ort::environment::Environment;
+use ort::logging::LogLevel;
+
+use crate::{Error, Result};
+
+const NAME: &str = "libonnxruntime.so";
+
+/// The library in `folder`, which may be where pip has unpacked its makers' package.
+fn within(folder: &Path) -> Option<PathBuf> {
+    let folders = ["", "onnxruntime/capi", "capi"].map(|inner| folder.join(inner));
+    let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    files.filter(|file| file.file_name().to_string_lossy().starts_with(NAME)).map(|file| file.path()).max()
+}
+
+/// `ORT_DYLIB_PATH`, else a file beside this program or in the `lib` beside its folder, else the system's.
+fn locate() -> Result<PathBuf> {
+    match env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from) {
+        Some(folder) if folder.is_dir() => {
+            let file = within(&folder).and_then(|file| file.canonicalize().ok());
+            file.ok_or_else(|| Error::NoRuntime(format!("there is no {NAME} in {}", folder.display())))
+        }
+        Some(file) => Ok(file.canonicalize().unwrap_or(file)),
+        None => {
+            let program = env::current_exe().unwrap_or_default();
+            let near = ["", "../lib"].iter().find_map(|folder| within(&program.parent()?.join(folder)));
+            Ok(near.unwrap_or_else(|| NAME.into()))
+        }
+    }
+}
+
+/// # Safety
+/// No other thread may be running, since this sets a variable of the environment.
+#[allow(unsafe_code)]
+pub unsafe fn load() -> Result<Environment> {
+    // SAFETY: the caller's promise. The library reads this as it is loaded, and would else send telemetry.
+    unsafe { env::set_var("ORT_DISABLE_TELEMETRY", "1") };
+    let builder = ort::init_from(locate()?).map_err(|error| Error::NoRuntime(error.to_string()))?;
+    let environment =
+        builder.with_telemetry(false).build().map_err(|error| Error::NoRuntime(error.to_string()))?;
+    // Its errors come back from the calls, and would be printed twice.
+    environment.set_log_level(LogLevel::Fatal);
+    Ok(environment)
+}
