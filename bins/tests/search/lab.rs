@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::server::Mongod;
 use crate::shell;
+pub use crate::shell::eventually;
 
 /// Flags for a study of one float, `x`; `--trials` follows.
 pub const X: &str = "--param x=0.0..1 --trials";
@@ -134,15 +135,6 @@ impl Lab {
         };
         assert!(!self.read(name).is_empty());
         eventually("the processes' end", || !self.read(name).split_whitespace().any(is_alive));
-    }
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < shell::DEADLINE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -34,6 +34,7 @@ mod load_methods;
 mod multinode;
 mod pruning;
 mod report;
+#[path = "../common/server.rs"]
 mod server;
 mod servers;
 #[path = "../common/shell.rs"]

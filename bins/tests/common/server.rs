@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use mongodb::bson::Document;
 
-use crate::lab::eventually;
+use crate::shell::eventually;
 
 pub struct Mongod {
     folder: tempfile::TempDir,
