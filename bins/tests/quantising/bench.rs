@@ -5,7 +5,8 @@ use serde_json::Value;
 pub use crate::scratch::{Scratch, number};
 
 pub const PYTHON: &str = concat!("PYTHONPATH=", env!("CARGO_MANIFEST_DIR"), "/../.tools/onnx python3");
-pub const CALIBRATE: &str = "onnx-quant calibrate --threads 1 --model float.onnx --calibration data.npz --out stats";
+pub const CALIBRATE: &str =
+    "onnx-quant calibrate --threads 1 --model float.onnx --calibration data.npz --out stats";
 pub const WRITE: &str = "onnx-quant write --model float.onnx --statistics stats";
 
 pub fn peer(arguments: &str) -> String {
@@ -23,7 +24,10 @@ impl Scratch {
     /// With the `float.onnx` of a graph in ONNX's text syntax, and its `data.npz`.
     pub fn with_graph(opset: u32, graph: &str, options: &str) -> Self {
         let (scratch, ir) = (Self::empty(), if opset < 9 { 3 } else { 8 });
-        scratch.write("model.txt", format!("<ir_version: {ir}, opset_import: [\"\": {opset}, \"com.microsoft\": 1]>\n{graph}"));
+        scratch.write(
+            "model.txt",
+            format!("<ir_version: {ir}, opset_import: [\"\": {opset}, \"com.microsoft\": 1]>\n{graph}"),
+        );
         scratch.exits(0, &peer(&format!("build {options}")));
         scratch
     }
@@ -37,7 +41,11 @@ impl Scratch {
     #[track_caller]
     pub fn quantised(&self, params: &[&str]) -> Vec<Value> {
         self.exits(0, CALIBRATE);
-        let write = |(at, params)| self.one(&format!("{WRITE} --params '{params}' --out {at}.onnx && onnx-eval --kernels --model {at}.onnx"));
+        let write = |(at, params)| {
+            self.one(&format!(
+                "{WRITE} --params '{params}' --out {at}.onnx && onnx-eval --kernels --model {at}.onnx"
+            ))
+        };
         let kernels: Vec<Value> = params.iter().enumerate().map(write).collect();
         let mut found = self.json(&peer(&format!("check $(seq -f %g.onnx 0 {})", params.len() - 1)));
         found.iter_mut().zip(kernels).for_each(|(found, kernels)| found["kernels"] = kernels);

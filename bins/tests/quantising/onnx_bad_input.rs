@@ -17,7 +17,8 @@ fn a_bad_model_is_named_by_every_tool_and_leaves_no_study() {
         ("int8.onnx", "already quantised"),
     ] {
         scratch.refuses(&format!("quantize --model {model} --calibration test.safetensors --data test.safetensors --out out.onnx"), words);
-        scratch.refuses(&format!("onnx-quant write --model {model} --statistics stats --out out.onnx"), words);
+        scratch
+            .refuses(&format!("onnx-quant write --model {model} --statistics stats --out out.onnx"), words);
     }
     scratch.refuses("onnx-eval --model cut.onnx --data test.safetensors", "cut short");
     scratch.exits(0, "test ! -e out.onnx -a ! -e .muster");
@@ -41,10 +42,19 @@ fn samples_that_do_not_fit_are_named() {
         ("text.csv", "no safetensors"),
     ] {
         scratch.refuses(&format!("onnx-eval --model float.onnx --data {data} --reference float.onnx"), words);
-        scratch.refuses(&format!("quantize --model float.onnx --calibration {data} --data data.npz --out out.onnx"), words);
-        scratch.refuses(&format!("quantize --model float.onnx --calibration data.npz --data {data} --out out.onnx"), words);
+        scratch.refuses(
+            &format!("quantize --model float.onnx --calibration {data} --data data.npz --out out.onnx"),
+            words,
+        );
+        scratch.refuses(
+            &format!("quantize --model float.onnx --calibration data.npz --data {data} --out out.onnx"),
+            words,
+        );
     }
-    scratch.refuses("quantize --model float.onnx --calibration data.npz --data class.npz --out out.onnx", "none of the model's 40 classes");
+    scratch.refuses(
+        "quantize --model float.onnx --calibration data.npz --data class.npz --out out.onnx",
+        "none of the model's 40 classes",
+    );
     scratch.refuses("onnx-eval --model float.onnx --data data.npz", "no labels");
     assert!(scratch.json("tpe-study list").is_empty());
 }
@@ -64,7 +74,8 @@ fn external_weights_cannot_leave_the_models_folder() {
         ("short.bin", "end before"),
     ] {
         scratch.exits(0, &format!("{PYTHON} -c \"{move_to}\" {location}"));
-        scratch.refuses("onnx-quant calibrate --model inner/m.onnx --calibration data.npz --out stats", words);
+        scratch
+            .refuses("onnx-quant calibrate --model inner/m.onnx --calibration data.npz --out stats", words);
         scratch.refuses("onnx-eval --model inner/m.onnx --kernels", words);
     }
 }
@@ -83,10 +94,19 @@ fn settings_and_statistics_are_checked() {
         scratch.refuses(&format!("{WRITE} {flags}"), words);
     }
     scratch.refuses("onnx-quant write --model float.onnx --statistics cut --out o", "damaged");
-    scratch.refuses("onnx-quant write --model float.onnx --statistics $TESTDATA/digits/v1.statistics --out o", "of another model");
+    scratch.refuses(
+        "onnx-quant write --model float.onnx --statistics $TESTDATA/digits/v1.statistics --out o",
+        "of another model",
+    );
     for (config, words) in [
-        (r#"{"compression": {"algorithms": [{"params": {"tuning_scope": ["layers"]}}]}}"#, "did you mean \"layer\""),
-        (r#"{"compression": {"algorithms": [{"params": {"tuning_scop": []}}]}}"#, "did you mean \"tuning_scope\""),
+        (
+            r#"{"compression": {"algorithms": [{"params": {"tuning_scope": ["layers"]}}]}}"#,
+            "did you mean \"layer\"",
+        ),
+        (
+            r#"{"compression": {"algorithms": [{"params": {"tuning_scop": []}}]}}"#,
+            "did you mean \"tuning_scope\"",
+        ),
         (r#"{"compression": {"ignored": {"scope": ["y"]}}}"#, "every layer is ignored"),
         (r#"{"optimizer": {"params": {"metrics": [{"name": "map"}]}}}"#, "no built-in metric"),
         (r#"{"objective": {"minimize": "kl"}}"#, "comes from the model"),
@@ -102,10 +122,15 @@ fn settings_and_statistics_are_checked() {
 fn a_missing_runtime_says_how_to_get_it_and_no_tool_links_it() {
     let scratch = Scratch::with_digits();
     for path in ["/no/such/library.so", ".", "float.onnx"] {
-        scratch.refuses(&format!("ORT_DYLIB_PATH={path} onnx-eval --model float.onnx --kernels"), "run scripts/setup");
+        scratch.refuses(
+            &format!("ORT_DYLIB_PATH={path} onnx-eval --model float.onnx --kernels"),
+            "run scripts/setup",
+        );
     }
     for tool in ["onnx-quant", "onnx-eval", "quantize"] {
-        assert!(scratch.exits(0, &format!("{tool} --help")).0.rsplit_once("Example:\n").unwrap().1.contains(tool));
+        assert!(
+            scratch.exits(0, &format!("{tool} --help")).0.rsplit_once("Example:\n").unwrap().1.contains(tool)
+        );
     }
     let libraries = scratch.exits(0, "ldd \"$(command -v onnx-quant)\" \"$(command -v onnx-eval)\"").0;
     assert!(!libraries.contains("libmpi") && !libraries.contains("libonnx"));

@@ -44,14 +44,22 @@ fn a_residual_network_runs_on_integers_from_end_to_end_under_any_settings() {
         r#"{"activation_mode": "symmetric", "range_estimator": "quantile", "outlier_prob": 1e-4, "matmul_outputs": "int8"}"#,
         r#"{"between_layers": "float"}"#,
     ]);
-    let kernels = [("QLinearConv", 3), ("QLinearAdd", 1), ("QLinearConcat", 1), ("QGemm", 1), ("QuantizeLinear", 1), ("DequantizeLinear", 0)];
+    let kernels = [
+        ("QLinearConv", 3),
+        ("QLinearAdd", 1),
+        ("QLinearConcat", 1),
+        ("QGemm", 1),
+        ("QuantizeLinear", 1),
+        ("DequantizeLinear", 0),
+    ];
     found[..4].iter().for_each(|found| runs_as(found, &kernels, 0));
     runs_as(&found[4], &[("QLinearConv", 3), ("QLinearAdd", 0), ("QGemm", 1)], 0);
 }
 
 #[test]
 fn a_layer_that_is_left_in_float_is_not_quantised_by_the_runtime() {
-    let found = Scratch::with_graph(17, RESIDUAL, "").quantised(&[r#"{"layer:a2": "float"}"#, r#"{"layer:c3": "float", "layer:y": "float"}"#]);
+    let found = Scratch::with_graph(17, RESIDUAL, "")
+        .quantised(&[r#"{"layer:a2": "float"}"#, r#"{"layer:c3": "float", "layer:y": "float"}"#]);
     runs_as(&found[0], &[("QLinearConv", 2), ("QGemm", 1)], 1);
     runs_as(&found[1], &[("QLinearConv", 2), ("QGemm", 0)], 2);
     let chain = "g (float[N,4,4] x, float[4,4,1] w0, float[16,16] w1, float[16] b1, float[16,16] w2) => (float[N,16] y) {
@@ -61,7 +69,11 @@ fn a_layer_that_is_left_in_float_is_not_quantised_by_the_runtime() {
         r = Relu(middle)
         y = Gemm(r, w2)
     }";
-    runs_as(&Scratch::with_graph(17, chain, "").quantised(&[r#"{"layer:middle": "float"}"#])[0], &[("QLinearConv", 1), ("QGemm", 1)], 1);
+    runs_as(
+        &Scratch::with_graph(17, chain, "").quantised(&[r#"{"layer:middle": "float"}"#])[0],
+        &[("QLinearConv", 1), ("QGemm", 1)],
+        1,
+    );
 }
 
 fn attention(batch: &str, length: &str) -> String {
@@ -91,7 +103,11 @@ fn attention(batch: &str, length: &str) -> String {
 #[test]
 fn attention_with_two_inputs_is_quantised_at_varying_and_at_fixed_shapes() {
     for (batch, length) in [("N", "L"), ("N", "6"), ("1", "6"), ("4", "6")] {
-        let found = Scratch::with_graph(11, &attention(batch, length), "").quantised(&["{}", r#"{"products": "int8"}"#, r#"{"matmul_outputs": "int8"}"#]);
+        let found = Scratch::with_graph(11, &attention(batch, length), "").quantised(&[
+            "{}",
+            r#"{"products": "int8"}"#,
+            r#"{"matmul_outputs": "int8"}"#,
+        ]);
         runs_as(&found[0], &[], 2);
         runs_as(&found[1], &[], 0);
         runs_as(&found[2], &[("QLinearMatMul", 4)], 2);
@@ -104,8 +120,13 @@ fn calibration_takes_a_folder_of_varying_shapes() {
     let scratch = Scratch::with_graph(11, &attention("N", "L"), "");
     let split = "import numpy as n; d = n.load('data.npz'); [n.savez(f'many/{l}.npz', x=d['x'][:, :l], mask=d['mask'][:, :l].astype('i4')) for l in (1, 3, 6)]";
     scratch.exits(0, &format!("mkdir many; touch many/README many/._1.npz; {PYTHON} -c \"{split}\""));
-    assert_eq!(scratch.one("onnx-quant calibrate --model float.onnx --calibration many --out stats")["samples"], 183);
-    let found = scratch.one(&format!("{WRITE} --out int8.onnx && onnx-eval --model int8.onnx --data many --reference float.onnx"));
+    assert_eq!(
+        scratch.one("onnx-quant calibrate --model float.onnx --calibration many --out stats")["samples"],
+        183
+    );
+    let found = scratch.one(&format!(
+        "{WRITE} --out int8.onnx && onnx-eval --model int8.onnx --data many --reference float.onnx"
+    ));
     assert!(found["samples"] == 183 && number(&found, "cosine") > 0.999, "{found}");
     assert!(number(&scratch.one("latency-bench --once --samples --share-host -- onnx-eval --latency --model int8.onnx --data many"), "latency_ms") > 0.0);
 }
@@ -150,13 +171,19 @@ fn unknown_operators_and_subgraphs_stay_in_float() {
         rows = ReduceMean<axes=[1], keepdims=0>(chosen)
         y = Gemm<transB=1, alpha=0.5, beta=2.0>(rows, w3, b3)
     }";
-    runs_as(&Scratch::with_graph(12, graph, "").quantised(&["{}"])[0], &[("QLinearConv", 2), ("Gelu", 1), ("If", 1), ("QGemm", 1)], 1);
+    runs_as(
+        &Scratch::with_graph(12, graph, "").quantised(&["{}"])[0],
+        &[("QLinearConv", 2), ("Gelu", 1), ("If", 1), ("QGemm", 1)],
+        1,
+    );
 }
 
 #[test]
 fn bias_correction_removes_most_of_the_mean_error() {
     for (shape, layer) in [("N,64", "y = Gemm(far, w)"), ("N,2,64", "m = MatMul(far, w) y = Add(m, b)")] {
-        let graph = format!("g (float[{shape}] x, float[64,64] w, float[64] b) => (float[{shape}] y) <float shift = {{4}}> {{ far = Add(x, shift) {layer} }}");
+        let graph = format!(
+            "g (float[{shape}] x, float[64,64] w, float[64] b) => (float[{shape}] y) <float shift = {{4}}> {{ far = Add(x, shift) {layer} }}"
+        );
         let found = Scratch::with_graph(17, &graph, "").quantised(&["{}", r#"{"bias_correction": false}"#]);
         assert!(5.0 * number(&found[0], "mean_error") < number(&found[1], "mean_error"), "{found:?}");
     }
@@ -168,10 +195,18 @@ fn external_weights_give_the_same_model_and_can_be_written() {
     let [one, other] = [&inside, &outside].map(|scratch| scratch.quantised(&["{}"]));
     assert_eq!(one, other);
     let all_float = r#"--params '{"float_layers": 9}'"#;
-    outside.exits(0, &format!("mkdir away; {WRITE} {all_float} --external-weights --out away/m.onnx && test -s away/m.onnx.data"));
+    outside.exits(
+        0,
+        &format!(
+            "mkdir away; {WRITE} {all_float} --external-weights --out away/m.onnx && test -s away/m.onnx.data"
+        ),
+    );
     assert_eq!(outside.one(&peer("check away/m.onnx"))["error"], 0.0);
     // As a model hub's cache links them.
-    outside.exits(0, "mkdir hub; ln -s ../float.onnx ../weights.bin hub; onnx-eval --kernels --model hub/float.onnx");
+    outside.exits(
+        0,
+        "mkdir hub; ln -s ../float.onnx ../weights.bin hub; onnx-eval --kernels --model hub/float.onnx",
+    );
 }
 
 #[test]
@@ -180,7 +215,10 @@ fn the_one_fragile_layer_among_a_hundred_is_ranked_first_and_tried_in_float_earl
     let layer = |at: usize| {
         let (input, weights) = if at == 70 { ("wide".to_owned(), "narrow") } else { (format!("h{at}"), "w") };
         let spread = if at == 70 { "wide = Mul(h70, gain)" } else { "" };
-        format!("{spread} l{at} = MatMul({input}, {weights}) small{at} = Mul(l{at}, step) h{} = Add(h{at}, small{at})\n", at + 1)
+        format!(
+            "{spread} l{at} = MatMul({input}, {weights}) small{at} = Mul(l{at}, step) h{} = Add(h{at}, small{at})\n",
+            at + 1
+        )
     };
     let graph = format!(
         "g (float[N,2] h0, float[2,2] w) => (float[N,2] h100) <float step = {{0.01}}, float[2] gain = {{1000, 1}},
@@ -192,6 +230,15 @@ fn the_one_fragile_layer_among_a_hundred_is_ranked_first_and_tried_in_float_earl
     assert_eq!((layers.len(), layers[0]["layer"].as_str()), (100, Some("l70")));
     let study = scratch.one("onnx-quant space --model float.onnx --statistics stats");
     assert!(study["space"].as_object().unwrap().len() < 20);
-    let floats = |point: &Value| Vec::from_iter(point.as_object().unwrap().iter().filter(|(name, way)| name.starts_with("layer:") && *way == "float").map(|(name, _)| name.clone()));
+    let floats = |point: &Value| {
+        Vec::from_iter(
+            point
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(name, way)| name.starts_with("layer:") && *way == "float")
+                .map(|(name, _)| name.clone()),
+        )
+    };
     assert_eq!(floats(&study["first"][1]), ["layer:l70"]);
 }

@@ -218,3 +218,35 @@ pub struct ValueInfo {
     #[prost(bytes = "bytes", repeated, tag = "4")]
     pub metadata_props: Vec<Bytes>,
 }
+
+/// The parts of a `TypeProto` that lead to a tensor's axes.
+#[derive(Message)]
+struct Type {
+    #[prost(message, optional, tag = "1")]
+    tensor: Option<TensorType>,
+}
+
+#[derive(Message)]
+struct TensorType {
+    #[prost(message, optional, tag = "2")]
+    shape: Option<Shape>,
+}
+
+#[derive(Message)]
+struct Shape {
+    #[prost(message, repeated, tag = "1")]
+    axes: Vec<Axis>,
+}
+
+#[derive(Message)]
+struct Axis {
+    #[prost(int64, optional, tag = "1")]
+    length: Option<i64>,
+}
+
+impl ValueInfo {
+    pub fn has_fixed_shape(&self) -> bool {
+        let shape = self.kind.clone().and_then(|kind| Type::decode(kind).ok()?.tensor?.shape);
+        shape.is_some_and(|shape| shape.axes.iter().all(|axis| axis.length > Some(0)))
+    }
+}

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::network::{Kind, Layer, Placement, Unit};
 use crate::onnx::Model;
 use crate::onnx::graph::{Additions, Index};
-use crate::onnx::proto::{Node, Tensor};
+use crate::onnx::proto::{Node, Tensor, ValueInfo};
 use crate::settings::Settings;
 
 /// A layer's integer constants.
@@ -133,6 +133,10 @@ impl Writer<'_> {
     fn float_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
         if let Some((place, constant)) = self.corrected.remove(&at) {
             node.set_input(place, constant);
+            // At fixed shapes, ONNX Runtime would fuse an Add and its MatMul into a Gemm, which stays in float.
+            if self.index.graph.input.iter().all(ValueInfo::has_fixed_shape) {
+                node.op_type = "Sum".to_owned();
+            }
         }
         let follows_integers = self.traceable.contains(node.input_at(0));
         if follows_integers && matches!(node.operator(), "Conv" | "ConvTranspose" | "Gemm" | "MatMul") {
