@@ -54,3 +54,12 @@ impl Deref for Bytes {
         }
     }
 }
+
+/// Reads a file that no real use makes longer than `most` bytes.
+pub fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", most >> 20)));
+    }
+    Ok(bytes)
+}

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
+use muster_formats::inflation::Gunzip;
 
 /// The most bytes of a line that are kept. The rest of a longer one is passed over.
 pub const LONGEST_LINE: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl Lines {
     pub fn new(input: impl Read + Send + 'static) -> io::Result<Self> {
         let mut input = buffered(input);
         if input.fill_buf()?.starts_with(GZIP) {
-            input = buffered(MultiGzDecoder::new(input));
+            input = buffered(Gunzip::new(input));
         }
         let refuse = |reason| Err(io::Error::new(io::ErrorKind::InvalidData, reason));
         match input.fill_buf()? {

@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use super::input::HEAD_BYTES;
-use super::{DateOrder, MAX_FINITE, MAX_RECORD_BYTES};
+use super::{DateOrder, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES};
 use crate::tensor;
 
 /// A problem and its place.
@@ -48,6 +48,10 @@ pub enum Problem {
     Empty,
     #[error("its header does not end within the limit of {} MiB; look for a quote that never closes", HEAD_BYTES >> 20)]
     LongHeader,
+    #[error(
+        "it has {0} columns, and the limit is {MAX_COLUMNS}; check that rows and columns are not swapped"
+    )]
+    TooWide(usize),
     #[error("there is no column {name:?}; {advice}")]
     UnknownColumn { name: String, advice: String },
     #[error("more than one column is named {0:?}; rename all but one")]

@@ -7,11 +7,11 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytes;
-use flate2::read::MultiGzDecoder;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Problem, parquet};
 use crate::bytes::Bytes;
+use crate::inflation::Gunzip;
 use crate::tensor::is_tensor_file;
 
 /// How much of a file's start its format and dialect are judged from.
@@ -61,7 +61,7 @@ impl Input {
         let mut input = Self { head: Vec::new(), is_pipe, rest: Box::new(file), plain, live };
         input.read_head(|head| !is_binary(head) && suffices.is_some_and(|suffices| suffices(head)))?;
         if input.head.starts_with(GZIP) {
-            input = input.through(MultiGzDecoder::new)?;
+            input = input.through(Gunzip::new)?;
         }
         if is_tensor_file(&input.head) || parquet::starts(&input.head) {
             return Ok(input);

@@ -1,7 +1,7 @@
 //! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one.
 
-use super::Problem;
 use super::header::positional_names;
+use super::{MAX_COLUMNS, Problem};
 use crate::bytes::Bytes;
 use crate::tensor::{self, Dtype, Tensor};
 
@@ -30,9 +30,10 @@ impl Matrix {
         };
         let x = tensors.iter().find(|tensor| ["x", ""].contains(&&*tensor.name)).ok_or_else(misshapen)?;
         let [rows, width] = x.shape[..] else { return Err(misshapen()) };
-        // With no rows, nothing in the file bounds the width.
-        if width == 0 || width > bytes.len().max(1 << 20) {
-            return Err(misshapen());
+        match width {
+            0 => return Err(misshapen()),
+            1..=MAX_COLUMNS => {}
+            _ => return Err(Problem::TooWide(width)),
         }
         let (gather, size) = (gather_for(x.dtype)?, x.dtype.bitsize() / 8);
         let (across, step) = if x.column_major { (rows * size, size) } else { (size, width * size) };

@@ -60,6 +60,9 @@ pub enum Kind {
 /// The largest size of a [`Kind::Finite`] value, which leaves room to add and subtract such values.
 pub const MAX_FINITE: f64 = 1e300;
 
+/// The most columns of a table.
+pub const MAX_COLUMNS: usize = 1 << 20;
+
 /// One column to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {

@@ -11,6 +11,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{Array, Error, is_tensor_file, list, npy, text};
 use crate::bytes::Bytes;
+use crate::inflation;
 
 const ZIP: &[u8] = b"PK";
 /// The name of the one tensor of a `.npy` or CSV file.
@@ -69,6 +70,10 @@ impl TensorFile {
 fn unzipped(file: &[u8]) -> Result<Vec<Array<'static>>, Error> {
     let mut archive = ZipArchive::new(Cursor::new(file))?;
     let count = archive.len();
+    let sizes = (0..count).map(|index| archive.by_index_raw(index).map(|entry| u128::from(entry.size())));
+    if sizes.sum::<Result<u128, _>>()? > inflation::limit(file.len() as u64).into() {
+        return Err(Error::Inflated(inflation::exceeded()));
+    }
     let member = |index| {
         let (mut entry, mut bytes) = (archive.by_index(index)?, Vec::new());
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();

@@ -14,6 +14,9 @@ pub use safetensors::Dtype;
 use safetensors::SafeTensors;
 pub use statistics::{Difference, Summary, Tolerance};
 
+/// The longest header of a safetensors or `.npy` file.
+const MAX_HEADER_BYTES: usize = 16_000_000;
+
 /// Why tensors cannot be read or written.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -30,6 +33,10 @@ pub enum Error {
         "this zip archive holds {0:?}, which is no .npy file; save the tensors as safetensors or with numpy.savez"
     )]
     Member(String),
+    #[error("{0}")]
+    Inflated(std::io::Error),
+    #[error("its header is longer than the limit of {} MB; is it a tensor file?", MAX_HEADER_BYTES / 1_000_000)]
+    LongHeader,
     #[error("two tensors are called {0:?}; rename one")]
     Repeated(String),
     #[error("{name:?} has {values} values, which do not fill the shape {shape:?}; correct either")]
@@ -77,6 +84,9 @@ pub fn is_tensor_file(head: &[u8]) -> bool {
 pub fn list(file: &[u8]) -> Result<Vec<Tensor>, Error> {
     if file.starts_with(npy::MAGIC) {
         return Ok(vec![npy::describe(file)?]);
+    }
+    if file.first_chunk().is_some_and(|&length| u64::from_le_bytes(length) > MAX_HEADER_BYTES as u64) {
+        return Err(Error::LongHeader);
     }
     let (header_length, metadata) = SafeTensors::read_metadata(file)?;
     let start = size_of::<u64>() + header_length;

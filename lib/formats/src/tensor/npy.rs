@@ -1,6 +1,6 @@
 //! The header of a `.npy` file: a Python dictionary of three keys, after a version and a length.
 
-use super::{Array, Dtype, Error, Tensor};
+use super::{Array, Dtype, Error, MAX_HEADER_BYTES, Tensor};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -21,6 +21,9 @@ const TYPES: [(&str, Dtype); 12] = [
 
 pub fn describe(file: &[u8]) -> Result<Tensor, Error> {
     let (header, start) = header(file).ok_or(Error::Npy("its header is cut short"))?;
+    if header.len() > MAX_HEADER_BYTES {
+        return Err(Error::LongHeader);
+    }
     let unreadable = || Error::Npy("its header cannot be understood");
     let dtype = dtype(between(header, "'descr':", '\'', '\'').ok_or_else(unreadable)?)?;
     let shape = between(header, "'shape':", '(', ')').ok_or_else(unreadable)?;

@@ -17,6 +17,9 @@ use sentencepiece::{Kind, Model};
 pub use train::{DEFAULT_SIZE, TrainSettings, Trained, train};
 use words::Words;
 
+/// The most bytes of a vocabulary's file.
+const LARGEST_FILE: u64 = 256 << 20;
+
 const EOS: &str = "</s>";
 const UNK: &str = "<unk>";
 /// Symbols of other toolkits, which no translation holds.

@@ -22,7 +22,8 @@ type Fault = (usize, String);
 
 /// The words and ids of a file, in its order. A word that is not UTF-8 can match no text, and is empty.
 pub fn read(path: &Path, format: Format) -> Result<Entries, Error> {
-    let bytes = std::fs::read(path).map_err(Error::unreadable(path))?;
+    let bytes = muster_formats::bytes::read_at_most(path, crate::vocab::LARGEST_FILE)
+        .map_err(Error::unreadable(path))?;
     parse(&bytes, format).map_err(|(line, reason)| Error::Line { path: path.to_owned(), line, reason })
 }
 

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use super::batch::Batch;
 use super::cell::Notation;
 use super::column::Column;
-use super::{DecimalMark, Problem, Request, Table};
+use super::{DecimalMark, MAX_COLUMNS, Problem, Request, Table};
 use crate::bytes::Bytes;
 use cells::Cells;
 
@@ -66,6 +66,9 @@ impl Parquet {
                 names.push(name);
                 leaves.push(leaf);
             }
+        }
+        if names.len() > MAX_COLUMNS {
+            return Err(Problem::TooWide(names.len()));
         }
         let (mut rows, mut group_ends) = (0, Vec::new());
         for group in metadata.row_groups() {

@@ -14,10 +14,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
+use crate::inflation;
 use crate::table::Problem;
-
-/// The format counts a page's bytes in 31 bits.
-const MAX_PAGE_BYTES: u64 = 1 << 31;
 
 pub fn open(
     file: Bytes,
@@ -25,12 +23,16 @@ pub fn open(
     rows: usize,
     name: &str,
 ) -> Result<Box<dyn PageReader>, Problem> {
+    let limit = inflation::limit(file.len() as u64);
+    if chunk.uncompressed_size() as u64 > limit {
+        return Err(inflation::exceeded().into());
+    }
     let pages = |chunk| SerializedPageReader::new(Arc::new(file), chunk, rows, None);
     match chunk.compression() {
         Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::GZIP(_) => Ok(Box::new(pages(chunk)?)),
         Compression::ZSTD(_) => {
             let stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
-            Ok(Box::new(Zstandard { stored: pages(&stored)?, decoder: FrameDecoder::new() }))
+            Ok(Box::new(Zstandard { stored: pages(&stored)?, decoder: FrameDecoder::new(), limit }))
         }
         _ => {
             let codec = format!("{:?}", chunk.compression_codec());
@@ -42,6 +44,8 @@ pub fn open(
 struct Zstandard {
     stored: SerializedPageReader<Bytes>,
     decoder: FrameDecoder,
+    /// The most bytes of a page.
+    limit: u64,
 }
 
 impl PageReader for Zstandard {
@@ -59,7 +63,10 @@ impl PageReader for Zstandard {
         while !frames.is_empty() {
             let frame = StreamingDecoder::new_with_decoder(&mut frames, &mut self.decoder)
                 .map_err(|error| ParquetError::General(error.to_string()))?;
-            frame.take(MAX_PAGE_BYTES.saturating_sub(whole.len() as u64)).read_to_end(&mut whole)?;
+            frame.take(self.limit.saturating_sub(whole.len() as u64)).read_to_end(&mut whole)?;
+            if whole.len() as u64 >= self.limit {
+                return Err(inflation::exceeded().into());
+            }
         }
         *contents = whole.into();
         Ok(Some(page))

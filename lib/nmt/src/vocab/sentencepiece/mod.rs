@@ -55,7 +55,8 @@ thread_local! {
 
 impl Model {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let bytes = std::fs::read(path).map_err(Error::unreadable(path))?;
+        let bytes = muster_formats::bytes::read_at_most(path, crate::vocab::LARGEST_FILE)
+            .map_err(Error::unreadable(path))?;
         Self::parse(&bytes).map_err(|reason| Error::Model { path: path.to_owned(), reason })
     }
 
