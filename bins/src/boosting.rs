@@ -91,9 +91,9 @@ impl CommonFlags {
         self.simd.unwrap_or_else(|| Simd::available()[0])
     }
 
-    /// Starts the threads of a process that shares its host with `ranks_on_host - 1` others.
-    pub fn start_threads(&self, ranks_on_host: usize) -> Result<(), Failure> {
-        threads::start(self.threads.map_or_else(|| threads::fair_share(ranks_on_host), usize::from))
+    /// Starts the threads of a process that shares its cores with `sharers - 1` others.
+    pub fn start_threads(&self, sharers: usize) -> Result<(), Failure> {
+        threads::start(self.threads.map_or_else(|| threads::fair_share(sharers), usize::from))
     }
 }
 

@@ -11,3 +11,4 @@ pub mod search;
 pub mod tensors;
 pub mod threads;
 pub mod translation;
+pub mod usage;

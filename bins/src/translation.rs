@@ -121,10 +121,10 @@ pub fn report_idle(options: &Options, note: impl Fn(String)) {
     }
 }
 
-/// The threads of a process that shares its host with `ranks_on_host - 1` others.
-pub fn thread_count(options: &Options, ranks_on_host: usize) -> Result<usize, Error> {
+/// The threads of a process that shares its cores with `sharers - 1` others.
+pub fn thread_count(options: &Options, sharers: usize) -> Result<usize, Error> {
     Ok(match options.number("threads", 0..=4096)? {
-        0 => threads::fair_share(ranks_on_host),
+        0 => threads::fair_share(sharers),
         count => count,
     })
 }

@@ -28,7 +28,7 @@ install_packages() {
     read -ra packages <<<"$1"
     say "installing ${packages[*]}"
     as_root apt-get update -qq &&
-      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${packages[@]}" >/dev/null
+      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >/dev/null
   elif has dnf; then
     read -ra packages <<<"$2"
     say "installing ${packages[*]}"
@@ -100,11 +100,13 @@ set_up_onnx_runtime() {
 
 # build_static FOLDER: the five search tools with no library to load, and tpe-node.
 build_static() {
-  local tool
-  mkdir -p "$1"
+  local tool stubs=$target/no-mpi
+  mkdir -p "$1" "$stubs"
+  # These tools call no MPI, but the linker looks for it. Empty archives save building every crate again without it.
+  for tool in mpi mpich; do printf '!<arch>\n' >"$stubs/lib$tool.a"; done
   for tool in tpe-study tpe-suggest trial-run latency-bench trial-push; do
-    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" --no-default-features \
-      --bin "$tool" -- -C target-feature=+crt-static -C strip=symbols
+    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" "${cargo_flags[@]}" \
+      --bin "$tool" -- -C target-feature=+crt-static -C strip=symbols -L "native=$stubs"
     cp "$target/release/$tool" "$1"
   done
   cp "$root/scripts/tpe-node" "$1"

@@ -59,7 +59,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&Flags::parse()).map(|()| Exit::Done))
+    finish(run(&muster::usage::parse()).map(|()| Exit::Done))
 }
 
 fn run(flags: &Flags) -> Result<(), Failure> {

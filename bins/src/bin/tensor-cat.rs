@@ -84,7 +84,7 @@ fn dtype(text: &str) -> Result<Dtype, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn open(path: &Path) -> Result<TensorFile, Failure> {

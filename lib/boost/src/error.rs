@@ -45,6 +45,10 @@ pub enum Error {
         "{file} has a column {column} that the training table lacked; give x the same columns as in training"
     )]
     ExtraColumnInTensor { file: String, column: String },
+    #[error(
+        "{file} is not the same table on all ranks: {difference}; copy it again, or give each its own with {{rank}}"
+    )]
+    UnlikeCopies { file: String, difference: String },
     #[error("--{name} is {value}, but must be {allowed}")]
     Setting { name: &'static str, value: f64, allowed: &'static str },
     #[error(

@@ -3,9 +3,12 @@
 //! Sums of integers do not depend on the order of the terms, which lets a result be the same at any rank count.
 //! Sums of floats agree only to rounding.
 
+mod cores;
+mod flavour;
 mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
+pub mod nodes;
 mod numbers;
 mod solo;
 mod world;
@@ -13,10 +16,12 @@ mod world;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use cores::Cores;
+pub use flavour::Flavour;
 pub use launcher::Launcher;
 pub use numbers::Operation;
 pub use solo::Solo;
-pub use world::{Error, World};
+pub use world::{Error, Traffic, World};
 
 /// How the ranks' values at one position become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +60,24 @@ pub trait Collective {
     /// Every rank's bytes, in rank order. Their lengths may differ.
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>>;
 
+    /// The same, in one exchange if no rank has more than `usual` bytes. All ranks give the same `usual`.
+    fn all_gather_about(&self, bytes: &[u8], _usual: usize) -> Vec<Vec<u8>> {
+        self.all_gather(bytes)
+    }
+
+    /// Whether calls are so cheap that all ranks had best sum everything, rather than each a share.
+    fn is_close(&self) -> bool {
+        true
+    }
+
+    /// Sums `values` position by position, and gives each rank only its stretch of the sums, in `own`.
+    /// `lengths` has the stretches' lengths in rank order, each below 2^31, and is the same on all ranks.
+    fn scatter_sums(&self, values: &[i64], lengths: &[usize], own: &mut [i64]) {
+        let mut sums = values.to_vec();
+        self.all_reduce(Reduction::Sum, &mut sums);
+        own.copy_from_slice(&sums[lengths[..self.rank()].iter().sum()..][..own.len()]);
+    }
+
     /// Gives all ranks rank 0's `bytes`. All give the same length.
     fn broadcast(&self, bytes: &mut [u8]) {
         let own = if self.rank() == 0 { &*bytes } else { &[] };
@@ -72,12 +95,17 @@ pub trait Collective {
 impl dyn Collective + '_ {
     /// Every rank's value, in rank order.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
+        self.gather_about(value, 56)
+    }
+
+    /// The same, in one exchange if no rank's value is encoded in more than `usual` bytes.
+    pub fn gather_about<T: Serialize + DeserializeOwned>(&self, value: T, usual: usize) -> Vec<T> {
         if self.size() == 1 {
             return vec![value];
         }
         let bytes = rmp_serde::to_vec(&value).expect("plain data can be encoded");
         let decode = |bytes: Vec<u8>| rmp_serde::from_slice(&bytes).expect("all ranks run the same version");
-        self.all_gather(&bytes).into_iter().map(decode).collect()
+        self.all_gather_about(&bytes, usual).into_iter().map(decode).collect()
     }
 
     /// The reduction of one value from each rank.

@@ -1,5 +1,7 @@
 //! Joining and leaving a job.
 
+use serde::Serialize;
+
 #[cfg(feature = "mpi")]
 use crate::mpi::Mpi;
 use crate::{Collective, Launcher, Solo};
@@ -20,6 +22,20 @@ pub enum Error {
         .launcher.size, .launcher.variable
     )]
     WrongLauncher { launcher: Launcher, connected: usize, library: String },
+    #[error(
+        "srun started {} ranks without PMIx, which {library} needs; use srun --mpi=pmix, or mpirun",
+        .launcher.size
+    )]
+    NoPmix { launcher: Launcher, library: String },
+}
+
+/// What one rank has handed to MPI's collective calls.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Traffic {
+    /// How many calls it has made.
+    pub calls: u64,
+    /// The bytes that it has put in. What crosses a link depends on MPI's algorithm.
+    pub bytes: u64,
 }
 
 /// This process's membership of a job. It ends with [`World::leave`] or [`World::fail`].
@@ -58,6 +74,24 @@ impl World {
             Engine::Solo => 1,
             #[cfg(feature = "mpi")]
             Engine::Mpi(mpi) => mpi.ranks_on_host,
+        }
+    }
+
+    /// This rank's number among those of its host.
+    pub fn rank_on_host(&self) -> usize {
+        match &self.0 {
+            Engine::Solo => 0,
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi.rank_on_host,
+        }
+    }
+
+    /// This rank's traffic so far.
+    pub fn traffic(&self) -> Traffic {
+        match &self.0 {
+            Engine::Solo => Traffic::default(),
+            #[cfg(feature = "mpi")]
+            Engine::Mpi(mpi) => mpi.traffic.get(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! `allreduce`: combines the ranks' tensor files, or their JSON lines.
 
-#[path = "../../job.rs"]
-#[expect(dead_code, reason = "it has nothing to save when it is signalled")]
+#[path = "../../job/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "it has no settings, threads or devices, and nothing to save")]
 mod job;
 mod lines;
 mod tensors;
@@ -58,7 +58,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    job::run(reduce)
+    job::run(job::Start::Launched, reduce)
 }
 
 fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {

@@ -9,7 +9,6 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
 use muster::search::command::common_variables;
@@ -28,7 +27,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

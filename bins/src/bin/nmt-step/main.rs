@@ -1,7 +1,7 @@
 //! Trains a Transformer, alone or as one of many ranks.
 
 mod files;
-#[path = "../../job.rs"]
+#[path = "../../job/mod.rs"]
 mod job;
 mod meter;
 mod pipe;
@@ -17,7 +17,7 @@ use muster::exit::{Exit, Failure};
 use muster::translation::{self, Described, Flags};
 use muster_nmt::options::{TRAINER, Tool};
 
-use job::Job;
+use job::{Job, Start};
 use session::Session;
 
 struct Step;
@@ -39,11 +39,8 @@ fn main() -> ExitCode {
             .iter()
             .any(|stage| argument.strip_prefix("--").is_some_and(|flag| flag.starts_with(stage)))
     };
-    if std::env::args_os().any(|argument| names_stage(&argument.to_string_lossy())) {
-        job::run_under(None, run)
-    } else {
-        job::run(run)
-    }
+    let is_stage = std::env::args_os().any(|argument| names_stage(&argument.to_string_lossy()));
+    job::run(if is_stage { Start::Alone } else { Start::ByHand }, run)
 }
 
 fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
@@ -57,6 +54,7 @@ fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
     if let Some(exit) = pipe::run_stage(&options, job)? {
         return Ok(exit);
     }
+    job.agree(&options.shared())?;
     let mut session = Session::open(&options, job, setup::Role::whole(job))?;
     job.defer_signals();
     session.announce()?;

@@ -127,7 +127,7 @@ impl<'a> Session<'a> {
     /// Whether any rank was signalled. If none was, an update begins.
     pub fn must_stop(&mut self) -> bool {
         let asked = Instant::now();
-        let must_stop = self.job.must_stop();
+        let must_stop = self.job.collective().any(self.job.is_signalled());
         self.update_began = (asked, asked.elapsed());
         must_stop
     }

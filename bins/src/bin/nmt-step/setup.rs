@@ -22,7 +22,7 @@ use crate::job::Job;
 pub struct Role {
     /// Whose share of each batch it takes, and among how many.
     pub ranks: (usize, usize),
-    pub ranks_on_host: usize,
+    pub sharers: usize,
     /// Whether it writes the model and the checkpoint.
     pub writes: bool,
     /// Whether it gives notes on the options and the data.
@@ -33,7 +33,7 @@ impl Role {
     /// A rank that does all of training.
     pub fn whole(job: &Job) -> Self {
         let ranks = (job.collective().rank(), job.collective().size());
-        Self { ranks, ranks_on_host: job.ranks_on_host(), writes: job.is_leader(), explains: job.is_leader() }
+        Self { ranks, sharers: job.sharers(), writes: job.is_leader(), explains: job.is_leader() }
     }
 }
 
@@ -58,8 +58,9 @@ impl Setup {
             Architecture::from_options(options)?;
         }
         let (simd, count) =
-            (translation::simd(options, note)?, translation::thread_count(options, role.ranks_on_host)?);
+            (translation::simd(options, note)?, translation::thread_count(options, role.sharers)?);
         if collective.size() > 1 { threads::start_beside(count) } else { threads::start(count) }?;
+        job.check_binding(count);
         let files = Files::claim(options, role.writes)?;
         translation::report_idle(options, note);
 

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Parser;
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::note;
@@ -37,7 +36,7 @@ impl Described for Translate {
 }
 
 fn main() -> ExitCode {
-    finish(run(&Flags::<Translate>::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {

@@ -83,7 +83,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    finish(run(Flags::parse()).map(|()| Exit::Done))
+    finish(run(muster::usage::parse()).map(|()| Exit::Done))
 }
 
 fn run(mut flags: Flags) -> Result<(), Failure> {

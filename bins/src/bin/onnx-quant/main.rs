@@ -112,7 +112,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(match Flags::parse().command {
+    finish(match muster::usage::parse::<Flags>().command {
         Command::Calibrate(flags) => calibrate::run(&flags).map(|()| Exit::Done),
         Command::Layers { statistics } => layers(&statistics).map(|()| Exit::Done),
         Command::Space(flags) => space::run(&flags).map(|()| Exit::Done),

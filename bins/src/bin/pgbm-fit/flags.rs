@@ -9,6 +9,7 @@ use muster::exit::Failure;
 use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
 
 use crate::columns::ColumnFlags;
+use crate::job::Setting;
 use crate::loss::LossFlags;
 
 const EXAMPLE: &str = "Example:
@@ -16,9 +17,9 @@ const EXAMPLE: &str = "Example:
 
 /// Trains a boosted model that forecasts a mean and a calibrated distribution
 ///
-/// Runs alone, or as the ranks of mpirun or srun; the model's bytes are the same either way. Prints a JSON
-/// line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM it saves its trees and
-/// exits 75, and the same command resumes.
+/// Runs alone, as the ranks of mpirun or srun, or from one command on each of --nodes; the model's bytes are
+/// always the same. Prints a JSON line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM
+/// it saves its trees and exits 75, and the same command resumes.
 #[derive(Parser)]
 #[command(name = "pgbm-fit", version, allow_negative_numbers = true, after_help = EXAMPLE)]
 pub struct Flags {
@@ -139,10 +140,6 @@ struct Parameters {
     #[arg(long, value_name = "N")]
     monotone_iterations: Option<NonZeroUsize>,
 
-    /// Where to compute
-    #[arg(long, short, value_name = "DEVICE", default_value = "cpu", value_parser = ["cpu"])]
-    device: String,
-
     /// PGBM's choice of a GPU. It has no effect on the CPU
     #[arg(long, value_name = "N")]
     gpu_device_id: Option<u32>,
@@ -158,6 +155,23 @@ enum Variance {
     Calibrated,
     /// From the spread of the gradients in each leaf, as in the PGBM paper
     Leaves,
+}
+
+/// What all ranks must agree on among a rank's `settings`.
+pub fn shared(settings: &[Setting]) -> Vec<Setting> {
+    const OWN: &str = "model checkpoint threads simd decimal date-order header no-header nodes processes nr \
+        MASTER_ADDR MASTER_PORT backend device gpu-device-id";
+    let shared = settings.iter().filter(|(name, _)| !OWN.split(' ').any(|own| own == name));
+    let without_paths = |(name, values): &Setting| {
+        let kind = |value: &String| match &**name {
+            "train" | "valid" if value.contains("{rank}") => "a shard for each rank".to_owned(),
+            "train" | "valid" => "one table".to_owned(),
+            "init-model" | "loss-command" => "given".to_owned(),
+            _ => value.clone(),
+        };
+        (name.clone(), values.iter().map(kind).collect())
+    };
+    shared.map(without_paths).collect()
 }
 
 impl Flags {
@@ -180,7 +194,6 @@ impl Flags {
             optimize_distribution,
             seed,
             monotone_iterations: _,
-            device: _,
             gpu_device_id: _,
         } = self.parameters;
         let settings = Settings {

@@ -3,7 +3,7 @@
 mod columns;
 mod files;
 mod flags;
-#[path = "../../job.rs"]
+#[path = "../../job/mod.rs"]
 mod job;
 mod loss;
 mod monotone;
@@ -23,13 +23,15 @@ use job::Job;
 use watch::{Event, Standing, Watch};
 
 fn main() -> ExitCode {
-    job::run(train)
+    job::run(job::Start::ByHandWithLetters, train)
 }
 
 fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     let (started, collective, simd) = (Instant::now(), job.collective(), flags.common.simd());
     let mut plan = flags.plan(|message| job.note(message))?;
-    flags.common.start_threads(job.ranks_on_host())?;
+    job.agree(&flags::shared(&job.settings))?;
+    flags.common.start_threads(job.sharers())?;
+    job.check_binding(rayon::current_num_threads());
     let files = job.is_leader().then(|| Files::claim(flags)).transpose()?;
     if let Some(path) = &flags.init_model {
         let own = job.is_leader().then(|| read_model(path)).transpose()?;

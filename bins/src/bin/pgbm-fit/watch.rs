@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use muster::exit::Failure;
 use muster_boost::{Fit, Observer, Order, Summary};
+use muster_collective::Reduction;
 use serde::Serialize;
 
 use crate::files::Files;
@@ -77,13 +78,13 @@ impl Observer for Watch<'_> {
 
     fn order(&mut self) -> Order {
         self.ordered = Instant::now();
-        if self.job.must_stop() {
-            Order::Stop
-        } else if self.job.collective().any(self.files.is_some() && self.ordered >= self.due) {
-            Order::Save
-        } else {
-            Order::GoOn
-        }
+        let own = match self.files {
+            _ if self.job.is_signalled() => Order::Stop,
+            Some(_) if self.ordered >= self.due => Order::Save,
+            _ => Order::GoOn,
+        };
+        [Order::GoOn, Order::Save, Order::Stop]
+            [self.job.collective().reduce(Reduction::Max, own as i64) as usize]
     }
 
     fn save(&mut self, checkpoint: &[u8]) -> Result<(), Failure> {

@@ -7,7 +7,6 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
 use muster::boosting::read_model;
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
@@ -19,7 +18,7 @@ use findings::Findings;
 use flags::{Flags, Importance};
 
 fn main() -> ExitCode {
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

@@ -80,7 +80,7 @@ fn correlation(text: &str) -> Result<f64, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

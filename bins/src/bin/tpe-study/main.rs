@@ -122,7 +122,7 @@ fn minutes(text: &str) -> Result<f64, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {

@@ -42,7 +42,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use clap::Parser;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
 use muster::search::command::job_for;
@@ -32,7 +31,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&Flags::parse()))
+    finish(run(&muster::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

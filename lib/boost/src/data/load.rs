@@ -8,7 +8,7 @@ use muster_formats::shards::Shards;
 use muster_formats::table::{self, DecimalMark, Kind, Options, Problem, Request, Share, Source, Table};
 
 use super::inference::{Guess, Plan, Vocabulary};
-use super::{Columns, Dataset, Form, Role, Schema, Side, remarks};
+use super::{Columns, Dataset, Form, Role, Schema, Side, copies, remarks};
 use crate::Error;
 
 impl Dataset {
@@ -169,6 +169,9 @@ impl<'a> Input<'a> {
             },
         };
         let mut source = Source::open(&own, options)?;
+        if Shards::of(path).is_none() {
+            copies::compare(path, source.names(), collective)?;
+        }
         let fields = collective.gather(source.fields_in_share(part.0, part.1)?);
         source.lead_with_fields(fields.into_iter().flatten());
         Ok(Self { path, source, part })

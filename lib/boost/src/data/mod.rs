@@ -1,6 +1,7 @@
 //! From a user's table to numbers that trees can use.
 
 mod columns;
+mod copies;
 mod dataset;
 mod inference;
 mod load;

@@ -12,6 +12,7 @@
 
 use muster_collective::{Collective, Reduction};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::exact::{self, PASS_ROWS, SMALL_BITS};
@@ -22,7 +23,7 @@ use crate::simd::{Simd, WORD, dispatch};
 const TYPICAL_BITS: i64 = 10;
 
 /// What some rows add up to, in steps of the scales.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sums {
     pub rows: i64,
     pub gradient: i64,

@@ -1,8 +1,10 @@
 //! Grows one tree, best split first.
 //!
-//! All ranks hold the same summed histograms, so they make the same choices without talking about them.
-//! Only the smaller side of a split is summed from its rows; the other is its parent less that.
+//! Only the smaller side of a split is summed from its rows; the other is its parent less that. To save round trips,
+//! ranks on a network divide several leaves ahead of their turn. The splits are still taken best first, so a leaf
+//! may end as two *groups* of rows.
 
+mod division;
 mod gradients;
 mod histogram;
 mod moments;
@@ -12,9 +14,10 @@ mod parts;
 mod split;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
+use std::mem;
 
-use muster_collective::{Collective, Reduction};
+use muster_collective::Collective;
 use rayon::prelude::*;
 
 pub use gradients::Gradients;
@@ -26,6 +29,7 @@ use crate::bins::BinnedTable;
 use crate::exact::{self, PASS_ROWS};
 use crate::model::{Growth, Split, Tree};
 use crate::simd::{Simd, dispatch};
+use division::Division;
 use gradients::{Packing, Sums, with_lanes};
 use monotone::Bounds;
 use parts::Parts;
@@ -43,10 +47,19 @@ pub struct Sample<'a> {
 
 struct OpenLeaf {
     sums: Sums,
-    /// Empty once nothing needs it.
-    histogram: Vec<i64>,
-    best: Option<Candidate>,
     bounds: Bounds,
+    /// Its rows' number in the partition.
+    group: usize,
+    best: Option<Candidate>,
+    /// The leaves that its best split makes, once its rows have been divided. The first keeps its group.
+    sides: Option<Box<[OpenLeaf; 2]>>,
+}
+
+/// What stays the same while one tree grows.
+struct Round<'a> {
+    sample: Sample<'a>,
+    search: Search<'a>,
+    division: Division<'a>,
 }
 
 pub struct Grower<'a> {
@@ -55,8 +68,11 @@ pub struct Grower<'a> {
     simd: Simd,
     collective: &'a dyn Collective,
     parts: Parts<'a>,
-    /// The leaves of the tree that is growing, or that grew last.
-    leaves: Vec<OpenLeaf>,
+    /// For each group of the tree that is growing, or that grew last. One is empty once nothing needs it.
+    histograms: Vec<Vec<i64>>,
+    keeps_histograms: bool,
+    /// The last tree's leaf for each group.
+    leaves: Vec<u16>,
     /// The next tree's root histogram, if it could be worked out from the last tree's leaves.
     next_root: Option<Vec<i64>>,
     spare_histograms: Vec<Vec<i64>>,
@@ -76,6 +92,8 @@ impl<'a> Grower<'a> {
             simd,
             collective,
             parts,
+            histograms: Vec::new(),
+            keeps_histograms: false,
             leaves: Vec::new(),
             next_root: None,
             spare_histograms: Vec::new(),
@@ -86,61 +104,47 @@ impl<'a> Grower<'a> {
     pub fn grow(&mut self, sample: Sample, will_shift: bool) -> Tree {
         // A root from the leaves costs a pass over their bins, where one from the rows costs a pass over those.
         let cells = self.table.total_rows / self.collective.size() as u64 * sample.layout.slots.len() as u64;
-        let keeps_histograms = will_shift && cells > (self.settings.max_leaves * sample.layout.bins()) as u64;
-        with_lanes!(sample.gradients.packing, |LANES| self.grow_in_lanes::<LANES>(sample, keeps_histograms))
+        self.clear();
+        self.keeps_histograms =
+            will_shift && cells > (self.settings.max_leaves * sample.layout.bins()) as u64;
+        with_lanes!(sample.gradients.packing, |LANES| self.grow_in_lanes::<LANES>(sample))
     }
 
-    fn grow_in_lanes<const LANES: usize>(&mut self, sample: Sample, keeps_histograms: bool) -> Tree {
+    fn grow_in_lanes<const LANES: usize>(&mut self, sample: Sample) -> Tree {
         let packing = sample.gradients.packing;
-        let search = Search::new(&self.table.edges, self.settings, packing, self.simd);
-        self.clear();
-        let histogram = self.next_root.take().unwrap_or_else(|| self.sum_leaf::<LANES>(sample, None, 0));
-        let sums = packing.unpack(histogram.as_chunks::<LANES>().0[sample.layout.slots[0].bins.end - 1]);
-        self.leaves.push(OpenLeaf { sums, histogram, best: None, bounds: Bounds::NONE });
-
-        let mut splits = Vec::new();
+        let round = Round {
+            sample,
+            search: Search::new(&self.table.edges, self.settings, packing, self.simd),
+            division: Division::new(sample.layout, LANES, self.collective),
+        };
+        let (mut leaves, mut splits) = (vec![self.root::<LANES>(&round)], Vec::new());
         // Gains are positive, so their bits are in their order. Ties go to the oldest leaf.
-        let mut queue = BinaryHeap::new();
-        let mut unsearched = vec![0];
-        while self.leaves.len() < self.settings.max_leaves {
-            for index in unsearched.drain(..) {
-                let leaf = &mut self.leaves[index];
-                leaf.best =
-                    search.best::<LANES>(sample.layout, leaf.histogram.as_chunks().0, leaf.sums, leaf.bounds);
-                match &leaf.best {
-                    Some(best) => queue.push((best.gain.to_bits(), Reverse(index))),
-                    None if keeps_histograms => {}
-                    None => self.recycle(index),
-                }
+        let place =
+            |leaves: &[OpenLeaf], at: usize| Some((Reverse(leaves[at].best.as_ref()?.gain.to_bits()), at));
+        let mut queue = BTreeSet::from_iter(place(&leaves, 0));
+        while let (room @ 1.., Some(&(_, leaf))) = (self.settings.max_leaves - leaves.len(), queue.first()) {
+            if leaves[leaf].sides.is_none() {
+                let best = queue.iter().take(round.division.batch(room)).map(|&(_, at)| at);
+                let undivided = Vec::from_iter(best.filter(|&at| leaves[at].sides.is_none()));
+                self.divide::<LANES>(&round, &mut leaves, &undivided, room == 1);
             }
-            let Some((_, Reverse(leaf))) = queue.pop() else { break };
-            let Candidate { rule, passing, .. } =
-                self.leaves[leaf].best.take().expect("a queued leaf has a split");
-            let (split, failing) = (Split { leaf, rule }, self.leaves[leaf].sums - passing);
-            unsearched.extend([leaf, self.leaves.len()]);
-            let bounds = self.leaves[leaf].bounds;
-            let middle = search.value(passing, bounds).midpoint(search.value(failing, bounds));
-            let [below, above] =
-                bounds.divide(monotone::direction(&split.rule, &self.settings.monotone), middle);
-            (self.leaves[leaf].sums, self.leaves[leaf].bounds) = (passing, below);
-            self.leaves.push(OpenLeaf { sums: failing, histogram: Vec::new(), best: None, bounds: above });
-
-            let may_split_again = self.leaves.len() < self.settings.max_leaves
-                && (search.has_rows_to_split(passing) || search.has_rows_to_split(failing));
-            if may_split_again || keeps_histograms {
-                self.split_with_histograms::<LANES>(sample, &split);
-            } else {
-                self.parts.split(&split);
-                self.recycle(leaf);
-            }
-            splits.push(split);
+            queue.pop_first();
+            let (best, sides) =
+                leaves[leaf].best.take().zip(leaves[leaf].sides.take()).expect("it was divided");
+            let [passing, failing] = *sides;
+            leaves[leaf] = passing;
+            leaves.push(failing);
+            queue.extend([leaf, leaves.len() - 1].into_iter().filter_map(|at| place(&leaves, at)));
+            splits.push(Split { leaf, rule: best.rule });
         }
 
-        if !keeps_histograms {
-            (0..self.leaves.len()).for_each(|leaf| self.recycle(leaf));
+        self.leaves.resize(self.histograms.len(), 0);
+        for (at, leaf) in leaves.iter().enumerate() {
+            let groups = leaf.sides.iter().map(|sides| sides[1].group).chain([leaf.group]);
+            groups.for_each(|group| self.leaves[group] = at as u16);
         }
-        self.parts.label();
-        let sums = Vec::from_iter(self.leaves.iter().map(|leaf| leaf.sums));
+        self.parts.label(&self.leaves);
+        let sums = Vec::from_iter(leaves.iter().map(|leaf| leaf.sums));
         let squares = self.squares(sample.gradients, sums.len());
         let leaves = sums
             .iter()
@@ -197,43 +201,122 @@ impl<'a> Grower<'a> {
         )
     }
 
-    /// Makes a split whose sums are in place, and turns its leaf's histogram into those of both sides.
-    fn split_with_histograms<const LANES: usize>(&mut self, sample: Sample, split: &Split) {
-        let (old, new) = (split.leaf, self.leaves.len() - 1);
-        let (smaller, larger) =
-            if self.leaves[old].sums.rows <= self.leaves[new].sums.rows { (old, new) } else { (new, old) };
-        let summed = self.sum_leaf::<LANES>(sample, Some(split), smaller);
-        let mut rest = std::mem::take(&mut self.leaves[old].histogram);
-        rest.par_chunks_mut(PASS_ROWS).zip(summed.par_chunks(PASS_ROWS)).for_each(|(rest, summed)| {
-            dispatch!(self.simd, |_| rest.iter_mut().zip(summed).for_each(|(rest, summed)| *rest -= summed));
+    fn root<const LANES: usize>(&mut self, round: &Round) -> OpenLeaf {
+        let histogram = self.next_root.take().unwrap_or_else(|| {
+            let mut histogram = [self.sum_own_rows::<LANES>(round.sample, None, 0)];
+            round.division.sum(&mut histogram);
+            mem::take(&mut histogram[0])
         });
-        self.leaves[smaller].histogram = summed;
-        self.leaves[larger].histogram = rest;
+        let last_bin =
+            round.division.own.slots.first().map(|slot| histogram.as_chunks::<LANES>().0[slot.bins.end - 1]);
+        let sums = round.division.total(last_bin.map(|bin| round.sample.gradients.packing.unpack(bin)));
+        self.histograms.push(histogram);
+        let mut root = OpenLeaf { sums, bounds: Bounds::NONE, group: 0, best: None, sides: None };
+        self.search::<LANES>(round, vec![&mut root]);
+        root
     }
 
-    /// The histogram of `leaf` over all ranks, once `split` is made.
-    fn sum_leaf<const LANES: usize>(
+    /// Gives the `chosen` leaves their sides, and those their histograms and best splits unless the tree `is_full` then.
+    fn divide<const LANES: usize>(
+        &mut self,
+        round: &Round,
+        leaves: &mut [OpenLeaf],
+        chosen: &[usize],
+        is_full: bool,
+    ) {
+        let (mut divided, mut summed, mut families) = (Vec::new(), Vec::new(), Vec::new());
+        for leaf in chosen.iter().map(|&at| &leaves[at]) {
+            let (split, sides) = self.sides_of(leaf, &round.search);
+            let may_split_again =
+                !is_full && sides.iter().any(|side| round.search.has_rows_to_split(side.sums));
+            self.histograms.push(Vec::new());
+            if may_split_again || self.keeps_histograms {
+                let smaller = usize::from(sides[0].sums.rows > sides[1].sums.rows);
+                summed.push(self.sum_own_rows::<LANES>(round.sample, Some(&split), sides[smaller].group));
+                families.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
+            } else {
+                self.parts.split(&split);
+                self.recycle(leaf.group);
+            }
+            divided.push((sides, may_split_again));
+        }
+        if !summed.is_empty() {
+            round.division.sum(&mut summed);
+        }
+        for (summed, [parent, smaller, larger]) in summed.into_iter().zip(families) {
+            let mut rest = mem::take(&mut self.histograms[parent]);
+            rest.par_chunks_mut(PASS_ROWS).zip(summed.par_chunks(PASS_ROWS)).for_each(|(rest, summed)| {
+                dispatch!(self.simd, |_| rest
+                    .iter_mut()
+                    .zip(summed)
+                    .for_each(|(rest, summed)| *rest -= summed));
+            });
+            (self.histograms[smaller], self.histograms[larger]) = (summed, rest);
+        }
+        let open = divided.iter_mut().filter(|(_, may_split_again)| *may_split_again);
+        self.search::<LANES>(round, open.flat_map(|(sides, _)| sides).collect());
+        chosen.iter().zip(divided).for_each(|(&at, (sides, _))| leaves[at].sides = Some(sides.into()));
+    }
+
+    /// The best split of a leaf's group, and the leaves that it makes.
+    fn sides_of(&self, leaf: &OpenLeaf, search: &Search) -> (Split, [OpenLeaf; 2]) {
+        let Candidate { rule, passing, .. } = leaf.best.clone().expect("a queued leaf has a split");
+        let (failing, bounds) = (leaf.sums - passing, leaf.bounds);
+        let middle = search.value(passing, bounds).midpoint(search.value(failing, bounds));
+        let [below, above] = bounds.divide(monotone::direction(&rule, &self.settings.monotone), middle);
+        let side = |sums, bounds, group| OpenLeaf { sums, bounds, group, best: None, sides: None };
+        let sides = [side(passing, below, leaf.group), side(failing, above, self.histograms.len())];
+        (Split { leaf: leaf.group, rule }, sides)
+    }
+
+    fn search<const LANES: usize>(
+        &mut self,
+        Round { search, division, .. }: &Round,
+        leaves: Vec<&mut OpenLeaf>,
+    ) {
+        if leaves.is_empty() {
+            return;
+        }
+        let own = leaves.iter().map(|leaf| {
+            search.best::<LANES>(
+                &division.own,
+                self.histograms[leaf.group].as_chunks().0,
+                leaf.sums,
+                leaf.bounds,
+            )
+        });
+        let found = division.best(own.collect());
+        for (leaf, best) in leaves.into_iter().zip(found) {
+            if best.is_none() && !self.keeps_histograms {
+                self.recycle(leaf.group);
+            }
+            leaf.best = best;
+        }
+    }
+
+    /// This rank's histogram of `group`, once `split` is made.
+    fn sum_own_rows<const LANES: usize>(
         &mut self,
         sample: Sample,
         split: Option<&Split>,
-        leaf: usize,
+        group: usize,
     ) -> Vec<i64> {
         let mut histogram = self.spare_histograms.pop().unwrap_or_default();
-        self.parts.split_and_sum::<LANES>(sample, split, leaf, &mut histogram);
-        self.collective.all_reduce(Reduction::Sum, &mut histogram);
+        self.parts.split_and_sum::<LANES>(sample, split, group, &mut histogram);
         histogram
     }
 
-    fn recycle(&mut self, leaf: usize) {
-        let histogram = std::mem::take(&mut self.leaves[leaf].histogram);
+    fn recycle(&mut self, group: usize) {
+        let histogram = mem::take(&mut self.histograms[group]);
         if !histogram.is_empty() {
             self.spare_histograms.push(histogram);
         }
     }
 
     fn clear(&mut self) {
-        (0..self.leaves.len()).for_each(|leaf| self.recycle(leaf));
-        self.leaves.clear();
+        (0..self.histograms.len()).for_each(|group| self.recycle(group));
+        self.histograms.clear();
+        self.keeps_histograms = false;
         self.parts.reset();
     }
 
@@ -241,7 +324,8 @@ impl<'a> Grower<'a> {
     pub fn replay(&mut self, tree: &Tree) {
         self.clear();
         tree.splits.iter().for_each(|split| self.parts.split(split));
-        self.parts.label();
+        self.leaves = (0..tree.leaves.len()).map(|leaf| leaf as u16).collect();
+        self.parts.label(&self.leaves);
     }
 
     /// Adds the last tree's steps to the rows' predictions.
@@ -266,15 +350,16 @@ impl<'a> Grower<'a> {
     }
 
     fn shifted_root<const LANES: usize>(&mut self, packing: &Packing, shifts: &[i64]) -> Option<Vec<i64>> {
-        let length = self.leaves.first().map(|leaf| leaf.histogram.len()).filter(|&length| length > 0)?;
+        let length = self.keeps_histograms.then(|| self.histograms[0].len())?;
         let mut root = self.spare_histograms.pop().unwrap_or_default();
         root.clear();
         root.resize(length, 0);
-        let (leaves, simd) = (&self.leaves, self.simd);
+        let (histograms, leaves, simd) = (&self.histograms, &self.leaves, self.simd);
         root.as_chunks_mut::<LANES>().0.par_chunks_mut(PASS_ROWS / 4).enumerate().for_each(
             |(chunk, root)| {
-                for (leaf, &shift) in leaves.iter().zip(shifts) {
-                    let bins = &leaf.histogram.as_chunks::<LANES>().0[chunk * PASS_ROWS / 4..];
+                for (histogram, &leaf) in histograms.iter().zip(leaves) {
+                    let bins = &histogram.as_chunks::<LANES>().0[chunk * PASS_ROWS / 4..];
+                    let shift = shifts[usize::from(leaf)];
                     dispatch!(simd, |_| {
                         for (sum, &bin) in root.iter_mut().zip(bins) {
                             *sum = std::array::from_fn(|lane| sum[lane] + bin[lane]);

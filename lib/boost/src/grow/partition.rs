@@ -134,13 +134,13 @@ impl Partition {
         &listed[..count]
     }
 
-    /// Works out [`Partition::labels`], once the last split is made.
-    pub fn label(&mut self, simd: Simd) {
+    /// Works out [`Partition::labels`], once the last split is made. `names` has the label of each of its leaves.
+    pub fn label(&mut self, names: &[u16], simd: Simd) {
         let (labels, first_word) = (&mut self.labels[..], self.rows.start / WORD);
         dispatch!(simd, |isa| {
-            for (leaf, entries) in self.leaves.iter().enumerate() {
+            for (entries, &name) in self.leaves.iter().zip(names) {
                 for entry in entries {
-                    isa.paint(&mut labels[entry.word - first_word], entry.rows, leaf as u16);
+                    isa.paint(&mut labels[entry.word - first_word], entry.rows, name);
                 }
             }
         });

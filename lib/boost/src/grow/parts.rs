@@ -83,9 +83,9 @@ impl<'a> Parts<'a> {
         });
     }
 
-    /// Ends a tree's splits. The methods below need it.
-    pub fn label(&mut self) {
-        self.partitions.par_iter_mut().for_each(|partition| partition.label(self.simd));
+    /// Ends a tree's splits, with the tree's leaf for each group of rows. The methods below need it.
+    pub fn label(&mut self, leaves: &[u16]) {
+        self.partitions.par_iter_mut().for_each(|partition| partition.label(leaves, self.simd));
     }
 
     /// This rank's squares of each leaf.

@@ -3,6 +3,7 @@
 //! Ties go to the first feature, then to missing values passing, then to the lowest threshold.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::gradients::{Packing, Sums};
 use super::histogram::{Layout, Slot};
@@ -19,8 +20,10 @@ const TASK_FEATURES: usize = 64;
 const CATEGORY_PRIOR_ROWS: f64 = 10.0;
 
 /// A way to split a leaf.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
+    /// What the splits of one leaf are ranked by. Their gains may round to the same.
+    pub score: f64,
     /// In steps of the scales, so comparable only within a tree.
     pub gain: f64,
     pub rule: Rule,
@@ -113,7 +116,7 @@ impl<'a> Search<'a> {
                 true => self.categories_scoring::<LANES, BOUNDED>(score, bins, total),
                 false => self.threshold_scoring::<LANES, BOUNDED>(score, slot.feature, bins, total),
             };
-            Candidate { gain, rule: Rule { feature: slot.feature, missing_passes, test }, passing }
+            Candidate { score, gain, rule: Rule { feature: slot.feature, missing_passes, test }, passing }
         })
     }
 

@@ -1,8 +1,11 @@
 //! The collective over MPI.
 
 #[allow(unsafe_code)]
+mod raw;
+#[allow(unsafe_code)]
 mod window;
 
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -10,16 +13,20 @@ use std::time::{Duration, Instant};
 use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
-use mpi::environment::{self, Universe};
+use mpi::environment::Universe;
 use mpi::request::StaticScope;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
 
-use crate::{Collective, Error, Floats, Launcher, Reduction};
+use crate::flavour::Family;
+use crate::{Collective, Error, Flavour, Floats, Launcher, Reduction, Traffic};
 use window::Window;
 
-/// Long reductions go in pieces of 512 KiB, which stay in cache.
-const REDUCE_PIECE: usize = 1 << 16;
+/// On one host, long reductions go in pieces that stay in cache.
+const LOCAL_PIECE_BYTES: usize = 512 << 10;
+/// Between hosts they go in pieces of this much for each rank, which is what one step of a ring then sends.
+const REMOTE_BYTES_PER_RANK: usize = 1 << 20;
+const LARGEST_PIECE_BYTES: usize = 64 << 20;
 /// The most bytes that one call gathers, as MPI counts in 32 bits.
 const GATHER_PIECE: usize = 1 << 30;
 
@@ -36,26 +43,38 @@ pub struct Mpi {
     /// Dropping it finalises, which waits for all ranks, and so would hang on a failing one.
     universe: ManuallyDrop<Universe>,
     world: SimpleCommunicator,
+    family: Family,
     pub ranks_on_host: usize,
+    pub rank_on_host: usize,
+    pub traffic: Cell<Traffic>,
     window: Option<Window>,
 }
 
 impl Mpi {
     pub fn start(launcher: Launcher) -> Result<Self, Error> {
+        let Flavour { family, name: library } = Flavour::loaded().expect("MPI is linked");
+        // Open MPI would end the process with a page about how it was configured.
+        let is_in_srun = std::env::var_os("SLURM_STEP_NUM_TASKS").is_some();
+        let has_pmix = ["PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_FD"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some());
+        if family == Family::OpenMpi && is_in_srun && !has_pmix {
+            return Err(Error::NoPmix { launcher, library });
+        }
         let (universe, _) =
             mpi::initialize_with_threading(Threading::Funneled).expect("a process joins one job");
         let world = universe.world();
         // Under another MPI's launcher, each process quietly becomes a job of its own.
         let connected = world.size() as usize;
         if connected != launcher.size {
-            let version = environment::library_version().unwrap_or_default();
-            let library = version.split([',', '\n']).next().unwrap_or_default().to_owned();
             return Err(Error::WrongLauncher { launcher, connected, library });
         }
-        let ranks_on_host = world.split_shared(0).size() as usize;
+        let host = world.split_shared(0);
+        let (ranks_on_host, rank_on_host) = (host.size() as usize, host.rank() as usize);
         let window =
             (ranks_on_host == connected && connected <= window::MOST_RANKS).then(|| Window::new(&world));
-        Ok(Self { universe: ManuallyDrop::new(universe), world, ranks_on_host, window })
+        let (universe, traffic) = (ManuallyDrop::new(universe), Cell::default());
+        Ok(Self { universe, world, family, ranks_on_host, rank_on_host, traffic, window })
     }
 
     pub fn finalize(self) {
@@ -75,9 +94,19 @@ impl Mpi {
         self.world.abort(exit_code)
     }
 
-    fn sum_in_pieces<T: Equivalence + Clone>(&self, values: &mut [T]) {
-        for piece in values.chunks_mut(REDUCE_PIECE) {
-            self.world.all_reduce_into(&piece.to_vec()[..], piece, SystemOperation::sum());
+    fn count<T>(&self, sent: &[T]) {
+        let Traffic { calls, bytes } = self.traffic.get();
+        self.traffic.set(Traffic { calls: calls + 1, bytes: bytes + size_of_val(sent) as u64 });
+    }
+
+    fn reduce_in_pieces<T: Equivalence + Clone>(&self, values: &mut [T], operation: SystemOperation) {
+        let bytes = match self.ranks_on_host == self.size() {
+            true => LOCAL_PIECE_BYTES,
+            false => (REMOTE_BYTES_PER_RANK * self.size()).min(LARGEST_PIECE_BYTES),
+        };
+        for piece in values.chunks_mut(bytes / size_of::<T>()) {
+            self.count(piece);
+            raw::all_reduce((&self.world, self.family), piece, operation);
         }
     }
 
@@ -127,26 +156,38 @@ impl Collective for Mpi {
             Reduction::Sum => SystemOperation::sum(),
             Reduction::Max => SystemOperation::max(),
         };
-        for piece in values.chunks_mut(REDUCE_PIECE) {
-            match &self.window {
-                Some(window) => window.all_reduce(reduction, piece),
-                None => self.world.all_reduce_into(&piece.to_vec()[..], piece, operation),
-            }
+        let Some(window) = &self.window else { return self.reduce_in_pieces(values, operation) };
+        for piece in values.chunks_mut(window::PIECE) {
+            self.count(piece);
+            window.all_reduce(reduction, piece);
         }
+    }
+
+    fn is_close(&self) -> bool {
+        self.window.is_some()
+    }
+
+    fn scatter_sums(&self, values: &[i64], lengths: &[usize], own: &mut [i64]) {
+        self.count(values);
+        raw::scatter_sums(&self.world, values, lengths, own);
     }
 
     fn sum_floats(&self, values: Floats<'_>) {
         match values {
-            Floats::Single(values) => self.sum_in_pieces(values),
-            Floats::Double(values) => self.sum_in_pieces(values),
+            Floats::Single(values) => self.reduce_in_pieces(values, SystemOperation::sum()),
+            Floats::Double(values) => self.reduce_in_pieces(values, SystemOperation::sum()),
         }
     }
 
     fn broadcast(&self, bytes: &mut [u8]) {
-        bytes.chunks_mut(GATHER_PIECE).for_each(|piece| self.world.process_at_rank(0).broadcast_into(piece));
+        for piece in bytes.chunks_mut(GATHER_PIECE) {
+            self.count(piece);
+            self.world.process_at_rank(0).broadcast_into(piece);
+        }
     }
 
     fn sum_patiently(&self, values: &[f32], sums: &mut [f32], pause: &dyn Fn()) {
+        self.count(values);
         mpi::request::scope(|scope| {
             let mut request =
                 self.world.immediate_all_reduce_into(scope, values, sums, SystemOperation::sum());
@@ -159,17 +200,31 @@ impl Collective for Mpi {
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
-        let mut lengths = vec![0u64; self.size()];
-        self.world.all_gather_into(&(bytes.len() as u64), &mut lengths[..]);
-        let mut gathered = vec![Vec::new(); self.size()];
+        self.all_gather_about(bytes, 0)
+    }
+
+    fn all_gather_about(&self, bytes: &[u8], usual: usize) -> Vec<Vec<u8>> {
+        // Each rank's length travels with its first bytes.
+        let mut own = [&(bytes.len() as u64).to_le_bytes(), &bytes[..usual.min(bytes.len())]].concat();
+        own.resize(size_of::<u64>() + usual, 0);
+        let mut heads = vec![0u8; own.len() * self.size()];
+        self.count(&own);
+        self.world.all_gather_into(&own[..], &mut heads[..]);
+        let open = |head: &[u8]| {
+            let (length, first) = head.split_first_chunk().expect("a head starts with a length");
+            let length = u64::from_le_bytes(*length) as usize;
+            (length, first[..usual.min(length)].to_vec())
+        };
+        let (lengths, mut gathered): (Vec<usize>, Vec<Vec<u8>>) = heads.chunks(own.len()).map(open).unzip();
         let step = GATHER_PIECE / self.size();
-        for start in (0..lengths.iter().copied().max().unwrap_or(0) as usize).step_by(step) {
-            let count = |length: &u64| (*length as usize).saturating_sub(start).min(step) as i32;
+        for start in (usual..lengths.iter().copied().max().unwrap_or(0)).step_by(step) {
+            let count = |length: &usize| length.saturating_sub(start).min(step) as i32;
             let counts: Vec<i32> = lengths.iter().map(count).collect();
             let offsets: Vec<i32> =
                 counts.iter().scan(0, |end, count| Some(mem::replace(end, *end + count))).collect();
             let own = &bytes[start.min(bytes.len())..][..counts[self.rank()] as usize];
             let mut all = vec![0u8; counts.iter().sum::<i32>() as usize];
+            self.count(own);
             self.world.all_gather_varcount_into(
                 own,
                 &mut PartitionMut::new(&mut all[..], &counts[..], &offsets[..]),

@@ -12,16 +12,18 @@ use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
-use super::REDUCE_PIECE;
+use super::LOCAL_PIECE_BYTES;
 use crate::Reduction;
 
 /// Every rank reads all the others' values, so with more ranks MPI's own algorithms do less work.
 pub const MOST_RANKS: usize = 4;
+/// The most values of one reduction.
+pub const PIECE: usize = LOCAL_PIECE_BYTES / size_of::<i64>();
 
 pub struct Window {
     handle: ffi::MPI_Win,
     rank: usize,
-    /// Each rank's part: two buffers of [`REDUCE_PIECE`] values.
+    /// Each rank's part: two buffers of [`PIECE`] values.
     parts: Vec<*mut i64>,
     /// The buffer of the next reduction. Taking turns lets a rank write while others still read the last.
     turn: Cell<usize>,
@@ -30,7 +32,7 @@ pub struct Window {
 impl Window {
     /// All of `ranks`, which share a host, call it together.
     pub fn new(ranks: &SimpleCommunicator) -> Self {
-        let (mut bytes, mut unit) = ((2 * REDUCE_PIECE * size_of::<i64>()) as ffi::MPI_Aint, 1);
+        let (mut bytes, mut unit) = ((2 * PIECE * size_of::<i64>()) as ffi::MPI_Aint, 1);
         let (mut handle, mut part) = (MaybeUninit::uninit(), ptr::null_mut::<i64>());
         // SAFETY: the pointers are to locals of the types that MPI writes. It sets the handle, or ends the job.
         let handle = unsafe {
@@ -49,8 +51,8 @@ impl Window {
     }
 
     pub fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
-        assert!(values.len() <= REDUCE_PIECE);
-        let offset = self.turn.replace(1 - self.turn.get()) * REDUCE_PIECE;
+        assert!(values.len() <= PIECE);
+        let offset = self.turn.replace(1 - self.turn.get()) * PIECE;
         // SAFETY: the buffer is this rank's and long enough. Others read it last before the previous fence.
         unsafe {
             self.parts[self.rank].add(offset).copy_from_nonoverlapping(values.as_ptr(), values.len());

@@ -214,6 +214,10 @@ pub const ALIASES: [(&str, &str); 3] =
 pub(super) const PATHS: &str = "config model vocabs segmenters train-sets valid-sets pretrained-model corpus-index \
     valid-translation-output valid-script-path input output score";
 
+/// Options in which ranks may differ.
+pub(super) const OWN: &str = "config relative-paths interpolate-env-vars task vocabs segmenters corpus-index threads \
+    simd precision devices valid-script-args";
+
 const IDLE: &str = "workspace log log-level log-time-zone quiet quiet-translation check-nan devices num-devices \
     maxi-batch maxi-batch-sort data-threads fp16 tsv tsv-fields authors cite build-info version";
 

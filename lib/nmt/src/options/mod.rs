@@ -195,6 +195,17 @@ impl Options {
             .collect()
     }
 
+    /// The values that all ranks of a job must share. Of a path, only whether there is one counts.
+    pub fn shared(&self) -> Vec<(String, Vec<String>)> {
+        let is_among = |names: &str, name| names.split_whitespace().any(|other| other == name);
+        let values = |name| match self.list(name) {
+            paths if is_among(keys::PATHS, name) => Vec::from_iter(paths.first().map(|_| "given".to_owned())),
+            values => values.into_iter().map(str::to_owned).collect(),
+        };
+        let names = self.tool.keys().map(|key| key.name).filter(|&name| !is_among(keys::OWN, name));
+        names.map(|name| (name.to_owned(), values(name))).collect()
+    }
+
     /// Whether the option was given.
     pub fn has(&self, name: &str) -> bool {
         self.given.contains_key(name)

@@ -1,0 +1,26 @@
+//! A full disk never damages the file that was there.
+
+use crate::site::Scratch;
+
+#[test]
+fn every_writer_leaves_the_previous_file_and_nothing_else() {
+    Scratch::site().isolated_script(
+        r#"mkdir disk; mount -t tmpfs -o size=1m none disk
+        $FIT --n-estimators 3 --model disk/model >/dev/null
+        $STEP --after 1u --model disk/model.safetensors >/dev/null
+        for file in out.jsonl out.txt out.npz out.html out.spm; do echo old >disk/$file; done
+        cat /dev/zero >disk/ballast 2>/dev/null || true
+        listing() { find disk -type f -size +0 | sort | xargs cksum; }
+        before=$(listing)
+        full() { "$@" >/dev/null 2>err & ends 1 $!; say 'No space left' err; [[ $(listing) == "$before" ]]; }
+        full $FIT --n-estimators 5 --model disk/model
+        full $STEP --after 2u --model disk/model.safetensors
+        full pgbm-predict --model disk/model --input credit.csv --output disk/out.jsonl
+        full pgbm-inspect --model disk/model --input credit.csv --report disk/out.html
+        full nmt-translate --model disk/model.safetensors --vocabs words.yml words.yml --input pairs.src --output disk/out.txt
+        full nmt-vocab --size 150 --out disk/out.spm $TESTDATA/vocabulary/train.txt
+        full tensor-cat convert disk/model.safetensors disk/out.npz
+        rm disk/ballast
+        $STEP --after 2u --model disk/model.safetensors | grep resumed"#,
+    );
+}

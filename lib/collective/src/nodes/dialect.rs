@@ -1,0 +1,188 @@
+//! The command lines of each MPI's launcher and daemon.
+
+use std::env;
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::Verdict;
+use super::folder::{AGENT, Folder, RANK, VARIABLE};
+use super::meeting::Company;
+use crate::Flavour;
+use crate::flavour::Family;
+
+/// With these, a launcher would take the made-up hosts for a scheduler's, or itself for another's rank.
+const OUTER_VARIABLES: [&str; 6] = ["SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI_", "PMIX_"];
+
+const OPEN_MPI_SETTINGS: [(&str, &str); 8] = [
+    ("plm", "rsh"),
+    ("plm_rsh_no_tree_spawn", "1"),
+    ("plm_rsh_num_concurrent", "65536"),
+    ("routed", "direct"),
+    ("if_base_do_not_resolve", "1"),
+    ("orte_leave_session_attached", "1"),
+    ("orte_keep_fqdn_hostnames", "1"),
+    ("rtc", "^hwloc"),
+];
+
+pub struct Dialect {
+    family: Family,
+    launcher: PathBuf,
+    daemon: PathBuf,
+}
+
+/// The made-up name of a node.
+fn host(node: usize) -> String {
+    format!("muster-node{node}")
+}
+
+/// The node for which the launcher called its agent with these `arguments`, and the command line after its name.
+pub fn addressee(arguments: &[String], nodes: usize) -> Option<(usize, &[String])> {
+    arguments.iter().enumerate().find_map(|(at, word)| {
+        let node = word.strip_prefix("muster-node")?.parse().ok().filter(|&node| node < nodes)?;
+        Some((node, &arguments[at + 1..]))
+    })
+}
+
+impl Dialect {
+    /// Several MPIs may be installed, and `mpirun` is only one's. These names tell them apart.
+    pub fn find(flavour: &Flavour) -> Result<Self, Verdict> {
+        let names = match flavour.family {
+            Family::OpenMpi => ["orterun", "orted"],
+            _ => ["mpiexec.hydra", "hydra_pmi_proxy"],
+        };
+        let path = env::var_os("PATH").unwrap_or_default();
+        let candidates = env::split_paths(&path).map(|folder| names.map(|name| folder.join(name)));
+        match candidates.into_iter().find(|programs| programs.iter().all(|program| program.is_file())) {
+            Some([launcher, daemon]) => Ok(Self { family: flavour.family, launcher, daemon }),
+            None => Err(Verdict::bad_input(format!(
+                "--nodes and --processes need {} of Open MPI 4 or MPICH, and this is {}; put its folder on the PATH, \
+                 or start the ranks with mpirun",
+                names.join(" and "),
+                flavour.name
+            ))),
+        }
+    }
+
+    fn command(program: &PathBuf, folder: &Folder) -> Command {
+        let mut command = Command::new(program);
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths([folder.path().to_owned()].into_iter().chain(env::split_paths(&path)));
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if OUTER_VARIABLES.iter().any(|start| text.starts_with(start)) && !text.starts_with("PMIX_MCA_") {
+                command.env_remove(name);
+            }
+        }
+        command
+            .env("PATH", path.unwrap_or_default())
+            .env("TMPDIR", folder.path())
+            .env(VARIABLE, folder.path());
+        // In a group of its own, it gets no signal that was meant for the supervisor.
+        command.env_remove("MUSTER_SECRET").stdin(Stdio::null()).process_group(0);
+        command
+    }
+
+    pub fn launcher(&self, company: &Company, folder: &Folder) -> Command {
+        let hosts =
+            company.processes.iter().enumerate().map(|(node, ranks)| format!("{}:{ranks}", host(node)));
+        let (hosts, ranks) =
+            (Vec::from_iter(hosts).join(","), company.processes.iter().sum::<usize>().to_string());
+        let (mut command, agent) = (Self::command(&self.launcher, folder), folder.path().join(AGENT));
+        if self.family == Family::OpenMpi {
+            command.args(["--allow-run-as-root", "--host", &hosts, "--bind-to", "none", "--map-by", "slot"]);
+            command.args(OPEN_MPI_SETTINGS.iter().flat_map(|&(name, value)| ["--mca", name, value]));
+            command.args(["--mca", "plm_rsh_agent"]).arg(agent);
+            command.envs(interface_setting("oob", company.own));
+        } else {
+            command.args(["-localhost", &company.own.to_string(), "-genvnone", "-hosts", &hosts]);
+            command.args(["-launcher", "rsh", "-launcher-exec"]).arg(agent);
+        }
+        command.args(["-wdir", "/", "-n", &ranks, RANK]);
+        command
+    }
+
+    /// This node's own daemon, with the arguments that the launcher's shell `line` has for it. No shell sees them.
+    pub fn daemon(&self, line: &[String], company: &Company, folder: &Folder) -> Option<Command> {
+        let mut words = arguments_of(self.daemon.file_name()?.to_str()?, line)?;
+        for at in 1..words.len() {
+            match (&*words[at - 1], words[at].rsplit_once(':')) {
+                ("--control-port", Some((_, port))) => words[at] = format!("{}:{port}", company.master),
+                // The launcher passes on its own interface, which may have another name here.
+                ("oob_tcp_if_include", _) if !is_chosen_by_user("oob") => words[at] = interface(company.own)?,
+                _ => {}
+            }
+        }
+        let mut command = Self::command(&self.daemon, folder);
+        command.args(words);
+        Some(command)
+    }
+
+    /// What a rank must find in its environment, or must not.
+    pub fn rank_variables(&self, company: &Company, folder: &Folder) -> Vec<(OsString, Option<OsString>)> {
+        let mut set =
+            vec![("MPIR_CVAR_CH3_INTERFACE_HOSTNAME".to_owned(), OsString::from(company.own.to_string()))];
+        if self.family == Family::OpenMpi {
+            // Nodes that share a machine would give their shared memory the same names.
+            set = vec![("OMPI_MCA_btl_vader_backing_directory".to_owned(), folder.path().into())];
+            set.extend(interface_setting("btl", company.own).map(|(name, value)| (name, value.into())));
+        }
+        let restored = ["PATH", "TMPDIR"].map(|name| (name.into(), env::var_os(name)));
+        let own = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OMPI_MCA_btl"));
+        let set = set.into_iter().map(|(name, value)| (name.into(), value)).chain(own);
+        set.map(|(name, value)| (name, Some(value))).chain(restored).collect()
+    }
+}
+
+fn arguments_of(daemon: &str, line: &[String]) -> Option<Vec<String>> {
+    let mut words = shlex::split(&line.join(" "))?.into_iter();
+    words.find(|word| word.rsplit('/').next() == Some(daemon))?;
+    Some(words.take_while(|word| word != ")").collect())
+}
+
+fn is_chosen_by_user(part: &str) -> bool {
+    ["include", "exclude"].iter().any(|way| env::var_os(format!("OMPI_MCA_{part}_tcp_if_{way}")).is_some())
+}
+
+/// Keeps a part of Open MPI to the network on which the nodes met. It would try any, and hang on a container's bridge.
+fn interface_setting(part: &str, address: IpAddr) -> Option<(String, String)> {
+    let name = interface(address).filter(|_| !is_chosen_by_user(part))?;
+    Some((format!("OMPI_MCA_{part}_tcp_if_include"), name))
+}
+
+fn interface(address: IpAddr) -> Option<String> {
+    let has_it = |interface: &nix::ifaddrs::InterfaceAddress| {
+        let Some(own) = interface.address else { return false };
+        own.as_sockaddr_in().is_some_and(|own| own.ip() == address)
+            || own.as_sockaddr_in6().is_some_and(|own| own.ip() == address)
+    };
+    nix::ifaddrs::getifaddrs().ok()?.find(has_it).map(|interface| interface.interface_name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_daemons_own_arguments_are_taken_from_a_shell_line() {
+        let call = [
+            "-x",
+            "muster-node1",
+            "PATH=/opt/bin:$PATH ; export PATH ;",
+            "/opt/bin/orted",
+            "-mca",
+            "uri",
+            "\"a;b c\"",
+        ];
+        let call = call.map(String::from);
+        let (node, line) = addressee(&call, 2).unwrap();
+        assert_eq!(
+            (node, arguments_of("orted", line).unwrap()),
+            (1, ["-mca", "uri", "a;b c"].map(String::from).to_vec())
+        );
+        assert_eq!(arguments_of("orted", &["touch file".to_owned()]), None);
+        assert_eq!(addressee(&call, 1), None);
+    }
+}
