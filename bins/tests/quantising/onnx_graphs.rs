@@ -114,6 +114,34 @@ fn attention_with_two_inputs_is_quantised_at_varying_and_at_fixed_shapes() {
     }
 }
 
+#[test]
+fn products_of_one_input_run_as_one() {
+    for shape in ["N,L", "1,6"] {
+        let graph = format!(
+            "g (float[{shape},16] x, float[16,8] w1, float[8] b1, float[16,4] w2, float[4] b2, float[16,12] w3, float[12] b3)
+            => (float[{shape},12] y) {{
+            m1 = MatMul(x, w1)
+            one = Add(m1, b1)
+            curved = Tanh(one)
+            m2 = MatMul(x, w2)
+            m3 = MatMul(x, w3)
+            three = Add(b3, m3)
+            two = Add(m2, b2)
+            both = Concat<axis=-1>(curved, two)
+            y = Sub(both, three)
+        }}"
+        );
+        let found = Scratch::with_graph(17, &graph, "").quantised(&[
+            "{}",
+            r#"{"layer:m1": "float"}"#,
+            r#"{"granularity": "per_tensor"}"#,
+        ]);
+        runs_as(&found[0], &[("MatMulIntegerToFloat", 1), ("Split", 1)], 0);
+        runs_as(&found[1], &[("MatMulIntegerToFloat", 1), ("Split", 1)], 1);
+        runs_as(&found[2], &[("MatMulIntegerToFloat", 3), ("Split", 0)], 0);
+    }
+}
+
 /// ONNX Runtime's report 18792.
 #[test]
 fn calibration_takes_a_folder_of_varying_shapes() {

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::Quantiser;
 use super::grid::Grid;
 use super::weights::{Float, Rounded};
+use super::{Quantiser, siblings};
 use crate::Result;
 use crate::network::{Kind, Layer, Placement, Unit};
 use crate::onnx::Model;
@@ -84,15 +84,23 @@ pub fn model(
     let units: HashMap<usize, &Unit> = placement.units.iter().map(|&unit| (unit.node, unit)).collect();
     let movements: HashSet<usize> =
         network.units.iter().filter(|unit| unit.kind == Kind::Movement).map(|unit| unit.node).collect();
+    let groups = siblings::find(placement, index, |unit| {
+        let weights = &constants[&unit.node].weights;
+        weights.zero_point == 0
+            && unit.layer().is_some_and(|layer| layer.shape[1..] == [weights.scales.len()])
+    });
     let mut absorbed = HashSet::new();
     for (at, node) in graph.node.iter().enumerate() {
         match units.get(&at) {
+            _ if absorbed.contains(&at) => {}
+            Some(_) if groups.contains_key(&at) => {
+                absorbed.extend(writer.joined_nodes(&groups[&at], &constants))
+            }
             Some(unit) => {
                 let writes_integers = placement.integer_outputs.contains(&*unit.output);
                 absorbed.extend(unit.activation.filter(|_| writes_integers));
                 writer.integer_node(unit, constants.get(&at), writes_integers);
             }
-            None if absorbed.contains(&at) => {}
             None => writer.float_node(at, node.clone(), movements.contains(&at)),
         }
     }
@@ -130,13 +138,49 @@ impl Writer<'_> {
         outputs.iter().for_each(|output| self.after_float(output));
     }
 
+    /// At fixed shapes, ONNX Runtime would fuse an Add and its MatMul into a Gemm, which stays in float.
+    fn bias_operator(&self) -> &'static str {
+        if self.index.graph.input.iter().all(ValueInfo::has_fixed_shape) { "Sum" } else { "Add" }
+    }
+
+    /// Writes one product, bias and split for a `group` of siblings. Returns the places of the nodes that these replace.
+    fn joined_nodes(&mut self, group: &[&Unit], constants: &HashMap<usize, Constants>) -> Vec<usize> {
+        let (nodes, layers) =
+            (&self.index.graph.node, Vec::from_iter(group.iter().filter_map(|unit| unit.layer())));
+        let matrices = Vec::from_iter(group.iter().map(|unit| &constants[&unit.node].weights));
+        let scales = Vec::from_iter(matrices.iter().flat_map(|matrix| matrix.scales.iter().copied()));
+        let (base, rows) = (&*layers[0].name, layers[0].shape[0]);
+        let codes = Tensor::of(&[rows, scales.len()], &siblings::side_by_side(&matrices, rows));
+        let weights = self.dequantise(base, codes, &scales, Tensor::list(&vec![0_i8; scales.len()]), 1);
+        let biases =
+            layers.iter().zip(&matrices).filter_map(|(layer, matrix)| self.corrected_bias(layer, matrix));
+        let biases = Tensor::list(&Vec::from_iter(biases.flat_map(|(_, values)| values)));
+        let widths = Tensor::list(&Vec::from_iter(matrices.iter().map(|matrix| matrix.scales.len() as i64)));
+        let [biases, widths] = [("biases", biases), ("widths", widths)]
+            .map(|(role, tensor)| self.additions.constant(base, role, tensor));
+        let [product, sum] = ["joined", "biased"].map(|role| self.additions.name(base, role));
+        self.nodes.push(Node::new("MatMul", &[&self.dequantised[&group[0].inputs[0]], &weights], &product));
+        self.nodes.push(Node::new(self.bias_operator(), &[&product, &biases], &sum));
+        let adds = Vec::from_iter(layers.iter().filter_map(|layer| Some(layer.added_bias?.0)));
+        let output = adds.iter().map(|&at| nodes[at].output[0].clone()).collect();
+        let mut split = Node { output, ..Node::new("Split", &[&sum, &widths], &sum) };
+        split.set_integer("axis", -1);
+        split.name = self.additions.name(base, "split");
+        self.push_float(split);
+        group.iter().map(|unit| unit.node).chain(adds).collect()
+    }
+
+    /// The constant that is added after a MatMul, and its values less the mean error of `weights`.
+    fn corrected_bias(&self, layer: &Layer, weights: &Rounded) -> Option<(&Tensor, Vec<f32>)> {
+        let (at, place) = layer.added_bias?;
+        let old = self.index.constant(self.index.graph.node[at].input_at(place))?;
+        Some((old, old.floats()?.iter().zip(&weights.shifts).map(|(bias, shift)| bias - shift).collect()))
+    }
+
     fn float_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
         if let Some((place, constant)) = self.corrected.remove(&at) {
             node.set_input(place, constant);
-            // At fixed shapes, ONNX Runtime would fuse an Add and its MatMul into a Gemm, which stays in float.
-            if self.index.graph.input.iter().all(ValueInfo::has_fixed_shape) {
-                node.op_type = "Sum".to_owned();
-            }
+            node.op_type = self.bias_operator().to_owned();
         }
         let follows_integers = self.traceable.contains(node.input_at(0));
         if follows_integers && matches!(node.operator(), "Conv" | "ConvTranspose" | "Gemm" | "MatMul") {
@@ -207,18 +251,11 @@ impl Writer<'_> {
                 self.dequantise(&format!("{base}_bias"), Tensor::list(codes), scales, zero_points, 0),
             );
         }
-        if let Some((at, place)) = layer.added_bias
-            && let Some(old) = self.index.constant(self.index.graph.node[at].input_at(place))
+        if let Some(((at, place), (old, values))) = layer.added_bias.zip(self.corrected_bias(layer, weights))
         {
-            let values: Vec<f32> = old
-                .floats()
-                .iter()
-                .flatten()
-                .zip(&weights.shifts)
-                .map(|(bias, shift)| bias - shift)
-                .collect();
-            let tensor = Tensor { dims: old.dims.clone(), ..Tensor::list(&values) };
-            self.corrected.insert(at, (place, self.additions.constant(&old.name, "corrected", tensor)));
+            let (name, tensor) =
+                (old.name.clone(), Tensor { dims: old.dims.clone(), ..Tensor::list(&values) });
+            self.corrected.insert(at, (place, self.additions.constant(&name, "corrected", tensor)));
         }
     }
 }

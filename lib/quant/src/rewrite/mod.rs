@@ -2,6 +2,7 @@
 
 mod emit;
 mod grid;
+mod siblings;
 mod weights;
 
 use std::collections::{HashMap, HashSet};
