@@ -100,6 +100,7 @@ impl CommonFlags {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
+            Error::Gpu(error) => error.into(),
             Error::Diverged | Error::Helper { .. } => Self::failed(error),
             _ => Self::bad_input(error),
         }

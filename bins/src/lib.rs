@@ -4,6 +4,7 @@
 
 pub mod boosting;
 pub mod destination;
+pub mod devices;
 pub mod exit;
 pub mod output;
 pub mod quantising;

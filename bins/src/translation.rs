@@ -1,15 +1,18 @@
-//! What the translation tools share: Marian's command line, and the choice of threads and instructions.
+//! What the translation tools share: Marian's command line, and the choice of threads, instructions and GPUs.
 
 use clap::{Arg, ArgMatches, Command};
+use muster_gpu::{Gpu, Precision};
 use muster_nmt::Error;
+use muster_nmt::gpu::Device;
 use muster_nmt::kernels::Simd;
 use muster_nmt::options::{ALIASES, Arity, Key, Options, Tool};
 
+use crate::devices::{self, Place};
 use crate::exit::Failure;
 use crate::threads;
 
 /// The letters of Marian's options that have no effect here.
-const IDLE_LETTERS: [(&str, char); 3] = [("workspace", 'w'), ("devices", 'd'), ("tempdir", 'T')];
+const IDLE_LETTERS: [(&str, char); 2] = [("workspace", 'w'), ("tempdir", 'T')];
 
 /// What a tool says of itself.
 pub trait Described {
@@ -95,6 +98,7 @@ impl<T: Described> clap::Parser for Flags<T> {}
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
+            Error::Gpu(error) => error.into(),
             Error::Write { .. } | Error::Diverged { .. } => Self::failed(error),
             Error::Read { .. } => Self::bad_input(format!("{error}; check the path and the file")),
             _ => Self::bad_input(error),
@@ -116,9 +120,6 @@ pub fn report_idle(options: &Options, note: impl Fn(String)) {
     if !idle.is_empty() {
         note(format!("these options of Marian have no effect here: {}", idle.join(", ")));
     }
-    if idle.contains(&"devices") {
-        note("this runs on the CPU, whose devices are --threads".to_owned());
-    }
 }
 
 /// The threads of a process that shares its cores with `sharers - 1` others.
@@ -138,10 +139,7 @@ pub fn simd(options: &Options, note: impl Fn(String)) -> Result<Simd, Error> {
         Some(name) => options.choose("simd", name, &choices)?,
         None => available[0],
     };
-    let names = ["float32", "f32", "bfloat16", "bf16", "float16"];
-    let meanings = [names[0], names[0], names[2], names[2], names[4]];
-    let wanted = options.list("precision").first().copied().unwrap_or(names[0]);
-    let wanted = options.choose("precision", wanted, &Vec::from_iter(names.into_iter().zip(meanings)))?;
+    let wanted = precision(options)?;
     Ok(match (wanted, simd.with_bfloat16()) {
         ("float32", _) => simd,
         ("bfloat16", Some(narrow)) => narrow,
@@ -150,4 +148,59 @@ pub fn simd(options: &Options, note: impl Fn(String)) -> Result<Simd, Error> {
             simd
         }
     })
+}
+
+fn precision(options: &Options) -> Result<&'static str, Error> {
+    let names = ["float32", "f32", "bfloat16", "bf16", "float16", "tf32", "tensorfloat32"];
+    let meanings = [names[0], names[0], names[2], names[2], names[4], names[5], names[5]];
+    let wanted = options.list("precision").first().copied().unwrap_or(names[0]);
+    options.choose("precision", wanted, &Vec::from_iter(names.into_iter().zip(meanings)))
+}
+
+/// The numbers of this process's GPUs; none for the CPU. `wants_gpu` is what `--device` says, if it is given.
+pub fn gpu_numbers(
+    options: &Options,
+    wants_gpu: Option<bool>,
+    place: Place,
+    note: impl Fn(String),
+) -> Result<Vec<usize>, Error> {
+    let (listed, (rank, ranks)) = (options.numbers::<usize>("devices", 0..=4095)?, place);
+    // Marian's configs name devices wherever they run, and CPU threads overrule those.
+    let reason_for_cpu = match wants_gpu {
+        Some(true) if listed.is_empty() => return Ok(vec![devices::own_number(0, place)]),
+        _ if listed.is_empty() => return Ok(listed),
+        Some(false) => Some("--device is cpu"),
+        Some(true) => None,
+        None if options.is_flag("devices") => None,
+        None if options.number("threads", 0..=4096)? > 0 => Some("threads are given"),
+        None => (!Gpu::has_driver()).then_some("this machine has no NVIDIA driver"),
+    };
+    if let Some(reason) = reason_for_cpu {
+        note(format!("this runs on the CPU in spite of the devices that are named, as {reason}"));
+        return Ok(Vec::new());
+    }
+    if listed.len() % ranks != 0 || (1..listed.len()).any(|at| listed[..at].contains(&listed[at])) {
+        return Err(options.fault(
+            "devices",
+            format!("the {ranks} rank(s) of this host each need as many GPUs of their own; name each once"),
+        ));
+    }
+    Ok(listed[rank * listed.len() / ranks..][..listed.len() / ranks].to_vec())
+}
+
+/// Loads the kernels on each of `gpus`, for `--precision`.
+pub fn prepare(gpus: &[Gpu], options: &Options, note: impl Fn(String)) -> Result<Vec<Device>, Error> {
+    let precision = match precision(options)? {
+        "bfloat16" => Precision::BFloat16,
+        "tf32" => Precision::TensorFloat32,
+        "float16" if !gpus.is_empty() => {
+            note(
+                "there are no float16 products here, so it computes in float32; bfloat16 is faster"
+                    .to_owned(),
+            );
+            Precision::Float32
+        }
+        _ => Precision::Float32,
+    };
+    gpus.iter().map(|gpu| Device::new(gpu, precision)).collect()
 }

@@ -24,9 +24,9 @@ import xgboost
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
+from friedman import Floats, friedman
 from rows import print_header, print_row
 
-Floats = NDArray[np.float32]
 Scorer = Callable[[], float]
 T = TypeVar("T")
 
@@ -56,15 +56,6 @@ TRAINING = {
     "wide": Problem(50_000, features=1_000),
     "small": Problem(5_000, trees=1_000),
 }
-
-
-def friedman(rows: int, features: int, seed: int) -> tuple[Floats, Floats]:
-    """Friedman's first problem: five features that matter, and noise of variance 1."""
-    rng = np.random.default_rng(seed)
-    x = rng.random((rows, features), dtype=np.float32)
-    a, b, c, d, e = x[:, :5].T
-    y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
-    return x, (y + rng.standard_normal(rows)).astype(np.float32)
 
 
 def run(command: list[str]) -> None:

@@ -28,9 +28,18 @@ def batches_of(pairs: list[Pair], words: int) -> list[list[Pair]]:
     return batches
 
 
+def padded(sentences: list[list[int]]) -> torch.Tensor:
+    longest = max(map(len, sentences))
+    return torch.tensor([sentence + [-1] * (longest - len(sentence)) for sentence in sentences])
+
+
 def main(task: dict[str, Any]) -> None:
     torch.set_num_threads(task["threads"])
     torch.set_flush_denormal(True)
+    torch.set_default_device(task.get("device", "cpu"))
+    precision = task.get("precision", "float32")
+    torch.set_float32_matmul_precision("highest" if precision == "float32" else "high")
+    narrow = torch.autocast(task.get("device", "cpu"), torch.bfloat16, precision == "bfloat16")
     width, depth = task["dim-emb"], task["enc-depth"]
     sides = [Path(path).read_text().splitlines() for path in task["train-sets"]]
     source, target = (
@@ -65,25 +74,21 @@ def main(task: dict[str, Any]) -> None:
         batches_of(list(zip(source, target, strict=True)), task["batch"])[: task["updates"]]
     ):
         if update == task["untimed"]:
+            bias.sum().item()
             labels, started = 0, time.perf_counter()
-        sources, targets = (
-            nn.utils.rnn.pad_sequence([torch.tensor(pair[side]) for pair in batch], True, -1)
-            for side in (0, 1)
-        )
-        future = nn.Transformer.generate_square_subsequent_mask(targets.shape[1])
+        sources, targets = (padded([pair[side] for pair in batch]) for side in (0, 1))
+        future = nn.Transformer.generate_square_subsequent_mask(targets.shape[1], targets.device)
         padding = {"src_key_padding_mask": sources < 0, "memory_key_padding_mask": sources < 0}
-        top = body(
-            embed(sources),
-            embed(targets.roll(1, 1)),
-            tgt_mask=future,
-            tgt_is_causal=True,
-            **padding,
-        )
-        logits = nn.functional.linear(top[targets >= 0], table.weight, bias)
-        nn.functional.cross_entropy(logits, targets[targets >= 0], label_smoothing=0.1).backward()
+        with narrow:
+            top = body(embed(sources), embed(targets.roll(1, 1)), tgt_mask=future, tgt_is_causal=True, **padding)
+            logits = nn.functional.linear(top[targets >= 0], table.weight, bias)
+            loss = nn.functional.cross_entropy(logits, targets[targets >= 0], label_smoothing=0.1)
+        loss.backward()
         adam.step()
         adam.zero_grad()
         labels += len(logits)
+    # Reading a value waits for a GPU.
+    bias.sum().item()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(
         json.dumps(

@@ -68,7 +68,7 @@ set_up_build() {
     say "MPI or libclang is missing, and cannot be installed by this user: building without MPI."
     say "Everything runs, but the trainers use one rank. Ask for libopenmpi-dev, openmpi-bin and libclang-dev."
   fi
-  $has_mpi || cargo_flags=(--no-default-features)
+  $has_mpi || cargo_flags=(--no-default-features --features muster/cuda)
 }
 
 # Builds the tools, and puts them on the PATH.

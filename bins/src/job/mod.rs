@@ -17,15 +17,16 @@ use std::time::Duration;
 use clap::Parser;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
-use muster::{threads, usage};
+use muster::{devices, threads, usage};
 use muster_collective::nodes::{self, Tether, Verdict};
 use muster_collective::{Collective, Cores, Flavour, Launcher, World};
+use muster_gpu::{Gpu, Ring};
 use serde::Serialize;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 use signal_hook::flag;
 
 pub use agreement::Setting;
-pub use by_hand::{Backend, Device, NodeFlags};
+use by_hand::{Backend, Device, NodeFlags};
 
 /// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -48,7 +49,7 @@ pub enum Start {
 
 pub struct Job {
     world: World,
-    pub nodes: NodeFlags,
+    nodes: NodeFlags,
     /// The flags, as they were written.
     pub settings: Vec<Setting>,
     cores: Cores,
@@ -80,7 +81,31 @@ impl Job {
         if self.nodes.backend == Some(Backend::Gloo) {
             self.note("--backend gloo is accepted, and MPI carries the sums");
         }
-        agreement::on_settings(settings, self.collective())
+        let carrier = if self.nodes.backend == Some(Backend::Nccl) { "nccl" } else { "mpi" };
+        agreement::on_settings(
+            &[settings, &[("backend".to_owned(), vec![carrier.to_owned()])]].concat(),
+            self.collective(),
+        )
+    }
+
+    /// What `--device` says, if it is given.
+    pub fn wants_gpu(&self) -> Option<bool> {
+        self.nodes.device.map(|device| device == Device::Gpu)
+    }
+
+    pub fn place_on_host(&self) -> devices::Place {
+        (self.world.rank_on_host(), self.world.ranks_on_host())
+    }
+
+    /// Opens this rank's GPUs, if it has any, and joins them if `--backend` is NCCL.
+    pub fn open_gpus(&self, numbers: &[usize]) -> Result<(Vec<Gpu>, Option<Ring>), Failure> {
+        let uses_nccl = self.nodes.backend == Some(Backend::Nccl);
+        if uses_nccl && numbers.is_empty() {
+            return Err(Failure::bad_input(
+                "--backend nccl sums between GPUs; add --device gpu, or use --backend mpi",
+            ));
+        }
+        devices::open(numbers, uses_nccl.then(|| self.collective()))
     }
 
     /// Whether this is the rank that prints and writes files.
@@ -164,7 +189,9 @@ pub fn run<Flags: Parser>(
     }
     let cores = Cores::survey(world.collective());
     let job = Job { world, nodes, settings, cores, is_signalled, has_nothing_to_save };
-    match without_panic(|| train(&flags, &job)) {
+    let outcome = without_panic(|| train(&flags, &job));
+    // Whatever went wrong after a device had failed, that is the cause.
+    match muster_gpu::check().map_err(Failure::from).and(outcome) {
         Ok(exit) => leave(job, exit),
         Err(failure) => fail(job.world, failure),
     }

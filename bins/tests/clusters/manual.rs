@@ -3,8 +3,16 @@
 use crate::site::{NETWORK, Scratch};
 
 /// Blocks with these need what a test cannot have. Other tests run their like.
-const ELSEWHERE: [&str; 8] =
-    ["--serve", "cargo ", "sbatch ", "mongodb://", "scripts/bench/", "scripts/release", "scripts/test", "--device gpu"];
+const ELSEWHERE: [&str; 8] = [
+    "--serve",
+    "cargo ",
+    "sbatch ",
+    "mongodb://",
+    "scripts/bench/",
+    "scripts/release",
+    "scripts/test",
+    "--device gpu",
+];
 
 /// What makes an example small enough.
 const SHRUNK: [(&str, &str); 11] = [

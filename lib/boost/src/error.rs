@@ -8,6 +8,8 @@ use muster_formats::table;
 pub enum Error {
     #[error(transparent)]
     Table(#[from] table::Error),
+    #[error(transparent)]
+    Gpu(#[from] muster_gpu::Error),
     #[error("{error}, or name the column in {flags}")]
     UnfitFeature { error: table::Error, flags: &'static str },
     #[error("{0:?} is in both --numeric and --categorical; take it out of one")]

@@ -6,6 +6,7 @@ use muster_collective::Collective;
 use serde::Serialize;
 
 use crate::booster::Booster;
+use crate::gpu::Accelerator;
 use crate::journal::Journal;
 use crate::model::{Test, Tracker, Tree, Variance};
 use crate::random::{Purpose, Stream};
@@ -45,6 +46,7 @@ pub struct Fit<'a> {
     training: Training<'a>,
     settings: &'a Settings,
     simd: Simd,
+    gpu: Option<&'a Accelerator>,
     collective: &'a dyn Collective,
     booster: Booster<'a>,
     model: Model,
@@ -71,10 +73,22 @@ impl<'a> Fit<'a> {
         simd: Simd,
         collective: &'a dyn Collective,
     ) -> Self {
+        let mut fit = Self::on((simd, None), training, settings, collective);
+        validation.inspect(|dataset| fit.validate_on(dataset, None));
+        fit
+    }
+
+    /// The same without validation rows, on a GPU if one is given.
+    pub(crate) fn on(
+        (simd, gpu): (Simd, Option<&'a Accelerator>),
+        training: Training<'a>,
+        settings: &'a Settings,
+        collective: &'a dyn Collective,
+    ) -> Self {
         let (start, link) = (training.loss.start(collective), training.loss.link());
         let deviations: Vec<f64> = training.targets.iter().map(|target| target - start).collect();
         let spread = exact::scale_for(exact::largest(&deviations, collective), 0).recip();
-        let booster = Booster::new(training.table, training.loss, start, settings, simd, collective);
+        let booster = Booster::new(training.table, training.loss, start, settings, (simd, gpu), collective);
         let model = Model {
             schema: training.schema.clone(),
             distribution: settings.distribution,
@@ -88,25 +102,24 @@ impl<'a> Fit<'a> {
             variance: Variance::Leaves,
             history: History::default(),
         };
-        let mut fit = Self {
+        Self {
             training,
             settings,
             simd,
+            gpu,
             collective,
             booster,
             model,
             validation: None,
             context: None,
             fingerprint: OnceCell::new(),
-        };
-        validation.inspect(|dataset| fit.validate_on(dataset, None));
-        fit
+        }
     }
 
     /// Takes over the trees of `model`, before anything else is done. `dataset` has the training rows.
     pub(crate) fn continue_from(&mut self, model: &Model, dataset: &Dataset) -> Result<(), Error> {
-        let Self { training: Training { table, loss, .. }, settings, simd, collective, .. } = *self;
-        self.booster = Booster::new(table, loss, model.start, settings, simd, collective);
+        let Self { training: Training { table, loss, .. }, settings, simd, gpu, collective, .. } = *self;
+        self.booster = Booster::new(table, loss, model.start, settings, (simd, gpu), collective);
         (self.model.start, self.model.unit, self.model.trees) =
             (model.start, model.unit, model.trees.clone());
         self.model.history.trees_before = model.trees();

@@ -43,7 +43,18 @@ impl Stream {
     /// True with the given probability.
     #[inline(always)]
     pub fn chance(self, position: u64, probability: f64) -> bool {
-        self.bits(position) <= (probability * u64::MAX as f64) as u64
+        self.bits(position) <= Self::threshold(probability)
+    }
+
+    /// The most [`Stream::bits`] that count as a [`Stream::chance`].
+    #[inline(always)]
+    pub fn threshold(probability: f64) -> u64 {
+        (probability * u64::MAX as f64) as u64
+    }
+
+    /// All that a kernel needs to read it.
+    pub fn key(self) -> u64 {
+        self.0
     }
 
     /// Uniform between 0 and 1, and never either.

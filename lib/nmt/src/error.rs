@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
+    #[error(transparent)]
+    Gpu(#[from] muster_gpu::Error),
     /// `origin` is a flag, or a key with its file and line.
     #[error("{origin}: {fault}")]
     Option { origin: String, fault: String },

@@ -1,8 +1,10 @@
 //! Transformer translation, with Marian's model, flags and files.
 
+pub mod backend;
 pub mod corpus;
 pub mod decode;
 mod error;
+pub mod gpu;
 pub mod kernels;
 pub mod metrics;
 pub mod model;

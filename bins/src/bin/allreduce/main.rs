@@ -1,7 +1,7 @@
 //! `allreduce`: combines the ranks' tensor files, or their JSON lines.
 
 #[path = "../../job/mod.rs"]
-#[expect(dead_code, unused_imports, reason = "it has no settings, threads or devices, and nothing to save")]
+#[expect(dead_code, reason = "it has no settings, threads or devices, and nothing to save")]
 mod job;
 mod lines;
 mod tensors;

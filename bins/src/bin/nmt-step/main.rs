@@ -2,6 +2,7 @@
 
 mod files;
 #[path = "../../job/mod.rs"]
+#[expect(dead_code, reason = "it also has what only the other trainer needs")]
 mod job;
 mod meter;
 mod pipe;

@@ -24,7 +24,8 @@ pub struct Speed {
     labels_per_second: u64,
     communication_share: f64,
     gflops: f64,
-    peak_share: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_share: Option<f64>,
 }
 
 impl Meter {
@@ -37,7 +38,7 @@ impl Meter {
     }
 
     /// `peak` is the operations a second that all threads of all ranks could do. `None` before the first update.
-    pub fn speed(&self, peak: f64) -> Option<Speed> {
+    pub fn speed(&self, peak: Option<f64>) -> Option<Speed> {
         let (seconds, rounded) =
             (self.training.as_secs_f64().max(1e-9), |value: f64| (value * 1e3).round() / 1e3);
         (self.updates > 0).then(|| Speed {
@@ -45,7 +46,7 @@ impl Meter {
             labels_per_second: (self.labels as f64 / seconds) as u64,
             communication_share: rounded(self.waiting.as_secs_f64() / seconds),
             gflops: rounded(self.operations as f64 / seconds / 1e9),
-            peak_share: rounded(self.operations as f64 / seconds / peak),
+            peak_share: peak.map(|peak| rounded(self.operations as f64 / seconds / peak)),
         })
     }
 }

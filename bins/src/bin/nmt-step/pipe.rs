@@ -33,11 +33,10 @@ struct Line {
 /// Runs the stage that the options ask for, if they ask for one.
 pub fn run_stage(options: &Options, job: &Job) -> Result<Option<Exit>, Failure> {
     let (rank, size) = Launcher::detect().map_or((0, 1), |launcher| (launcher.rank, launcher.size));
-    let sharers = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok()?.parse().ok());
-    let role =
-        |writes| Role { ranks: (rank, size), sharers: sharers.unwrap_or(1).max(1), writes, explains: false };
+    let number = |names: [&str; 2]| names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    let sharers = number(["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]).unwrap_or(1).max(1);
+    let place = (number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"]).unwrap_or(0) % sharers, sharers);
+    let role = |writes| Role { ranks: (rank, size), sharers, place, writes, explains: false };
     match (options.path(STAGES[0])?, options.switch(STAGES[1])?) {
         (None, false) => Ok(None),
         (Some(_), true) => Err(options

@@ -30,10 +30,11 @@ pub struct Session<'a> {
     vocabularies: Vocabularies,
     validation: Option<Validation>,
     simd: Simd,
+    gpus: Vec<String>,
     keeps_best: bool,
     keeps_copies: bool,
-    /// The operations a second that the job's threads could do.
-    peak: f64,
+    /// The operations a second that the job's threads could do, unless GPUs compute.
+    peak: Option<f64>,
     /// Since the last line, and since the start.
     meters: [Meter; 2],
     started: Instant,
@@ -46,10 +47,11 @@ impl<'a> Session<'a> {
     pub fn open(options: &'a Options, job: &'a Job, role: Role) -> Result<Self, Failure> {
         let started = Instant::now();
         let (keeps_best, keeps_copies) = (options.switch("keep-best")?, !options.switch("overwrite")?);
-        let Setup { files, vocabularies, validation, trainer, origin, simd } =
+        let Setup { files, vocabularies, validation, trainer, origin, simd, gpus } =
             Setup::new(options, job, role)?;
         let own_peak = meter::peak_of_thread(simd) * rayon::current_num_threads() as f64;
         let peak = job.collective().reduce(Reduction::Sum, own_peak as i64) as f64;
+        let peak = (!job.collective().any(!gpus.is_empty())).then_some(peak);
         let (meters, update_began, saved) =
             (Default::default(), (Instant::now(), Duration::ZERO), (Instant::now(), None));
         Ok(Self {
@@ -61,6 +63,7 @@ impl<'a> Session<'a> {
             vocabularies,
             validation,
             simd,
+            gpus,
             keeps_best,
             keeps_copies,
             peak,
@@ -90,7 +93,7 @@ impl<'a> Session<'a> {
 
     pub fn announce(&self) -> Result<(), Failure> {
         let census = self.trainer.corpus().census();
-        self.job.emit(&json!({
+        let mut line = object(json!({
             "event": "start",
             "parameters": self.trainer.model().layout().parameters(),
             "pairs": census.pairs,
@@ -103,8 +106,12 @@ impl<'a> Session<'a> {
             "ranks": self.job.collective().size(),
             "threads": rayon::current_num_threads(),
             "simd": self.simd.name(),
-            "peak_gflops": (self.peak / 1e9).round(),
-        }))?;
+        }));
+        line.extend([match self.peak {
+            Some(peak) => ("peak_gflops".to_owned(), json!((peak / 1e9).round())),
+            None => ("gpus".to_owned(), json!(self.gpus)),
+        }]);
+        self.job.emit(&line)?;
         if self.origin == Origin::Checkpoint { self.job.emit(&self.line("resumed")) } else { Ok(()) }
     }
 
@@ -176,6 +183,7 @@ impl<'a> Session<'a> {
         let Measured { values, translations } = self.trainer.with_smoothed(|model, weights| {
             validation.measure(model, weights, &self.vocabularies, collective)
         });
+        muster_gpu::check()?;
         let mut completed = Vec::new();
         if self.job.is_leader() {
             scripts::keep_translations(self.options, &clock, &translations)?;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use muster::devices::Place;
 use muster::exit::Failure;
 use muster::{threads, translation};
 use muster_formats::atomic;
@@ -22,7 +23,9 @@ use crate::job::Job;
 pub struct Role {
     /// Whose share of each batch it takes, and among how many.
     pub ranks: (usize, usize),
+    /// The ranks that share its cores, and its place among those of its host.
     pub sharers: usize,
+    pub place: Place,
     /// Whether it writes the model and the checkpoint.
     pub writes: bool,
     /// Whether it gives notes on the options and the data.
@@ -33,7 +36,13 @@ impl Role {
     /// A rank that does all of training.
     pub fn whole(job: &Job) -> Self {
         let ranks = (job.collective().rank(), job.collective().size());
-        Self { ranks, sharers: job.sharers(), writes: job.is_leader(), explains: job.is_leader() }
+        Self {
+            ranks,
+            sharers: job.sharers(),
+            place: job.place_on_host(),
+            writes: job.is_leader(),
+            explains: job.is_leader(),
+        }
     }
 }
 
@@ -44,6 +53,8 @@ pub struct Setup {
     pub trainer: Trainer,
     pub origin: Origin,
     pub simd: Simd,
+    /// Their names.
+    pub gpus: Vec<String>,
 }
 
 impl Setup {
@@ -57,8 +68,11 @@ impl Setup {
         if options.path("pretrained-model")?.is_none() {
             Architecture::from_options(options)?;
         }
-        let (simd, count) =
-            (translation::simd(options, note)?, translation::thread_count(options, role.sharers)?);
+        let (gpus, ring) =
+            job.open_gpus(&translation::gpu_numbers(options, job.wants_gpu(), role.place, note)?)?;
+        let devices = translation::prepare(&gpus, options, note)?;
+        let simd = if gpus.is_empty() { translation::simd(options, note)? } else { Simd::available()[0] };
+        let count = translation::thread_count(options, role.sharers)?.max(gpus.len());
         if collective.size() > 1 { threads::start_beside(count) } else { threads::start(count) }?;
         job.check_binding(count);
         let files = Files::claim(options, role.writes)?;
@@ -97,8 +111,12 @@ impl Setup {
                 note(format!("{} validation pair(s) are cut to --valid-max-length", validation.cut));
             }
         }
-        let trainer = Trainer::new(state, settings, corpus, simd, role.ranks);
-        Ok(Self { files, vocabularies, validation, trainer, origin, simd })
+        let trainer = match &devices[..] {
+            [] => Trainer::new(state, settings, corpus, simd, role.ranks),
+            devices => Trainer::on_gpus(state, settings, corpus, (devices, ring), role.ranks),
+        };
+        let gpus = gpus.iter().map(|gpu| gpu.name().to_owned()).collect();
+        Ok(Self { files, vocabularies, validation, trainer, origin, simd, gpus })
     }
 }
 

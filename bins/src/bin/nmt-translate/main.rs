@@ -11,11 +11,11 @@ use std::sync::Arc;
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::note;
-use muster::threads;
 use muster::translation::{self, Described, Flags};
+use muster::{devices, threads};
 use muster_nmt::Vocabularies;
 use muster_nmt::corpus::Pairs;
-use muster_nmt::model::{ModelFile, Weights};
+use muster_nmt::model::{ModelFile, Placed, Weights};
 use muster_nmt::options::{Options, TRANSLATOR, Tool};
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 use xxhash_rust::xxh3::xxh3_64;
@@ -44,8 +44,11 @@ fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {
     if let Some(config) = translation::dumped_config(options)? {
         return Destination::open(Path::new("-"))?.put(config.as_bytes()).map(|()| Exit::Done);
     }
-    let (task, simd) = (Task::from_options(options)?, translation::simd(options, note)?);
-    threads::start(translation::thread_count(options, 1)?)?;
+    let task = Task::from_options(options)?;
+    let (gpus, _) = devices::open(&translation::gpu_numbers(options, None, (0, 1), note)?, None)?;
+    let devices = translation::prepare(&gpus, options, note)?;
+    let simd = gpus.is_empty().then(|| translation::simd(options, note)).transpose()?;
+    threads::start(translation::thread_count(options, 1)?.max(gpus.len()))?;
     let (file, vocabularies) = open_model(options)?;
     translation::report_idle(options, note);
 
@@ -71,11 +74,20 @@ fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {
         .expect("these signals can be caught");
     }
 
-    let weights = Weights::new(file.model.layout(), file.values, simd, false);
-    let mut work = Work::new(task, &file.model, &weights, &vocabularies);
+    let copies =
+        Vec::from_iter(devices.iter().map(|device| device.weights(file.model.layout(), &file.values)));
+    let packed = simd.map(|simd| Weights::new(file.model.layout(), file.values, simd, false));
+    let mut work = Work::new(
+        task,
+        &file.model,
+        packed.as_ref().map_or(Placed::Gpus(&copies), Placed::Cpu),
+        &vocabularies,
+    );
     for stretch in input.stretches(task.stretch()) {
         let stretch = stretch?;
-        output.put(work.answer(&stretch).as_bytes(), stretch.end)?;
+        let answers = work.answer(&stretch);
+        muster_gpu::check()?;
+        output.put(answers.as_bytes(), stretch.end)?;
     }
     output.finish().map(|()| Exit::Done)
 }

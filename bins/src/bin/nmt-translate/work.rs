@@ -3,7 +3,7 @@
 use muster::output::note;
 use muster_nmt::corpus::LONGEST_SENTENCE;
 use muster_nmt::decode::{Hypothesis, Search, Translator};
-use muster_nmt::model::{Transformer, Weights};
+use muster_nmt::model::{Placed, Transformer};
 use muster_nmt::options::Options;
 use muster_nmt::{Error, Vocabularies};
 use rayon::prelude::*;
@@ -59,7 +59,7 @@ impl<'a> Work<'a> {
     pub fn new(
         task: Task,
         model: &'a Transformer,
-        weights: &'a Weights,
+        weights: Placed<'a>,
         vocabularies: &'a Vocabularies,
     ) -> Self {
         Self {

@@ -140,7 +140,7 @@ struct Parameters {
     #[arg(long, value_name = "N")]
     monotone_iterations: Option<NonZeroUsize>,
 
-    /// PGBM's choice of a GPU. It has no effect on the CPU
+    /// With --device gpu, that of a host's first rank; the others take the next [default: 0]
     #[arg(long, value_name = "N")]
     gpu_device_id: Option<u32>,
 
@@ -175,6 +175,10 @@ pub fn shared(settings: &[Setting]) -> Vec<Setting> {
 }
 
 impl Flags {
+    pub fn first_gpu(&self) -> usize {
+        self.parameters.gpu_device_id.unwrap_or(0) as usize
+    }
+
     /// All but what needs the table. Flags that have no effect are told to `note`.
     pub fn plan(&self, note: impl Fn(&str)) -> Result<Plan, Failure> {
         let Parameters {

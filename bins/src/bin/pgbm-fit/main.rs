@@ -4,6 +4,7 @@ mod columns;
 mod files;
 mod flags;
 #[path = "../../job/mod.rs"]
+#[expect(dead_code, reason = "it also has what only the other trainer needs")]
 mod job;
 mod loss;
 mod monotone;
@@ -14,8 +15,9 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use muster::boosting::read_model;
+use muster::devices;
 use muster::exit::{Exit, Failure};
-use muster_boost::{Dataset, Law, Objective, Outcome, Plan, Role, Rows, Schema, Side, Tables};
+use muster_boost::{Accelerator, Dataset, Law, Objective, Outcome, Plan, Role, Rows, Schema, Side, Tables};
 
 use files::Files;
 use flags::Flags;
@@ -32,6 +34,10 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     job.agree(&flags::shared(&job.settings))?;
     flags.common.start_threads(job.sharers())?;
     job.check_binding(rayon::current_num_threads());
+    let number =
+        (job.wants_gpu() == Some(true)).then(|| devices::own_number(flags.first_gpu(), job.place_on_host()));
+    let (gpus, ring) = job.open_gpus(number.as_slice())?;
+    let accelerator = gpus.first().map(|gpu| Accelerator::new(gpu, ring)).transpose()?;
     let files = job.is_leader().then(|| Files::claim(flags)).transpose()?;
     if let Some(path) = &flags.init_model {
         let own = job.is_leader().then(|| read_model(path)).transpose()?;
@@ -62,12 +68,20 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
         ranks: collective.size(),
         threads: rayon::current_num_threads(),
         simd: simd.name(),
+        gpu: gpus.first().map(|gpu| gpu.name()),
     })?;
 
     let own = files.as_ref().map(Files::read_checkpoint).transpose()?.unwrap_or_default();
     let (checkpoint, mut watch) =
         (collective.all_gather(&own).swap_remove(0), Watch::new(flags, job, files.as_ref(), started));
-    match muster_boost::train(&plan, tables, &checkpoint, (simd, collective), &mut watch)? {
+    match muster_boost::train_on(
+        accelerator.as_ref(),
+        &plan,
+        tables,
+        &checkpoint,
+        (simd, collective),
+        &mut watch,
+    )? {
         Outcome::Done(model, summary) => {
             files.map(|files| files.write_model(&model.to_bytes())).transpose()?;
             if plan.searches_family {

@@ -26,6 +26,8 @@ pub enum Event<'a> {
         ranks: usize,
         threads: usize,
         simd: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        gpu: Option<&'a str>,
     },
     Resumed {
         trees: usize,

@@ -68,11 +68,17 @@ impl Panel {
         }
     }
 
-    pub fn row_bytes(&self, row: usize) -> &[u8] {
+    /// All codes by row, and the bytes of a row and of a code.
+    pub fn by_row(&self) -> (&[u8], usize, usize) {
         match self {
-            Self::Narrow(codes) => &codes.by_row[row * codes.stride..][..codes.stride],
-            Self::Wide(codes) => bytemuck::cast_slice(&codes.by_row[row * codes.stride..][..codes.stride]),
+            Self::Narrow(codes) => (&codes.by_row, codes.stride, 1),
+            Self::Wide(codes) => (bytemuck::cast_slice(&codes.by_row), 2 * codes.stride, 2),
         }
+    }
+
+    pub fn row_bytes(&self, row: usize) -> &[u8] {
+        let (bytes, stride, _) = self.by_row();
+        &bytes[row * stride..][..stride]
     }
 }
 

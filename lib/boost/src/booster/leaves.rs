@@ -1,37 +1,40 @@
 //! What the packed gradients cannot give a leaf: moments under weights, a quantile, and the limits on its step.
 
+use muster_collective::{Collective, Reduction};
+
 use super::Booster;
-use crate::exact;
-use crate::grow::{Spread, monotone};
+use crate::grow::{OnHost, Spread, monotone};
 use crate::model::Tree;
-use crate::order;
-use crate::simd::WORD;
+use crate::{Settings, exact, order};
 
 /// The bits of a term whose square is summed in 128.
 const TERM_BITS: i32 = 43;
 
 impl Booster<'_> {
     /// Finishes the tree that was just grown.
-    pub(super) fn settle_leaves(&self, tree: &mut Tree) {
+    pub(super) fn settle_leaves(&mut self, tree: &mut Tree) {
         let (rate, weights) = (self.settings.learning_rate, self.loss.weights());
+        let spreads = Spreads { weights, settings: self.settings, collective: self.collective };
         if let Some((level, targets)) = self.loss.quantile() {
+            let rows = self.grower.rows.on_host();
             let residuals = Vec::from_iter(
-                targets.iter().zip(self.predictions.iter()).map(|(target, prediction)| target - prediction),
+                targets.iter().zip(rows.predictions).map(|(target, prediction)| target - prediction),
             );
             let whole = weights.map(|weights| order::whole_weights(weights, self.collective));
-            let rows =
-                self.grower.labels().zip(&residuals).enumerate().filter(|&(row, _)| self.is_in_bag(row));
-            let rows = rows.map(|(row, (leaf, &residual))| {
+            let labels = rows.labels.iter().flat_map(|run| run.iter().copied());
+            let bagged = labels.zip(&residuals).enumerate().filter(|&(row, _)| rows.is_in_bag(row));
+            let bagged = bagged.map(|(row, (leaf, &residual))| {
                 (leaf, residual, whole.as_ref().map_or(1, |whole| whole[row]))
             });
-            let quantiles = order::quantiles(rows, tree.leaves.len(), level, self.collective);
+            let quantiles = order::quantiles(bagged, tree.leaves.len(), level, self.collective);
             tree.leaves.iter_mut().zip(quantiles).for_each(|(leaf, quantile)| leaf.step = rate * quantile);
             // The gradients are only signs, so the spread is that of the residuals, as under squared loss.
-            self.set_spreads(tree, |row| [residuals[row], 1.0]);
-        } else if let (Some(weights), Some(hessians)) = (weights, self.hessians.as_deref()) {
-            let gradients = &*self.gradients;
-            let size =
-                self.set_spreads(tree, |row| [gradients[row] / weights[row], hessians[row] / weights[row]]);
+            spreads.set(tree, &rows, |row| [residuals[row], 1.0]);
+        } else if let Some(weights) = weights.filter(|_| !self.loss.has_unit_hessian()) {
+            let rows = self.grower.rows.on_host();
+            let size = spreads.set(tree, &rows, |row| {
+                [rows.gradients[row] / weights[row], rows.hessians[row] / weights[row]]
+            });
             if let Some(growth) = tree.growth.as_mut().filter(|_| size > 0.0) {
                 let ratio = (growth.gradient / size).powi(2);
                 growth
@@ -49,32 +52,37 @@ impl Booster<'_> {
             monotone::enforce(tree, &self.settings.monotone);
         }
     }
+}
 
-    fn is_in_bag(&self, row: usize) -> bool {
-        self.bag[row / WORD] >> (row % WORD) & 1 == 1
-    }
+struct Spreads<'a> {
+    weights: Option<&'a [f64]>,
+    settings: &'a Settings,
+    collective: &'a dyn Collective,
+}
 
+impl Spreads<'_> {
     /// Sets each leaf's spread from its rows' gradients and hessians before their weights, and returns the root
     /// mean square of those gradients.
-    fn set_spreads(&self, tree: &mut Tree, derivatives: impl Fn(usize) -> [f64; 2] + Sync) -> f64 {
-        let (weights, bag) = (self.loss.weights(), &self.bag);
+    fn set(&self, tree: &mut Tree, rows: &OnHost<'_>, derivatives: impl Fn(usize) -> [f64; 2] + Sync) -> f64 {
+        let weights = self.weights;
         // Products of any two of these make the six sums.
         let terms = |row: usize| {
             let ([gradient, hessian], root) =
                 (derivatives(row), weights.map_or(1.0, |weights| weights[row].sqrt()));
             [root, root * gradient, root * hessian]
         };
-        let mut largest = (0..self.table.rows()).map(terms).fold([0; 3], |largest, terms| {
+        let mut largest = (0..rows.gradients.len()).map(terms).fold([0; 3], |largest, terms| {
             std::array::from_fn(|at| largest[at].max(exact::size_key(terms[at])))
         });
-        self.collective.all_reduce(muster_collective::Reduction::Max, &mut largest);
+        self.collective.all_reduce(Reduction::Max, &mut largest);
         let scales = largest.map(|largest| exact::scale_for(largest, TERM_BITS));
-        let sums = self.grower.sums(tree.leaves.len(), |row| {
-            let (terms, counts) = (terms(row), i64::from(bag[row / WORD] >> (row % WORD) & 1 == 1));
+        let products = |row| {
+            let (terms, counts) = (terms(row), i64::from(rows.is_in_bag(row)));
             let [w, g, h] =
                 std::array::from_fn(|at| i128::from(counts * exact::round(terms[at] * scales[at])));
             [counts.into(), w * w, w * g, w * h, g * g, h * h, g * h]
-        });
+        };
+        let sums = rows.sums(tree.leaves.len(), products, self.collective);
         // The gradient stays in its steps until the end, as its square may overflow in the target's units.
         let [w, g, h] = scales;
         let divisors = [w * w, w, w * h, 1.0, h * h, h];

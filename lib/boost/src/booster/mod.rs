@@ -3,15 +3,12 @@
 mod leaves;
 
 use muster_collective::Collective;
-use rayon::prelude::*;
 
-use crate::exact::PASS_ROWS;
-use crate::grow::{Gradients, Grower, Layout, Sample};
+use crate::gpu::{Accelerator, GpuRows};
+use crate::grow::{self, Grower, Layout, Packing, Parts, RowWork, Sample};
 use crate::model::Tree;
-use crate::pages::Pages;
 use crate::random::{Purpose, Stream};
-use crate::simd::{WORD, dispatch};
-use crate::{BinnedTable, Derivatives, Error, Loss, Settings, Simd};
+use crate::{BinnedTable, Error, Loss, Settings, Simd};
 
 /// How many trees in a row may shift the packed gradients. Each leaves half a step of rounding in them.
 const MOST_SHIFTS: usize = 15;
@@ -20,15 +17,11 @@ pub struct Booster<'a> {
     table: &'a BinnedTable,
     loss: &'a dyn Loss,
     settings: &'a Settings,
-    simd: Simd,
     collective: &'a dyn Collective,
     grower: Grower<'a>,
     trees: u64,
-    predictions: Pages<f64>,
-    gradients: Pages<f64>,
-    hessians: Option<Pages<f64>>,
-    bag: Vec<u64>,
-    packed: Gradients,
+    counted_rows: u64,
+    packing: Packing,
     /// What the packed gradients can still take; `None` once they must come from the loss again.
     allowance: Option<Allowance>,
 }
@@ -45,27 +38,18 @@ impl<'a> Booster<'a> {
         loss: &'a dyn Loss,
         start: f64,
         settings: &'a Settings,
-        simd: Simd,
+        (simd, gpu): (Simd, Option<&'a Accelerator>),
         collective: &'a dyn Collective,
     ) -> Self {
-        let rows = table.rows();
-        let mut predictions = Pages::zeroed(rows);
-        predictions.fill(start);
-        Self {
-            table,
-            loss,
-            settings,
-            simd,
-            collective,
-            grower: Grower::new(table, settings, simd, collective),
-            trees: 0,
-            predictions,
-            gradients: Pages::zeroed(rows),
-            hessians: (!loss.has_unit_hessian()).then(|| Pages::zeroed(rows)),
-            bag: vec![u64::MAX; table.words()],
-            packed: Gradients::new(rows, loss.weights(), settings.min_data_in_leaf, collective),
-            allowance: None,
-        }
+        let (counts, counted_rows) =
+            grow::counts(table.rows(), loss.weights(), settings.min_data_in_leaf, collective);
+        let mut rows: Box<dyn RowWork> = match gpu {
+            Some(gpu) => Box::new(GpuRows::new(gpu, (table, loss), counts, settings.max_leaves)),
+            None => Box::new(Parts::new(table, loss, counts, simd)),
+        };
+        rows.set_predictions(&|predictions| predictions.fill(start));
+        let (grower, packing) = (Grower::new(rows, table, settings, simd, collective), Packing::default());
+        Self { table, loss, settings, collective, grower, trees: 0, counted_rows, packing, allowance: None }
     }
 
     pub fn grow(&mut self) -> Result<Tree, Error> {
@@ -73,9 +57,9 @@ impl<'a> Booster<'a> {
         let layout = self.choose_features();
         let sees_all_features = layout.slots.len() == self.table.edges.len();
         let will_shift = sees_all_features && self.allowance.is_some_and(|allowance| allowance.shifts > 0);
-        let mut tree =
-            self.grower.grow(Sample { gradients: &self.packed, bag: &self.bag, layout: &layout }, will_shift);
+        let mut tree = self.grower.grow(Sample { packing: self.packing, layout: &layout }, will_shift);
         self.settle_leaves(&mut tree);
+        muster_gpu::check()?;
         if !tree.is_sound(self.table.edges.len()) {
             return Err(Error::Diverged);
         }
@@ -88,20 +72,20 @@ impl<'a> Booster<'a> {
         self.prepare()?;
         self.grower.replay(tree);
         if tree.growth.is_none() {
-            tree.growth = Some(self.grower.growth_of(tree, &self.packed));
+            tree.growth = Some(self.grower.growth_of(tree, self.packing));
         }
         self.advance(tree);
-        Ok(())
+        Ok(muster_gpu::check()?)
     }
 
     /// The rows of all ranks, of which one of weight 2 counts twice.
     pub fn counted_rows(&self) -> u64 {
-        self.packed.total_count
+        self.counted_rows
     }
 
     /// Goes on after `trees` that were grown on other bins, and that give these `predictions`.
     pub fn start_from(&mut self, predictions: &[f64], trees: usize) {
-        self.predictions.copy_from_slice(predictions);
+        self.grower.rows.set_predictions(&|own| own.copy_from_slice(predictions));
         self.trees = trees as u64;
     }
 
@@ -111,42 +95,29 @@ impl<'a> Booster<'a> {
         }
         let is_bagging = self.settings.bagging_fraction < 1.0;
         if is_bagging {
-            self.draw_bag();
+            let stream = Stream::new(self.settings.seed, Purpose::Bagging).fork(self.trees);
+            self.grower.rows.draw_bag(stream, self.settings.bagging_fraction);
         }
-        let out = Derivatives {
-            gradients: &mut self.gradients,
-            hessians: self.hessians.as_deref_mut().unwrap_or_default(),
-        };
-        self.loss.differentiate(&self.predictions, self.collective, out);
+        let sizes = self.grower.rows.differentiate(self.collective);
+        muster_gpu::check()?;
         self.loss.check()?;
-        let derivatives = (&*self.gradients, self.hessians.as_deref());
-        self.packed.pack(derivatives, &self.bag, self.simd, self.collective)?;
+        self.packing = Packing::choose(sizes, self.counted_rows, self.collective)?;
+        self.grower.rows.pack(self.packing);
         // Within half of its size, the largest gradient can neither overflow nor leave the scale too coarse.
-        let allowance = Allowance { shifts: MOST_SHIFTS, distance: self.packed.packing.largest / 2.0 };
-        self.allowance = (self.hessians.is_none() && !is_bagging).then_some(allowance);
+        let allowance = Allowance { shifts: MOST_SHIFTS, distance: self.packing.largest / 2.0 };
+        self.allowance = (self.loss.has_unit_hessian() && !is_bagging).then_some(allowance);
         Ok(())
     }
 
     fn advance(&mut self, tree: &Tree) {
         self.trees += 1;
-        self.grower.step(tree, &mut self.predictions);
+        self.grower.step(tree);
         let distance = tree.leaves.iter().map(|leaf| leaf.step.abs()).fold(0.0, f64::max);
         self.allowance = (self.allowance.filter(|left| left.shifts > 0 && distance <= left.distance))
             .map(|left| Allowance { shifts: left.shifts - 1, distance: left.distance - distance });
         if self.allowance.is_some() {
-            self.grower.shift(tree, &mut self.packed);
+            self.grower.shift(tree, self.packing);
         }
-    }
-
-    fn draw_bag(&mut self) {
-        let stream = Stream::new(self.settings.seed, Purpose::Bagging).fork(self.trees);
-        let (fraction, first, simd) = (self.settings.bagging_fraction, self.table.numbers.start, self.simd);
-        self.bag.par_iter_mut().enumerate().with_min_len(PASS_ROWS / WORD).for_each(|(word, bag)| {
-            let first = first + (word * WORD) as u64;
-            *bag = dispatch!(simd, |_| (0..WORD as u64)
-                .map(|row| u64::from(stream.chance(first + row, fraction)) << row)
-                .sum());
-        });
     }
 
     fn choose_features(&self) -> Layout {

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::model::{Leaf, Rule, Test};
-use crate::{Columns, Dataset, SquaredError};
+use crate::{Columns, Dataset, Derivatives, SquaredError};
 
 /// Squared error with a weight for each row, whose hessian varies.
 struct Weighted<'a> {
@@ -178,7 +178,7 @@ fn check_trees(csv: &str, settings: &Settings, is_weighted: bool, simd: Simd) {
     let weighted = Weighted { targets, weights: rows.clone().map(weight).collect() };
     let loss: &dyn Loss = if is_weighted { &weighted } else { &SquaredError(targets) };
 
-    let mut booster = Booster::new(&table, loss, 0.0, settings, simd, &Solo);
+    let mut booster = Booster::new(&table, loss, 0.0, settings, (simd, None), &Solo);
     let mut predictions = vec![0.0; rows.len()];
     for _ in 0..settings.n_estimators {
         let oracle = Oracle {
@@ -190,10 +190,8 @@ fn check_trees(csv: &str, settings: &Settings, is_weighted: bool, simd: Simd) {
             hessians: weighted.weights.clone(),
         };
         let tree = booster.grow().unwrap();
-        oracle.check(
-            &tree,
-            rows.clone().filter(|row| booster.bag[row / WORD] >> (row % WORD) & 1 == 1).collect(),
-        );
+        let found = booster.grower.rows.on_host();
+        oracle.check(&tree, rows.clone().filter(|&row| found.is_in_bag(row)).collect());
         for (row, prediction) in predictions.iter_mut().enumerate() {
             let leaf = tree.splits.iter().enumerate().fold(0, |leaf, (index, split)| {
                 let moves = split.leaf == leaf && !split.rule.passes(values[split.rule.feature][row]);
@@ -201,7 +199,7 @@ fn check_trees(csv: &str, settings: &Settings, is_weighted: bool, simd: Simd) {
             });
             *prediction += tree.leaves[leaf].step;
         }
-        assert_eq!(*booster.predictions, predictions);
+        assert_eq!(found.predictions, predictions);
     }
 }
 
@@ -249,7 +247,7 @@ fn only_leaf(weights: Option<[f64; 3]>) -> Leaf {
     let weighted = weights.map(|weights| Weighted { targets: dataset.targets(), weights: weights.to_vec() });
     let plain = SquaredError(dataset.targets());
     let loss = weighted.as_ref().map_or(&plain as &dyn Loss, |loss| loss);
-    Booster::new(&table, loss, 0.0, &settings, Simd::available()[0], &Solo).grow().unwrap().leaves[0]
+    Booster::new(&table, loss, 0.0, &settings, (Simd::available()[0], None), &Solo).grow().unwrap().leaves[0]
 }
 
 #[test]
@@ -271,12 +269,12 @@ fn an_outlier_takes_no_precision_from_the_other_rows() {
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,1e9\n"), &settings);
     let loss = SquaredError(dataset.targets());
-    let mut booster = Booster::new(&table, &loss, 0.0, &settings, Simd::available()[0], &Solo);
+    let mut booster = Booster::new(&table, &loss, 0.0, &settings, (Simd::available()[0], None), &Solo);
     let tree = booster.grow().unwrap();
-    assert_eq!(booster.packed.packing.lanes, 2);
+    assert_eq!(booster.packing.lanes, 2);
     assert!(tree.leaves.iter().any(|leaf| leaf.step == 1e9));
-    assert!((booster.predictions[0] - 0.123).abs() < 1e-4, "{}", booster.predictions[0]);
-    assert!((booster.predictions[1] - 0.456).abs() < 1e-4, "{}", booster.predictions[1]);
+    assert!((booster.grower.rows.on_host().predictions[0] - 0.123).abs() < 1e-4);
+    assert!((booster.grower.rows.on_host().predictions[1] - 0.456).abs() < 1e-4);
 }
 
 #[test]
@@ -286,8 +284,8 @@ fn a_huge_hessian_takes_no_precision_from_the_others() {
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,0\n"), &settings);
     let loss = Weighted { targets: dataset.targets(), weights: [vec![0.7; 20_000], vec![1e9]].concat() };
-    let mut booster = Booster::new(&table, &loss, 0.0, &settings, Simd::available()[0], &Solo);
+    let mut booster = Booster::new(&table, &loss, 0.0, &settings, (Simd::available()[0], None), &Solo);
     booster.grow().unwrap();
-    assert_eq!(booster.packed.packing.lanes, 3);
-    assert!((booster.predictions[1] - 0.456).abs() < 1e-4, "{}", booster.predictions[1]);
+    assert_eq!(booster.packing.lanes, 3);
+    assert!((booster.grower.rows.on_host().predictions[1] - 0.456).abs() < 1e-4);
 }

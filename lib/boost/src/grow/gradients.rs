@@ -59,7 +59,7 @@ impl std::ops::Sub for Sums {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Packing {
     pub lanes: usize,
-    count_bits: u32,
+    pub count_bits: u32,
     /// Steps per unit of gradient.
     pub gradient_scale: f64,
     /// Steps per unit of hessian, unless the hessian is 1.
@@ -69,15 +69,14 @@ pub struct Packing {
 }
 
 impl Packing {
-    fn choose(
-        gradients: &[f64],
-        hessians: Option<&[f64]>,
+    /// For derivatives of these sizes, on rows that count `total_rows` times in all. All ranks call it together.
+    pub fn choose(
+        (gradients, hessians): (Sizes, Option<Sizes>),
         total_rows: u64,
-        simd: Simd,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        let gradients = Survey::of(gradients, simd, collective)?;
-        let hessians = hessians.map(|hessians| Survey::of(hessians, simd, collective)).transpose()?;
+        let [gradients, curvatures] = Survey::of([gradients, hessians.unwrap_or_default()], collective)?;
+        let hessians = hessians.map(|_| curvatures);
 
         // One bit is for the sign, and one is room for gradients to move before they are packed again.
         let count_bits = u64::BITS - total_rows.leading_zeros();
@@ -134,26 +133,33 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(values: &[f64], simd: Simd, collective: &dyn Collective) -> Result<Self, Error> {
-        let survey = |values: &[f64]| dispatch!(simd, |_| survey(values));
-        let merge = |a: [i64; 3], b: [i64; 3]| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]];
-        let [largest, mut sums @ ..] = values.par_chunks(PASS_ROWS).map(survey).reduce(|| [0; 3], merge);
-        let largest = collective.reduce(Reduction::Max, largest);
-        collective.all_reduce(Reduction::Sum, &mut sums);
-        if largest >= exact::size_key(f64::INFINITY) {
+    fn of(own: [Sizes; 2], collective: &dyn Collective) -> Result<[Self; 2], Error> {
+        let (mut largest, mut sums) = (own.map(|sizes| sizes[0]), own.map(|[_, sums @ ..]| sums));
+        collective.all_reduce(Reduction::Max, &mut largest);
+        collective.all_reduce(Reduction::Sum, sums.as_flattened_mut());
+        if largest.iter().any(|&largest| largest >= exact::size_key(f64::INFINITY)) {
             return Err(Error::Diverged);
         }
-        let [exponents, nonzero] = sums;
-        Ok(Self {
-            largest,
-            bits_below_largest: if nonzero == 0 { 0 } else { (largest >> 52) - exponents / nonzero },
-        })
+        Ok([0, 1].map(|at| {
+            let (largest, [exponents, nonzero]) = (largest[at], sums[at]);
+            Self {
+                largest,
+                bits_below_largest: if nonzero == 0 { 0 } else { (largest >> 52) - exponents / nonzero },
+            }
+        }))
     }
 }
 
-/// The largest size, the sum of the biased exponents, and how many values are not zero.
+/// Of some values: the largest [`exact::size_key`], the sum of the biased exponents, and how many are not zero.
+pub type Sizes = [i64; 3];
+
+pub fn sizes(values: &[f64], simd: Simd) -> Sizes {
+    let merge = |a: Sizes, b: Sizes| [a[0].max(b[0]), a[1] + b[1], a[2] + b[2]];
+    values.par_chunks(PASS_ROWS).map(|values| dispatch!(simd, |_| survey(values))).reduce(|| [0; 3], merge)
+}
+
 #[inline(always)]
-fn survey(values: &[f64]) -> [i64; 3] {
+fn survey(values: &[f64]) -> Sizes {
     let (mut largest, mut exponents, mut nonzero) = (0, 0, 0);
     for &value in values {
         let key = exact::size_key(value);
@@ -181,41 +187,43 @@ macro_rules! with_lanes {
 }
 pub(crate) use with_lanes;
 
+/// For how many rows each row counts, unless all count once; and the sum of that over all ranks.
+///
+/// A row of weight 2 counts twice towards a leaf's fewest rows, as two rows would. Counting it more often
+/// than `fewest_rows` would change no split, and cost bits.
+pub fn counts(
+    rows: usize,
+    weights: Option<&[f64]>,
+    fewest_rows: usize,
+    collective: &dyn Collective,
+) -> (Option<Vec<u16>>, u64) {
+    let count = |weight: &f64| weight.ceil().min(fewest_rows.max(8) as f64) as u16;
+    let counts: Option<Vec<u16>> = weights.map(|weights| weights.iter().map(count).collect());
+    let own = counts.as_ref().map_or(rows as i64, |counts| counts.iter().copied().map(i64::from).sum());
+    (counts, collective.reduce(Reduction::Sum, own) as u64)
+}
+
 /// A cell for each of this rank's rows. That of a row outside the bag is zero.
-pub struct Gradients {
+pub struct Cells {
     pub packing: Packing,
     /// Room for three lanes, of which fewer leave the rest untouched.
     lanes: Pages<i64>,
-    /// For how many rows each row counts, unless all count once; and the sum of that over all ranks.
     counts: Option<Vec<u16>>,
-    pub total_count: u64,
 }
 
-impl Gradients {
-    /// A row of weight 2 counts twice towards a leaf's fewest rows, as two rows would. Counting it more often
-    /// than `fewest_rows` would change no split, and cost bits.
-    pub fn new(
-        rows: usize,
-        weights: Option<&[f64]>,
-        fewest_rows: usize,
-        collective: &dyn Collective,
-    ) -> Self {
-        let count = |weight: &f64| weight.ceil().min(fewest_rows.max(8) as f64) as u16;
-        let counts: Option<Vec<u16>> = weights.map(|weights| weights.iter().map(count).collect());
-        let own = counts.as_ref().map_or(rows as i64, |counts| counts.iter().copied().map(i64::from).sum());
-        let total_count = collective.reduce(Reduction::Sum, own) as u64;
-        Self { packing: Packing::default(), lanes: Pages::zeroed(3 * rows), counts, total_count }
+impl Cells {
+    pub fn new(rows: usize, counts: Option<Vec<u16>>) -> Self {
+        Self { packing: Packing::default(), lanes: Pages::zeroed(3 * rows), counts }
     }
 
     /// Packs new derivatives. `bag` has a bit for each row.
     pub fn pack(
         &mut self,
+        packing: Packing,
         (gradients, hessians): (&[f64], Option<&[f64]>),
         bag: &[u64],
         simd: Simd,
-        collective: &dyn Collective,
-    ) -> Result<(), Error> {
-        let packing = Packing::choose(gradients, hessians, self.total_count, simd, collective)?;
+    ) {
         self.packing = packing;
         with_lanes!(packing, |LANES| {
             let cells = &mut self.lanes.as_chunks_mut::<LANES>().0[..gradients.len()];
@@ -228,14 +236,13 @@ impl Gradients {
                 },
             );
         });
-        Ok(())
     }
 
-    pub fn cells<const LANES: usize>(&self) -> &[[i64; LANES]] {
+    pub fn lanes<const LANES: usize>(&self) -> &[[i64; LANES]] {
         &self.lanes.as_chunks().0[..self.lanes.len() / 3]
     }
 
-    pub fn cells_mut<const LANES: usize>(&mut self) -> &mut [[i64; LANES]] {
+    pub fn lanes_mut<const LANES: usize>(&mut self) -> &mut [[i64; LANES]] {
         let rows = self.lanes.len() / 3;
         &mut self.lanes.as_chunks_mut().0[..rows]
     }

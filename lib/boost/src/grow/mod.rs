@@ -12,17 +12,20 @@ pub mod monotone;
 mod partition;
 mod parts;
 mod split;
+mod work;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::mem;
 
-use muster_collective::Collective;
+use muster_collective::{Collective, Reduction, Solo};
 use rayon::prelude::*;
 
-pub use gradients::Gradients;
+pub use gradients::{Packing, Sizes, counts};
 pub use histogram::Layout;
-pub use moments::Spread;
+pub use moments::{Spread, Squares};
+pub use parts::Parts;
+pub use work::{OnHost, RowWork};
 
 use crate::Settings;
 use crate::bins::BinnedTable;
@@ -30,17 +33,15 @@ use crate::exact::{self, PASS_ROWS};
 use crate::model::{Growth, Split, Tree};
 use crate::simd::{Simd, dispatch};
 use division::Division;
-use gradients::{Packing, Sums, with_lanes};
+use gradients::{Sums, with_lanes};
 use monotone::Bounds;
-use parts::Parts;
 use split::{Candidate, Search};
 
 /// What a tree is grown from.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
-    pub gradients: &'a Gradients,
-    /// A bit for each row that the tree sees.
-    pub bag: &'a [u64],
+    /// That of the rows' cells.
+    pub packing: Packing,
     /// The features that it sees.
     pub layout: &'a Layout,
 }
@@ -67,7 +68,7 @@ pub struct Grower<'a> {
     settings: &'a Settings,
     simd: Simd,
     collective: &'a dyn Collective,
-    parts: Parts<'a>,
+    pub rows: Box<dyn RowWork + 'a>,
     /// For each group of the tree that is growing, or that grew last. One is empty once nothing needs it.
     histograms: Vec<Vec<i64>>,
     keeps_histograms: bool,
@@ -80,18 +81,18 @@ pub struct Grower<'a> {
 
 impl<'a> Grower<'a> {
     pub fn new(
+        rows: Box<dyn RowWork + 'a>,
         table: &'a BinnedTable,
         settings: &'a Settings,
         simd: Simd,
         collective: &'a dyn Collective,
     ) -> Self {
-        let parts = Parts::new(table, simd);
         Self {
             table,
             settings,
             simd,
             collective,
-            parts,
+            rows,
             histograms: Vec::new(),
             keeps_histograms: false,
             leaves: Vec::new(),
@@ -107,15 +108,15 @@ impl<'a> Grower<'a> {
         self.clear();
         self.keeps_histograms =
             will_shift && cells > (self.settings.max_leaves * sample.layout.bins()) as u64;
-        with_lanes!(sample.gradients.packing, |LANES| self.grow_in_lanes::<LANES>(sample))
+        with_lanes!(sample.packing, |LANES| self.grow_in_lanes::<LANES>(sample))
     }
 
     fn grow_in_lanes<const LANES: usize>(&mut self, sample: Sample) -> Tree {
-        let packing = sample.gradients.packing;
+        let packing = sample.packing;
         let round = Round {
             sample,
             search: Search::new(&self.table.edges, self.settings, packing, self.simd),
-            division: Division::new(sample.layout, LANES, self.collective),
+            division: Division::new(sample.layout, LANES, self.summing()),
         };
         let (mut leaves, mut splits) = (vec![self.root::<LANES>(&round)], Vec::new());
         // Gains are positive, so their bits are in their order. Ties go to the oldest leaf.
@@ -143,9 +144,9 @@ impl<'a> Grower<'a> {
             let groups = leaf.sides.iter().map(|sides| sides[1].group).chain([leaf.group]);
             groups.for_each(|group| self.leaves[group] = at as u16);
         }
-        self.parts.label(&self.leaves);
+        self.rows.label(&self.leaves);
         let sums = Vec::from_iter(leaves.iter().map(|leaf| leaf.sums));
-        let squares = self.squares(sample.gradients, sums.len());
+        let squares = self.squares(sums.len());
         let leaves = sums
             .iter()
             .zip(&squares)
@@ -157,59 +158,38 @@ impl<'a> Grower<'a> {
         }
     }
 
-    fn squares(&self, gradients: &Gradients, leaves: usize) -> Vec<moments::Squares> {
-        let mut squares =
-            with_lanes!(gradients.packing, |LANES| self.parts.squares::<LANES>(gradients, leaves));
+    /// What has to sum the rows' histograms.
+    fn summing(&self) -> &'a dyn Collective {
+        if self.rows.sums_over_ranks() { &Solo } else { self.collective }
+    }
+
+    fn squares(&mut self, leaves: usize) -> Vec<Squares> {
+        let mut squares = self.rows.squares(leaves);
         self.collective.sum_wide(squares.as_flattened_mut());
         squares
     }
 
-    /// The sums over all ranks of the rows' `terms`, in each of the last tree's `leaves`.
-    pub fn sums<const N: usize>(
-        &self,
-        leaves: usize,
-        terms: impl Fn(usize) -> [i128; N] + Sync,
-    ) -> Vec<[i128; N]> {
-        let mut sums = self.parts.sums(leaves, terms);
-        self.collective.sum_wide(sums.as_flattened_mut());
-        sums
-    }
-
-    /// The last tree's leaf for each of this rank's rows.
-    pub fn labels(&self) -> impl Iterator<Item = u16> {
-        self.parts.labels()
-    }
-
     /// What growing the tree that was just replayed would have recorded. Checkpoints of version 1 lack it.
-    pub fn growth_of(&self, tree: &Tree, gradients: &Gradients) -> Growth {
-        let packing = gradients.packing;
-        let sums = self.sums(tree.leaves.len(), |row| {
-            let Sums { rows, gradient, hessian } =
-                with_lanes!(packing, |LANES| packing.unpack(gradients.cells::<LANES>()[row]));
-            [rows, gradient, hessian].map(i128::from)
-        });
-        let sums = sums
-            .into_iter()
-            .map(|sums| sums.map(|sum| sum as i64))
-            .map(|[rows, gradient, hessian]| Sums { rows, gradient, hessian });
-        moments::growth(
-            &tree.splits,
-            sums.collect(),
-            &self.squares(gradients, tree.leaves.len()),
-            &packing,
-            self.settings,
-        )
+    pub fn growth_of(&mut self, tree: &Tree, packing: Packing) -> Growth {
+        let (layout, mut histogram) = (Layout::new(self.table, [0]), Vec::new());
+        let total = |leaf| {
+            self.rows.split_and_sum(None, leaf, &layout, &mut histogram);
+            self.summing().all_reduce(Reduction::Sum, &mut histogram);
+            with_lanes!(packing, |LANES| packing.unpack(histogram.as_chunks::<LANES>().0[layout.bins() - 1]))
+        };
+        let sums = (0..tree.leaves.len()).map(total).collect();
+        moments::growth(&tree.splits, sums, &self.squares(tree.leaves.len()), &packing, self.settings)
     }
 
     fn root<const LANES: usize>(&mut self, round: &Round) -> OpenLeaf {
         let histogram = self.next_root.take().unwrap_or_else(|| {
-            let mut histogram = [self.sum_own_rows::<LANES>(round.sample, None, 0)];
+            let mut histogram = [self.sum_own_rows(round.sample, None, 0)];
             round.division.sum(&mut histogram);
             mem::take(&mut histogram[0])
         });
         let last_bin =
             round.division.own.slots.first().map(|slot| histogram.as_chunks::<LANES>().0[slot.bins.end - 1]);
-        let sums = round.division.total(last_bin.map(|bin| round.sample.gradients.packing.unpack(bin)));
+        let sums = round.division.total(last_bin.map(|bin| round.sample.packing.unpack(bin)));
         self.histograms.push(histogram);
         let mut root = OpenLeaf { sums, bounds: Bounds::NONE, group: 0, best: None, sides: None };
         self.search::<LANES>(round, vec![&mut root]);
@@ -232,10 +212,10 @@ impl<'a> Grower<'a> {
             self.histograms.push(Vec::new());
             if may_split_again || self.keeps_histograms {
                 let smaller = usize::from(sides[0].sums.rows > sides[1].sums.rows);
-                summed.push(self.sum_own_rows::<LANES>(round.sample, Some(&split), sides[smaller].group));
+                summed.push(self.sum_own_rows(round.sample, Some(&split), sides[smaller].group));
                 families.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
             } else {
-                self.parts.split(&split);
+                self.rows.split(&split);
                 self.recycle(leaf.group);
             }
             divided.push((sides, may_split_again));
@@ -295,14 +275,9 @@ impl<'a> Grower<'a> {
     }
 
     /// This rank's histogram of `group`, once `split` is made.
-    fn sum_own_rows<const LANES: usize>(
-        &mut self,
-        sample: Sample,
-        split: Option<&Split>,
-        group: usize,
-    ) -> Vec<i64> {
+    fn sum_own_rows(&mut self, sample: Sample, split: Option<&Split>, group: usize) -> Vec<i64> {
         let mut histogram = self.spare_histograms.pop().unwrap_or_default();
-        self.parts.split_and_sum::<LANES>(sample, split, group, &mut histogram);
+        self.rows.split_and_sum(split, group, sample.layout, &mut histogram);
         histogram
     }
 
@@ -317,36 +292,32 @@ impl<'a> Grower<'a> {
         (0..self.histograms.len()).for_each(|group| self.recycle(group));
         self.histograms.clear();
         self.keeps_histograms = false;
-        self.parts.reset();
+        self.rows.reset();
     }
 
     /// Divides the rows as an earlier run's tree did, in place of growing it.
     pub fn replay(&mut self, tree: &Tree) {
         self.clear();
-        tree.splits.iter().for_each(|split| self.parts.split(split));
+        tree.splits.iter().for_each(|split| self.rows.split(split));
         self.leaves = (0..tree.leaves.len()).map(|leaf| leaf as u16).collect();
-        self.parts.label(&self.leaves);
+        self.rows.label(&self.leaves);
     }
 
     /// Adds the last tree's steps to the rows' predictions.
-    pub fn step(&self, tree: &Tree, predictions: &mut [f64]) {
-        let steps: Vec<f64> = tree.leaves.iter().map(|leaf| leaf.step).collect();
-        self.parts.update(predictions, |prediction, leaf| *prediction += steps[leaf]);
+    pub fn step(&mut self, tree: &Tree) {
+        self.rows.step(&Vec::from_iter(tree.leaves.iter().map(|leaf| leaf.step)));
     }
 
     /// Adds the last tree's steps to the gradients, which is all that they do under a hessian of 1.
     ///
     /// A bin of the root then gains each leaf's step times that leaf's count in the bin. So the next tree's
     /// largest histogram follows exactly from the last tree's, without a look at any row.
-    pub fn shift(&mut self, tree: &Tree, gradients: &mut Gradients) {
-        let packing = gradients.packing;
+    pub fn shift(&mut self, tree: &Tree, packing: Packing) {
         let shifts: Vec<i64> = (tree.leaves.iter())
             .map(|leaf| packing.gradient_lane(exact::round(leaf.step * packing.gradient_scale)))
             .collect();
-        with_lanes!(packing, |LANES| {
-            self.parts.update(gradients.cells_mut::<LANES>(), |cell, leaf| cell[0] += shifts[leaf]);
-            self.next_root = self.shifted_root::<LANES>(&packing, &shifts);
-        });
+        self.rows.shift(&shifts);
+        self.next_root = with_lanes!(packing, |LANES| self.shifted_root::<LANES>(&packing, &shifts));
     }
 
     fn shifted_root<const LANES: usize>(&mut self, packing: &Packing, shifts: &[i64]) -> Option<Vec<i64>> {

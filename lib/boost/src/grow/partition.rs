@@ -81,8 +81,7 @@ impl Partition {
                 );
             }
             Test::Among(_) => {
-                let values = [f64::NAN].into_iter().chain((0..).map(f64::from)).take(edges.bins());
-                let passes: Vec<bool> = values.map(|value| rule.passes(value)).collect();
+                let passes = Vec::from_iter(rule.by_bin(edges.bins()));
                 let passing = |codes: &[C; WORD], rows| {
                     positions(rows).map(|row| u64::from(passes[codes[row].into()]) << row).sum()
                 };

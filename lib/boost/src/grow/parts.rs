@@ -1,18 +1,22 @@
-//! All the work of a tree that touches rows, divided among threads.
+//! A rank's rows on the CPU, divided among threads.
 //!
 //! Threads divide a rank's rows as ranks divide the table: each has its own partition and its own histogram,
-//! so one hand-over to them covers a whole split. This is also all that another device would have to do.
+//! so one hand-over to them covers a whole split.
 
+use muster_collective::Collective;
 use rayon::prelude::*;
 
-use super::Sample;
-use super::gradients::Gradients;
+use super::gradients::{self, Cells, with_lanes};
 use super::moments::{self, Squares};
 use super::partition::Partition;
+use super::{Layout, OnHost, Packing, RowWork, Sizes};
 use crate::bins::BinnedTable;
 use crate::exact::PASS_ROWS;
 use crate::model::Split;
+use crate::pages::Pages;
+use crate::random::Stream;
 use crate::simd::{Simd, WORD, dispatch};
+use crate::{Derivatives, Loss};
 
 /// The fewest rows that are worth a thread and a histogram of their own.
 const FEWEST_ROWS: usize = 1 << 13;
@@ -21,7 +25,13 @@ const PANELS_PER_THREAD: usize = 4;
 
 pub struct Parts<'a> {
     table: &'a BinnedTable,
+    loss: &'a dyn Loss,
     simd: Simd,
+    predictions: Pages<f64>,
+    gradients: Pages<f64>,
+    hessians: Option<Pages<f64>>,
+    bag: Vec<u64>,
+    cells: Cells,
     /// The rows of each part but the last.
     length: usize,
     partitions: Vec<Partition>,
@@ -29,7 +39,7 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn new(table: &'a BinnedTable, simd: Simd) -> Self {
+    pub fn new(table: &'a BinnedTable, loss: &'a dyn Loss, counts: Option<Vec<u16>>, simd: Simd) -> Self {
         let (rows, threads) = (table.rows(), rayon::current_num_threads());
         let count = if table.panels.len() >= PANELS_PER_THREAD * threads {
             1
@@ -41,37 +51,105 @@ impl<'a> Parts<'a> {
             .step_by(length)
             .map(|start| Partition::new(start..rows.min(start + length)))
             .collect();
-        Self { table, simd, length, histograms: vec![Vec::new(); partitions.len()], partitions }
+        Self {
+            table,
+            loss,
+            simd,
+            predictions: Pages::zeroed(rows),
+            gradients: Pages::zeroed(rows),
+            hessians: (!loss.has_unit_hessian()).then(|| Pages::zeroed(rows)),
+            bag: vec![u64::MAX; table.words()],
+            cells: Cells::new(rows, counts),
+            length,
+            histograms: vec![Vec::new(); partitions.len()],
+            partitions,
+        }
     }
 
-    /// Puts all rows in leaf 0.
-    pub fn reset(&mut self) {
-        self.partitions.par_iter_mut().for_each(Partition::reset);
-    }
-
-    pub fn split(&mut self, split: &Split) {
-        self.partitions.par_iter_mut().for_each(|partition| partition.split(self.table, split, self.simd));
-    }
-
-    /// Makes `split`, if there is one, and then writes this rank's histogram of `leaf`.
-    pub fn split_and_sum<const LANES: usize>(
-        &mut self,
-        sample: Sample,
-        split: Option<&Split>,
-        leaf: usize,
-        out: &mut Vec<i64>,
-    ) {
-        let (table, simd) = (self.table, self.simd);
+    fn sum_parts<const LANES: usize>(&mut self, split: Option<&Split>, group: usize, layout: &Layout) {
+        let (table, simd, bag, cells) = (self.table, self.simd, &self.bag, self.cells.lanes::<LANES>());
         (&mut self.partitions, &mut self.histograms).into_par_iter().for_each(|(partition, histogram)| {
             if let Some(split) = split {
                 partition.split(table, split, simd);
             }
-            histogram.resize(sample.layout.bins() * LANES, 0);
-            let rows = partition.list(leaf, sample.bag, simd);
-            sample.layout.build(table, sample.gradients.cells::<LANES>(), rows, histogram.as_chunks_mut().0);
+            histogram.resize(layout.bins() * LANES, 0);
+            layout.build(table, cells, partition.list(group, bag, simd), histogram.as_chunks_mut().0);
         });
+    }
+
+    fn squares_in_lanes<const LANES: usize>(&self, leaves: usize) -> Vec<Squares> {
+        let (zeros, packing, simd) = (|| vec![Squares::default(); leaves], &self.cells.packing, self.simd);
+        let of_part = |(partition, cells): (&Partition, &[[i64; LANES]])| {
+            let mut squares = zeros();
+            dispatch!(simd, |_| moments::add_squares(packing, cells, partition.labels(), &mut squares));
+            squares
+        };
+        let add = |mut sums: Vec<Squares>, more: Vec<Squares>| {
+            sums.as_flattened_mut().iter_mut().zip(more.as_flattened()).for_each(|(sum, more)| *sum += more);
+            sums
+        };
+        self.partitions
+            .par_iter()
+            .zip(self.cells.lanes().par_chunks(self.length))
+            .map(of_part)
+            .reduce(zeros, add)
+    }
+}
+
+/// Calls `change` with each row's value and its leaf. A part has `length` rows.
+fn update<T: Send>(
+    (parts, length): (&[Partition], usize),
+    values: &mut [T],
+    change: impl Fn(&mut T, usize) + Sync,
+) {
+    values.par_chunks_mut(length).zip(parts).for_each(|(values, partition)| {
+        values.iter_mut().zip(partition.labels()).for_each(|(value, &leaf)| change(value, leaf.into()));
+    });
+}
+
+impl RowWork for Parts<'_> {
+    fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64])) {
+        predictions(&mut self.predictions);
+    }
+
+    fn draw_bag(&mut self, stream: Stream, fraction: f64) {
+        let (first, simd) = (self.table.numbers.start, self.simd);
+        self.bag.par_iter_mut().enumerate().with_min_len(PASS_ROWS / WORD).for_each(|(word, bag)| {
+            let first = first + (word * WORD) as u64;
+            *bag = dispatch!(simd, |_| (0..WORD as u64)
+                .map(|row| u64::from(stream.chance(first + row, fraction)) << row)
+                .sum());
+        });
+    }
+
+    fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>) {
+        let hessians = self.hessians.as_deref_mut().unwrap_or_default();
+        self.loss.differentiate(
+            &self.predictions,
+            collective,
+            Derivatives { gradients: &mut self.gradients, hessians },
+        );
+        let sizes = |values| gradients::sizes(values, self.simd);
+        (sizes(&self.gradients), self.hessians.as_deref().map(sizes))
+    }
+
+    fn pack(&mut self, packing: Packing) {
+        self.cells.pack(packing, (&self.gradients, self.hessians.as_deref()), &self.bag, self.simd);
+    }
+
+    fn reset(&mut self) {
+        self.partitions.par_iter_mut().for_each(Partition::reset);
+    }
+
+    fn split(&mut self, split: &Split) {
+        let (table, simd) = (self.table, self.simd);
+        self.partitions.par_iter_mut().for_each(|partition| partition.split(table, split, simd));
+    }
+
+    fn split_and_sum(&mut self, split: Option<&Split>, group: usize, layout: &Layout, out: &mut Vec<i64>) {
+        with_lanes!(self.cells.packing, |LANES| self.sum_parts::<LANES>(split, group, layout));
         std::mem::swap(out, &mut self.histograms[0]);
-        let others = &self.histograms[1..];
+        let (others, simd) = (&self.histograms[1..], self.simd);
         let piece = (PASS_ROWS / self.histograms.len()).max(WORD);
         out.par_chunks_mut(piece).enumerate().for_each(|(index, sums)| {
             for other in others {
@@ -83,67 +161,37 @@ impl<'a> Parts<'a> {
         });
     }
 
-    /// Ends a tree's splits, with the tree's leaf for each group of rows. The methods below need it.
-    pub fn label(&mut self, leaves: &[u16]) {
-        self.partitions.par_iter_mut().for_each(|partition| partition.label(leaves, self.simd));
+    fn label(&mut self, leaves: &[u16]) {
+        let simd = self.simd;
+        self.partitions.par_iter_mut().for_each(|partition| partition.label(leaves, simd));
     }
 
-    /// This rank's squares of each leaf.
-    pub fn squares<const LANES: usize>(&self, gradients: &Gradients, leaves: usize) -> Vec<Squares> {
-        let zeros = || vec![Squares::default(); leaves];
-        let of_part = |(partition, cells): (&Partition, &[[i64; LANES]])| {
-            let mut squares = zeros();
-            dispatch!(self.simd, |_| moments::add_squares(
-                &gradients.packing,
-                cells,
-                partition.labels(),
-                &mut squares
-            ));
-            squares
-        };
-        let add = |mut sums: Vec<Squares>, more: Vec<Squares>| {
-            sums.as_flattened_mut().iter_mut().zip(more.as_flattened()).for_each(|(sum, more)| *sum += more);
-            sums
-        };
-        self.partitions
-            .par_iter()
-            .zip(gradients.cells().par_chunks(self.length))
-            .map(of_part)
-            .reduce(zeros, add)
+    fn squares(&mut self, leaves: usize) -> Vec<Squares> {
+        with_lanes!(self.cells.packing, |LANES| self.squares_in_lanes::<LANES>(leaves))
     }
 
-    /// The leaf of each of this rank's rows.
-    pub fn labels(&self) -> impl Iterator<Item = u16> {
-        self.partitions.iter().flat_map(|partition| partition.labels().iter().copied())
-    }
-
-    /// This rank's sums of the rows' `terms` in each leaf.
-    pub fn sums<const N: usize>(
-        &self,
-        leaves: usize,
-        terms: impl Fn(usize) -> [i128; N] + Sync,
-    ) -> Vec<[i128; N]> {
-        let add = |sums: &mut [i128], terms: &[i128]| {
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term)
-        };
-        let of_part = |(part, partition): (usize, &Partition)| {
-            let mut sums = vec![[0; N]; leaves];
-            (part * self.length..)
-                .zip(partition.labels())
-                .for_each(|(row, &leaf)| add(&mut sums[usize::from(leaf)], &terms(row)));
-            sums
-        };
-        let merge = |mut sums: Vec<[i128; N]>, more: Vec<[i128; N]>| {
-            add(sums.as_flattened_mut(), more.as_flattened());
-            sums
-        };
-        self.partitions.par_iter().enumerate().map(of_part).reduce(|| vec![[0; N]; leaves], merge)
-    }
-
-    /// Calls `change` with each row's value and its leaf.
-    pub fn update<T: Send>(&self, values: &mut [T], change: impl Fn(&mut T, usize) + Sync) {
-        values.par_chunks_mut(self.length).zip(&self.partitions).for_each(|(values, partition)| {
-            values.iter_mut().zip(partition.labels()).for_each(|(value, &leaf)| change(value, leaf.into()));
+    fn step(&mut self, steps: &[f64]) {
+        update((&self.partitions, self.length), &mut self.predictions, |prediction, leaf| {
+            *prediction += steps[leaf]
         });
+    }
+
+    fn shift(&mut self, shifts: &[i64]) {
+        let parts = (&self.partitions[..], self.length);
+        with_lanes!(self.cells.packing, |LANES| update(
+            parts,
+            self.cells.lanes_mut::<LANES>(),
+            |cell, leaf| { cell[0] += shifts[leaf] }
+        ));
+    }
+
+    fn on_host(&mut self) -> OnHost<'_> {
+        OnHost {
+            predictions: &self.predictions,
+            gradients: &self.gradients,
+            hessians: self.hessians.as_deref().unwrap_or_default(),
+            bag: &self.bag,
+            labels: self.partitions.iter().map(Partition::labels).collect(),
+        }
     }
 }

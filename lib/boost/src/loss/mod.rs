@@ -46,6 +46,11 @@ pub trait Loss {
         false
     }
 
+    /// If it is a built-in loss, which a GPU can differentiate by itself: which one, and the targets.
+    fn pointwise(&self) -> Option<(Pointwise, &[f64])> {
+        None
+    }
+
     /// The rows' weights, unless all are 1. Each is above 0.
     fn weights(&self) -> Option<&[f64]> {
         None

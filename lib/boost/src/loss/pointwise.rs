@@ -170,6 +170,10 @@ impl Loss for OnRows<'_> {
         self.0 == Pointwise::Squared && self.1.weights().is_none()
     }
 
+    fn pointwise(&self) -> Option<(Pointwise, &[f64])> {
+        Some((self.0, self.1.targets()))
+    }
+
     fn weights(&self) -> Option<&[f64]> {
         self.1.weights()
     }

@@ -71,6 +71,11 @@ impl Test {
 }
 
 impl Rule {
+    /// Whether each of a categorical feature's `bins` passes. The first is for missing values.
+    pub fn by_bin(&self, bins: usize) -> impl Iterator<Item = bool> {
+        [f64::NAN].into_iter().chain((0..).map(f64::from)).take(bins).map(|value| self.passes(value))
+    }
+
     /// Whether one value passes.
     #[inline(always)]
     pub fn passes(&self, value: f64) -> bool {

@@ -10,6 +10,7 @@ use muster_collective::Collective;
 pub use plan::{Plan, Tables, VarianceMethod};
 
 use crate::calibrate::{self, Residuals};
+use crate::gpu::Accelerator;
 use crate::journal::Journal;
 use crate::model::Variance;
 use crate::{BinnedTable, Error, Fit, Link, Model, Rows, Settings, Simd, Summary, fit};
@@ -71,6 +72,18 @@ pub fn train<O: Observer>(
     (simd, collective): (Simd, &dyn Collective),
     observer: &mut O,
 ) -> Result<Outcome, O::Error> {
+    train_on(None, plan, tables, checkpoint, (simd, collective), observer)
+}
+
+/// The same, with the trees grown on `gpu` if one is given. The model's bytes do not depend on that.
+pub fn train_on<O: Observer>(
+    gpu: Option<&Accelerator>,
+    plan: &Plan,
+    tables: Tables<'_>,
+    checkpoint: &[u8],
+    (simd, collective): (Simd, &dyn Collective),
+    observer: &mut O,
+) -> Result<Outcome, O::Error> {
     plan.check(&tables, collective)?;
     let Tables { schema, training, .. } = &tables;
     let runner = Runner {
@@ -84,6 +97,7 @@ pub fn train<O: Observer>(
         ),
         is_binary: plan.objective.link() == Link::Logit && is_binary(training, collective),
         simd,
+        gpu,
         collective,
         observer,
         journal: Journal::from_bytes(checkpoint),

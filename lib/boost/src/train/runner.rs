@@ -4,6 +4,7 @@ use muster_collective::Collective;
 
 use super::{Observer, Order};
 use crate::bins::Edges;
+use crate::gpu::Accelerator;
 use crate::journal::Journal;
 use crate::{BinnedTable, Error, Fit, Model, Objective, Rows, Schema, Settings, Simd, Summary, Training};
 
@@ -38,6 +39,7 @@ pub struct Runner<'a, O> {
     pub edges: Vec<Edges>,
     pub is_binary: bool,
     pub simd: Simd,
+    pub gpu: Option<&'a Accelerator>,
     pub collective: &'a dyn Collective,
     pub observer: &'a mut O,
     pub journal: Journal,
@@ -59,7 +61,7 @@ impl<O: Observer> Runner<'_, O> {
             .map(|rows| objective.over(rows, settings.learning_rate, collective).map(|loss| (rows, loss)))
             .transpose()?;
         let training = Training { schema: self.schema, table: &table, targets: rows.targets(), loss: &*loss };
-        let mut fit = Fit::new(training, None, settings, self.simd, collective);
+        let mut fit = Fit::on((self.simd, self.gpu), training, settings, collective);
         loss.check()?;
         let mut description =
             if objective == Objective::default() { String::new() } else { format!("{objective:?}") };

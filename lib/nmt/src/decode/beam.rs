@@ -1,6 +1,7 @@
 //! Beam search over a batch of sentences, as Marian's: a hypothesis that ends takes its place in the beam with it.
 
 use crate::Error;
+use crate::backend::{Backend, Contest};
 use crate::kernels::{Candidate, NO_WORD, Span};
 use crate::model::{Decoding, Frontier, Transformer, Weights, Workspace};
 use crate::options::Options;
@@ -81,11 +82,11 @@ struct Beams {
 }
 
 /// Each source's hypotheses, the best first. There is always one.
-pub fn search(
-    (model, weights): (&Transformer, &Weights),
+pub fn search<B: Backend>(
+    (model, weights): (&Transformer, &Weights<B>),
     (search, words): (&Search, &Words),
     sources: &[&[u32]],
-    (space, state): (&mut Workspace, &mut Decoding),
+    (space, state): (&mut Workspace<B>, &mut Decoding<B>),
 ) -> Vec<Vec<Hypothesis>> {
     let count = sources.len();
     let keys = model.start_decoding(weights, sources, space, state);
@@ -95,7 +96,7 @@ pub fn search(
         sentences: (0..count).collect(),
         histories: (0..count as u32).collect(),
     };
-    let (mut next, mut fed, mut spans) = (Beams::default(), Vec::new(), Vec::new());
+    let (mut next, mut fed, mut spans, mut places) = (Beams::default(), Vec::new(), Vec::new(), Vec::new());
     let mut finished: Vec<Vec<Hypothesis>> = vec![Vec::new(); count];
     let mut candidates: Vec<Vec<Candidate>> = vec![Vec::new(); count];
     for length in 1.. {
@@ -114,16 +115,16 @@ pub fn search(
             histories: &alive.histories,
             spans: &spans,
         };
-        model.step(weights, frontier, (space, state), |kernels, row, logits| {
-            let sentence = alive.sentences[row];
-            let places = search.beam - finished[sentence].len();
-            kernels.best_words(
-                logits,
-                &words.banned,
-                (row as u32, alive.scores[row]),
-                places,
-                &mut candidates[sentence],
-            );
+        places.clear();
+        places.extend(finished.iter().map(|finished| search.beam - finished.len()));
+        let contest = Contest {
+            scores: &alive.scores,
+            sentences: &alive.sentences,
+            places: &places,
+            banned: &words.banned,
+        };
+        model.step(weights, frontier, (space, state), |kernels, rows, logits| {
+            kernels.extend_beams(logits, rows, contest, &mut candidates);
         });
 
         for (sentence, (candidates, finished)) in candidates.iter_mut().zip(&mut finished).enumerate() {

@@ -30,19 +30,27 @@ pub struct Heads {
 }
 
 /// The inputs of an attention. Each matrix has a row per token, with its heads side by side.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 #[allow(missing_docs)]
-pub struct Attended<'a> {
+pub struct Attended<'a, F: ?Sized = [f32]> {
     pub heads: Heads,
-    pub queries: &'a [f32],
-    pub keys: &'a [f32],
-    pub values: &'a [f32],
+    pub queries: &'a F,
+    pub keys: &'a F,
+    pub values: &'a F,
     pub spans: &'a [Span],
     /// Whether a query sees only the keys up to its own position.
     pub is_causal: bool,
     /// Dropout of the weights, by the rows of the queries.
     pub mask: Option<Mask<'a>>,
 }
+
+impl<F: ?Sized> Clone for Attended<'_, F> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<F: ?Sized> Copy for Attended<'_, F> {}
 
 pub struct Scratch {
     /// A head's keys and values, transposed.

@@ -28,12 +28,17 @@ impl Mask<'_> {
         Self { site: self.site + ((head as u64) << 32), ..self }
     }
 
+    /// The hash below which a value is dropped, and the factor of the others.
+    #[inline(always)]
+    pub(crate) fn threshold_and_survivor(self) -> (u32, f32) {
+        ((f64::from(self.rate) * 2f64.powi(32)) as u32, (1.0 - self.rate).recip())
+    }
+
     /// The factor of each column of `row`: 0, or that of the survivors.
     #[inline(always)]
     pub fn factors(self, row: usize) -> impl Fn(usize) -> f32 {
         let key = mix(self.keys[row], self.site) as u32;
-        let (threshold, survivor) =
-            ((f64::from(self.rate) * 2f64.powi(32)) as u32, (1.0 - self.rate).recip());
+        let (threshold, survivor) = self.threshold_and_survivor();
         #[inline(always)]
         move |column| {
             // MurmurHash3's finaliser but its last shift, which changes no high bit.

@@ -18,6 +18,12 @@ impl Positions {
         Self { width, table: Vec::with_capacity(width * longest) }
     }
 
+    /// The vectors of the positions below `count`.
+    pub(crate) fn first(&mut self, count: usize) -> &[f32] {
+        self.row(count - 1);
+        &self.table[..count * self.width]
+    }
+
     fn row(&mut self, position: usize) -> &[f32] {
         let half = self.width / 2;
         for next in self.table.len() / self.width..=position {

@@ -14,6 +14,23 @@ pub struct Candidate {
     pub word: u32,
 }
 
+impl Candidate {
+    /// The score to beat for a place in `best`, which is sorted and kept to `most`.
+    #[inline(always)]
+    fn bar(best: &[Self], most: usize) -> f32 {
+        best.get(most - 1).map_or(f32::MIN, |last| last.score)
+    }
+
+    /// Takes its place in `best`, if it has one. Ties go to the earlier.
+    #[inline(always)]
+    pub(crate) fn compete(self, best: &mut Vec<Self>, most: usize) {
+        if self.score > Self::bar(best, most) {
+            best.truncate(most - 1);
+            best.insert(best.partition_point(|better| better.score >= self.score), self);
+        }
+    }
+}
+
 /// The greatest value of a row, and its sum.
 #[inline(always)]
 fn survey<I: Isa>(isa: I, row: &[f32]) -> (f32, f32) {
@@ -93,19 +110,13 @@ impl Kernels {
             for &word in banned {
                 logits[word as usize] = f32::NEG_INFINITY;
             }
-            let bar = |best: &[Candidate]| best.get(most - 1).map_or(f32::MIN, |last| last.score);
-            let mut least = isa.splat(bar(best));
+            let mut least = isa.splat(Candidate::bar(best, most));
             for_vectors!(isa, logits.len(), |at, count| {
                 if (isa.load_or(logits, at, count, f32::NEG_INFINITY) + isa.splat(base)).any_above(least) {
                     for (word, logit) in (at as u32..).zip(&logits[at..at + count]) {
-                        let score = logit + base;
-                        if score > bar(best) {
-                            best.truncate(most - 1);
-                            let place = best.partition_point(|better| better.score >= score);
-                            best.insert(place, Candidate { score, row, word });
-                        }
+                        Candidate { score: logit + base, row, word }.compete(best, most);
                     }
-                    least = isa.splat(bar(best));
+                    least = isa.splat(Candidate::bar(best, most));
                 }
             });
             let _ = least;

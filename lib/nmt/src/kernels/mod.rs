@@ -1,10 +1,11 @@
-//! The arithmetic of a Transformer on the CPU. The model is written over these few calls alone.
+//! The arithmetic of a Transformer on the CPU.
 //!
 //! Matrices are row-major, with one row per token and no padding. Each row's result is independent of the
 //! other rows, so how a batch is divided changes only the order in which gradients are summed.
 
 mod activation;
 mod attention;
+mod backend;
 mod buffer;
 mod dropout;
 mod embedding;

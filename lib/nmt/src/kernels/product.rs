@@ -21,19 +21,27 @@ pub const LEFT_SCRATCH: usize = STRIPE * ROW_STRIDE;
 pub const RIGHT_SCRATCH: usize = DEPTH * COLUMNS_PER_LANE * MOST_LANES;
 
 /// What becomes of a product while it is still in registers.
-#[derive(Clone, Copy, Debug)]
-pub enum Finish<'a> {
+#[derive(Debug)]
+pub enum Finish<'a, F: ?Sized = [f32]> {
     /// It replaces the output.
     Set,
     /// It is added to the output.
     Add,
     /// This row is added to each of its rows.
-    Bias(&'a [f32]),
+    Bias(&'a F),
     /// As `Bias`, and then what is negative becomes zero.
-    BiasRelu(&'a [f32]),
+    BiasRelu(&'a F),
     /// It becomes zero wherever this matrix of the same shape is not positive.
-    Gate(&'a [f32]),
+    Gate(&'a F),
 }
+
+impl<F: ?Sized> Clone for Finish<'_, F> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<F: ?Sized> Copy for Finish<'_, F> {}
 
 /// What a tile starts from and ends with in one block of depth. The pointers are to its first value.
 #[derive(Clone, Copy)]

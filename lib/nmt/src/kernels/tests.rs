@@ -106,7 +106,7 @@ proptest! {
             packed.fill(kernels.simd, &right);
             turned.fill_transposed(kernels.simd, &transposed(&right, columns));
             prop_assert!(*packed.words == *turned.words);
-            for finish in [Finish::Set, Finish::Add, Finish::Bias(&bias), Finish::BiasRelu(&bias), Finish::Gate(&before)] {
+            for finish in [Finish::Set, Finish::Add, Finish::Bias(&bias[..]), Finish::BiasRelu(&bias), Finish::Gate(&before)] {
                 let finished = |(at, &value): (usize, &f64)| match finish {
                     Finish::Set => value,
                     Finish::Add => value + f64::from(before[at]),
@@ -148,7 +148,7 @@ proptest! {
         let row_keys = Vec::from_iter(0..queries as u64 + 2);
         let mask = drops.then_some(Mask { keys: &row_keys, site: 1, rate: 0.3 });
         let heads = Heads { count: 2, width };
-        let input = Attended { heads, queries: &q, keys: &k, values: &v, spans: &spans, is_causal, mask };
+        let input: Attended<'_> = Attended { heads, queries: &q, keys: &k, values: &v, spans: &spans, is_causal, mask };
         let wide = [&q, &k, &v].map(|matrix| widen(matrix));
         let expected = [
             naive_gradient(&q, &slopes, |q| naive_attention(input, [q, &wide[1], &wide[2]])),

@@ -4,7 +4,8 @@ use super::gradient::Gradient;
 use super::layout::Layout;
 use super::linear::Linear;
 use super::pass::Pass;
-use crate::kernels::{Attended, Buffer, Finish, Heads, Span};
+use crate::backend::{Backend, Floats};
+use crate::kernels::{Attended, Finish, Heads, Span};
 
 /// What the queries attend to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,40 +30,71 @@ pub struct Attention {
 }
 
 /// The queries, keys and values, and the heads' mixtures; or the gradients of these.
-pub struct AttentionTape {
-    queries: Buffer,
-    keys: Buffer,
-    values: Buffer,
-    mixed: Buffer,
+pub struct AttentionTape<B: Backend> {
+    queries: B::Buffer,
+    keys: B::Buffer,
+    values: B::Buffer,
+    mixed: B::Buffer,
 }
 
-impl AttentionTape {
-    pub fn new(length: usize) -> Self {
-        let [queries, keys, values, mixed] = [length; 4].map(Buffer::zeroed);
+impl<B: Backend> AttentionTape<B> {
+    pub fn new(device: &B::Device, length: usize) -> Self {
+        let [queries, keys, values, mixed] = [(); 4].map(|()| B::zeroed(device, length));
         Self { queries, keys, values, mixed }
     }
 }
 
 /// The keys and values that a block has computed for a batch that is being translated.
-#[derive(Debug, Default)]
-pub struct Cache {
-    keys: Vec<f32>,
-    values: Vec<f32>,
+pub struct Cache<B: Backend> {
+    keys: B::Buffer,
+    values: B::Buffer,
+    /// The floats of each that are in use.
+    length: usize,
 }
 
-impl Cache {
+impl<B: Backend> Cache<B> {
+    pub fn new(device: &B::Device) -> Self {
+        Self { keys: B::zeroed(device, 0), values: B::zeroed(device, 0), length: 0 }
+    }
+
     pub fn clear(&mut self) {
-        self.keys.clear();
-        self.values.clear();
+        self.length = 0;
+    }
+
+    /// Room for `more` floats at the end of the keys, and of the values.
+    fn extend(&mut self, kernels: &B, more: usize) -> [&mut B::Floats; 2] {
+        let (start, end) = (self.length, self.length + more);
+        self.length = end;
+        [&mut self.keys, &mut self.values].map(|buffer| {
+            if buffer.len() < end {
+                let old = std::mem::replace(buffer, B::zeroed(kernels.device(), 2 * end));
+                kernels.copy(&mut buffer[..start], &old[..start]);
+            }
+            &mut buffer[start..end]
+        })
     }
 }
 
-/// The encoder's output, and which of its rows each target sees. The encoder itself has none.
-#[derive(Clone, Copy, Default)]
-pub struct Memory<'a> {
-    pub rows: &'a [f32],
+/// The encoder's output, and which of its rows each target sees.
+pub struct Memory<'a, B: Backend> {
+    pub rows: &'a B::Floats,
     pub spans: &'a [Span],
 }
+
+impl<B: Backend> Memory<'_, B> {
+    /// The encoder's own.
+    pub fn none() -> Self {
+        Self { rows: B::Floats::empty(), spans: &[] }
+    }
+}
+
+impl<B: Backend> Clone for Memory<'_, B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backend> Copy for Memory<'_, B> {}
 
 impl Attention {
     pub fn new(layout: &mut Layout, prefix: &str, kind: Kind, heads: Heads) -> Self {
@@ -72,12 +104,12 @@ impl Attention {
         Self { kind, heads, queries, keys: keys.with_fixed_bias(), values, output, site: layout.add_site() }
     }
 
-    fn attended<'a>(
+    fn attended<'a, B: Backend>(
         &self,
-        pass: &Pass<'a>,
-        memory: Memory<'a>,
-        [queries, keys, values]: [&'a [f32]; 3],
-    ) -> Attended<'a> {
+        pass: &Pass<'a, B>,
+        memory: Memory<'a, B>,
+        [queries, keys, values]: [&'a B::Floats; 3],
+    ) -> Attended<'a, B::Floats> {
         let spans = if self.kind == Kind::Context { memory.spans } else { &pass.tokens.spans };
         let mask = pass.mask(self.site, pass.dropout.attention);
         Attended {
@@ -91,13 +123,13 @@ impl Attention {
         }
     }
 
-    pub fn forward(
+    pub fn forward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        input: &[f32],
-        memory: Memory<'_>,
-        tape: &mut AttentionTape,
-        output: &mut [f32],
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        memory: Memory<'_, B>,
+        tape: &mut AttentionTape<B>,
+        output: &mut B::Floats,
     ) {
         let seen = if self.kind == Kind::Context { memory.rows } else { input };
         self.queries.forward(pass, input, &mut tape.queries[..input.len()]);
@@ -109,13 +141,13 @@ impl Attention {
     }
 
     /// From `slopes`, finishes the input's gradient in `output`, and adds the memory's to `memory_slopes`.
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        (input, memory, tape): (&[f32], Memory<'_>, &AttentionTape),
-        gradient: &mut Gradient<'_, '_>,
-        (slopes, inner): (&[f32], &mut AttentionTape),
-        (output, finish, memory_slopes): (&mut [f32], Finish<'_>, &mut [f32]),
+        pass: &mut Pass<'_, B>,
+        (input, memory, tape): (&B::Floats, Memory<'_, B>, &AttentionTape<B>),
+        gradient: &mut Gradient<'_, '_, B>,
+        (slopes, inner): (&B::Floats, &mut AttentionTape<B>),
+        (output, finish, memory_slopes): (&mut B::Floats, Finish<'_, B::Floats>, &mut B::Floats),
     ) {
         let length = input.len();
         self.output.backward(
@@ -139,28 +171,29 @@ impl Attention {
     }
 
     /// Appends the keys and values of `rows` to `cache`.
-    pub fn remember(&self, pass: &mut Pass<'_>, rows: &[f32], cache: &mut Cache) {
-        for (linear, cached) in [(&self.keys, &mut cache.keys), (&self.values, &mut cache.values)] {
-            let start = cached.len();
-            cached.resize(start + rows.len(), 0.0);
-            linear.forward(pass, rows, &mut cached[start..]);
-        }
+    pub fn remember<B: Backend>(&self, pass: &mut Pass<'_, B>, rows: &B::Floats, cache: &mut Cache<B>) {
+        let [keys, values] = cache.extend(pass.kernels, rows.len());
+        self.keys.forward(pass, rows, keys);
+        self.values.forward(pass, rows, values);
     }
 
     /// [`Attention::forward`] for one more token of each hypothesis. `histories` lists each one's rows in the cache.
-    pub fn step(
+    pub fn step<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        input: &[f32],
-        (cache, histories, spans): (&mut Cache, &[u32], &[Span]),
-        tape: &mut AttentionTape,
-        output: &mut [f32],
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        (cache, histories, spans): (&mut Cache<B>, &[u32], &[Span]),
+        tape: &mut AttentionTape<B>,
+        output: &mut B::Floats,
     ) {
         let (queries, mixed) = (&mut tape.queries[..input.len()], &mut tape.mixed[..input.len()]);
         self.queries.forward(pass, input, queries);
         if self.kind == Kind::Context {
-            let attended =
-                self.attended(pass, Memory { rows: &[], spans }, [queries, &cache.keys, &cache.values]);
+            let attended = self.attended(
+                pass,
+                Memory { spans, ..Memory::none() },
+                [queries, &cache.keys, &cache.values],
+            );
             pass.kernels.attend(attended, mixed);
         } else {
             self.remember(pass, input, cache);

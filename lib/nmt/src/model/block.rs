@@ -9,7 +9,8 @@ use super::gradient::Gradient;
 use super::layout::Layout;
 use super::pass::Pass;
 use super::steps::{Steps, StepsTape};
-use crate::kernels::{Buffer, Finish, Span};
+use crate::backend::{Backend, Floats};
+use crate::kernels::{Finish, Span};
 
 #[derive(Debug)]
 pub enum Body {
@@ -27,51 +28,51 @@ pub struct Block {
 }
 
 /// What a block's forward pass leaves for its backward pass. It serves either body: unused parts cost no memory.
-pub struct BlockTape {
-    before: StepsTape,
-    attention: AttentionTape,
-    feed_forward: FeedForwardTape,
-    after: StepsTape,
+pub struct BlockTape<B: Backend> {
+    before: StepsTape<B>,
+    attention: AttentionTape<B>,
+    feed_forward: FeedForwardTape<B>,
+    after: StepsTape<B>,
 }
 
-impl BlockTape {
-    pub fn new(rows: usize, width: usize, inner_width: usize) -> Self {
+impl<B: Backend> BlockTape<B> {
+    pub fn new(device: &B::Device, rows: usize, width: usize, inner_width: usize) -> Self {
         Self {
-            before: StepsTape::new(rows * width),
-            attention: AttentionTape::new(rows * width),
-            feed_forward: FeedForwardTape::new(rows * inner_width),
-            after: StepsTape::new(rows * width),
+            before: StepsTape::new(device, rows * width),
+            attention: AttentionTape::new(device, rows * width),
+            feed_forward: FeedForwardTape::new(device, rows * inner_width),
+            after: StepsTape::new(device, rows * width),
         }
     }
 }
 
 /// The gradients of rows, which all blocks use in turn.
-pub struct Slopes {
+pub struct Slopes<B: Backend> {
     /// That of a block's output when its backward pass starts, and of its input when that ends.
-    pub current: Buffer,
+    pub current: B::Buffer,
     /// That of the encoder's output, which the decoder's blocks add to.
-    pub memory: Buffer,
-    input: Buffer,
-    prepared: Buffer,
-    attention: AttentionTape,
-    feed_forward: Buffer,
+    pub memory: B::Buffer,
+    input: B::Buffer,
+    prepared: B::Buffer,
+    attention: AttentionTape<B>,
+    feed_forward: B::Buffer,
 }
 
-impl Slopes {
-    pub fn new(rows: usize, width: usize, inner_width: usize) -> Self {
-        let [current, memory, input, prepared] = [rows * width; 4].map(Buffer::zeroed);
+impl<B: Backend> Slopes<B> {
+    pub fn new(device: &B::Device, rows: usize, width: usize, inner_width: usize) -> Self {
+        let [current, memory, input, prepared] = [(); 4].map(|()| B::zeroed(device, rows * width));
         let (attention, feed_forward) =
-            (AttentionTape::new(rows * width), Buffer::zeroed(rows * inner_width));
+            (AttentionTape::new(device, rows * width), B::zeroed(device, rows * inner_width));
         Self { current, memory, input, prepared, attention, feed_forward }
     }
 }
 
 /// What attention can reach beyond a block's input.
-pub enum Reach<'a> {
+pub enum Reach<'a, B: Backend> {
     /// The rows are whole sentences.
-    Whole(Memory<'a>),
+    Whole(Memory<'a, B>),
     /// Each row is the next token of a hypothesis. There is a cache for each block.
-    Step { caches: &'a mut [Cache], histories: &'a [u32], spans: &'a [Span] },
+    Step { caches: &'a mut [Cache<B>], histories: &'a [u32], spans: &'a [Span] },
 }
 
 impl Block {
@@ -103,17 +104,17 @@ impl Block {
         Self { offset, before, body, after: Steps::new(layout, &shape.after_block, &norm, "", shape.width) }
     }
 
-    pub fn output<'t>(&self, tape: &'t BlockTape, length: usize) -> &'t [f32] {
+    pub fn output<'t, B: Backend>(&self, tape: &'t BlockTape<B>, length: usize) -> &'t B::Floats {
         self.after.output(&tape.after, length)
     }
 
     /// `number` is the block's place in its stack.
-    pub fn forward(
+    pub fn forward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        input: &[f32],
-        (number, reach): (usize, &mut Reach<'_>),
-        tape: &mut BlockTape,
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        (number, reach): (usize, &mut Reach<'_, B>),
+        tape: &mut BlockTape<B>,
     ) {
         self.before.forward_from(pass, input, &mut tape.before);
         let (prepared, output) =
@@ -136,17 +137,17 @@ impl Block {
         self.after.forward(pass, &mut tape.after, input.len(), input);
     }
 
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        (input, memory, tape): (&[f32], Memory<'_>, &BlockTape),
-        gradient: &mut Gradient<'_, '_>,
-        slopes: &mut Slopes,
+        pass: &mut Pass<'_, B>,
+        (input, memory, tape): (&B::Floats, Memory<'_, B>, &BlockTape<B>),
+        gradient: &mut Gradient<'_, '_, B>,
+        slopes: &mut Slopes<B>,
     ) {
         let length = input.len();
         let (current, of_input) = (&mut slopes.current[..length], &mut slopes.input[..length]);
         if !self.after.adds() {
-            of_input.fill(0.0);
+            pass.kernels.clear(of_input);
         }
         self.after.backward(pass, (None, &tape.after), gradient, current, of_input);
 
@@ -179,8 +180,14 @@ impl Block {
         }
         if !self.before.is_empty() {
             let of_prepared = &mut slopes.prepared[..length];
-            self.before.backward(pass, (Some(input), &tape.before), gradient, of_prepared, &mut []);
-            pass.kernels.simd().add(of_input, of_prepared);
+            self.before.backward(
+                pass,
+                (Some(input), &tape.before),
+                gradient,
+                of_prepared,
+                B::Floats::empty(),
+            );
+            pass.kernels.add(of_input, of_prepared);
         }
         mem::swap(&mut slopes.current, &mut slopes.input);
         gradient.finish_from(self.offset);

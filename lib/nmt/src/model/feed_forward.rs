@@ -4,7 +4,8 @@ use super::gradient::Gradient;
 use super::layout::Layout;
 use super::linear::Linear;
 use super::pass::Pass;
-use crate::kernels::{Activation, Buffer, Finish};
+use crate::backend::Backend;
+use crate::kernels::{Activation, Finish};
 
 #[derive(Debug)]
 pub struct FeedForward {
@@ -15,14 +16,14 @@ pub struct FeedForward {
 }
 
 /// The inner rows before the activation, which ReLU does not need, and after it and the dropout.
-pub struct FeedForwardTape {
-    raw: Buffer,
-    active: Buffer,
+pub struct FeedForwardTape<B: Backend> {
+    raw: B::Buffer,
+    active: B::Buffer,
 }
 
-impl FeedForwardTape {
-    pub fn new(length: usize) -> Self {
-        Self { raw: Buffer::zeroed(length), active: Buffer::zeroed(length) }
+impl<B: Backend> FeedForwardTape<B> {
+    pub fn new(device: &B::Device, length: usize) -> Self {
+        Self { raw: B::zeroed(device, length), active: B::zeroed(device, length) }
     }
 }
 
@@ -38,18 +39,19 @@ impl FeedForward {
         Self { up, down, activation, site: layout.add_site() }
     }
 
-    pub fn forward(
+    pub fn forward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        input: &[f32],
-        tape: &mut FeedForwardTape,
-        output: &mut [f32],
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        tape: &mut FeedForwardTape<B>,
+        output: &mut B::Floats,
     ) {
         let length = pass.tokens.rows() * self.up.outputs;
-        let (raw, active) = (&mut tape.raw[..length], &mut tape.active[..length]);
+        let active = &mut tape.active[..length];
         if self.activation == Activation::Relu {
             self.up.forward_with_relu(pass, input, active);
         } else {
+            let raw = &mut tape.raw[..length];
             self.up.forward(pass, input, raw);
             pass.kernels.activate(self.activation, raw, active);
         }
@@ -58,13 +60,13 @@ impl FeedForward {
     }
 
     /// From `slopes`, finishes the input's gradient in `output`.
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        (input, tape): (&[f32], &FeedForwardTape),
-        gradient: &mut Gradient<'_, '_>,
-        (slopes, inner): (&[f32], &mut [f32]),
-        (output, finish): (&mut [f32], Finish<'_>),
+        pass: &mut Pass<'_, B>,
+        (input, tape): (&B::Floats, &FeedForwardTape<B>),
+        gradient: &mut Gradient<'_, '_, B>,
+        (slopes, inner): (&B::Floats, &mut B::Floats),
+        (output, finish): (&mut B::Floats, Finish<'_, B::Floats>),
     ) {
         let length = pass.tokens.rows() * self.up.outputs;
         let (active, inner) = (&tape.active[..length], &mut inner[..length]);

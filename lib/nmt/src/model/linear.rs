@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::gradient::Gradient;
 use super::layout::{Factor, Layout, Start};
 use super::pass::Pass;
+use crate::backend::{Backend, Floats};
 use crate::kernels::Finish;
 
 #[derive(Debug)]
@@ -31,33 +32,33 @@ impl Linear {
         Self { learns_bias: false, ..self }
     }
 
-    pub fn forward(&self, pass: &mut Pass<'_>, input: &[f32], output: &mut [f32]) {
+    pub fn forward<B: Backend>(&self, pass: &mut Pass<'_, B>, input: &B::Floats, output: &mut B::Floats) {
         let bias = &pass.weights.values[self.bias.clone()];
-        pass.kernels.product(input, &pass.weights.matrices[self.factor].forward, output, Finish::Bias(bias));
+        pass.kernels.product(input, pass.weights.forward(self.factor), output, Finish::Bias(bias));
     }
 
-    pub fn forward_with_relu(&self, pass: &mut Pass<'_>, input: &[f32], output: &mut [f32]) {
+    pub fn forward_with_relu<B: Backend>(
+        &self,
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        output: &mut B::Floats,
+    ) {
         let bias = &pass.weights.values[self.bias.clone()];
-        pass.kernels.product(
-            input,
-            &pass.weights.matrices[self.factor].forward,
-            output,
-            Finish::BiasRelu(bias),
-        );
+        pass.kernels.product(input, pass.weights.forward(self.factor), output, Finish::BiasRelu(bias));
     }
 
     /// From `slopes`, the gradient of the output, adds to the weights' and finishes the input's in `output`.
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        [input, slopes]: [&[f32]; 2],
-        gradient: &mut Gradient<'_, '_>,
-        output: &mut [f32],
-        finish: Finish<'_>,
+        pass: &mut Pass<'_, B>,
+        [input, slopes]: [&B::Floats; 2],
+        gradient: &mut Gradient<'_, '_, B>,
+        output: &mut B::Floats,
+        finish: Finish<'_, B::Floats>,
     ) {
         let [matrix, bias] = gradient.views([&self.matrix, &self.bias]);
         let rows = slopes.len() / self.outputs;
         pass.kernels.add_outer_products(rows, input, slopes, matrix, self.learns_bias.then_some(bias));
-        pass.kernels.product(slopes, pass.transposed(self.factor), output, finish);
+        pass.kernels.product(slopes, pass.weights.backward(self.factor), output, finish);
     }
 }

@@ -29,13 +29,14 @@ pub(crate) use gradient::{BUCKET, Gradient};
 pub use layout::{Layout, Tensor};
 pub use pass::Dropout;
 pub(crate) use tokens::Piece;
-pub use weights::Weights;
+pub use weights::{Placed, Weights};
 
-use crate::kernels::{Buffer, Kernels, Simd, Span};
+use crate::backend::{Backend, Floats};
+use crate::kernels::Span;
 use attention::{Cache, Memory};
 use block::{Reach, Slopes};
 use layout::Start;
-use output::{LOGIT_ROWS, Output};
+use output::Output;
 use pass::Pass;
 use stack::{SIDES, Stack, StackTape};
 use tokens::Tokens;
@@ -51,19 +52,24 @@ pub struct Transformer {
 }
 
 /// All the memory that one thread's passes need. It is taken once, and no pass allocates.
-pub(crate) struct Workspace {
-    kernels: Kernels,
-    encoder: StackTape,
-    decoder: StackTape,
-    logits: Buffer,
-    slopes: Slopes,
+pub(crate) struct Workspace<B: Backend> {
+    kernels: B,
+    encoder: StackTape<B>,
+    decoder: StackTape<B>,
+    logits: B::Buffer,
+    slopes: Slopes<B>,
 }
 
 /// What the decoder keeps between the steps of translating a batch.
-#[derive(Debug, Default)]
-pub(crate) struct Decoding {
+pub(crate) struct Decoding<B: Backend> {
     tokens: Tokens,
-    caches: Vec<Cache>,
+    caches: Vec<Cache<B>>,
+}
+
+impl<B: Backend> Default for Decoding<B> {
+    fn default() -> Self {
+        Self { tokens: Tokens::default(), caches: Vec::new() }
+    }
 }
 
 /// The next token of each hypothesis in a batch.
@@ -117,20 +123,21 @@ impl Transformer {
     }
 
     /// For passes of up to `rows` tokens a side, in sentences of up to `longest`.
-    pub(crate) fn workspace(
+    pub(crate) fn workspace<B: Backend>(
         &self,
-        simd: Simd,
+        device: &B::Device,
         rows: usize,
         longest: usize,
         is_for_training: bool,
-    ) -> Workspace {
+    ) -> Workspace<B> {
         let shape = &self.architecture;
         Workspace {
-            kernels: Kernels::new(simd, shape.heads().width, longest),
-            encoder: self.encoder.tape(shape, rows, longest, is_for_training),
-            decoder: self.decoder.tape(shape, rows, longest, is_for_training),
-            logits: Buffer::zeroed(LOGIT_ROWS * shape.words[1]),
+            kernels: B::new(device, shape.heads().width, longest),
+            encoder: self.encoder.tape(device, shape, rows, longest, is_for_training),
+            decoder: self.decoder.tape(device, shape, rows, longest, is_for_training),
+            logits: B::zeroed(device, B::LOGIT_ROWS * shape.words[1]),
             slopes: Slopes::new(
+                device,
                 if is_for_training { rows } else { 0 },
                 shape.width,
                 shape.inner_widths[0].max(shape.inner_widths[1]),
@@ -138,9 +145,15 @@ impl Transformer {
         }
     }
 
-    fn forward(&self, weights: &Weights, piece: &Piece, dropout: Dropout, space: &mut Workspace) {
+    fn forward<B: Backend>(
+        &self,
+        weights: &Weights<B>,
+        piece: &Piece,
+        dropout: Dropout,
+        space: &mut Workspace<B>,
+    ) {
         let pass = &mut Pass { kernels: &mut space.kernels, weights, dropout, tokens: &piece.source };
-        self.encoder.forward(pass, Reach::Whole(Memory::default()), &mut space.encoder);
+        self.encoder.forward(pass, Reach::Whole(Memory::none()), &mut space.encoder);
         let memory =
             Memory { rows: self.encoder.output(&space.encoder, piece.source.rows()), spans: &piece.context };
         pass.tokens = &piece.target;
@@ -148,12 +161,12 @@ impl Transformer {
     }
 
     /// Returns the piece's summed loss, and adds its gradient to `gradient`.
-    pub(crate) fn learn(
+    pub(crate) fn learn<B: Backend>(
         &self,
-        weights: &Weights,
+        weights: &Weights<B>,
         (piece, dropout, smoothing): (&Piece, Dropout, f32),
-        space: &mut Workspace,
-        gradient: &mut Gradient<'_, '_>,
+        space: &mut Workspace<B>,
+        gradient: &mut Gradient<'_, '_, B>,
     ) -> f64 {
         self.forward(weights, piece, dropout, space);
         let Workspace { kernels, encoder, decoder, logits, slopes } = space;
@@ -162,18 +175,23 @@ impl Transformer {
         let loss =
             self.output.learn(pass, (top, &piece.labels, smoothing), logits, gradient, &mut slopes.current);
 
-        let memory =
+        let memory: Memory<'_, B> =
             Memory { rows: self.encoder.output(encoder, piece.source.rows()), spans: &piece.context };
-        slopes.memory[..memory.rows.len()].fill(0.0);
+        pass.kernels.clear(&mut slopes.memory[..memory.rows.len()]);
         self.decoder.backward(pass, (memory, decoder), gradient, slopes);
         mem::swap(&mut slopes.current, &mut slopes.memory);
         pass.tokens = &piece.source;
-        self.encoder.backward(pass, (Memory::default(), encoder), gradient, slopes);
+        self.encoder.backward(pass, (Memory::none(), encoder), gradient, slopes);
         loss
     }
 
     /// The log-probability of each pair's target.
-    pub(crate) fn score(&self, weights: &Weights, piece: &Piece, space: &mut Workspace) -> Vec<f64> {
+    pub(crate) fn score<B: Backend>(
+        &self,
+        weights: &Weights<B>,
+        piece: &Piece,
+        space: &mut Workspace<B>,
+    ) -> Vec<f64> {
         self.forward(weights, piece, Dropout::default(), space);
         let pass = &mut Pass {
             kernels: &mut space.kernels,
@@ -194,12 +212,12 @@ impl Transformer {
     }
 
     /// Encodes a batch, and returns each source's tokens.
-    pub(crate) fn start_decoding(
+    pub(crate) fn start_decoding<B: Backend>(
         &self,
-        weights: &Weights,
+        weights: &Weights<B>,
         sources: &[&[u32]],
-        space: &mut Workspace,
-        state: &mut Decoding,
+        space: &mut Workspace<B>,
+        state: &mut Decoding<B>,
     ) -> Vec<Range<usize>> {
         state.tokens.clear();
         let ranges = sources.iter().map(|source| state.tokens.push(source.iter().copied(), 0)).collect();
@@ -209,7 +227,7 @@ impl Transformer {
             dropout: Dropout::default(),
             tokens: &state.tokens,
         };
-        self.encoder.forward(pass, Reach::Whole(Memory::default()), &mut space.encoder);
+        self.encoder.forward(pass, Reach::Whole(Memory::none()), &mut space.encoder);
         self.decoder.start_caches(
             pass,
             self.encoder.output(&space.encoder, state.tokens.rows()),
@@ -218,13 +236,13 @@ impl Transformer {
         ranges
     }
 
-    /// Feeds each hypothesis its next token, and calls `consume` with its row and its logits.
-    pub(crate) fn step(
+    /// Feeds each hypothesis its next token, and calls `consume` with each stretch of rows and their logits.
+    pub(crate) fn step<B: Backend>(
         &self,
-        weights: &Weights,
+        weights: &Weights<B>,
         frontier: Frontier<'_>,
-        (space, state): (&mut Workspace, &mut Decoding),
-        mut consume: impl FnMut(&Kernels, usize, &mut [f32]),
+        (space, state): (&mut Workspace<B>, &mut Decoding<B>),
+        mut consume: impl FnMut(&mut B, Range<usize>, &mut B::Floats),
     ) {
         let Frontier { words, position, histories, spans } = frontier;
         state.tokens.clear();
@@ -245,11 +263,7 @@ impl Transformer {
             pass,
             self.decoder.output(&space.decoder, words.len()),
             &mut space.logits,
-            |pass, rows, logits| {
-                for (row, logits) in rows.zip(logits.chunks_exact_mut(self.architecture.words[1])) {
-                    consume(pass.kernels, row, logits);
-                }
-            },
+            |pass, rows, logits| consume(pass.kernels, rows, logits),
         );
     }
 }

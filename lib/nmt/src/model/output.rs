@@ -6,10 +6,8 @@ use super::Architecture;
 use super::gradient::Gradient;
 use super::layout::{Factor, Layout, Start};
 use super::pass::Pass;
+use crate::backend::{Backend, Floats};
 use crate::kernels::Finish;
-
-/// The rows whose logits are held at once: whole tiles, and one block of depth for the weights' gradient.
-pub const LOGIT_ROWS: usize = 252;
 
 #[derive(Debug)]
 pub struct Output {
@@ -43,31 +41,31 @@ impl Output {
     }
 
     /// Calls `consume` with each stretch of the rows of `input`, and their logits.
-    pub fn for_logits(
+    pub fn for_logits<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        input: &[f32],
-        scratch: &mut [f32],
-        mut consume: impl FnMut(&mut Pass<'_>, Range<usize>, &mut [f32]),
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        scratch: &mut B::Floats,
+        mut consume: impl FnMut(&mut Pass<'_, B>, Range<usize>, &mut B::Floats),
     ) {
         let (weights, rows) = (pass.weights, input.len() / self.width);
         let finish = self.bias.clone().map_or(Finish::Set, |bias| Finish::Bias(&weights.values[bias]));
-        for start in (0..rows).step_by(LOGIT_ROWS) {
-            let stretch = start..rows.min(start + LOGIT_ROWS);
+        for start in (0..rows).step_by(B::LOGIT_ROWS) {
+            let stretch = start..rows.min(start + B::LOGIT_ROWS);
             let (input, logits) = (&input[self.floats(&stretch)], &mut scratch[..stretch.len() * self.words]);
-            pass.kernels.product(input, &weights.matrices[self.factor].forward, logits, finish);
+            pass.kernels.product(input, weights.forward(self.factor), logits, finish);
             consume(pass, stretch, logits);
         }
     }
 
     /// Returns the summed loss of `labels`, and writes its gradient by `input` to `slopes`.
-    pub fn learn(
+    pub fn learn<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        (input, labels, smoothing): (&[f32], &[u32], f32),
-        scratch: &mut [f32],
-        gradient: &mut Gradient<'_, '_>,
-        slopes: &mut [f32],
+        pass: &mut Pass<'_, B>,
+        (input, labels, smoothing): (&B::Floats, &[u32], f32),
+        scratch: &mut B::Floats,
+        gradient: &mut Gradient<'_, '_, B>,
+        slopes: &mut B::Floats,
     ) -> f64 {
         let mut loss = 0.0;
         self.for_logits(pass, input, scratch, |pass, rows, logits| {
@@ -75,7 +73,7 @@ impl Output {
             loss += pass.kernels.cross_entropy(logits, &labels[rows.clone()], smoothing, bias_sums);
             pass.kernels.product(
                 logits,
-                pass.transposed(self.factor),
+                pass.weights.backward(self.factor),
                 &mut slopes[self.floats(&rows)],
                 Finish::Set,
             );

@@ -2,7 +2,8 @@
 
 use super::tokens::Tokens;
 use super::weights::Weights;
-use crate::kernels::{Kernels, Mask, Packed};
+use crate::backend::Backend;
+use crate::kernels::Mask;
 
 /// The shares of values that training drops. The default drops nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,25 +19,21 @@ pub struct Dropout {
 }
 
 /// A pass through the encoder or the decoder.
-pub struct Pass<'a> {
-    pub kernels: &'a mut Kernels,
-    pub weights: &'a Weights,
+pub struct Pass<'a, B: Backend> {
+    pub kernels: &'a mut B,
+    pub weights: &'a Weights<B>,
     pub dropout: Dropout,
     pub tokens: &'a Tokens,
 }
 
-impl<'a> Pass<'a> {
+impl<'a, B: Backend> Pass<'a, B> {
     pub fn mask(&self, site: u64, rate: f32) -> Option<Mask<'a>> {
         (rate > 0.0).then_some(Mask { keys: &self.tokens.keys, site, rate })
     }
 
-    pub fn drop_out(&self, site: u64, rate: f32, matrix: &mut [f32]) {
+    pub fn drop_out(&mut self, site: u64, rate: f32, matrix: &mut B::Floats) {
         if let Some(mask) = self.mask(site, rate) {
             self.kernels.drop_out(mask, matrix);
         }
-    }
-
-    pub fn transposed(&self, factor: usize) -> &'a Packed {
-        self.weights.matrices[factor].backward.as_ref().expect("the weights are packed for training")
     }
 }

@@ -9,6 +9,7 @@ use super::gradient::Gradient;
 use super::layout::Layout;
 use super::pass::Pass;
 use super::steps::{Steps, StepsTape};
+use crate::backend::{Backend, Floats};
 use crate::kernels::Positions;
 
 pub const SIDES: [&str; 2] = ["encoder", "decoder"];
@@ -24,12 +25,12 @@ pub struct Stack {
     top: Steps,
 }
 
-pub struct StackTape {
+pub struct StackTape<B: Backend> {
     positions: Positions,
-    entry: StepsTape,
+    entry: StepsTape<B>,
     /// One for each block in training. Otherwise two, which the blocks take in turns.
-    blocks: Vec<BlockTape>,
-    top: StepsTape,
+    blocks: Vec<BlockTape<B>>,
+    top: StepsTape<B>,
 }
 
 impl Stack {
@@ -49,37 +50,48 @@ impl Stack {
         Self { side, width, table, word_site: layout.add_site(), entry, blocks, top }
     }
 
-    pub fn tape(
+    pub fn tape<B: Backend>(
         &self,
+        device: &B::Device,
         shape: &Architecture,
         rows: usize,
         longest: usize,
         is_for_training: bool,
-    ) -> StackTape {
+    ) -> StackTape<B> {
         let count = if is_for_training { self.blocks.len() } else { 2 };
         StackTape {
             positions: Positions::new(self.width, longest),
-            entry: StepsTape::new(rows * self.width),
+            entry: StepsTape::new(device, rows * self.width),
             blocks: (0..count)
-                .map(|_| BlockTape::new(rows, self.width, shape.inner_widths[self.side]))
+                .map(|_| BlockTape::new(device, rows, self.width, shape.inner_widths[self.side]))
                 .collect(),
-            top: StepsTape::new(rows * self.width),
+            top: StepsTape::new(device, rows * self.width),
         }
     }
 
     /// The input of block `number`, or the last block's output.
-    fn input_of<'t>(&self, number: usize, tape: &'t StackTape, length: usize) -> &'t [f32] {
+    fn input_of<'t, B: Backend>(
+        &self,
+        number: usize,
+        tape: &'t StackTape<B>,
+        length: usize,
+    ) -> &'t B::Floats {
         match number.checked_sub(1) {
             None => self.entry.output(&tape.entry, length),
             Some(last) => self.blocks[last].output(&tape.blocks[last % tape.blocks.len()], length),
         }
     }
 
-    pub fn output<'t>(&self, tape: &'t StackTape, rows: usize) -> &'t [f32] {
+    pub fn output<'t, B: Backend>(&self, tape: &'t StackTape<B>, rows: usize) -> &'t B::Floats {
         self.top.output_from(self.input_of(self.blocks.len(), tape, rows * self.width), &tape.top)
     }
 
-    pub fn forward(&self, pass: &mut Pass<'_>, mut reach: Reach<'_>, tape: &mut StackTape) {
+    pub fn forward<B: Backend>(
+        &self,
+        pass: &mut Pass<'_, B>,
+        mut reach: Reach<'_, B>,
+        tape: &mut StackTape<B>,
+    ) {
         let (tokens, length) = (pass.tokens, pass.tokens.rows() * self.width);
         let (table, mask) = (
             &pass.weights.values[self.table.clone()],
@@ -92,7 +104,7 @@ impl Stack {
             &mut tape.positions,
             &mut tape.entry.first[..length],
         );
-        self.entry.forward(pass, &mut tape.entry, length, &[]);
+        self.entry.forward(pass, &mut tape.entry, length, B::Floats::empty());
         self.blocks[0].forward(
             pass,
             self.entry.output(&tape.entry, length),
@@ -116,12 +128,12 @@ impl Stack {
     }
 
     /// Starts from the gradient of the output in `slopes`.
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &mut Pass<'_>,
-        (memory, tape): (Memory<'_>, &StackTape),
-        gradient: &mut Gradient<'_, '_>,
-        slopes: &mut Slopes,
+        pass: &mut Pass<'_, B>,
+        (memory, tape): (Memory<'_, B>, &StackTape<B>),
+        gradient: &mut Gradient<'_, '_, B>,
+        slopes: &mut Slopes<B>,
     ) {
         let length = pass.tokens.rows() * self.width;
         let below_top = self.input_of(self.blocks.len(), tape, length);
@@ -130,7 +142,7 @@ impl Stack {
             (Some(below_top), &tape.top),
             gradient,
             &mut slopes.current[..length],
-            &mut [],
+            B::Floats::empty(),
         );
         for (number, block) in self.blocks.iter().enumerate().rev() {
             block.backward(
@@ -141,14 +153,19 @@ impl Stack {
             );
         }
         let slopes = &mut slopes.current[..length];
-        self.entry.backward(pass, (None, &tape.entry), gradient, slopes, &mut []);
+        self.entry.backward(pass, (None, &tape.entry), gradient, slopes, B::Floats::empty());
         let mask = pass.mask(self.word_site, pass.dropout.words[self.side]);
         pass.kernels.embed_backward(&pass.tokens.words, mask, slopes, gradient.view(&self.table));
     }
 
     /// Starts the decoder's caches for a batch whose encoder output is `memory`.
-    pub fn start_caches(&self, pass: &mut Pass<'_>, memory: &[f32], caches: &mut Vec<Cache>) {
-        caches.resize_with(self.blocks.len(), Cache::default);
+    pub fn start_caches<B: Backend>(
+        &self,
+        pass: &mut Pass<'_, B>,
+        memory: &B::Floats,
+        caches: &mut Vec<Cache<B>>,
+    ) {
+        caches.resize_with(self.blocks.len(), || Cache::new(pass.kernels.device()));
         for (block, cache) in self.blocks.iter().zip(caches) {
             cache.clear();
             if let Body::Attention(attention) = &block.body

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::gradient::Gradient;
 use super::layout::{Layout, Start};
 use super::pass::Pass;
-use crate::kernels::Buffer;
+use crate::backend::{Backend, Floats};
 
 #[derive(Debug)]
 enum Step {
@@ -19,14 +19,14 @@ enum Step {
 pub struct Steps(Vec<Step>);
 
 /// The rows before the norm, or all along if there is none, and those after it.
-pub struct StepsTape {
-    pub first: Buffer,
-    second: Buffer,
+pub struct StepsTape<B: Backend> {
+    pub first: B::Buffer,
+    second: B::Buffer,
 }
 
-impl StepsTape {
-    pub fn new(length: usize) -> Self {
-        Self { first: Buffer::zeroed(length), second: Buffer::zeroed(length) }
+impl<B: Backend> StepsTape<B> {
+    pub fn new(device: &B::Device, length: usize) -> Self {
+        Self { first: B::zeroed(device, length), second: B::zeroed(device, length) }
     }
 }
 
@@ -53,23 +53,34 @@ impl Steps {
     }
 
     /// The result for rows of `length` floats that were written to the tape's `first`.
-    pub fn output<'t>(&self, tape: &'t StepsTape, length: usize) -> &'t [f32] {
+    pub fn output<'t, B: Backend>(&self, tape: &'t StepsTape<B>, length: usize) -> &'t B::Floats {
         let has_norm = self.0.iter().any(|step| matches!(step, Step::Norm { .. }));
         &(if has_norm { &tape.second } else { &tape.first })[..length]
     }
 
     /// The result of [`Steps::forward_from`].
-    pub fn output_from<'t>(&self, input: &'t [f32], tape: &'t StepsTape) -> &'t [f32] {
+    pub fn output_from<'t, B: Backend>(&self, input: &'t B::Floats, tape: &'t StepsTape<B>) -> &'t B::Floats {
         if self.is_empty() { input } else { self.output(tape, input.len()) }
     }
 
     /// Runs on the tape's `first`, to which `a` adds `skipped`, of the same length.
-    pub fn forward(&self, pass: &Pass<'_>, tape: &mut StepsTape, length: usize, skipped: &[f32]) {
+    pub fn forward<B: Backend>(
+        &self,
+        pass: &mut Pass<'_, B>,
+        tape: &mut StepsTape<B>,
+        length: usize,
+        skipped: &B::Floats,
+    ) {
         run(&self.0, pass, &mut tape.first[..length], &mut tape.second[..length], skipped);
     }
 
     /// Runs on `input`, and leaves that as it is.
-    pub fn forward_from(&self, pass: &Pass<'_>, input: &[f32], tape: &mut StepsTape) {
+    pub fn forward_from<B: Backend>(
+        &self,
+        pass: &mut Pass<'_, B>,
+        input: &B::Floats,
+        tape: &mut StepsTape<B>,
+    ) {
         let (first, second) = (&mut tape.first[..input.len()], &mut tape.second[..input.len()]);
         match &self.0[..] {
             [] => {}
@@ -79,29 +90,29 @@ impl Steps {
                     [scale, bias].map(|range| &pass.weights.values[range.clone()]),
                     second,
                 );
-                run(rest, pass, second, first, &[]);
+                run(rest, pass, second, first, B::Floats::empty());
             }
             steps => {
-                first.copy_from_slice(input);
-                run(steps, pass, first, second, &[]);
+                pass.kernels.copy(first, input);
+                run(steps, pass, first, second, B::Floats::empty());
             }
         }
     }
 
     /// Turns `slopes` from the output's gradient into the input's, and writes that of what `a` added to `skipped`.
     /// `input` is what [`Steps::forward_from`] was given, if that was the way forward.
-    pub fn backward(
+    pub fn backward<B: Backend>(
         &self,
-        pass: &Pass<'_>,
-        (input, tape): (Option<&[f32]>, &StepsTape),
-        gradient: &mut Gradient<'_, '_>,
-        slopes: &mut [f32],
-        skipped: &mut [f32],
+        pass: &mut Pass<'_, B>,
+        (input, tape): (Option<&B::Floats>, &StepsTape<B>),
+        gradient: &mut Gradient<'_, '_, B>,
+        slopes: &mut B::Floats,
+        skipped: &mut B::Floats,
     ) {
         for (at, step) in self.0.iter().enumerate().rev() {
             match step {
                 Step::Dropout { site } => pass.drop_out(*site, pass.dropout.steps, slopes),
-                Step::Add => skipped.copy_from_slice(slopes),
+                Step::Add => pass.kernels.copy(skipped, slopes),
                 Step::Norm { scale, bias } => {
                     let input = input.filter(|_| at == 0).unwrap_or(&tape.first[..slopes.len()]);
                     let sums = gradient.views([scale, bias]);
@@ -112,12 +123,12 @@ impl Steps {
     }
 }
 
-fn run<'t>(
+fn run<'t, B: Backend>(
     mut steps: &[Step],
-    pass: &Pass<'_>,
-    mut rows: &'t mut [f32],
-    mut spare: &'t mut [f32],
-    skipped: &[f32],
+    pass: &mut Pass<'_, B>,
+    mut rows: &'t mut B::Floats,
+    mut spare: &'t mut B::Floats,
+    skipped: &B::Floats,
 ) {
     while let [step, rest @ ..] = steps {
         steps = rest;
@@ -130,7 +141,7 @@ fn run<'t>(
                 (Some(mask), _) => pass.kernels.drop_out(mask, rows),
                 (None, _) => {}
             },
-            Step::Add => pass.kernels.simd().add(rows, skipped),
+            Step::Add => pass.kernels.add(rows, skipped),
             Step::Norm { scale, bias } => {
                 pass.kernels.normalise(
                     rows,

@@ -1,7 +1,7 @@
 //! What outside values cannot show: that dropout's gradient is right, and that decoding agrees with scoring.
 
 use super::*;
-use crate::kernels::{NO_WORD, mix};
+use crate::kernels::{Buffer, NO_WORD, Simd, mix};
 use crate::options::{Options, TRAINER};
 
 const WORDS: usize = 11;
@@ -31,12 +31,15 @@ fn the_gradient_is_the_slope_of_the_loss_with_every_dropout_on() {
     let (simd, piece) = (Simd::available()[0], piece());
     let dropout = Dropout { steps: 0.2, attention: 0.2, feed_forward: 0.2, words: [0.2; 2] };
     for model in SHAPES.map(model) {
-        let (layout, mut space) = (model.layout(), model.workspace(simd, 8, 8, true));
+        let (layout, mut space) = (model.layout(), model.workspace(&simd, 8, 8, true));
         let mut start = layout.initial_values(1);
         (0..).zip(start.iter_mut()).for_each(|(at, value)| *value += (mix(5, at) % 100) as f32 / 500.0 - 0.1);
         let mut learn = |values: Buffer| {
             let (weights, mut sums) = (Weights::new(layout, values, simd, true), vec![0.0; layout.length()]);
-            (model.learn(&weights, (&piece, dropout, 0.1), &mut space, &mut Gradient::new(&mut sums)), sums)
+            (
+                model.learn(&weights, (&piece, dropout, 0.1), &mut space, &mut Gradient::new(&mut sums[..])),
+                sums,
+            )
         };
         let (_, gradient) = learn(Buffer::copy_of(&start));
         for tensor in layout.tensors().iter().filter(|tensor| !tensor.name.ends_with("_bk")) {
@@ -57,7 +60,7 @@ fn the_gradient_is_the_slope_of_the_loss_with_every_dropout_on() {
 fn stepping_with_caches_gives_the_scores_of_a_whole_pass() {
     for (model, simd) in SHAPES.map(model).iter().zip(Simd::available().into_iter().cycle()) {
         let weights = Weights::new(model.layout(), model.layout().initial_values(2), simd, false);
-        let (mut space, mut state) = (model.workspace(simd, 8, 8, false), Decoding::default());
+        let (mut space, mut state) = (model.workspace(&simd, 8, 8, false), Decoding::default());
         for ([source, target], expected) in PAIRS.into_iter().zip(model.score(&weights, &piece(), &mut space))
         {
             let keys = model.start_decoding(&weights, &[source], &mut space, &mut state).remove(0);

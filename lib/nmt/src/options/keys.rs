@@ -85,7 +85,8 @@ const COMMON: Group = ("Configuration", &[
     many("vocabs", "", "The source's and the target's vocabulary: .spm, or Marian's .yml").short('v'),
     many("segmenters", "", "The .spm files that cut text for .yml vocabularies, or none [default: source.spm and target.spm, if beside them]"),
     one("threads", "0", "Threads for each process; 0 is its cores, divided among the ranks on its host"),
-    many("precision", "float32", "float32, or bfloat16 for the factors of large products where the CPU has it"),
+    many("devices", "", "The GPUs of this host, divided among its ranks. So far they have run only under emulation, never on a real GPU").short('d'),
+    many("precision", "float32", "What the factors of large products are rounded to: float32, bfloat16 where the CPU or a GPU has it, or on a GPU tf32"),
     one("simd", "", "avx512, avx2 or portable [default: MUSTER_SIMD, or the fastest]"),
 ]);
 
@@ -218,7 +219,7 @@ pub(super) const PATHS: &str = "config model vocabs segmenters train-sets valid-
 pub(super) const OWN: &str = "config relative-paths interpolate-env-vars task vocabs segmenters corpus-index threads \
     simd precision devices valid-script-args";
 
-const IDLE: &str = "workspace log log-level log-time-zone quiet quiet-translation check-nan devices num-devices \
+const IDLE: &str = "workspace log log-level log-time-zone quiet quiet-translation check-nan num-devices \
     maxi-batch maxi-batch-sort data-threads fp16 tsv tsv-fields authors cite build-info version";
 
 /// These act only in other types of model, or together with an unsupported option.

@@ -211,6 +211,11 @@ impl Options {
         self.given.contains_key(name)
     }
 
+    /// Whether it was given on the command line.
+    pub fn is_flag(&self, name: &str) -> bool {
+        self.given.get(name).is_some_and(|given| given.origin.strip_prefix("--") == Some(name))
+    }
+
     /// An error about the option, which says where it was given.
     pub fn fault(&self, name: &str, fault: impl Display) -> Error {
         let origin = self.given.get(name).map_or_else(|| format!("--{name}"), |given| given.origin.clone());

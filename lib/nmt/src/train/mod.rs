@@ -2,7 +2,9 @@
 
 mod checkpoint;
 mod clock;
+mod engine;
 mod exchange;
+mod gpus;
 mod optimiser;
 mod patience;
 mod replicas;
@@ -10,14 +12,14 @@ mod settings;
 mod start;
 mod validation;
 
-use std::mem;
 use std::path::Path;
 use std::time::Duration;
 
 pub use checkpoint::{Record, State, Tally};
 pub use clock::{Clock, LearningRate, Period};
-use muster_collective::Collective;
+use muster_collective::{Collective, Floats};
 use muster_formats::tensor::Format;
+use muster_gpu::Ring;
 pub use patience::{Standing, Standings};
 pub use settings::{Schedule, Settings};
 pub use start::{Chosen, Origin, Start};
@@ -25,10 +27,13 @@ pub use validation::{Measure, Measured, Metric, Validation};
 
 use crate::Error;
 use crate::corpus::{Batch, Batching, Corpus};
+use crate::gpu::Device;
 use crate::kernels::{Buffer, Simd, mix};
-use crate::model::{ModelFile, Transformer, Weights, file};
-use optimiser::Optimiser;
-use replicas::{Replicas, Task};
+use crate::model::{ModelFile, Placed, Transformer, file};
+use engine::{Engine, Threads};
+use gpus::Gpus;
+use optimiser::{Move, Optimiser};
+use replicas::Task;
 
 /// One rank's part in training. It computes on rayon's threads; to overlap communication with that, it must be
 /// called from a thread outside their pool.
@@ -40,9 +45,7 @@ pub struct Trainer {
     batching: Batching,
     batch: Batch,
     model: Transformer,
-    weights: Weights,
-    optimiser: Optimiser,
-    replicas: Replicas,
+    engine: Box<dyn Engine>,
 }
 
 /// What an update did, over all ranks.
@@ -61,9 +64,33 @@ pub struct Update {
 impl Trainer {
     /// Prepares the first of `ranks` to train, which are as many as the second.
     pub fn new(state: State, settings: Settings, corpus: Corpus, simd: Simd, ranks: (usize, usize)) -> Self {
-        let State { model, record, buffers: [values, first, second, average] } = state;
-        let values = values.expect("a state has weights");
-        let optimiser = Optimiser::new(&settings, &values, first.zip(second).map(Into::into), average);
+        let longest = settings.recipe.longest;
+        Self::with(state, settings, corpus, ranks, |model, buffers| {
+            Box::new(Threads::new(model, buffers, simd, longest))
+        })
+    }
+
+    /// The same on GPUs. With a ring of them, NCCL sums the gradients.
+    pub fn on_gpus(
+        state: State,
+        settings: Settings,
+        corpus: Corpus,
+        gpus: (&[Device], Option<Ring>),
+        ranks: (usize, usize),
+    ) -> Self {
+        let longest = settings.recipe.longest;
+        Self::with(state, settings, corpus, ranks, |model, (values, optimiser)| {
+            Box::new(Gpus::new(model, (&values, &optimiser), gpus, longest))
+        })
+    }
+
+    fn with(
+        State { model, record, buffers }: State,
+        settings: Settings,
+        corpus: Corpus,
+        ranks: (usize, usize),
+        engine: impl FnOnce(&Transformer, (Buffer, Optimiser)) -> Box<dyn Engine>,
+    ) -> Self {
         Self {
             batching: Batching {
                 size: settings.batch_size,
@@ -72,13 +99,11 @@ impl Trainer {
                 ranks,
             },
             batch: Batch::default(),
-            weights: Weights::new(model.layout(), values, simd, true),
-            replicas: Replicas::new(&model, simd, settings.recipe.longest),
+            engine: engine(&model, engine::complete(&settings, buffers)),
             record,
             settings,
             corpus,
             model,
-            optimiser,
         }
     }
 
@@ -100,34 +125,33 @@ impl Trainer {
     /// Makes one update. All ranks call it together. After an error the weights are as they were.
     pub fn update(&mut self, collective: &dyn Collective) -> Result<Update, Error> {
         let (loss, waited) = self.compute(collective)?;
-        self.apply(loss, None).map(|update| Update { waited, ..update })
+        self.apply(loss).map(|update| Update { waited, ..update })
     }
 
     fn compute(&mut self, collective: &dyn Collective) -> Result<(f64, Duration), Error> {
         self.batch.draw(&self.corpus, &self.batching, self.record.clock.place)?;
         let key = mix(self.record.seed.rotate_left(32), self.record.clock.updates);
-        let task = Task {
-            model: &self.model,
-            weights: &self.weights,
-            settings: &self.settings,
-            batch: &self.batch,
-            key,
-        };
-        let (loss, waited) = self.replicas.compute(task, collective);
+        let task = Task { model: &self.model, settings: &self.settings, batch: &self.batch, key };
+        let (mut loss, waited) = self.engine.compute(task, collective);
+        muster_gpu::check()?;
+        collective.sum_floats(Floats::Double(std::slice::from_mut(&mut loss)));
         match loss.is_finite() {
             true => Ok((loss, waited)),
             false => Err(Error::Diverged { what: "loss", update: self.record.clock.updates + 1 }),
         }
     }
 
-    /// Applies `gradient`, or else the one just computed, for the batch that was drawn last.
-    fn apply(&mut self, loss: f64, gradient: Option<&[f32]>) -> Result<Update, Error> {
+    /// Applies the gradient, for the batch that was drawn last.
+    fn apply(&mut self, loss: f64) -> Result<Update, Error> {
         let (before, [source, labels], work) = (self.record.clock, self.batch.tokens, self.batching.work);
         let clock =
             Clock { updates: before.updates + 1, labels: before.labels + labels, place: self.batch.end };
-        let gradient = gradient.unwrap_or(self.replicas.gradient());
-        let gradient_norm =
-            self.optimiser.update(&self.settings, &clock, (gradient, labels), &mut self.weights)?;
+        let gradient_norm = self.engine.norm((labels as f64).recip() as f32);
+        muster_gpu::check()?;
+        if !gradient_norm.is_finite() {
+            return Err(Error::Diverged { what: "gradient", update: clock.updates });
+        }
+        self.engine.apply(Move::new(&self.settings, &clock, labels, gradient_norm));
         self.record.clock = clock;
         self.record.unshown =
             Tally { loss: self.record.unshown.loss + loss, labels: self.record.unshown.labels + labels };
@@ -143,7 +167,9 @@ impl Trainer {
     /// Writes the gradient of this rank's share of the next update, summed over its labels, as a tensor file.
     pub fn write_gradient(&mut self, path: &Path) -> Result<Tally, Error> {
         let (loss, _) = self.compute(&muster_collective::Solo)?;
-        let arrays: Vec<_> = file::arrays_of(self.model.layout(), "", self.replicas.gradient()).collect();
+        let gradient = self.engine.gradient();
+        muster_gpu::check()?;
+        let arrays: Vec<_> = file::arrays_of(self.model.layout(), "", &gradient).collect();
         file::write_unchecked(path, Format::Safetensors, &arrays, None)?;
         Ok(Tally { loss, labels: self.batch.share((0, 1)).map(|(_, [_, target])| target.len() as u64).sum() })
     }
@@ -164,47 +190,38 @@ impl Trainer {
         }
         let file = file::open(path)?;
         let gradient = file::take_buffer(path, self.model.layout(), "", &mut file::contents(path, &file)?.0)?;
-        self.apply(tally.loss, Some(&gradient))
+        self.engine.set_gradient(&gradient);
+        self.apply(tally.loss)
     }
 
     /// Calls `use_weights` with the weights that are validated and saved: the average, if one is kept.
-    pub fn with_smoothed<T>(&mut self, use_weights: impl FnOnce(&Transformer, &Weights) -> T) -> T {
-        self.swap_average();
-        let result = use_weights(&self.model, &self.weights);
-        self.swap_average();
+    pub fn with_smoothed<T>(&mut self, use_weights: impl FnOnce(&Transformer, Placed<'_>) -> T) -> T {
+        self.engine.swap_average();
+        let result = use_weights(&self.model, self.engine.weights());
+        self.engine.swap_average();
         result
-    }
-
-    fn swap_average(&mut self) {
-        if let Some(average) = &mut self.optimiser.average {
-            self.weights.change(|values| mem::swap(values, average));
-        }
     }
 
     /// Writes the model, with the smoothed weights.
     pub fn write_model(&self, path: &Path) -> Result<(), Error> {
-        let values = self.optimiser.average.as_deref().unwrap_or(self.weights.values());
-        self.refuse_overflow(values)?;
-        ModelFile::write(path, &self.model, values, self.record.corpus.vocabularies)
+        let values =
+            [3, 0].into_iter().find_map(|which| self.engine.buffer(which)).expect("there are weights");
+        self.refuse_damage(&values)?;
+        ModelFile::write(path, &self.model, &values, self.record.corpus.vocabularies)
     }
 
     /// Writes the checkpoint.
     pub fn write_checkpoint(&self, path: &Path) -> Result<(), Error> {
-        let moments = self
-            .optimiser
-            .moments
-            .as_ref()
-            .map_or([None; 2], |moments| moments.each_ref().map(|moment: &Buffer| Some(&**moment)));
-        let buffers =
-            [Some(self.weights.values()), moments[0], moments[1], self.optimiser.average.as_deref()];
-        buffers.iter().flatten().try_for_each(|buffer| self.refuse_overflow(buffer))?;
-        checkpoint::write(path, &self.model, &self.record, buffers)
+        let buffers: engine::Buffers<_> = std::array::from_fn(|which| self.engine.buffer(which));
+        buffers.iter().flatten().try_for_each(|buffer| self.refuse_damage(buffer))?;
+        checkpoint::write(path, &self.model, &self.record, buffers.each_ref().map(Option::as_deref))
     }
 
     /// An update with a finite loss can still overflow, and must not replace a good file. Values whose squares
     /// overflow count too, as the next pass could not use them.
-    fn refuse_overflow(&self, values: &[f32]) -> Result<(), Error> {
-        match self.weights.simd().sum_of_squares(values, 1.0).is_finite() {
+    fn refuse_damage(&self, values: &[f32]) -> Result<(), Error> {
+        muster_gpu::check()?;
+        match Simd::available()[0].sum_of_squares(values, 1.0).is_finite() {
             true => Ok(()),
             false => Err(Error::Diverged { what: "size of the weights", update: self.record.clock.updates }),
         }

@@ -4,17 +4,45 @@ use rayon::prelude::*;
 
 use super::Settings;
 use super::clock::Clock;
-use crate::Error;
 use crate::kernels::{Adam, Buffer, Simd, Step};
-use crate::model::Weights;
 
 /// The floats that a thread takes at a time. It is fixed, so that the norm does not depend on the threads.
 const STRETCH: usize = 1 << 15;
 
+/// What one update does to every weight, on any device.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub step: Step,
+    pub adam: Option<Adam>,
+    /// The share of the way to the new weights that their average goes.
+    pub averaging: f32,
+}
+
+impl Move {
+    /// The update that brings training to `clock`, for a gradient that is a sum over `labels` and has `norm` per label.
+    pub fn new(settings: &Settings, clock: &Clock, labels: u64, norm: f64) -> Self {
+        let is_clipped = settings.clip_norm > 0.0 && norm > settings.clip_norm;
+        let scale = (labels as f64).recip() * if is_clipped { settings.clip_norm / norm } else { 1.0 };
+        let correction =
+            |beta: f64| (1.0 - libm::pow((beta as f32).into(), clock.updates as f64)).recip() as f32;
+        Self {
+            step: Step { scale: scale as f32, rate: settings.rate.at(clock) as f32 },
+            adam: settings.adam.map(|adam| Adam {
+                betas: adam.betas.map(|beta| beta as f32),
+                corrections: adam.betas.map(correction),
+                epsilon: adam.epsilon as f32,
+                decay: adam.decay as f32,
+            }),
+            // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
+            averaging: settings.averaging.max(9.0 / (clock.updates as f32 + 9.0)),
+        }
+    }
+}
+
 /// The optimiser's buffers, which follow the model's layout.
 pub struct Optimiser {
     /// Adam's.
-    pub moments: Option<[Buffer; 2]>,
+    moments: Option<[Buffer; 2]>,
     pub average: Option<Buffer>,
     squares: Vec<f64>,
 }
@@ -34,49 +62,28 @@ impl Optimiser {
         }
     }
 
-    /// Applies `gradient`, a sum over `labels`, as the update that brings training to `clock`.
-    /// Returns the norm of the gradient per label. If that is not finite, nothing is changed.
-    pub fn update(
-        &mut self,
-        settings: &Settings,
-        clock: &Clock,
-        (gradient, labels): (&[f32], u64),
-        weights: &mut Weights,
-    ) -> Result<f64, Error> {
-        let (simd, per_label) = (weights.simd(), (labels as f64).recip());
-        let stretches = self.squares.par_iter_mut().zip(gradient.par_chunks(STRETCH));
-        stretches.for_each(|(squares, stretch)| *squares = simd.sum_of_squares(stretch, per_label as f32));
-        let norm = self.squares.iter().sum::<f64>().sqrt();
-        if !norm.is_finite() {
-            return Err(Error::Diverged { what: "gradient", update: clock.updates });
-        }
-        let clipping = if settings.clip_norm > 0.0 && norm > settings.clip_norm {
-            settings.clip_norm / norm
-        } else {
-            1.0
-        };
-        let step = Step { scale: (per_label * clipping) as f32, rate: settings.rate.at(clock) as f32 };
-        weights.change(|values| self.move_values(settings, (simd, step, clock.updates), gradient, values));
-        Ok(norm)
+    /// The two moments and the average.
+    pub fn buffers(&self) -> [Option<&[f32]>; 3] {
+        let moment = |which: usize| self.moments.as_ref().map(|moments| &*moments[which]);
+        [moment(0), moment(1), self.average.as_deref()]
     }
 
-    fn move_values(
+    /// The norm of `gradient` times `scale`.
+    pub fn norm(&mut self, simd: Simd, gradient: &[f32], scale: f32) -> f64 {
+        let stretches = self.squares.par_iter_mut().zip(gradient.par_chunks(STRETCH));
+        stretches.for_each(|(squares, stretch)| *squares = simd.sum_of_squares(stretch, scale));
+        self.squares.iter().sum::<f64>().sqrt()
+    }
+
+    pub fn apply(
         &mut self,
-        settings: &Settings,
-        (simd, step, update): (Simd, Step, u64),
+        simd: Simd,
+        Move { step, adam, averaging }: Move,
         gradient: &[f32],
         values: &mut [f32],
     ) {
         let stretches = values.par_chunks_mut(STRETCH).zip(gradient.par_chunks(STRETCH));
-        if let (Some(adam), Some([first, second])) = (settings.adam, &mut self.moments) {
-            let adam = Adam {
-                betas: adam.betas.map(|beta| beta as f32),
-                corrections: adam
-                    .betas
-                    .map(|beta| (1.0 - libm::pow((beta as f32).into(), update as f64)).recip() as f32),
-                epsilon: adam.epsilon as f32,
-                decay: adam.decay as f32,
-            };
+        if let (Some(adam), Some([first, second])) = (adam, &mut self.moments) {
             let moments = first.par_chunks_mut(STRETCH).zip(second.par_chunks_mut(STRETCH));
             stretches.zip(moments).for_each(|((values, gradient), moments)| {
                 simd.adam(step, adam, values, gradient, moments.into())
@@ -85,10 +92,8 @@ impl Optimiser {
             stretches.for_each(|(values, gradient)| simd.descend(step, values, gradient));
         }
         if let Some(average) = &mut self.average {
-            // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
-            let weight = settings.averaging.max(9.0 / (update as f32 + 9.0));
             let stretches = average.par_chunks_mut(STRETCH).zip(values.par_chunks(STRETCH));
-            stretches.for_each(|(average, values)| simd.smooth(weight, average, values));
+            stretches.for_each(|(average, values)| simd.smooth(averaging, average, values));
         }
     }
 }

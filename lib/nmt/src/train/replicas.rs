@@ -1,29 +1,29 @@
-//! This rank's devices, which are threads. Each has a gradient of its own, and takes its share of a batch in
+//! The passes of this rank's devices. Each has a gradient of its own, and takes its share of a batch in
 //! pieces of a fixed size, so that memory does not grow with the batch.
 
 use std::mem;
 use std::time::Duration;
 
-use muster_collective::{Collective, Floats};
+use muster_collective::Collective;
 use rayon::prelude::*;
 
 use super::Settings;
 use super::exchange::{Exchange, Slot};
+use crate::backend::Backend;
 use crate::corpus::Batch;
-use crate::kernels::{Buffer, Simd, mix};
+use crate::kernels::{Buffer, Kernels, Simd, mix};
 use crate::model::{Gradient, Piece, Transformer, Weights, Workspace};
 
-/// The tokens a side of one pass: enough to spread the cost of reading the weights, and few enough for the cache.
-const PIECE_TOKENS: usize = 1008;
-
-struct Replica {
-    workspace: Workspace,
+/// What one thread or GPU needs for its passes.
+pub struct Replica<B: Backend> {
+    workspace: Workspace<B>,
     piece: Piece,
-    loss: f64,
+    pub loss: f64,
 }
 
+/// One for each of rayon's threads.
 pub struct Replicas {
-    replicas: Vec<Replica>,
+    replicas: Vec<Replica<Kernels>>,
     gradients: Vec<Buffer>,
     /// The sum over all ranks, if there are several.
     total: Buffer,
@@ -35,7 +35,6 @@ pub struct Replicas {
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
     pub model: &'a Transformer,
-    pub weights: &'a Weights,
     pub settings: &'a Settings,
     pub batch: &'a Batch,
     /// A hash of the seed and the update.
@@ -43,17 +42,10 @@ pub struct Task<'a> {
 }
 
 impl Replicas {
-    /// One for each of rayon's threads.
     pub fn new(model: &Transformer, simd: Simd, longest: usize) -> Self {
-        let (threads, capacity, length) =
-            (rayon::current_num_threads(), PIECE_TOKENS + longest, model.layout().length());
-        let replica = |_| Replica {
-            workspace: model.workspace(simd, capacity, longest, true),
-            piece: Piece::with_capacity(capacity),
-            loss: 0.0,
-        };
+        let (threads, length) = (rayon::current_num_threads(), model.layout().length());
         Self {
-            replicas: (0..threads).map(replica).collect(),
+            replicas: (0..threads).map(|_| Replica::new(model, &simd, longest)).collect(),
             gradients: (0..threads).map(|_| Buffer::zeroed(length)).collect(),
             total: Buffer::zeroed(length),
             slots: Vec::new(),
@@ -66,18 +58,27 @@ impl Replicas {
         if self.is_shared { &self.total } else { &self.gradients[0] }
     }
 
-    /// Sums the batch's gradient and loss over all threads and ranks. Returns the loss, and the time that
+    pub fn set_gradient(&mut self, gradient: &[f32]) {
+        self.total.copy_from_slice(gradient);
+        self.is_shared = true;
+    }
+
+    /// Sums the batch's gradient over all threads and ranks. Returns this rank's loss, and the time that
     /// communication added.
-    pub fn compute(&mut self, task: Task<'_>, collective: &dyn Collective) -> (f64, Duration) {
+    pub fn compute(
+        &mut self,
+        task: Task<'_>,
+        weights: &Weights,
+        collective: &dyn Collective,
+    ) -> (f64, Duration) {
         let threads = self.replicas.len();
-        let exchange =
-            Exchange::new(mem::take(&mut self.slots), self.total.len(), threads, task.weights.simd());
+        let exchange = Exchange::new(mem::take(&mut self.slots), self.total.len(), threads, weights.simd());
         let work = self.replicas.par_iter_mut().zip(&mut self.gradients).enumerate().with_max_len(1);
         let compute = || {
             work.for_each(|(thread, (replica, sums))| {
                 sums.fill(0.0);
                 let receiver = |bucket, sums| exchange.contribute(thread, bucket, sums);
-                replica.compute(task, (thread, threads), Gradient::new(sums), &receiver);
+                replica.compute((task, weights), (thread, threads), Gradient::new(&mut **sums), &receiver);
             });
         };
         self.is_shared = collective.size() > 1;
@@ -88,26 +89,34 @@ impl Replicas {
             compute();
         }
         self.slots = exchange.into_memory();
-        let mut loss = [self.replicas.iter().map(|replica| replica.loss).sum()];
-        collective.sum_floats(Floats::Double(&mut loss));
-        (loss[0], waited)
+        (self.replicas.iter().map(|replica| replica.loss).sum(), waited)
     }
 }
 
-impl Replica {
-    fn compute<'buffer, 'call>(
+impl<B: Backend> Replica<B> {
+    pub fn new(model: &Transformer, device: &B::Device, longest: usize) -> Self {
+        let capacity = B::PIECE_TOKENS + longest;
+        Self {
+            workspace: model.workspace(device, capacity, longest, true),
+            piece: Piece::with_capacity(capacity),
+            loss: 0.0,
+        }
+    }
+
+    /// Adds to `gradient` the share of the first of `threads`, which are as many as the second.
+    pub fn compute<'buffer, 'call>(
         &mut self,
-        Task { model, weights, settings, batch, key }: Task<'_>,
+        (Task { model, settings, batch, key }, weights): (Task<'_>, &Weights<B>),
         threads: (usize, usize),
-        mut gradient: Gradient<'buffer, 'call>,
-        receiver: &'call (dyn Fn(usize, &'buffer mut [f32]) + Sync),
+        mut gradient: Gradient<'buffer, 'call, B>,
+        receiver: &'call (dyn Fn(usize, &'buffer mut B::Floats) + Sync),
     ) {
         let add =
             |tokens: [usize; 2], sides: [&[u32]; 2]| [tokens[0] + sides[0].len(), tokens[1] + sides[1].len()];
         let most =
             batch.share(threads).map(|(_, sides)| sides).fold([0; 2], add).into_iter().max().unwrap_or(0);
         // Pieces of equal size, as a small last one would cost as much reading of weights as a full one.
-        let enough = most.div_ceil(most.div_ceil(PIECE_TOKENS).max(1));
+        let enough = most.div_ceil(most.div_ceil(B::PIECE_TOKENS).max(1));
         let mut pairs = batch.share(threads).peekable();
         self.loss = 0.0;
         while pairs.peek().is_some() {

@@ -7,7 +7,7 @@ use super::patience::{Rule, Standings};
 use crate::corpus::{LONGEST_SENTENCE, Pairs};
 use crate::decode::{Search, Translator};
 use crate::metrics::{Bleu, Chrf};
-use crate::model::{Transformer, Weights};
+use crate::model::{Placed, Transformer};
 use crate::options::Options;
 use crate::{Error, Vocabularies};
 
@@ -173,10 +173,10 @@ impl Validation {
     }
 
     /// Computes the metrics. All ranks call it together, and get the same.
-    pub fn measure(
+    pub fn measure<'a>(
         &self,
-        model: &Transformer,
-        weights: &Weights,
+        model: &'a Transformer,
+        weights: impl Into<Placed<'a>>,
         vocabularies: &Vocabularies,
         collective: &dyn Collective,
     ) -> Measured {

@@ -1,0 +1,31 @@
+//! Which GPUs a process takes.
+
+use muster_collective::Collective;
+use muster_gpu::{Error, Gpu, Ring};
+
+use crate::exit::Failure;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.is_absence() { Self::bad_input(error) } else { Self::failed(error) }
+    }
+}
+
+/// A process's place among the ranks of its host, and their count.
+pub type Place = (usize, usize);
+
+/// The number of a rank's one GPU, where the ranks of a host take theirs from `first` on.
+pub fn own_number(first: usize, (rank, _): Place) -> usize {
+    // Slurm then shows each task only its own.
+    if std::env::var_os("SLURM_GPUS_PER_TASK").is_some() { first } else { first + rank }
+}
+
+/// Opens the GPUs with these `numbers`. With a `collective`, NCCL joins them with those of the other ranks.
+pub fn open(
+    numbers: &[usize],
+    collective: Option<&dyn Collective>,
+) -> Result<(Vec<Gpu>, Option<Ring>), Failure> {
+    let gpus = numbers.iter().map(|&number| Gpu::open(number)).collect::<Result<Vec<_>, _>>()?;
+    let ring = collective.map(|collective| Ring::join(&gpus, collective)).transpose()?;
+    Ok((gpus, ring))
+}

@@ -1,0 +1,332 @@
+//! A rank's rows on a GPU. Only histograms and a few numbers for each leaf come back, and the host searches them.
+
+mod table;
+
+use muster_collective::Collective;
+use muster_gpu::{Buffer, Gpu, Module, Ring, Rounding, launch};
+
+use crate::grow::{Layout, OnHost, Packing, RowWork, Sizes, Squares};
+use crate::model::{Split, Test};
+use crate::random::Stream;
+use crate::{BinnedTable, Derivatives, Error, Loss, Pointwise};
+use table::{Codes, Windows};
+
+/// A GPU that is ready to grow trees.
+pub struct Accelerator {
+    kernels: Module,
+    ring: Option<Ring>,
+}
+
+impl Accelerator {
+    /// With a `ring`, NCCL sums the ranks' histograms. Without, the collective does, on the host.
+    pub fn new(gpu: &Gpu, ring: Option<Ring>) -> Result<Self, Error> {
+        Ok(Self { kernels: gpu.compile(include_str!("kernels.cu"), Rounding::Separate)?, ring })
+    }
+}
+
+pub struct GpuRows<'a> {
+    gpu: &'a Gpu,
+    kernels: &'a Module,
+    ring: Option<&'a Ring>,
+    table: &'a BinnedTable,
+    loss: &'a dyn Loss,
+    codes: Codes,
+    windows: Windows,
+    /// For a built-in loss. Each is empty if it is not needed, as the hessians and the counts are.
+    targets: Buffer<f64>,
+    weights: Buffer<f64>,
+    counts: Buffer<u16>,
+    predictions: Buffer<f64>,
+    gradients: Buffer<f64>,
+    hessians: Buffer<f64>,
+    bag: Buffer<u64>,
+    packing: Packing,
+    cells: Buffer<i64>,
+    order: Buffer<u32>,
+    moved: Buffer<u32>,
+    segments: Buffer<[u32; 2]>,
+    groups: usize,
+    /// How many rows of a split have passed and failed so far.
+    sides: Buffer<u32>,
+    among: Buffer<u64>,
+    histogram: Buffer<i64>,
+    /// By group, and by row.
+    leaves: Buffer<u16>,
+    labels: Buffer<u16>,
+    /// For the few values that go to or come from one kernel.
+    small: Buffer<u64>,
+    copies: Copies,
+}
+
+/// What [`RowWork::on_host`] lends.
+#[derive(Default)]
+struct Copies {
+    floats: [Vec<f64>; 3],
+    bag: Vec<u64>,
+    labels: Vec<u16>,
+}
+
+/// The integers in which a leaf's squares are summed.
+const LIMBS: usize = 12;
+
+impl<'a> GpuRows<'a> {
+    pub fn new(
+        Accelerator { kernels, ring }: &'a Accelerator,
+        (table, loss): (&'a BinnedTable, &'a dyn Loss),
+        counts: Option<Vec<u16>>,
+        most_leaves: usize,
+    ) -> Self {
+        let (gpu, rows, targets) =
+            (kernels.gpu(), table.rows(), loss.pointwise().map(|(_, targets)| targets));
+        Self {
+            gpu,
+            kernels,
+            ring: ring.as_ref(),
+            table,
+            loss,
+            codes: Codes::new(gpu, table),
+            windows: Windows::new(gpu),
+            targets: gpu.upload(targets.unwrap_or_default()),
+            weights: gpu.upload(targets.and(loss.weights()).unwrap_or_default()),
+            counts: gpu.upload(&counts.unwrap_or_default()),
+            predictions: gpu.zeroed(rows),
+            gradients: gpu.zeroed(rows),
+            hessians: gpu.zeroed(if loss.has_unit_hessian() { 0 } else { rows }),
+            bag: gpu.upload(&vec![u64::MAX; table.words()]),
+            packing: Packing::default(),
+            cells: gpu.zeroed(0),
+            order: gpu.zeroed(rows),
+            moved: gpu.zeroed(rows),
+            segments: gpu.zeroed(2 * most_leaves),
+            groups: 0,
+            sides: gpu.zeroed(2),
+            among: gpu.zeroed(crate::settings::MAX_BINS / 64),
+            histogram: gpu.zeroed(3 * table.edges.iter().map(|edges| edges.bins()).sum::<usize>()),
+            leaves: gpu.zeroed(2 * most_leaves),
+            labels: gpu.zeroed(rows),
+            small: gpu.zeroed(LIMBS * most_leaves),
+            copies: Copies::default(),
+        }
+    }
+
+    fn blocks(&self) -> usize {
+        self.gpu.blocks_for(self.table.rows())
+    }
+
+    /// The blocks that share each group's rows. Groups are uneven, so there are more than an even share.
+    fn blocks_per_group(&self) -> usize {
+        (4 * self.blocks()).div_ceil(self.groups).min(self.blocks())
+    }
+
+    fn survey(&mut self, of_hessians: bool) -> Sizes {
+        let values = if of_hessians { &self.hessians } else { &self.gradients };
+        self.gpu.clear(&mut self.small[..3]);
+        launch!(self.kernels, survey[self.blocks()](**values, self.small[..3]));
+        let mut sizes = [0; 3];
+        self.gpu.read(&self.small[..3], bytemuck::cast_slice_mut(&mut sizes));
+        sizes
+    }
+}
+
+/// A loss's number in the kernels, and its parameter.
+fn encoded(loss: Pointwise) -> (usize, f64) {
+    match loss {
+        Pointwise::Squared => (0, 0.0),
+        Pointwise::Absolute => (1, 0.0),
+        Pointwise::Huber(distance) => (2, distance.unwrap_or(f64::MAX)),
+        Pointwise::Poisson => (3, 0.0),
+        Pointwise::Gamma => (4, 0.0),
+        Pointwise::Tweedie(power) => (5, power),
+        Pointwise::Quantile(level) => (6, level),
+        Pointwise::Logistic => (7, 0.0),
+    }
+}
+
+impl RowWork for GpuRows<'_> {
+    fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64])) {
+        let mut values = vec![0.0; self.table.rows()];
+        predictions(&mut values);
+        self.gpu.write(&mut self.predictions, &values);
+    }
+
+    fn draw_bag(&mut self, stream: Stream, fraction: f64) {
+        let (blocks, threshold) = (self.gpu.blocks_for(self.bag.len()), Stream::threshold(fraction));
+        launch!(self.kernels, draw_bag[blocks](stream.key(), self.table.numbers.start, threshold, *self.bag));
+    }
+
+    fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>) {
+        if let Some((loss, parameter)) = self.loss.pointwise().map(|(loss, _)| encoded(loss)) {
+            launch!(
+                self.kernels,
+                differentiate[self.blocks()](
+                    loss,
+                    parameter,
+                    *self.predictions,
+                    *self.targets,
+                    *self.weights,
+                    *self.gradients,
+                    *self.hessians
+                )
+            );
+        } else {
+            let (mut gradients, mut hessians) =
+                (vec![0.0; self.gradients.len()], vec![0.0; self.hessians.len()]);
+            let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+            self.loss.differentiate(&self.gpu.download(&self.predictions), collective, out);
+            self.gpu.write(&mut self.gradients, &gradients);
+            self.gpu.write(&mut self.hessians, &hessians);
+        }
+        (self.survey(false), (!self.loss.has_unit_hessian()).then(|| self.survey(true)))
+    }
+
+    fn pack(&mut self, packing: Packing) {
+        let Packing { lanes, count_bits, gradient_scale, hessian_scale, .. } = packing;
+        if lanes > self.cells.len() / self.table.rows().max(1) {
+            self.cells = self.gpu.zeroed(lanes * self.table.rows());
+        }
+        self.packing = packing;
+        launch!(
+            self.kernels,
+            pack[self.blocks()](
+                lanes,
+                count_bits as usize,
+                gradient_scale,
+                hessian_scale.unwrap_or(0.0),
+                *self.gradients,
+                *self.hessians,
+                *self.counts,
+                *self.bag,
+                *self.cells
+            )
+        );
+    }
+
+    fn reset(&mut self) {
+        self.groups = 1;
+        launch!(self.kernels, start_tree[self.blocks().max(1)](*self.order, *self.segments));
+    }
+
+    fn split(&mut self, Split { leaf: group, rule }: &Split) {
+        // A tree that is replayed may be larger than those that are grown.
+        if self.groups == self.segments.len() {
+            let (mut segments, more) = (self.gpu.zeroed(2 * self.groups), 2 * self.groups);
+            self.gpu.copy(&mut segments[..self.groups], (self.gpu, &self.segments));
+            (self.segments, self.leaves, self.small) =
+                (segments, self.gpu.zeroed(more), self.gpu.zeroed(LIMBS * more));
+        }
+        let (edges, mut among) = (&self.table.edges[rule.feature], Vec::new());
+        let (low, high) = match rule.test {
+            Test::Below(threshold) => (usize::from(!rule.missing_passes), edges.last_bin_below(threshold)),
+            Test::Among(_) => {
+                among.resize(edges.bins().div_ceil(64), 0);
+                rule.by_bin(edges.bins())
+                    .enumerate()
+                    .for_each(|(bin, passes)| among[bin / 64] |= u64::from(passes) << (bin % 64));
+                (0, 0)
+            }
+        };
+        self.gpu.write(&mut self.among[..among.len()], &among);
+        let (Codes { codes, columns }, blocks) = (&self.codes, self.blocks());
+        launch!(
+            self.kernels,
+            divide_rows[blocks](
+                *group,
+                rule.feature,
+                low,
+                high,
+                self.among[..among.len()],
+                **codes,
+                **columns,
+                *self.segments,
+                *self.order,
+                *self.moved,
+                *self.sides
+            )
+        );
+        launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order));
+        launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments));
+        self.groups += 1;
+    }
+
+    fn split_and_sum(&mut self, split: Option<&Split>, group: usize, layout: &Layout, out: &mut Vec<i64>) {
+        split.inspect(|split| self.split(split));
+        let (lanes, blocks, Codes { codes, columns }) = (self.packing.lanes, self.blocks(), &self.codes);
+        let (windows, slots) = self.windows.of(layout, lanes);
+        let histogram = &mut self.histogram[..layout.bins() * lanes];
+        self.gpu.clear(histogram);
+        launch!(
+            self.kernels,
+            sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
+                group, lanes, *windows, *slots, **codes, **columns, *self.segments, *self.order, *self.cells, *histogram
+            )
+        );
+        self.ring.inspect(|ring| ring.sum([&mut *histogram]));
+        out.resize(histogram.len(), 0);
+        self.gpu.read(histogram, out);
+        for slot in &layout.slots {
+            (slot.bins.start * lanes + lanes..slot.bins.end * lanes)
+                .for_each(|at| out[at] += out[at - lanes]);
+        }
+    }
+
+    fn sums_over_ranks(&self) -> bool {
+        self.ring.is_some()
+    }
+
+    fn label(&mut self, leaves: &[u16]) {
+        self.gpu.write(&mut self.leaves[..leaves.len()], leaves);
+        let blocks = self.blocks_per_group();
+        launch!(self.kernels, label_rows[self.groups, blocks](*self.leaves, *self.segments, *self.order, *self.labels));
+    }
+
+    fn squares(&mut self, leaves: usize) -> Vec<Squares> {
+        let (Packing { lanes, count_bits, hessian_scale, .. }, blocks) =
+            (self.packing, self.blocks_per_group());
+        let limbs = &mut self.small[..LIMBS * leaves];
+        self.gpu.clear(limbs);
+        launch!(
+            self.kernels,
+            sum_squares[self.groups, blocks](
+                lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
+            )
+        );
+        let whole = |limbs: &[u64; 4]| {
+            limbs.iter().rev().fold(0i128, |high, &limb| (high << 32).wrapping_add(limb.into()))
+        };
+        Vec::from_iter(self.gpu.download(limbs).as_chunks().0.iter().map(whole)).as_chunks().0.to_vec()
+    }
+
+    fn step(&mut self, steps: &[f64]) {
+        self.gpu.write(&mut self.small[..steps.len()], bytemuck::cast_slice(steps));
+        launch!(
+            self.kernels,
+            add_steps[self.blocks()](self.small[..steps.len()], *self.labels, *self.predictions)
+        );
+    }
+
+    fn shift(&mut self, shifts: &[i64]) {
+        self.gpu.write(&mut self.small[..shifts.len()], bytemuck::cast_slice(shifts));
+        let lanes = self.packing.lanes;
+        launch!(
+            self.kernels,
+            add_shifts[self.blocks()](lanes, self.small[..shifts.len()], *self.labels, *self.cells)
+        );
+    }
+
+    fn on_host(&mut self) -> OnHost<'_> {
+        self.copies = Copies {
+            floats: [&self.predictions, &self.gradients, &self.hessians]
+                .map(|values| self.gpu.download(values)),
+            bag: self.gpu.download(&self.bag),
+            labels: self.gpu.download(&self.labels),
+        };
+        let Copies { floats: [predictions, gradients, hessians], bag, labels } = &self.copies;
+        OnHost {
+            predictions,
+            gradients,
+            hessians,
+            bag,
+            labels: labels.chunks(crate::exact::PASS_ROWS).collect(),
+        }
+    }
+}

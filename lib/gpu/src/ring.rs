@@ -1,0 +1,47 @@
+//! Sums over the devices of all ranks, by NCCL.
+
+use muster_collective::Collective;
+
+use crate::driver::RingId;
+use crate::{Error, Gpu, Slice};
+
+/// A type that NCCL can sum.
+pub trait Summable {
+    /// Whether it is `f32`, and not `i64`.
+    const IS_FLOAT: bool;
+}
+
+impl Summable for f32 {
+    const IS_FLOAT: bool = true;
+}
+
+impl Summable for i64 {
+    const IS_FLOAT: bool = false;
+}
+
+/// This rank's devices among all. A device can be in one ring, and in that only once.
+pub struct Ring(Vec<Gpu>);
+
+impl Ring {
+    /// All ranks call it together. MPI carries the id by which they find each other.
+    pub fn join(gpus: &[Gpu], collective: &dyn Collective) -> Result<Self, Error> {
+        let counts = collective.gather(gpus.len());
+        let (first, size): (usize, usize) = (counts[..collective.rank()].iter().sum(), counts.iter().sum());
+        let mut id: RingId = if collective.rank() == 0 { gpus[0].driver.new_ring_id()? } else { [0; _] };
+        collective.broadcast(&mut id);
+        gpus[0].driver.group(true)?;
+        (first..).zip(gpus).try_for_each(|(rank, gpu)| gpu.driver.join_ring(id, rank, size))?;
+        gpus[0].driver.group(false).map(|()| Self(gpus.to_vec()))
+    }
+
+    /// Sums in place. `values` has a slice on each of this rank's devices, and all ranks give the same length.
+    pub fn sum<'a, T: Summable + 'a>(&self, values: impl IntoIterator<Item = &'a mut Slice<T>>) {
+        self.0[0].attempt(|first| {
+            first.group(true)?;
+            for (gpu, values) in self.0.iter().zip(values) {
+                gpu.driver.sum_in_ring(values.address(), values.len(), T::IS_FLOAT)?;
+            }
+            first.group(false)
+        });
+    }
+}

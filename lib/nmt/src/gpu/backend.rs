@@ -1,0 +1,403 @@
+//! A GPU as a back end: the grid and the arguments of each kernel.
+
+use std::ops::Range;
+
+use muster_gpu::{Argument, Buffer, Factor, Gpu, Precision, Slice, THREADS, WARP, launch};
+
+use super::Device;
+use super::uploads::Uploads;
+use crate::backend::{Backend, Contest, Floats};
+use crate::kernels::{Activation, Attended, Candidate, Finish, Heads, Mask, Positions, Span};
+
+type Values = Slice<f32>;
+
+impl Floats for Values {
+    fn empty<'a>() -> &'a mut Self {
+        Self::empty()
+    }
+
+    fn len(&self) -> usize {
+        self.len()
+    }
+
+    fn split_at_mut(&mut self, middle: usize) -> (&mut Self, &mut Self) {
+        self.split_at_mut(middle)
+    }
+}
+
+/// cuBLAS takes a matrix as it lies.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    depth: usize,
+    columns: usize,
+    is_transposed: bool,
+}
+
+/// One thread's kernels on a GPU, with the scratch memory that they need.
+pub struct GpuKernels {
+    device: Device,
+    uploads: Uploads,
+    ones: Buffer<f32>,
+    positions: Buffer<f32>,
+    scratch: Buffer<f32>,
+    candidates: Buffer<u64>,
+}
+
+/// The blocks that give each of `items` a warp.
+fn warps(items: usize) -> usize {
+    items.div_ceil(THREADS / WARP)
+}
+
+/// The start of `buffer`, which grows if it must.
+fn room<'a, T: bytemuck::Pod>(gpu: &Gpu, buffer: &'a mut Buffer<T>, length: usize) -> &'a mut Slice<T> {
+    if buffer.len() < length {
+        *buffer = gpu.zeroed(length + length / 4);
+    }
+    &mut buffer[..length]
+}
+
+fn plain(values: &Values) -> Factor<'_> {
+    Factor { values, is_transposed: false }
+}
+
+/// The same as [`launch!`], for a kernel whose first arguments are a mask's.
+macro_rules! launch_masked {
+    ($self:ident, $mask:expr, $kernel:ident[$blocks:expr]($($argument:expr),*)) => {{
+        let mask = $mask.unwrap_or(Mask { keys: &[], site: 0, rate: 0.0 });
+        let (keys, (threshold, survivor)) = ($self.uploads.of(mask.keys), mask.threshold_and_survivor());
+        launch!($self.device.kernels, $kernel[$blocks](keys, mask.site, threshold as usize, survivor, $($argument),*))
+    }};
+}
+
+impl GpuKernels {
+    fn gpu(&self) -> &Gpu {
+        self.device.gpu()
+    }
+
+    /// Makes sure of `rows` ones, with which a product sums a matrix's rows in a fixed order.
+    fn prepare_sums(&mut self, rows: usize) {
+        if self.ones.len() < rows {
+            self.ones = self.gpu().upload(&vec![1.0; 2 * rows]);
+        }
+    }
+
+    fn add_rows(&self, matrix: &Values, sums: &mut Values) {
+        let rows = matrix.len() / sums.len();
+        let factors = [plain(&self.ones[..rows]), plain(matrix)];
+        self.gpu().multiply([1, rows, sums.len()], factors, (sums, true), Precision::Float32);
+    }
+
+    /// The spans as an argument, and how many queries and keys they have.
+    fn spans(&mut self, spans: &[Span]) -> (Argument, [usize; 2]) {
+        let ends = |Span { queries, keys }: &Span| {
+            [queries.start, queries.end, keys.start, keys.end].map(|end| end as u32)
+        };
+        let counts = spans.last().map_or([0; 2], |last| [last.queries.end, last.keys.end]);
+        (self.uploads.of(&Vec::from_iter(spans.iter().map(ends))), counts)
+    }
+
+    fn run_activation(&self, activation: Activation, is_backward: bool, input: &Values, values: &mut Values) {
+        let blocks = self.gpu().blocks_for(input.len());
+        launch!(
+            self.device.kernels,
+            activate[blocks](activation == Activation::Gelu, is_backward, *input, *values)
+        );
+    }
+}
+
+impl Backend for GpuKernels {
+    type Device = Device;
+    type Floats = Values;
+    type Buffer = Buffer<f32>;
+    type Packed = Shape;
+
+    /// Enough for the products to fill a large device.
+    const PIECE_TOKENS: usize = 8192;
+    const LOGIT_ROWS: usize = 4096;
+
+    fn new(device: &Device, _: usize, _: usize) -> Self {
+        let gpu = device.gpu();
+        let [ones, positions, scratch] = [(); 3].map(|()| gpu.zeroed(0));
+        Self {
+            device: device.clone(),
+            uploads: Uploads::new(gpu),
+            ones,
+            positions,
+            scratch,
+            candidates: gpu.zeroed(0),
+        }
+    }
+
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn zeroed(device: &Device, length: usize) -> Buffer<f32> {
+        device.gpu().zeroed(length)
+    }
+
+    fn packed(depth: usize, columns: usize) -> Shape {
+        Shape { depth, columns, is_transposed: false }
+    }
+
+    fn pack(_: &Device, shape: &mut Shape, _: &Values, is_transposed: bool) {
+        shape.is_transposed = is_transposed;
+    }
+
+    fn clear(&self, values: &mut Values) {
+        self.gpu().clear(values);
+    }
+
+    fn copy(&self, to: &mut Values, from: &Values) {
+        self.gpu().copy(to, (self.gpu(), from));
+    }
+
+    fn add(&self, sums: &mut Values, terms: &Values) {
+        launch!(self.device.kernels, add_terms[self.gpu().blocks_for(sums.len())](*terms, *sums));
+    }
+
+    fn product(
+        &mut self,
+        left: &Values,
+        (values, shape): (&Values, &Shape),
+        output: &mut Values,
+        finish: Finish<'_, Values>,
+    ) {
+        let (Shape { depth, columns, is_transposed }, kernels) = (*shape, &self.device.kernels);
+        let (rows, factors) = (left.len() / depth, [plain(left), Factor { values, is_transposed }]);
+        self.gpu().multiply(
+            [rows, depth, columns],
+            factors,
+            (output, matches!(finish, Finish::Add)),
+            self.device.precision,
+        );
+        match finish {
+            Finish::Set | Finish::Add => {}
+            Finish::Bias(bias) => launch!(kernels, add_bias[warps(rows)](*bias, false, *output)),
+            Finish::BiasRelu(bias) => launch!(kernels, add_bias[warps(rows)](*bias, true, *output)),
+            Finish::Gate(gate) => {
+                launch!(kernels, gate_values[self.gpu().blocks_for(gate.len())](*gate, *output))
+            }
+        }
+    }
+
+    fn add_outer_products(
+        &mut self,
+        rows: usize,
+        left: &Values,
+        right: &Values,
+        sums: &mut Values,
+        column_sums: Option<&mut Values>,
+    ) {
+        let factors = [Factor { values: left, is_transposed: true }, plain(right)];
+        self.gpu().multiply(
+            [left.len() / rows, rows, right.len() / rows],
+            factors,
+            (sums, true),
+            self.device.precision,
+        );
+        if let Some(column_sums) = column_sums {
+            self.prepare_sums(rows);
+            self.add_rows(right, column_sums);
+        }
+    }
+
+    fn embed(
+        &mut self,
+        table: &Values,
+        [words, positions]: [&[u32]; 2],
+        mask: Option<Mask<'_>>,
+        vectors: &mut Positions,
+        output: &mut Values,
+    ) {
+        let (width, needed) =
+            (output.len() / words.len(), positions.iter().max().map_or(0, |&last| last as usize + 1));
+        if self.positions.len() < needed * width {
+            self.positions = self.gpu().upload(vectors.first(needed.next_power_of_two()));
+        }
+        let (blocks, words, positions) =
+            (warps(words.len()), self.uploads.of(words), self.uploads.of(positions));
+        launch_masked!(self, mask, embed[blocks](width, *table, *self.positions, words, positions, *output));
+    }
+
+    fn embed_backward(&mut self, words: &[u32], mask: Option<Mask<'_>>, slopes: &Values, sums: &mut Values) {
+        let mut sorted = Vec::from_iter((0..).zip(words).map(|(row, &word)| u64::from(word) << 32 | row));
+        sorted.sort_unstable();
+        let (width, sorted) = (slopes.len() / words.len(), self.uploads.of(&sorted));
+        launch_masked!(self, mask, embed_backward[words.len()](width, sorted, *slopes, *sums));
+    }
+
+    fn normalise(&mut self, input: &Values, [scale, bias]: [&Values; 2], output: &mut Values) {
+        launch!(
+            self.device.kernels,
+            normalise[warps(input.len() / scale.len())](*input, *scale, *bias, *output)
+        );
+    }
+
+    fn normalise_backward(
+        &mut self,
+        input: &Values,
+        scale: &Values,
+        slopes: &mut Values,
+        [scale_sums, bias_sums]: [&mut Values; 2],
+    ) {
+        let rows = input.len() / scale.len();
+        self.prepare_sums(rows);
+        self.add_rows(slopes, bias_sums);
+        let terms = room(self.device.gpu(), &mut self.scratch, input.len());
+        launch!(self.device.kernels, normalise_backward[warps(rows)](*input, *scale, *slopes, *terms));
+        self.add_rows(&self.scratch[..input.len()], scale_sums);
+    }
+
+    fn activate(&mut self, activation: Activation, input: &Values, output: &mut Values) {
+        self.run_activation(activation, false, input, output);
+    }
+
+    fn activate_backward(&mut self, activation: Activation, input: &Values, slopes: &mut Values) {
+        self.run_activation(activation, true, input, slopes);
+    }
+
+    fn drop_out(&mut self, mask: Mask<'_>, matrix: &mut Values) {
+        self.drop_out_and_add(mask, matrix, Values::empty());
+    }
+
+    fn drop_out_and_add(&mut self, mask: Mask<'_>, matrix: &mut Values, terms: &Values) {
+        let rows = mask.keys.len();
+        launch_masked!(self, Some(mask), drop_out[warps(rows)](matrix.len() / rows, *terms, *matrix));
+    }
+
+    fn attend(&mut self, input: Attended<'_, Values>, output: &mut Values) {
+        let Attended { heads: Heads { count, width }, queries, keys, values, is_causal, mask, .. } = input;
+        let (spans, [tokens, _]) = self.spans(input.spans);
+        launch_masked!(
+            self,
+            mask,
+            attend[warps(tokens * count)](
+                tokens,
+                count,
+                width,
+                is_causal,
+                spans,
+                *Values::empty(),
+                *queries,
+                *keys,
+                *values,
+                *output
+            )
+        );
+    }
+
+    fn attend_backward(
+        &mut self,
+        input: Attended<'_, Values>,
+        slopes: &Values,
+        [of_queries, of_keys, of_values]: [&mut Values; 3],
+    ) {
+        let Attended { heads: Heads { count, width }, queries, keys, values, is_causal, mask, .. } = input;
+        let (spans, [tokens, seen]) = self.spans(input.spans);
+        let notes = room(self.device.gpu(), &mut self.scratch, 2 * tokens * count);
+        launch_masked!(
+            self,
+            mask,
+            attend_backward_queries[warps(tokens * count)](
+                tokens,
+                count,
+                width,
+                is_causal,
+                spans,
+                *queries,
+                *keys,
+                *values,
+                *slopes,
+                *notes,
+                *of_queries
+            )
+        );
+        launch_masked!(
+            self,
+            mask,
+            attend_backward_keys[warps(seen * count)](
+                seen, count, width, is_causal, spans, *queries, *keys, *values, *slopes, *notes, *of_keys,
+                *of_values
+            )
+        );
+    }
+
+    fn attend_to_history(
+        &mut self,
+        Heads { count, width }: Heads,
+        [queries, keys, values]: [&Values; 3],
+        histories: &[u32],
+        output: &mut Values,
+    ) {
+        let (tokens, histories) = (queries.len() / (count * width), self.uploads.of(histories));
+        launch_masked!(
+            self,
+            None,
+            attend[warps(tokens * count)](
+                tokens,
+                count,
+                width,
+                false,
+                *Values::empty(),
+                histories,
+                *queries,
+                *keys,
+                *values,
+                *output
+            )
+        );
+    }
+
+    fn log_probabilities(&mut self, logits: &Values, labels: &[u32], output: &mut [f32]) {
+        let (rows, labels) = (labels.len(), self.uploads.of(labels));
+        let scores = room(self.device.gpu(), &mut self.scratch, rows);
+        launch!(self.device.kernels, log_probabilities[rows](logits.len() / rows, *logits, labels, *scores));
+        self.device.gpu().read(scores, output);
+    }
+
+    fn cross_entropy(
+        &mut self,
+        logits: &mut Values,
+        labels: &[u32],
+        smoothing: f32,
+        bias_sums: Option<&mut Values>,
+    ) -> f64 {
+        let (rows, labels) = (labels.len(), self.uploads.of(labels));
+        let losses = room(self.device.gpu(), &mut self.scratch, rows);
+        launch!(
+            self.device.kernels,
+            cross_entropy[rows](logits.len() / rows, smoothing, labels, *logits, *losses)
+        );
+        if let Some(bias_sums) = bias_sums {
+            self.prepare_sums(rows);
+            self.add_rows(logits, bias_sums);
+        }
+        self.gpu().download(&self.scratch[..rows]).into_iter().map(f64::from).sum()
+    }
+
+    fn extend_beams(
+        &mut self,
+        logits: &mut Values,
+        rows: Range<usize>,
+        contest: Contest<'_>,
+        best: &mut [Vec<Candidate>],
+    ) {
+        let places = |row: usize| contest.places[contest.sentences[row]];
+        let (most, words) = (rows.clone().map(places).max().unwrap_or(1), logits.len() / rows.len());
+        let (banned, scores) =
+            (self.uploads.of(contest.banned), self.uploads.of(&contest.scores[rows.clone()]));
+        let found = room(self.device.gpu(), &mut self.candidates, rows.len() * most);
+        launch!(self.device.kernels, best_words[rows.len()](words, most, banned, scores, *logits, *found));
+        for (row, found) in rows.zip(self.device.gpu().download(found).chunks(most)) {
+            for &bits in found {
+                let candidate = Candidate {
+                    score: f32::from_bits((bits >> 32) as u32),
+                    row: row as u32,
+                    word: bits as u32,
+                };
+                candidate.compete(&mut best[contest.sentences[row]], places(row));
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The CPU as a back end.
+
+use std::ops::Range;
+
+use super::{Activation, Attended, Buffer, Candidate, Finish, Heads, Kernels, Mask, Packed, Positions, Simd};
+use crate::backend::{Backend, Contest, Floats};
+
+impl Floats for [f32] {
+    fn empty<'a>() -> &'a mut Self {
+        &mut []
+    }
+
+    fn len(&self) -> usize {
+        self.len()
+    }
+
+    fn split_at_mut(&mut self, middle: usize) -> (&mut Self, &mut Self) {
+        self.split_at_mut(middle)
+    }
+}
+
+/// Passes each call on to the method of the same name.
+macro_rules! as_they_are {
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+) => {$(
+        fn $name(&mut self, $($argument: $type),*) $(-> $result)? {
+            Kernels::$name(self, $($argument),*)
+        }
+    )+};
+}
+
+impl Backend for Kernels {
+    type Device = Simd;
+    type Floats = [f32];
+    type Buffer = Buffer;
+    type Packed = Packed;
+
+    /// Enough to spread the cost of reading the weights, and few enough for the cache.
+    const PIECE_TOKENS: usize = 1008;
+    /// Whole tiles, and one block of depth for the weights' gradient.
+    const LOGIT_ROWS: usize = 252;
+
+    fn new(simd: &Simd, head_width: usize, longest: usize) -> Self {
+        Self::new(*simd, head_width, longest)
+    }
+
+    fn device(&self) -> &Simd {
+        &self.simd
+    }
+
+    fn zeroed(_: &Simd, length: usize) -> Buffer {
+        Buffer::zeroed(length)
+    }
+
+    fn packed(depth: usize, columns: usize) -> Packed {
+        Packed::new(depth, columns)
+    }
+
+    fn pack(&simd: &Simd, packed: &mut Packed, matrix: &[f32], is_transposed: bool) {
+        if is_transposed { packed.fill_transposed(simd, matrix) } else { packed.fill(simd, matrix) }
+    }
+
+    fn clear(&self, values: &mut [f32]) {
+        values.fill(0.0);
+    }
+
+    fn copy(&self, to: &mut [f32], from: &[f32]) {
+        to.copy_from_slice(from);
+    }
+
+    fn add(&self, sums: &mut [f32], terms: &[f32]) {
+        self.simd.add(sums, terms);
+    }
+
+    fn product(
+        &mut self,
+        left: &[f32],
+        (_, right): (&[f32], &Packed),
+        output: &mut [f32],
+        finish: Finish<'_>,
+    ) {
+        Kernels::product(self, left, right, output, finish);
+    }
+
+    as_they_are! {
+        add_outer_products(rows: usize, left: &[f32], right: &[f32], sums: &mut [f32], column_sums: Option<&mut [f32]>);
+        embed(table: &[f32], tokens: [&[u32]; 2], mask: Option<Mask<'_>>, vectors: &mut Positions, output: &mut [f32]);
+        embed_backward(words: &[u32], mask: Option<Mask<'_>>, slopes: &[f32], sums: &mut [f32]);
+        normalise(input: &[f32], weights: [&[f32]; 2], output: &mut [f32]);
+        normalise_backward(input: &[f32], scale: &[f32], slopes: &mut [f32], sums: [&mut [f32]; 2]);
+        activate(activation: Activation, input: &[f32], output: &mut [f32]);
+        activate_backward(activation: Activation, input: &[f32], slopes: &mut [f32]);
+        drop_out(mask: Mask<'_>, matrix: &mut [f32]);
+        drop_out_and_add(mask: Mask<'_>, matrix: &mut [f32], terms: &[f32]);
+        attend(input: Attended<'_>, output: &mut [f32]);
+        attend_backward(input: Attended<'_>, slopes: &[f32], outputs: [&mut [f32]; 3]);
+        attend_to_history(heads: Heads, inputs: [&[f32]; 3], histories: &[u32], output: &mut [f32]);
+        log_probabilities(logits: &[f32], labels: &[u32], output: &mut [f32]);
+        cross_entropy(logits: &mut [f32], labels: &[u32], smoothing: f32, bias_sums: Option<&mut [f32]>) -> f64;
+    }
+
+    fn extend_beams(
+        &mut self,
+        logits: &mut [f32],
+        rows: Range<usize>,
+        contest: Contest<'_>,
+        best: &mut [Vec<Candidate>],
+    ) {
+        let words = logits.len() / rows.len();
+        for (row, logits) in rows.zip(logits.chunks_exact_mut(words)) {
+            let (sentence, hypothesis) = (contest.sentences[row], (row as u32, contest.scores[row]));
+            self.best_words(
+                logits,
+                contest.banned,
+                hypothesis,
+                contest.places[sentence],
+                &mut best[sentence],
+            );
+        }
+    }
+}
