@@ -85,5 +85,5 @@ fn row(flag: &Arg) -> String {
     }
     let letter = flag.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
     let meaning = meaning.replace('|', "\\|").replace('<', "&lt;").replace('*', "\\*").replace('\n', " ");
-    format!("| `{letter}{flag}` | {meaning} |\n")
+    format!("| `{letter}{}` | {meaning} |\n", flag.to_string().replace('|', "\\|"))
 }

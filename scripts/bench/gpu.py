@@ -1,7 +1,7 @@
 """Boosting beside XGBoost, and transformer-base beside eager PyTorch, on one GPU.
 
-It needs the packages of gpu.requirements.txt. Muster is timed as a whole process, from a file to a saved model, and
-XGBoost from arrays in the host's memory.
+It needs the packages of gpu.requirements.txt. Muster is timed as a whole process, from a file to a
+saved model, and XGBoost from arrays in the host's memory.
 """
 
 import argparse
@@ -26,8 +26,16 @@ PEER = str(Path(__file__).resolve().with_name("torch_peer.py"))
 def boosting(rows: int, device: str) -> None:
     x, y = friedman(rows, 28, seed=1)
     save_file({"x": x, "y": y}, "train.safetensors")
-    fit = "pgbm-fit -d gpu --train train.safetensors --model model --variance leaves --max-leaves 31"
-    settings = {"device": device, "grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "eta": 0.1}
+    fit = (
+        "pgbm-fit -d gpu --train train.safetensors --model model --variance leaves --max-leaves 31"
+    )
+    settings = {
+        "device": device,
+        "grow_policy": "lossguide",
+        "max_leaves": 31,
+        "max_depth": 0,
+        "eta": 0.1,
+    }
     ours, theirs = [], []
     for _ in range(3):
         started = time.perf_counter()
@@ -47,9 +55,13 @@ def translation(name: str, batch: int, updates: int, device: str) -> None:
     print()
     print_header(["Precision", "Muster's tokens a second", "PyTorch's", "Speed ratio"])
     for precision in ("float32", "tf32", "bfloat16"):
-        flags = f"--devices 0 --precision {precision} --after {updates}u --global-batch-words {batch}"
+        flags = (
+            f"--devices 0 --precision {precision} --after {updates}u --global-batch-words {batch}"
+        )
         ours, _, _ = muster(flags.split())
-        task = config | shape | {"threads": 4, "batch": batch, "untimed": max(UNTIMED, updates // 4)}
+        task = (
+            config | shape | {"threads": 4, "batch": batch, "untimed": max(UNTIMED, updates // 4)}
+        )
         task |= {"device": device, "precision": precision}
         printed, _ = run([sys.executable, PEER, json.dumps(task)])
         theirs = json.loads(printed[-1][1])["labels_per_second"]

@@ -33,7 +33,9 @@ def save(folder: Path, name: str, **tensors: NDArray[Any]) -> None:
 
 
 def pixels(images: Sequence[Image.Image], side: int) -> Floats:
-    sized = [image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for image in images]
+    sized = [
+        image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for image in images
+    ]
     scaled = (np.stack(sized) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), dtype=np.float32)
 

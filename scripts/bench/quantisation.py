@@ -1,7 +1,7 @@
-"""scripts/quantize beside ONNX Runtime's static and dynamic quantisers, on samples that neither saw.
+"""scripts/quantize beside ONNX Runtime's static and dynamic quantisers, on unseen samples.
 
 Every model is scored and timed by ONNX Runtime's Python package with its default optimisations.
-The models come from the Hugging Face hub. The data is yours to give; a workload without it is left out.
+The models come from the Hugging Face hub. A workload whose data is not given is left out.
 """
 
 import argparse
@@ -91,8 +91,15 @@ def latencies(models: dict[str, Path], folder: Path) -> dict[str, float]:
 
 
 def integer_kernels(model: Path) -> int:
-    counts = Counter(json.loads(subprocess.check_output(["onnx-eval", "--kernels", "--model", model])))
-    return sum(n for name, n in counts.items() if name.startswith(("Q", "Dyn", "MatMulI", "ConvI")) and name.endswith(("Conv", "Gemm", "MatMul", "Integer", "ToFloat")))
+    counts = Counter(
+        json.loads(subprocess.check_output(["onnx-eval", "--kernels", "--model", model]))
+    )
+    return sum(
+        n
+        for name, n in counts.items()
+        if name.startswith(("Q", "Dyn", "MatMulI", "ConvI"))
+        and name.endswith(("Conv", "Gemm", "MatMul", "Integer", "ToFloat"))
+    )
 
 
 def static(source: Path, out: Path, **options: Any) -> None:
@@ -136,10 +143,19 @@ def search(folder: Path, command: list[str | Path]) -> tuple[dict[str, Any], flo
     store, config, model = folder / "store", folder / "study.json", folder / "float.onnx"
     shutil.rmtree(store, ignore_errors=True)
     config.write_text('{"optimizer": {"params": {"seed": 1, "benchmark": {"nthreads": 1}}}}')
-    common: list[str | Path] = ["--model", model, "--calibration", folder / "calibration", "--store", store]
+    common: list[str | Path] = [
+        "--model",
+        model,
+        "--calibration",
+        folder / "calibration",
+        "--store",
+        store,
+    ]
     line = [SCRIPTS / "quantize", *common, "--config", config, "--data", folder / "search"]
     started = time.perf_counter()
-    done = subprocess.run([*line, "--out", folder / "ours.onnx", *command], stdout=subprocess.PIPE, check=False)
+    done = subprocess.run(
+        [*line, "--out", folder / "ours.onnx", *command], stdout=subprocess.PIPE, check=False
+    )
     if done.returncode not in (0, 4):
         sys.exit(done.returncode)
     verdict = json.loads(done.stdout) | {"seconds": time.perf_counter() - started}
@@ -147,14 +163,23 @@ def search(folder: Path, command: list[str | Path]) -> tuple[dict[str, Any], flo
     subprocess.check_output(["onnx-quant", "calibrate", "--shared", *common, "--out", kept])
     write: list[str | Path] = ["onnx-quant", "write", "--model", model, "--statistics", kept]
     write += ["--params", json.dumps(verdict["params"]), "--out", folder / "again.onnx"]
-    return verdict, statistics.median(timed(partial(subprocess.check_output, write)) for _ in range(5))
+    return verdict, statistics.median(
+        timed(partial(subprocess.check_output, write)) for _ in range(5)
+    )
 
 
 def compare(folder: Path) -> None:
-    source, unseen, is_transformer = folder / "float.onnx", folder / "unseen", folder.name == "sentences"
+    source, unseen, is_transformer = (
+        folder / "float.onnx",
+        folder / "unseen",
+        folder.name == "sentences",
+    )
     command: list[str | Path] = ["--", sys.executable, SIMILARITY, folder / "search", "{outputs}"]
     verdict, writing = search(folder, command if is_transformer else [])
-    models, seconds = {"float": source, "ours": folder / "ours.onnx"}, {"float": 0.0, "ours": writing}
+    models, seconds = (
+        {"float": source, "ours": folder / "ours.onnx"},
+        {"float": 0.0, "ours": writing},
+    )
     onnx.checker.check_model(models["ours"], full_check=True)
     again = score(models["ours"], folder / "search")
     print(f"\n{folder.name}: {json.dumps(verdict)}")
@@ -178,7 +203,9 @@ def compare(folder: Path) -> None:
             f"{name:30} {scores[name]:.4f}  {scores[name] / scores['float']:8.4f} {times[name]:7.2f} "
             f"{path.stat().st_size / 1e6:7.1f}  {integer_kernels(path):12}  {seconds[name]:.2f}"
         )
-    accurate = [name for name in models if scores[name] >= 0.99 * scores["float"] and name != "ours"]
+    accurate = [
+        name for name in models if scores[name] >= 0.99 * scores["float"] and name != "ours"
+    ]
     rival = min(accurate, key=lambda name: times[name])
     print(f"ours takes {times['ours'] / times[rival]:.2f} of the time of: {rival}", flush=True)
 

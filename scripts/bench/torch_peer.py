@@ -80,7 +80,13 @@ def main(task: dict[str, Any]) -> None:
         future = nn.Transformer.generate_square_subsequent_mask(targets.shape[1], targets.device)
         padding = {"src_key_padding_mask": sources < 0, "memory_key_padding_mask": sources < 0}
         with narrow:
-            top = body(embed(sources), embed(targets.roll(1, 1)), tgt_mask=future, tgt_is_causal=True, **padding)
+            top = body(
+                embed(sources),
+                embed(targets.roll(1, 1)),
+                tgt_mask=future,
+                tgt_is_causal=True,
+                **padding,
+            )
             logits = nn.functional.linear(top[targets >= 0], table.weight, bias)
             loss = nn.functional.cross_entropy(logits, targets[targets >= 0], label_smoothing=0.1)
         loss.backward()

@@ -1,4 +1,4 @@
-"""The Transformers and the generated corpus of the translation benchmarks, and nmt-step's speed on them."""
+"""The Transformers and the corpus of the translation benchmarks, and nmt-step's speed on them."""
 
 import json
 import subprocess
@@ -95,5 +95,3 @@ def muster(flags: list[str]) -> tuple[float, int, dict[str, Any]]:
     lines, peak = run(["nmt-step", "--config", "config.yml", *flags])
     updates = [(at, json.loads(line)) for at, line in lines if line.startswith('{"event":"update"')]
     return rate_of([(at, line["labels"]) for at, line in updates]), peak, updates[-1][1]
-
-

@@ -1,4 +1,4 @@
-"""Writes testdata/digits: scikit-learn's handwritten digits, and a small network trained on them."""
+"""Writes testdata/digits: scikit-learn's handwritten digits, and a network trained on them."""
 
 import io
 from pathlib import Path

@@ -1,13 +1,13 @@
 //! The flags that start a job with one command on each node.
 
 use std::env;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use muster::exit::Failure;
 use muster_collective::Launcher;
 use muster_collective::nodes::{Plan, Secret};
+use muster_formats::folders;
 
 const LETTERS: [(&str, char); 4] = [("nodes", 'n'), ("processes", 'p'), ("backend", 'b'), ("device", 'd')];
 
@@ -109,6 +109,7 @@ impl NodeFlags {
             secret: if nodes > 1 { secret()? } else { None },
             program: format!("{program} {}", env!("CARGO_PKG_VERSION")),
             arguments: env::args_os().collect(),
+            stop_signals: muster_process::halt::stop_signals(),
             start_timeout: start_timeout()?,
             link_timeout: seconds("MUSTER_LINK_TIMEOUT", 60)?,
         }))
@@ -136,9 +137,8 @@ fn secret() -> Result<Option<Secret>, Failure> {
     if let Some(secret) = env::var_os("MUSTER_SECRET").and_then(|text| Secret::new(text.as_encoded_bytes())) {
         return Ok(Some(secret));
     }
-    let folder = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = folder.or_else(|| Some(env::home_dir()?.join(".config")));
-    let Some(path) = folder.map(|folder| folder.join("muster/secret")).filter(|path| path.exists()) else {
+    let folder = folders::of_user(folders::Purpose::Config);
+    let Some(path) = folder.map(|folder| folder.join("secret")).filter(|path| path.exists()) else {
         return Ok(None);
     };
     let text = muster_formats::bytes::read_at_most(&path, 1 << 20);

@@ -238,8 +238,10 @@ fn leave(job: Job, exit: Exit) -> ExitCode {
         job.note(format!("traffic {}", serde_json::json!(job.world.traffic())));
     }
     job.world.leave();
-    TETHER.get().inspect(|tether| tether.finish(exit as u8));
-    ExitCode::from(exit as u8)
+    let Some(tether) = TETHER.get() else { return ExitCode::from(exit as u8) };
+    // The supervisor gives the code. On any other than 0, the launcher would kill ranks that have yet to report.
+    tether.finish(exit as u8);
+    ExitCode::SUCCESS
 }
 
 /// A supervisor takes the failure to every node, and does not return.

@@ -56,7 +56,11 @@ impl Scratch {
         let (stdout, stderr) = self.exits(2, line);
         let messages: Vec<&str> = stderr
             .lines()
-            .filter(|line| ["pgbm-", "nmt-", "onnx-", "quantize:"].iter().any(|tool| line.starts_with(tool)))
+            .filter(|line| {
+                ["pgbm-", "nmt-", "onnx-", "quantize:", "allreduce:", "tensor-cat:"]
+                    .iter()
+                    .any(|tool| line.starts_with(tool))
+            })
             .collect();
         assert!(messages.len() == 1 && messages[0].contains(words), "{line}\n{stderr}");
         assert_eq!(stdout, "");

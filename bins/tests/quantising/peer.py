@@ -14,14 +14,22 @@ import onnxruntime
 
 
 def build(*options: str) -> None:
-    """From model.txt, float.onnx and data.npz. Inputs named w…, b… or p… become random constants."""
-    model, random, data = onnx.parser.parse_model(Path("model.txt").read_text()), np.random.default_rng(1), {}
+    """From model.txt, float.onnx and data.npz. Inputs named w…, b… or p… become constants."""
+    model, random, data = (
+        onnx.parser.parse_model(Path("model.txt").read_text()),
+        np.random.default_rng(1),
+        {},
+    )
     for value in list(model.graph.input):
         shape = [axis.dim_value or 6 for axis in value.type.tensor_type.shape.dim]
         if value.name[0] in "wbp":
-            values = random.normal(size=shape) / (2 if value.name[0] == "b" else np.prod(shape) ** 0.3)
+            values = random.normal(size=shape) / (
+                2 if value.name[0] == "b" else np.prod(shape) ** 0.3
+            )
             values = np.abs(values) + 0.5 if value.name[0] == "p" else values
-            model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype("f"), value.name))
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(values.astype("f"), value.name)
+            )
             if model.ir_version > 3:
                 model.graph.input.remove(value)
         elif value.type.tensor_type.elem_type == onnx.TensorProto.INT64:
@@ -30,7 +38,13 @@ def build(*options: str) -> None:
             data[value.name] = random.normal(size=[61, *shape[1:]]).astype("f")
     np.savez("data.npz", **data)
     external = "external" in options
-    onnx.save(model, "float.onnx", save_as_external_data=external, location="weights.bin", size_threshold=0)
+    onnx.save(
+        model,
+        "float.onnx",
+        save_as_external_data=external,
+        location="weights.bin",
+        size_threshold=0,
+    )
 
 
 def run(path: str, optimises: bool = True) -> Any:

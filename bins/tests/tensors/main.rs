@@ -2,41 +2,28 @@
 
 #[cfg(feature = "mpi")]
 mod ranks;
+#[path = "../common/scratch.rs"]
+#[expect(dead_code, reason = "no trainer is started here")]
+mod scratch;
 #[path = "../common/shell.rs"]
 mod shell;
 
 use serde_json::{Value, json};
 
-/// A scratch folder that holds `numpy.npz`.
-struct Folder(tempfile::TempDir);
+use scratch::Scratch;
 
-impl Folder {
+impl Scratch {
+    /// A folder that holds `numpy.npz`.
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("numpy.npz"), include_bytes!("../../../testdata/numpy.npz"))
-            .unwrap();
-        Self(folder)
-    }
-
-    #[track_caller]
-    fn exits(&self, exit: i32, line: &str) -> (String, String) {
-        let mut command = shell::command(self.0.path(), line);
-        command.env("TMPDIR", self.0.path());
-        shell::exits(exit, command)
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Vec<Value> {
-        shell::json_lines(&self.exits(0, line).0)
+        let folder = Self::empty();
+        folder.write("numpy.npz", include_bytes!("../../../testdata/numpy.npz"));
+        folder
     }
 
     /// Checks that a line gives exit 2 and one message that holds `words`, and writes no `out.*`.
     #[track_caller]
-    fn refuses(&self, line: &str, words: &str) {
-        let (_, stderr) = self.exits(2, line);
-        let is_ours = |line: &&str| line.starts_with("allreduce:") || line.starts_with("tensor-cat:");
-        let messages: Vec<&str> = stderr.lines().filter(is_ours).collect();
-        assert!(messages.len() == 1 && messages[0].contains(words), "{line}\n{stderr}");
+    fn refuses_whole(&self, line: &str, words: &str) {
+        self.refuses(&format!("{{ {line}; }} >/dev/null"), words);
         self.exits(1, "compgen -G 'out.*'");
     }
 }
@@ -54,12 +41,12 @@ fn numpys_tensors_are_read_exactly() {
         tensor("b", "BOOL", &[2], json!([1, 0])),
         tensor("e", "F64", &[0, 2], json!([])),
     ];
-    assert_eq!(Folder::new().json("tensor-cat convert numpy.npz"), expected);
+    assert_eq!(Scratch::new().json("tensor-cat convert numpy.npz"), expected);
 }
 
 #[test]
 fn every_format_gives_back_what_went_in() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let chain = "tensor-cat convert numpy.npz a.safetensors && tensor-cat convert a.safetensors | tensor-cat convert - b.npz";
     assert_eq!(folder.json(&format!("{chain} && tensor-cat compare b.npz numpy.npz")).len(), 5);
     let chain = "tensor-cat convert numpy.npz w.npy --tensor w && tensor-cat convert w.npy w.csv && tensor-cat convert w.csv back.npy --dtype f32";
@@ -73,7 +60,7 @@ fn every_format_gives_back_what_went_in() {
 
 #[test]
 fn a_summary_is_of_the_finite_values() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     assert_eq!(
         folder.json("tensor-cat list numpy.npz")[1],
         json!({"name": "n", "dtype": "I64", "shape": [2]})
@@ -91,7 +78,7 @@ fn a_summary_is_of_the_finite_values() {
 
 #[test]
 fn a_comparison_finds_values_names_and_shapes_that_differ() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let changed = |edit: &str, flags: &str| {
         format!("tensor-cat convert numpy.npz | sed '{edit}' | tensor-cat compare - numpy.npz {flags}")
     };
@@ -108,7 +95,7 @@ fn a_comparison_finds_values_names_and_shapes_that_differ() {
 
 #[test]
 fn bad_input_is_named_and_writes_nothing() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     for (line, words) in [
         ("tensor-cat list missing.npy", "missing.npy: No such file"),
         ("head -c 300 numpy.npz | tensor-cat list -", "not a whole .npz"),
@@ -129,13 +116,13 @@ fn bad_input_is_named_and_writes_nothing() {
         ),
         ("allreduce --input numpy.npz", "--output needs"),
     ] {
-        folder.refuses(line, words);
+        folder.refuses_whole(line, words);
     }
 }
 
 #[test]
 fn alone_allreduce_changes_nothing_and_only_it_loads_mpi() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     for op in ["sum", "mean", "min", "max"] {
         folder.exits(0, &format!("allreduce --op {op} --input numpy.npz --output r.safetensors && tensor-cat compare r.safetensors numpy.npz"));
     }

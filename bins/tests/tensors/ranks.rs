@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::{Folder, tensor};
+use crate::{Scratch, tensor};
 
 const REDUCE: &str = "mpirun -n 3 allreduce --input 'part.{rank}.npz' --output out.safetensors --op";
 
 /// Gives each of three ranks a file of its tensors.
-fn with_parts(tensors: impl Fn(usize) -> Vec<Value>) -> Folder {
-    let folder = Folder::new();
+fn with_parts(tensors: impl Fn(usize) -> Vec<Value>) -> Scratch {
+    let folder = Scratch::new();
     for rank in 0..3 {
         let lines: Vec<String> = tensors(rank).iter().map(Value::to_string).collect();
-        std::fs::write(folder.0.path().join("lines"), lines.join("\n")).unwrap();
+        folder.write("lines", lines.join("\n"));
         folder.exits(0, &format!("tensor-cat convert lines part.{rank}.npz"));
     }
     folder
@@ -55,22 +55,24 @@ fn long_tensors_are_reduced_in_pieces_and_every_rank_may_write() {
 #[test]
 fn tensors_that_cannot_be_reduced_end_all_ranks_with_one_message() {
     let sum = format!("{REDUCE} sum");
-    with_parts(|rank| vec![tensor("w", "F32", &[[1, 2], [2, 1]][rank / 2], json!([1, 2]))])
-        .refuses(&sum, "\"w\" is F32 [1, 2] in rank 0's part.0.npz, but F32 [2, 1] in rank 2's part.2.npz");
+    with_parts(|rank| vec![tensor("w", "F32", &[[1, 2], [2, 1]][rank / 2], json!([1, 2]))]).refuses_whole(
+        &sum,
+        "\"w\" is F32 [1, 2] in rank 0's part.0.npz, but F32 [2, 1] in rank 2's part.2.npz",
+    );
     with_parts(|rank| vec![tensor(["a", "b"][rank % 2], "I8", &[], json!([1]))])
-        .refuses(&sum, "but absent in rank 1's");
+        .refuses_whole(&sum, "but absent in rank 1's");
     let bytes = with_parts(|rank| vec![tensor("n", "I8", &[], json!([100 + rank / 2]))]);
-    bytes.refuses(&sum, "sums to 301, which is no I8");
-    bytes.refuses(&format!("{REDUCE} mean"), "the mean 301/3");
-    bytes.refuses(&sum.replace("-n 3", "-n 2"), "part.2.npz would be left over");
-    bytes.refuses(&sum.replace("-n 3", "-n 4"), "rank 3's input is missing");
+    bytes.refuses_whole(&sum, "sums to 301, which is no I8");
+    bytes.refuses_whole(&format!("{REDUCE} mean"), "the mean 301/3");
+    bytes.refuses_whole(&sum.replace("-n 3", "-n 2"), "part.2.npz would be left over");
+    bytes.refuses_whole(&sum.replace("-n 3", "-n 4"), "rank 3's input is missing");
 }
 
 #[test]
 fn json_lines_are_reduced_by_field() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let ranks = |lines: &str, op: &str| {
-        std::fs::write(folder.0.path().join("lines"), lines).unwrap();
+        folder.write("lines", lines);
         format!(
             "mpirun -n 2 sh -c 'sed s/R/${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}/g lines | allreduce --op {op}'"
         )
@@ -86,13 +88,13 @@ fn json_lines_are_reduced_by_field() {
         [first(json!(9_007_199_254_740_991_u64), json!([1.5, 2])), json!({"n": 1})]
     );
     assert_eq!(folder.json(&ranks("{\"n\":R,\"m\":4}", "mean")), [json!({"n": 0.5, "m": 4})]);
-    folder.refuses(
+    folder.refuses_whole(
         &ranks("{\"host\":\"nodeR\"}", "sum"),
         ".host is \"node0\" on rank 0, but \"node1\" on rank 1",
     );
-    folder.refuses(&ranks("{\"x\":1e308}", "sum"), "too large");
-    folder.refuses(&ranks("{\"x\":}", "sum"), "standard input, line 1, column 6");
-    folder.refuses(
+    folder.refuses_whole(&ranks("{\"x\":1e308}", "sum"), "too large");
+    folder.refuses_whole(&ranks("{\"x\":}", "sum"), "standard input, line 1, column 6");
+    folder.refuses_whole(
         "echo '{}' > l0; : > l1; mpirun -n 2 allreduce --input 'l{rank}'",
         "rank 0 has a line 1, but rank 1 has none",
     );
@@ -106,5 +108,8 @@ fn lines_may_name_tensor_files() {
     folder.exits(0, r#"for r in 0 1 2; do printf '{"n":1}\n{"file":"part.%s.npz","n":2}\n' $r > l$r; done"#);
     assert_eq!(folder.json(reduce), [json!({"n": 3}), json!({"file": "sum2.npz", "n": 6})]);
     assert_eq!(folder.json("tensor-cat convert sum2.npz"), [tensor("w", "F32", &[2], json!([3.0, 3.0]))]);
-    folder.refuses(&format!("sed -i 1d l?; echo '{{}}' > l1; {reduce}"), "\"file\" names no file on rank 1");
+    folder.refuses_whole(
+        &format!("sed -i 1d l?; echo '{{}}' > l1; {reduce}"),
+        "\"file\" names no file on rank 1",
+    );
 }

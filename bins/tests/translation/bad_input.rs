@@ -102,7 +102,10 @@ fn flags_win_over_configs_and_configs_over_presets() {
 #[test]
 fn all_that_marian_dumps_is_accepted_and_what_has_no_effect_is_noted() {
     let scratch = Scratch::new();
-    let (_, notes) = scratch.exits(0, "nmt-step -c \"$TESTDATA/transformer/marian-dump.yml\" toy.yml --after 1u -w 9000 --devices 0 1 --mini-batch-fit");
+    let (_, notes) = scratch.exits(
+        0,
+        "nmt-step -c \"$TESTDATA/transformer/marian-dump.yml\" toy.yml --after 1u -w 9000 --mini-batch-fit",
+    );
     assert!(
         ["workspace", "mini-batch-fit", "runs on the CPU"].iter().all(|word| notes.contains(word)),
         "{notes}"

@@ -1,25 +1,21 @@
 //! `nmt-vocab` as users run it.
 
+#[path = "../common/scratch.rs"]
+#[expect(dead_code, reason = "no trainer is started here")]
+mod scratch;
 #[path = "../common/shell.rs"]
 mod shell;
 
 use serde_json::Value;
 
-/// A scratch folder that holds `train.txt`. `$DATA` is the folder of the test data.
-struct Folder(tempfile::TempDir);
+use scratch::Scratch;
 
-impl Folder {
+impl Scratch {
+    /// A folder that holds `train.txt`.
     fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        folder.exits(0, "cp \"$DATA/train.txt\" .");
+        let folder = Self::empty();
+        folder.exits(0, "cp \"$TESTDATA/vocabulary/train.txt\" .");
         folder
-    }
-
-    #[track_caller]
-    fn exits(&self, exit: i32, line: &str) -> (String, String) {
-        let mut command = shell::command(self.0.path(), line);
-        command.env("DATA", concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/vocabulary"));
-        shell::exits(exit, command)
     }
 
     #[track_caller]
@@ -39,7 +35,7 @@ impl Folder {
 
 #[test]
 fn text_comes_back_from_its_pieces_and_ids() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let (done, notes) = folder.trains("nmt-vocab --size 200 --out a.spm train.txt");
     assert_eq!((&done["size"], &done["lines"], notes.as_str()), (&200.into(), &600.into(), ""));
     for form in ["", "--ids"] {
@@ -51,7 +47,7 @@ fn text_comes_back_from_its_pieces_and_ids() {
 
 #[test]
 fn the_form_of_the_text_changes_no_byte() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     folder.trains("nmt-vocab --size 200 --out a.spm train.txt");
     for line in [
         "gzip <train.txt | $TRAIN -",
@@ -68,7 +64,7 @@ fn the_form_of_the_text_changes_no_byte() {
 
 #[test]
 fn threads_change_no_byte_even_of_a_sample() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     folder.prints("{ seq 400000 | tr 0-9 a-j; echo ж; } >large.txt");
     for threads in [1, 3] {
         let flags = format!("--size 500 --sample-characters 100000 --threads {threads} --out {threads}.spm");
@@ -79,17 +75,18 @@ fn threads_change_no_byte_even_of_a_sample() {
 
 #[test]
 fn words_are_numbered_by_frequency() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     folder.trains(r"printf 'no b\tc <unk>\nc no a no\n' | nmt-vocab --size 5 --out a.yml -");
     assert_eq!(folder.prints("cat a.yml"), "\"</s>\": 0\n\"<unk>\": 1\n\"no\": 2\n\"c\": 3\n\"a\": 4\n");
     assert_eq!(folder.prints("echo 'a b no' | nmt-vocab --vocab a.yml --encode --ids"), "4 1 2\n");
-    let segmented = "echo a | nmt-vocab --vocab a.yml --segmenter \"$DATA/char.spm\" --encode --ids";
+    let segmented =
+        "echo a | nmt-vocab --vocab a.yml --segmenter \"$TESTDATA/vocabulary/char.spm\" --encode --ids";
     assert_eq!(folder.prints(segmented), "4\n");
 }
 
 #[test]
 fn what_was_left_out_is_reported() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let (done, notes) =
         folder.trains(r"printf 'a dog\n\xff\na dog\n' >bad.txt && nmt-vocab --out a.spm bad.txt");
     assert_eq!((&done["lines"], &done["skipped"]), (&3.into(), &1.into()));
@@ -102,9 +99,10 @@ fn what_was_left_out_is_reported() {
 
 #[test]
 fn bad_input_is_named_and_changes_nothing() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     let snapshot = "ls -A && cksum *";
-    folder.prints("cp \"$DATA/char.spm\" a.spm && cp train.txt text.yml && ln -s text.yml link");
+    folder
+        .prints("cp \"$TESTDATA/vocabulary/char.spm\" a.spm && cp train.txt text.yml && ln -s text.yml link");
     let before = folder.prints(snapshot);
     for (line, words) in [
         ("nmt-vocab --out a.spm train.txt gone.txt", "gone.txt: cannot read it"),
@@ -138,8 +136,8 @@ fn bad_input_is_named_and_changes_nothing() {
 
 #[test]
 fn it_answers_each_line_at_once_and_ends_quietly_on_a_closed_pipe() {
-    let folder = Folder::new();
-    let encode = "nmt-vocab --vocab \"$DATA/char.spm\" --encode";
+    let folder = Scratch::new();
+    let encode = "nmt-vocab --vocab \"$TESTDATA/vocabulary/char.spm\" --encode";
     let dialogue =
         format!("coproc {encode}; echo ab >&${{COPROC[1]}}; read -r -u ${{COPROC[0]}} && echo $REPLY");
     assert_eq!(folder.prints(&dialogue), "a b\n");
@@ -148,7 +146,7 @@ fn it_answers_each_line_at_once_and_ends_quietly_on_a_closed_pipe() {
 
 #[test]
 fn help_ends_with_an_example_and_mpi_is_not_loaded() {
-    let folder = Folder::new();
+    let folder = Scratch::new();
     assert!(folder.prints("nmt-vocab --help").rsplit_once("Example:\n").unwrap().1.contains("nmt-vocab"));
     assert!(!folder.prints("ldd \"$(command -v nmt-vocab)\"").contains("libmpi"));
 }

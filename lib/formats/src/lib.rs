@@ -2,6 +2,7 @@
 
 pub mod atomic;
 pub mod bytes;
+pub mod folders;
 pub mod inflation;
 pub mod jsonc;
 pub mod jsonl;

@@ -25,7 +25,7 @@ pub enum Reason {
 pub struct Halt(Arc<OnceLock<Reason>>);
 
 /// The signals that ask for an orderly stop. SIGHUP is one, unless `nohup` has had it ignored.
-pub(crate) fn stop_signals() -> Vec<i32> {
+pub fn stop_signals() -> Vec<i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 use muster_formats::atomic;
+use muster_formats::folders;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Error, Result, Study, TrialLine};
@@ -21,13 +22,9 @@ fn prefix(store: &str, tag: &str) -> String {
 impl Outbox {
     /// The user's state folder and then the temporary one, for when the first is on the disk that is full.
     pub fn of_user() -> Self {
-        let state = env::var_os("XDG_STATE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let state = folders::of_user(folders::Purpose::State);
         let temporary = env::temp_dir().join(format!("muster-outbox-{}", nix::unistd::getuid()));
-        Self {
-            folders: state.map(|state| state.join("muster/outbox")).into_iter().chain([temporary]).collect(),
-        }
+        Self { folders: state.map(|state| state.join("outbox")).into_iter().chain([temporary]).collect() }
     }
 
     /// The folders that exist and are the user's own; anyone could have made the temporary one.

@@ -20,7 +20,6 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 
 pub use inside::{Tether, play_helper};
@@ -53,6 +52,8 @@ pub struct Plan {
     pub program: String,
     /// The command line of its ranks, from the tool's name on.
     pub arguments: Vec<OsString>,
+    /// The signals that end the job. On SIGUSR1 and SIGTERM the ranks save first.
+    pub stop_signals: Vec<i32>,
     /// How long it waits for the other nodes.
     pub start_timeout: Duration,
     /// How long a link may be silent.
@@ -102,7 +103,7 @@ enum Event {
 /// Plays this node's part until the job is over.
 pub fn supervise(plan: &Plan, flavour: &Flavour) -> Verdict {
     let (sender, events) = mpsc::channel();
-    forward_signals(sender.clone());
+    forward_signals(&plan.stop_signals, sender.clone());
     let supervised = dialect::Dialect::find(flavour).and_then(|dialect| {
         let company = meeting::meet(plan, flavour, (&sender, &events))?;
         Ok(supervisor::run(plan, &dialect, company, (&sender, &events)))
@@ -110,12 +111,7 @@ pub fn supervise(plan: &Plan, flavour: &Flavour) -> Verdict {
     supervised.unwrap_or_else(|verdict| verdict)
 }
 
-fn forward_signals(sender: Sender<Event>) {
-    // What nohup or a shell's `&` has made this process ignore stays ignored.
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    let heeded = [SIGINT, SIGHUP].into_iter().filter(|signal| mask.unwrap_or(0) >> (signal - 1) & 1 == 0);
-    let mut signals = Signals::new(heeded.chain([SIGUSR1, SIGTERM])).expect("these signals can be caught");
+fn forward_signals(signals: &[i32], sender: Sender<Event>) {
+    let mut signals = Signals::new(signals).expect("these signals can be caught");
     std::thread::spawn(move || signals.forever().any(|signal| sender.send(Event::Signal(signal)).is_err()));
 }

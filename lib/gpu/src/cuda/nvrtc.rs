@@ -1,12 +1,12 @@
 //! From source to an image for one device. That takes seconds, so images are kept in the user's cache.
 
 use std::ffi::{CString, c_int};
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
-use muster_formats::{atomic, sealed};
+use muster_formats::{atomic, folders, sealed};
 use sha2::{Digest, Sha256};
 
 use crate::{Error, Rounding};
@@ -45,9 +45,8 @@ pub fn compile(source: &str, capability: c_int, rounding: Rounding) -> Result<Ve
 }
 
 fn cache_path(key: &str) -> Option<PathBuf> {
-    let folder = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let name = String::from_iter(Sha256::digest(key)[..16].iter().map(|byte| format!("{byte:02x}")));
-    Some(folder.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("muster/kernels").join(name))
+    Some(folders::of_user(folders::Purpose::Cache)?.join("kernels").join(name))
 }
 
 /// NVRTC's version, and the capabilities that it compiles for.
