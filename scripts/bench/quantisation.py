@@ -200,8 +200,9 @@ def compare(folder: Path) -> None:
     print(f"{'':30} unseen  of float      ms      MB  int8 kernels  seconds to quantise")
     for name, path in models.items():
         print(
-            f"{name:30} {scores[name]:.4f}  {scores[name] / scores['float']:8.4f} {times[name]:7.2f} "
-            f"{path.stat().st_size / 1e6:7.1f}  {integer_kernels(path):12}  {seconds[name]:.2f}"
+            f"{name:30} {scores[name]:.4f}  {scores[name] / scores['float']:8.4f} "
+            f"{times[name]:7.2f} {path.stat().st_size / 1e6:7.1f}  "
+            f"{integer_kernels(path):12}  {seconds[name]:.2f}"
         )
     accurate = [
         name for name in models if scores[name] >= 0.99 * scores["float"] and name != "ours"
