@@ -40,7 +40,7 @@ pub struct NodeFlags {
     #[arg(long, ignore_case = true)]
     pub backend: Option<Backend>,
 
-    /// Where to compute [default: cpu]
+    /// Where to compute. So far gpu has run only under emulation, never on a real GPU [default: cpu]
     #[arg(long, ignore_case = true)]
     pub device: Option<Device>,
 }
@@ -58,7 +58,6 @@ pub enum Backend {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Device {
     Cpu,
-    /// A CUDA device. So far this back end has run only under emulation, and never on a real GPU
     Gpu,
 }
 

@@ -1,13 +1,11 @@
 //! One command on each node, all on loopback.
 
-use std::net::TcpListener;
-
-use crate::site::{NETWORK, Scratch};
+use crate::site::{NETWORK, Scratch, own_port};
 
 /// Runs `script`, in which `node K FLAGS…` starts a node and `$P` gives the port.
 #[track_caller]
 fn on_loopback(script: &str) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = own_port();
     Scratch::site().script(&format!(
         "{NETWORK} export UCX_NET_DEVICES=lo; P='--MASTER_PORT {port}'
         node() {{ \"${{@:2}}\" >$1.out 2>$1.err & pids[$1]=$!; }}

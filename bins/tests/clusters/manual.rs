@@ -1,6 +1,6 @@
 //! The commands of the README and the guides run, on small inputs.
 
-use crate::site::{NETWORK, Scratch};
+use crate::site::{NETWORK, Scratch, own_port};
 
 /// Blocks with these need what a test cannot have. Other tests run their like.
 const ELSEWHERE: [&str; 8] = [
@@ -94,6 +94,6 @@ fn the_pages_on_translation_and_tensors() {
 
 #[test]
 fn the_page_on_ranks() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = own_port();
     run_page("docs/ranks.md", &format!("{NETWORK} PORT={port}"));
 }

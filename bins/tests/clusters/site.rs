@@ -1,5 +1,8 @@
 //! A folder with small inputs for both trainers, in which shell scripts run.
 
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
+
 pub use crate::common::Scratch;
 
 /// What every script starts with. A failing command ends it, and says where.
@@ -28,7 +31,16 @@ ranks_of() { local child; for child in $(pgrep -P $1); do pgrep -P $child -x 'pg
 "#;
 
 /// Nodes that share no memory need the network, which other tests turn off.
+#[cfg_attr(not(feature = "mpi"), expect(dead_code))]
 pub const NETWORK: &str = "unset OMPI_MCA_btl OMPI_MCA_oob_tcp_if_include; export UCX_TLS=self,sm,tcp\n";
+
+/// A port that stays free: it lies below those that the kernel hands out, as it does to MPI.
+#[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+pub fn own_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let next = || 20_000 + (std::process::id() % 400) as u16 * 20 + TAKEN.fetch_add(1, Ordering::Relaxed);
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
 
 impl Scratch {
     pub fn site() -> Self {

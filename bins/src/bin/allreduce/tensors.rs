@@ -59,11 +59,11 @@ fn reduce_array(
     array: &mut Array<'_>,
 ) -> Result<(), Failure> {
     let Array { name, dtype, bytes, .. } = array;
+    if *dtype == Dtype::F32 && matches!(operation, Operation::Sum | Operation::Mean) {
+        sum_singles(collective, operation, bytes.to_mut());
+        return Ok(());
+    }
     for (start, piece) in (0..).step_by(PIECE).zip(bytes.to_mut().chunks_mut(PIECE * codec.size)) {
-        if *dtype == Dtype::F32 && matches!(operation, Operation::Sum | Operation::Mean) {
-            sum_singles(collective, operation, piece);
-            continue;
-        }
         let numbers = piece.chunks_exact(codec.size).map(codec.read);
         let reduced: Vec<Number> = if codec.is_float {
             let mut floats: Vec<f64> = numbers.map(Number::as_f64).collect();
@@ -92,11 +92,20 @@ fn reduce_array(
     Ok(())
 }
 
-/// Gradients are summed as they are, which halves the traffic of widening them.
-fn sum_singles(collective: &dyn Collective, operation: Operation, piece: &mut [u8]) {
-    let slots = piece.as_chunks_mut().0;
-    let mut values: Vec<f32> = slots.iter().copied().map(f32::from_le_bytes).collect();
-    collective.sum_floats(Floats::Single(&mut values));
-    let divisor = if operation == Operation::Mean { collective.size() as f32 } else { 1.0 };
-    slots.iter_mut().zip(values).for_each(|(slot, sum)| *slot = (sum / divisor).to_le_bytes());
+/// Gradients are summed as they are and where they are, which halves the traffic of widening them.
+fn sum_singles(collective: &dyn Collective, operation: Operation, bytes: &mut [u8]) {
+    let sum = |values: &mut [f32]| {
+        collective.sum_floats(Floats::Single(values));
+        if operation == Operation::Mean {
+            let ranks = collective.size() as f32;
+            values.iter_mut().for_each(|value| *value /= ranks);
+        }
+    };
+    if let (Ok(values), true) = (bytemuck::try_cast_slice_mut(bytes), cfg!(target_endian = "little")) {
+        return sum(values);
+    }
+    let slots = bytes.as_chunks_mut().0;
+    let mut values = Vec::from_iter(slots.iter().copied().map(f32::from_le_bytes));
+    sum(&mut values);
+    slots.iter_mut().zip(values).for_each(|(slot, value)| *slot = value.to_le_bytes());
 }
