@@ -19,6 +19,7 @@ ClusterName=test
 SlurmctldHost=$(hostname -s)(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket=$state/munge,cred_expire=5
+TmpFS=$state
 StateSaveLocation=$state/state
 SlurmdSpoolDir=$state/spool
 SlurmctldPidFile=$state/slurmctld.pid

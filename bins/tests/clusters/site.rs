@@ -23,7 +23,7 @@ fi
 # ends STATUS PID...
 ends() { local pid status; for pid in "${@:2}"; do status=0; wait $pid || status=$?; [[ $status == $1 ]] || { echo "exit $status, not $1" >&2; return 1; }; done; }
 # shows TEXT FILE
-shows() { until grep -qs -- "$1" "$2"; do sleep 0.02; done; }
+shows() { until grep -qs -- "$1" "$2"; do ((SECONDS < 110)); sleep 0.02; done; }
 # say TEXT FILE...: each file has one message of a tool with that text.
 say() { local file; for file in "${@:2}"; do [[ $(grep -c -- "^[a-z-]*: .*$1" $file) == 1 ]] || return; done; }
 # ranks_of PID: the ranks that a supervisor has started.
