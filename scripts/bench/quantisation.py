@@ -78,9 +78,9 @@ def latencies(models: dict[str, Path], folder: Path) -> dict[str, float]:
     found: dict[str, list[float]] = {name: [] for name in models}
     every = [feed for _, feed in feeds(folder, session_of(models["float"]), 1)]
     inputs = every[len(every) // 16 :: len(every) // 8]
-    for _ in range(3):
+    for _ in range(9):
         sessions = {name: session_of(model, 1) for name, model in models.items()}
-        for _ in range(7):
+        for _ in range(5):
             for name, session in sessions.items():
                 session.run(None, inputs[0])
                 started = time.perf_counter()

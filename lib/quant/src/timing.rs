@@ -15,7 +15,7 @@ use crate::samples::{Batch, Samples};
 const SHAPES: usize = 8;
 /// The first runs allocate and fill the caches.
 const WARM_UP_PASSES: usize = 3;
-/// Models that are compared take this many turns, so that a change in the machine's speed falls on all alike.
+/// Models that are compared are loaded this many times, as where their weights come to lie changes their speed.
 const TURNS: u32 = 4;
 
 /// How to time.
@@ -101,7 +101,7 @@ impl Benchmark {
         })
     }
 
-    /// The same for several models, which take turns.
+    /// The same for several models, which take turns, so that a change in the machine's speed falls on all alike.
     pub fn compare(
         &self,
         runtime: &Runtime,
@@ -115,10 +115,35 @@ impl Benchmark {
         };
         let mut found = vec![Vec::new(); models.len()];
         for _ in 0..TURNS {
+            if self.streams == 1 && !self.binds_threads && self.threads == 1 {
+                turn.alternate(runtime, models, samples, &mut found)?;
+                continue;
+            }
+            // A model's idle threads spin, and would slow the next one down.
             for (model, found) in models.iter().zip(&mut found) {
                 found.extend(turn.time(runtime, model, samples)?);
             }
         }
         Ok(found)
+    }
+
+    /// Lets the models take turns pass by pass. An untimed pass first brings a model's weights back to the caches.
+    fn alternate(
+        &self,
+        runtime: &Runtime,
+        models: &[&Model],
+        samples: &Samples<'_>,
+        found: &mut [Vec<f64>],
+    ) -> Result<()> {
+        let mut streams =
+            models.iter().map(|model| self.open(runtime, model, samples, 0)).collect::<Result<Vec<_>>>()?;
+        let (started, mut passes) = (Instant::now(), 0);
+        while passes < self.iterations.max(1) || started.elapsed() < self.duration * models.len() as u32 {
+            for (stream, found) in streams.iter_mut().zip(&mut *found) {
+                found.push(stream.pass().and_then(|_| stream.pass())?);
+            }
+            passes += 1;
+        }
+        Ok(())
     }
 }

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 const FINALISTS: usize = 5;
 /// A trial that was this much slower than an accurate one has no chance.
 const OUT_OF_REACH: f64 = 1.25;
-/// Latencies this close cannot be told apart, so the model that is more like the float one wins.
+/// Latencies this close cannot be told apart, so the fewest float layers win, and then likeness to the float model.
 const TIE: f64 = 1.03;
 
 /// The winner beside the float model.
@@ -175,7 +175,11 @@ impl Jury<'_> {
         let least = latencies.iter().copied().fold(f64::MAX, f64::min);
         let tied = finalists.into_iter().zip(latencies).filter(|(_, latency)| *latency <= TIE * least);
         let likeness = |finalist: &Finalist<'_>| number(&finalist.metrics, "cosine");
-        Ok(tied.map(|(finalist, _)| finalist).max_by(|one, other| likeness(one).total_cmp(&likeness(other))))
+        let floats = |finalist: &Finalist<'_>| finalist.made.float_layers.len();
+        let order = |one: &Finalist<'_>, other: &Finalist<'_>| {
+            floats(other).cmp(&floats(one)).then(likeness(one).total_cmp(&likeness(other)))
+        };
+        Ok(tied.map(|(finalist, _)| finalist).max_by(order))
     }
 
     /// There must be a candidate.
