@@ -3,6 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
+# CI sets MUSTER_PROFILE=dev, and so reuses the tools that it has tested.
+profile=${MUSTER_PROFILE:-release}
+built=$target/${profile/#dev/debug}
 # Filled by set_up_build.
 cargo_flags=()
 has_mpi=false
@@ -73,8 +76,8 @@ set_up_build() {
 
 # Builds the tools, and puts them on the PATH.
 build_release() {
-  cargo build --release --locked --manifest-path "$root/Cargo.toml" "${cargo_flags[@]}"
-  export PATH=$target/release:$PATH
+  cargo build --profile "$profile" --locked --manifest-path "$root/Cargo.toml" "${cargo_flags[@]}"
+  export PATH=$built:$PATH
 }
 
 # python_packages FOLDER REQUIREMENTS [PIP FLAG...]: unpacks them there, unless they are there already.
@@ -105,9 +108,9 @@ build_static() {
   # These tools call no MPI, but the linker looks for it. Empty archives save building every crate again without it.
   for tool in mpi mpich; do printf '!<arch>\n' >"$stubs/lib$tool.a"; done
   for tool in tpe-study tpe-suggest trial-run latency-bench trial-push; do
-    cargo rustc --quiet --release --locked --manifest-path "$root/bins/Cargo.toml" "${cargo_flags[@]}" \
+    cargo rustc --quiet --profile "$profile" --locked --manifest-path "$root/bins/Cargo.toml" "${cargo_flags[@]}" \
       --bin "$tool" -- -C target-feature=+crt-static -C strip=symbols -L "native=$stubs"
-    cp "$target/release/$tool" "$1"
+    cp "$built/$tool" "$1"
   done
   cp "$root/scripts/tpe-node" "$1"
 }
