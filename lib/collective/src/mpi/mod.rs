@@ -14,7 +14,7 @@ use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::Universe;
-use mpi::request::{Request, Scope, StaticScope};
+use mpi::request::StaticScope;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
 
@@ -32,8 +32,6 @@ const GATHER_PIECE: usize = 1 << 30;
 
 /// The tag of the message by which a failing rank claims to explain the failure.
 const CLAIM: i32 = 1;
-/// The tag of the values that two ranks exchange.
-const TERMS: i32 = 2;
 /// How long it takes to notice a claim that has arrived already.
 const CLAIM_NOTICE: Duration = Duration::from_millis(30);
 /// How long a claim may be on its way.
@@ -144,14 +142,6 @@ impl Mpi {
     }
 }
 
-/// MPI moves messages only inside its calls.
-fn await_patiently<'a, D: ?Sized>(mut request: Request<'a, D, impl Scope<'a>>, pause: &dyn Fn()) {
-    while let Err(pending) = request.test() {
-        request = pending;
-        pause();
-    }
-}
-
 impl Collective for Mpi {
     fn rank(&self) -> usize {
         self.world.rank() as usize
@@ -198,21 +188,14 @@ impl Collective for Mpi {
 
     fn sum_patiently(&self, values: &[f32], sums: &mut [f32], pause: &dyn Fn()) {
         self.count(values);
-        // For two ranks Open MPI sends one way and then back, which leaves each direction idle half the time.
-        if self.size() == 2 {
-            let other = self.world.process_at_rank(1 - self.world.rank());
-            mpi::request::scope(|scope| {
-                let arrival = other.immediate_receive_into_with_tag(scope, &mut *sums, TERMS);
-                await_patiently(other.immediate_send_with_tag(scope, values, TERMS), pause);
-                await_patiently(arrival, pause);
-            });
-            return sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
-        }
         mpi::request::scope(|scope| {
-            await_patiently(
-                self.world.immediate_all_reduce_into(scope, values, sums, SystemOperation::sum()),
-                pause,
-            );
+            let mut request =
+                self.world.immediate_all_reduce_into(scope, values, sums, SystemOperation::sum());
+            // MPI moves messages only inside its calls.
+            while let Err(pending) = request.test() {
+                request = pending;
+                pause();
+            }
         });
     }
 
