@@ -99,14 +99,23 @@ impl Mpi {
         self.traffic.set(Traffic { calls: calls + 1, bytes: bytes + size_of_val(sent) as u64 });
     }
 
-    fn reduce_in_pieces<T: Equivalence + Clone>(&self, values: &mut [T], operation: SystemOperation) {
+    /// `combine` does what `operation` does.
+    fn reduce_in_pieces<T: Equivalence + Copy>(
+        &self,
+        values: &mut [T],
+        operation: SystemOperation,
+        combine: impl Fn(T, T) -> T,
+    ) {
         let bytes = match self.ranks_on_host == self.size() {
             true => LOCAL_PIECE_BYTES,
             false => (REMOTE_BYTES_PER_RANK * self.size()).min(LARGEST_PIECE_BYTES),
         };
         for piece in values.chunks_mut(bytes / size_of::<T>()) {
             self.count(piece);
-            raw::all_reduce((&self.world, self.family), piece, operation);
+            match &self.window {
+                Some(window) => window.all_reduce(piece, &combine),
+                None => raw::all_reduce((&self.world, self.family), piece, operation),
+            }
         }
     }
 
@@ -152,14 +161,9 @@ impl Collective for Mpi {
     }
 
     fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
-        let operation = match reduction {
-            Reduction::Sum => SystemOperation::sum(),
-            Reduction::Max => SystemOperation::max(),
-        };
-        let Some(window) = &self.window else { return self.reduce_in_pieces(values, operation) };
-        for piece in values.chunks_mut(window::PIECE) {
-            self.count(piece);
-            window.all_reduce(reduction, piece);
+        match reduction {
+            Reduction::Sum => self.reduce_in_pieces(values, SystemOperation::sum(), i64::wrapping_add),
+            Reduction::Max => self.reduce_in_pieces(values, SystemOperation::max(), i64::max),
         }
     }
 
@@ -174,8 +178,8 @@ impl Collective for Mpi {
 
     fn sum_floats(&self, values: Floats<'_>) {
         match values {
-            Floats::Single(values) => self.reduce_in_pieces(values, SystemOperation::sum()),
-            Floats::Double(values) => self.reduce_in_pieces(values, SystemOperation::sum()),
+            Floats::Single(values) => self.reduce_in_pieces(values, SystemOperation::sum(), |a, b| a + b),
+            Floats::Double(values) => self.reduce_in_pieces(values, SystemOperation::sum(), |a, b| a + b),
         }
     }
 

@@ -13,12 +13,11 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
 use super::LOCAL_PIECE_BYTES;
-use crate::Reduction;
 
 /// Every rank reads all the others' values, so with more ranks MPI's own algorithms do less work.
 pub const MOST_RANKS: usize = 4;
-/// The most values of one reduction.
-pub const PIECE: usize = LOCAL_PIECE_BYTES / size_of::<i64>();
+/// The words of one buffer.
+const PIECE: usize = LOCAL_PIECE_BYTES / size_of::<i64>();
 
 pub struct Window {
     handle: ffi::MPI_Win,
@@ -50,22 +49,23 @@ impl Window {
         Self { handle, rank: ranks.rank() as usize, parts, turn: Cell::new(0) }
     }
 
-    pub fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
-        assert!(values.len() <= PIECE);
-        let offset = self.turn.replace(1 - self.turn.get()) * PIECE;
+    /// Combines the ranks' values in rank order, so that all get the same bits. `T` is a number of at most 8 bytes.
+    pub fn all_reduce<T: Copy>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) {
+        assert!(size_of_val(values) <= LOCAL_PIECE_BYTES && align_of::<T>() <= align_of::<i64>());
+        let (offset, length) = (self.turn.replace(1 - self.turn.get()) * PIECE, values.len());
         // SAFETY: the buffer is this rank's and long enough. Others read it last before the previous fence.
         unsafe {
-            self.parts[self.rank].add(offset).copy_from_nonoverlapping(values.as_ptr(), values.len());
+            self.parts[self.rank].add(offset).cast::<T>().copy_from_nonoverlapping(values.as_ptr(), length);
             ffi::MPI_Win_fence(0, self.handle);
         }
-        for (_, part) in self.parts.iter().enumerate().filter(|&(rank, _)| rank != self.rank) {
-            // SAFETY: its rank wrote it before the fence, and writes it again only after the next one.
-            let others = unsafe { slice::from_raw_parts(part.add(offset), values.len()) };
-            let pairs = values.iter_mut().zip(others);
-            match reduction {
-                Reduction::Sum => pairs.for_each(|(value, other)| *value += other),
-                Reduction::Max => pairs.for_each(|(value, &other)| *value = other.max(*value)),
-            }
+        // SAFETY: its rank wrote it before the fence, and writes it again only after the next one.
+        let of =
+            |rank: usize| unsafe { slice::from_raw_parts(self.parts[rank].add(offset).cast::<T>(), length) };
+        for (value, (&first, &second)) in values.iter_mut().zip(of(0).iter().zip(of(1))) {
+            *value = combine(first, second);
+        }
+        for rank in 2..self.parts.len() {
+            values.iter_mut().zip(of(rank)).for_each(|(value, &other)| *value = combine(*value, other));
         }
     }
 
