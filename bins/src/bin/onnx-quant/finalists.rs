@@ -26,7 +26,7 @@ const FINALISTS: usize = 5;
 /// A trial that was this much slower than an accurate one has no chance.
 const OUT_OF_REACH: f64 = 1.25;
 /// Latencies this close cannot be told apart, so the fewest float layers win, and then likeness to the float model.
-const TIE: f64 = 1.03;
+const TIE: f64 = 1.05;
 
 /// The winner beside the float model.
 #[derive(Deserialize, Serialize)]
