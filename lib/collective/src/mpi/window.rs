@@ -55,15 +55,18 @@ impl Window {
         let (offset, length) = (self.turn.replace(1 - self.turn.get()) * PIECE, values.len());
         // SAFETY: the buffer is this rank's and long enough. Others read it last before the previous fence.
         unsafe {
-            self.parts[self.rank].add(offset).cast::<T>().copy_from_nonoverlapping(values.as_ptr(), length);
+            publish(values, self.parts[self.rank].add(offset));
             ffi::MPI_Win_fence(0, self.handle);
         }
         // SAFETY: its rank wrote it before the fence, and writes it again only after the next one.
         let of =
             |rank: usize| unsafe { slice::from_raw_parts(self.parts[rank].add(offset).cast::<T>(), length) };
-        for (value, (&first, &second)) in values.iter_mut().zip(of(0).iter().zip(of(1))) {
-            *value = combine(first, second);
+        let first_other = if self.rank < 2 { 1 - self.rank } else { 1 };
+        // The first two terms commute, so their own ranks need not read them back.
+        if self.rank >= 2 {
+            values.copy_from_slice(of(0));
         }
+        values.iter_mut().zip(of(first_other)).for_each(|(value, &other)| *value = combine(*value, other));
         for rank in 2..self.parts.len() {
             values.iter_mut().zip(of(rank)).for_each(|(value, &other)| *value = combine(*value, other));
         }
@@ -74,4 +77,25 @@ impl Window {
         // SAFETY: the window is alive, and `self` is its last use.
         unsafe { ffi::MPI_Win_free(&mut self.handle) };
     }
+}
+
+/// Copies `values` for other cores to read. A whole piece goes past the caches: between distant cores, memory is
+/// quicker than taking each line back from the reader.
+///
+/// # Safety
+/// `to` has room for them, and `T` has no padding.
+unsafe fn publish<T: Copy>(values: &[T], to: *mut i64) {
+    #[cfg(target_arch = "x86_64")]
+    if size_of_val(values) == LOCAL_PIECE_BYTES {
+        use std::arch::x86_64::{_mm_sfence, _mm_stream_si64};
+        // SAFETY: both sides have `PIECE` words, and every x86-64 has these instructions.
+        return unsafe {
+            (0..PIECE).for_each(|at| {
+                _mm_stream_si64(to.add(at), values.as_ptr().cast::<i64>().add(at).read_unaligned())
+            });
+            _mm_sfence();
+        };
+    }
+    // SAFETY: as the caller vouches.
+    unsafe { to.cast::<T>().copy_from_nonoverlapping(values.as_ptr(), values.len()) }
 }
