@@ -2,11 +2,38 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use muster_formats::atomic::AtomicFile;
 
 use crate::exit::Failure;
+
+/// Refuses an `output`, given by `flag`, that is one of the `inputs` under any name. The input `-` is the file
+/// that standard input was redirected from.
+pub fn spare_inputs(
+    flag: &str,
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<(), Failure> {
+    let identity = |path: &Path| {
+        let found = path.metadata().ok().filter(|found| found.is_file())?;
+        Some((found.dev(), found.ino()))
+    };
+    let Some(target) = identity(output).filter(|_| output != Path::new("-")) else { return Ok(()) };
+    for input in inputs {
+        let input = input.as_ref();
+        let is_standard = input == Path::new("-");
+        if identity(if is_standard { Path::new("/dev/stdin") } else { input }) == Some(target) {
+            let name = if is_standard { "on standard input".into() } else { input.to_string_lossy() };
+            return Err(Failure::bad_input(format!(
+                "{}: writing it would replace the input {name}; give {flag} another path",
+                output.display()
+            )));
+        }
+    }
+    Ok(())
+}
 
 /// An open output.
 pub enum Destination<'a> {
