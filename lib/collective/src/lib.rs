@@ -84,9 +84,9 @@ pub trait Collective {
         bytes.copy_from_slice(&self.all_gather(own)[0]);
     }
 
-    /// Writes the sum of all ranks' `values` to `sums`, and calls `pause` instead of spinning while it waits,
-    /// so that it can run beside threads that compute. All ranks give the same length, below 2^31.
-    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], _pause: &dyn Fn()) {
+    /// Writes the sum of all ranks' `values` to `sums`, and leaves the cores to other threads while `is_computing`.
+    /// Unparking this thread makes it ask again. All ranks give the same length, below 2^31.
+    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], _is_computing: &dyn Fn() -> bool) {
         sums.copy_from_slice(values);
         self.sum_floats(Floats::Single(sums));
     }

@@ -1,32 +1,34 @@
 //! The collective over MPI.
 
-#[allow(unsafe_code)]
-mod raw;
+mod link;
+mod rounds;
+mod waiting;
 #[allow(unsafe_code)]
 mod window;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use mpi::Threading;
-use mpi::collective::SystemOperation;
-use mpi::datatype::PartitionMut;
 use mpi::environment::Universe;
 use mpi::request::StaticScope;
-use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
+use mpi::traits::{Communicator, Destination, Equivalence, Source};
 
 use crate::flavour::Family;
 use crate::{Collective, Error, Flavour, Floats, Launcher, Reduction, Traffic};
+use link::Link;
+use rounds::Stretches;
 use window::Window;
 
 /// On one host, long reductions go in pieces that stay in cache.
 const LOCAL_PIECE_BYTES: usize = 512 << 10;
-/// Between hosts they go in pieces of this much for each rank, which is what one step of a ring then sends.
+/// Between hosts they go in pieces of this much for each rank.
 const REMOTE_BYTES_PER_RANK: usize = 1 << 20;
 const LARGEST_PIECE_BYTES: usize = 64 << 20;
+/// Up to this many bytes from all ranks together, each rank takes all terms, which halves the rounds.
+const SHORT_BYTES: usize = 32 << 10;
 /// The most bytes that one call gathers, as MPI counts in 32 bits.
 const GATHER_PIECE: usize = 1 << 30;
 
@@ -42,12 +44,20 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Mpi {
     /// Dropping it finalises, which waits for all ranks, and so would hang on a failing one.
     universe: ManuallyDrop<Universe>,
-    world: SimpleCommunicator,
-    family: Family,
+    link: Link,
     pub ranks_on_host: usize,
     pub rank_on_host: usize,
     pub traffic: Cell<Traffic>,
     window: Option<Window>,
+    /// Room for other ranks' terms, by type, which is kept because fresh pages cost more than a sum.
+    terms: (RefCell<Vec<i64>>, RefCell<Vec<f32>>, RefCell<Vec<f64>>),
+}
+
+/// With more ranks than slots, Open MPI yields inside every poll, which beside a busy program costs a time slice.
+#[allow(unsafe_code)]
+fn keep_open_mpi_from_yielding() {
+    // SAFETY: no other thread reads the environment yet. Starting MPI, which comes next, changes it too.
+    unsafe { std::env::set_var("OMPI_MCA_mpi_yield_when_idle", "0") };
 }
 
 impl Mpi {
@@ -61,6 +71,9 @@ impl Mpi {
         if family == Family::OpenMpi && is_in_srun && !has_pmix {
             return Err(Error::NoPmix { launcher, library });
         }
+        if family == Family::OpenMpi {
+            keep_open_mpi_from_yielding();
+        }
         let (universe, _) =
             mpi::initialize_with_threading(Threading::Funneled).expect("a process joins one job");
         let world = universe.world();
@@ -71,15 +84,16 @@ impl Mpi {
         }
         let host = world.split_shared(0);
         let (ranks_on_host, rank_on_host) = (host.size() as usize, host.rank() as usize);
+        let link = Link::new(world);
         let window =
-            (ranks_on_host == connected && connected <= window::MOST_RANKS).then(|| Window::new(&world));
+            (ranks_on_host == connected && connected <= window::MOST_RANKS).then(|| Window::new(&link));
         let (universe, traffic) = (ManuallyDrop::new(universe), Cell::default());
-        Ok(Self { universe, world, family, ranks_on_host, rank_on_host, traffic, window })
+        Ok(Self { universe, link, ranks_on_host, rank_on_host, traffic, window, terms: Default::default() })
     }
 
     pub fn finalize(self) {
         // No rank may exit, and so make the launcher kill the rest, while another still has files to write.
-        self.world.barrier();
+        self.link.barrier();
         if let Some(window) = self.window {
             window.free();
         }
@@ -91,7 +105,7 @@ impl Mpi {
             sleep(PATIENCE);
         }
         explain();
-        self.world.abort(exit_code)
+        self.link.world.abort(exit_code)
     }
 
     fn count<T>(&self, sent: &[T]) {
@@ -99,11 +113,11 @@ impl Mpi {
         self.traffic.set(Traffic { calls: calls + 1, bytes: bytes + size_of_val(sent) as u64 });
     }
 
-    /// `combine` does what `operation` does.
-    fn reduce_in_pieces<T: Equivalence + Copy>(
+    /// All ranks get the same bits.
+    fn reduce_in_pieces<T: Equivalence + Copy + Default>(
         &self,
         values: &mut [T],
-        operation: SystemOperation,
+        terms: &RefCell<Vec<T>>,
         combine: impl Fn(T, T) -> T,
     ) {
         let bytes = match self.ranks_on_host == self.size() {
@@ -113,21 +127,42 @@ impl Mpi {
         for piece in values.chunks_mut(bytes / size_of::<T>()) {
             self.count(piece);
             match &self.window {
-                Some(window) => window.all_reduce(piece, &combine),
-                None => raw::all_reduce((&self.world, self.family), piece, operation),
+                Some(window) => window.all_reduce(&self.link, piece, &combine),
+                None if size_of_val(piece) * self.size() <= SHORT_BYTES => {
+                    let all = self.gather_alike(piece);
+                    let (first, others) = all.split_at(piece.len());
+                    piece.copy_from_slice(first);
+                    for terms in others.chunks(first.len()) {
+                        piece.iter_mut().zip(terms).for_each(|(value, &term)| *value = combine(*value, term));
+                    }
+                }
+                None => {
+                    let stretches = Stretches::even(piece.len(), self.size());
+                    rounds::reduce(&self.link, (piece, &stretches), &mut terms.borrow_mut(), &combine);
+                    rounds::gather(&self.link, (piece, &stretches));
+                }
             }
         }
+    }
+
+    /// Every rank's values, one after the other. All give the same length.
+    fn gather_alike<T: Equivalence + Copy>(&self, own: &[T]) -> Vec<T> {
+        let mut all = own.repeat(self.size());
+        let stretches = Stretches::even(all.len(), self.size());
+        rounds::gather(&self.link, (&mut all, &stretches));
+        all
     }
 
     /// An election among the failing ranks alone, as the healthy ones are busy or wait in a collective.
     /// The earliest to fail wins, and the lowest rank among those that fail at once.
     fn wins_the_right_to_explain(&self) -> bool {
-        let (rank, size) = (self.world.rank(), self.world.size());
+        let (rank, size) = (self.link.world.rank(), self.link.world.size());
         if self.hears_claim(CLAIM_NOTICE, size) {
             return false;
         }
         for other in (0..size).filter(|&other| other != rank) {
-            let request = self.world.process_at_rank(other).immediate_send_with_tag(StaticScope, &0u8, CLAIM);
+            let request =
+                self.link.world.process_at_rank(other).immediate_send_with_tag(StaticScope, &0u8, CLAIM);
             // The job ends before anyone receives it.
             mem::forget(request);
         }
@@ -137,7 +172,7 @@ impl Mpi {
     fn hears_claim(&self, within: Duration, below_rank: i32) -> bool {
         let deadline = Instant::now() + within;
         while Instant::now() < deadline {
-            match self.world.any_process().immediate_matched_probe_with_tag(CLAIM) {
+            match self.link.world.any_process().immediate_matched_probe_with_tag(CLAIM) {
                 Some((message, status)) => {
                     message.matched_receive::<u8>();
                     if status.source_rank() < below_rank {
@@ -153,17 +188,17 @@ impl Mpi {
 
 impl Collective for Mpi {
     fn rank(&self) -> usize {
-        self.world.rank() as usize
+        self.link.world.rank() as usize
     }
 
     fn size(&self) -> usize {
-        self.world.size() as usize
+        self.link.world.size() as usize
     }
 
     fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
         match reduction {
-            Reduction::Sum => self.reduce_in_pieces(values, SystemOperation::sum(), i64::wrapping_add),
-            Reduction::Max => self.reduce_in_pieces(values, SystemOperation::max(), i64::max),
+            Reduction::Sum => self.reduce_in_pieces(values, &self.terms.0, i64::wrapping_add),
+            Reduction::Max => self.reduce_in_pieces(values, &self.terms.0, i64::max),
         }
     }
 
@@ -173,34 +208,33 @@ impl Collective for Mpi {
 
     fn scatter_sums(&self, values: &[i64], lengths: &[usize], own: &mut [i64]) {
         self.count(values);
-        raw::scatter_sums(&self.world, values, lengths, own);
+        let (mut sums, stretches) = (values.to_vec(), Stretches::new(lengths.iter().copied()));
+        rounds::reduce(
+            &self.link,
+            (&mut sums, &stretches),
+            &mut self.terms.0.borrow_mut(),
+            i64::wrapping_add,
+        );
+        own.copy_from_slice(&sums[stretches.of(self.rank())]);
     }
 
     fn sum_floats(&self, values: Floats<'_>) {
         match values {
-            Floats::Single(values) => self.reduce_in_pieces(values, SystemOperation::sum(), |a, b| a + b),
-            Floats::Double(values) => self.reduce_in_pieces(values, SystemOperation::sum(), |a, b| a + b),
+            Floats::Single(values) => self.reduce_in_pieces(values, &self.terms.1, |a, b| a + b),
+            Floats::Double(values) => self.reduce_in_pieces(values, &self.terms.2, |a, b| a + b),
         }
     }
 
     fn broadcast(&self, bytes: &mut [u8]) {
         for piece in bytes.chunks_mut(GATHER_PIECE) {
             self.count(piece);
-            self.world.process_at_rank(0).broadcast_into(piece);
+            self.link.broadcast(piece);
         }
     }
 
-    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], pause: &dyn Fn()) {
+    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], is_computing: &dyn Fn() -> bool) {
         self.count(values);
-        mpi::request::scope(|scope| {
-            let mut request =
-                self.world.immediate_all_reduce_into(scope, values, sums, SystemOperation::sum());
-            // MPI moves messages only inside its calls.
-            while let Err(pending) = request.test() {
-                request = pending;
-                pause();
-            }
-        });
+        self.link.sum_beside(values, sums, is_computing);
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
@@ -211,9 +245,8 @@ impl Collective for Mpi {
         // Each rank's length travels with its first bytes.
         let mut own = [&(bytes.len() as u64).to_le_bytes(), &bytes[..usual.min(bytes.len())]].concat();
         own.resize(size_of::<u64>() + usual, 0);
-        let mut heads = vec![0u8; own.len() * self.size()];
         self.count(&own);
-        self.world.all_gather_into(&own[..], &mut heads[..]);
+        let heads = self.gather_alike(&own);
         let open = |head: &[u8]| {
             let (length, first) = head.split_first_chunk().expect("a head starts with a length");
             let length = u64::from_le_bytes(*length) as usize;
@@ -222,19 +255,15 @@ impl Collective for Mpi {
         let (lengths, mut gathered): (Vec<usize>, Vec<Vec<u8>>) = heads.chunks(own.len()).map(open).unzip();
         let step = GATHER_PIECE / self.size();
         for start in (usual..lengths.iter().copied().max().unwrap_or(0)).step_by(step) {
-            let count = |length: &usize| length.saturating_sub(start).min(step) as i32;
-            let counts: Vec<i32> = lengths.iter().map(count).collect();
-            let offsets: Vec<i32> =
-                counts.iter().scan(0, |end, count| Some(mem::replace(end, *end + count))).collect();
-            let own = &bytes[start.min(bytes.len())..][..counts[self.rank()] as usize];
-            let mut all = vec![0u8; counts.iter().sum::<i32>() as usize];
+            let stretches =
+                Stretches::new(lengths.iter().map(|length| length.saturating_sub(start).min(step)));
+            let (mut all, place) = (vec![0u8; stretches.total()], stretches.of(self.rank()));
+            let own = &bytes[start.min(bytes.len())..][..place.len()];
+            all[place].copy_from_slice(own);
             self.count(own);
-            self.world.all_gather_varcount_into(
-                own,
-                &mut PartitionMut::new(&mut all[..], &counts[..], &offsets[..]),
-            );
-            for ((bytes, &offset), &count) in gathered.iter_mut().zip(&offsets).zip(&counts) {
-                bytes.extend_from_slice(&all[offset as usize..][..count as usize]);
+            rounds::gather(&self.link, (&mut all, &stretches));
+            for (rank, bytes) in gathered.iter_mut().enumerate() {
+                bytes.extend_from_slice(&all[stretches.of(rank)]);
             }
         }
         gathered

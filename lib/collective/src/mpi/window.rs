@@ -1,37 +1,39 @@
 //! Reductions through shared memory, for a few ranks on one host.
 //!
-//! `MPI_Allreduce` moves a histogram between local ranks by system calls, in several rounds. Here each rank
-//! writes its values to its own part of an MPI shared window and, after one fence, reads the others'.
+//! Messages move a histogram between local ranks by system calls, in several rounds. Here each rank writes its
+//! values to its own part of an MPI shared window, says so, and reads the others' once they have said so too.
 
-use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{ptr, slice};
 
 use mpi::ffi;
 use mpi::raw::AsRaw;
-use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 
 use super::LOCAL_PIECE_BYTES;
+use super::link::Link;
 
-/// Every rank reads all the others' values, so with more ranks MPI's own algorithms do less work.
+/// Every rank reads all the others' values, so with more ranks messages do less work.
 pub const MOST_RANKS: usize = 4;
 /// The words of one buffer.
 const PIECE: usize = LOCAL_PIECE_BYTES / size_of::<i64>();
+/// The words after a rank's buffers. Its count is the middle one, and so has a cache line to itself.
+const MARGIN: usize = 32;
 
 pub struct Window {
     handle: ffi::MPI_Win,
     rank: usize,
-    /// Each rank's part: two buffers of [`PIECE`] values.
+    /// Each rank's part: two buffers of [`PIECE`] values, and a margin. The buffers take turns, which lets a rank
+    /// write while others still read the last.
     parts: Vec<*mut i64>,
-    /// The buffer of the next reduction. Taking turns lets a rank write while others still read the last.
-    turn: Cell<usize>,
 }
 
 impl Window {
-    /// All of `ranks`, which share a host, call it together.
-    pub fn new(ranks: &SimpleCommunicator) -> Self {
-        let (mut bytes, mut unit) = ((2 * PIECE * size_of::<i64>()) as ffi::MPI_Aint, 1);
+    /// All ranks, which share a host, call it together.
+    pub fn new(link: &Link) -> Self {
+        let ranks = &link.world;
+        let (mut bytes, mut unit) = (((2 * PIECE + MARGIN) * size_of::<i64>()) as ffi::MPI_Aint, 1);
         let (mut handle, mut part) = (MaybeUninit::uninit(), ptr::null_mut::<i64>());
         // SAFETY: the pointers are to locals of the types that MPI writes. It sets the handle, or ends the job.
         let handle = unsafe {
@@ -46,19 +48,30 @@ impl Window {
             part
         };
         let parts = (0..ranks.size()).map(part_of).collect();
-        Self { handle, rank: ranks.rank() as usize, parts, turn: Cell::new(0) }
+        let window = Self { handle, rank: ranks.rank() as usize, parts };
+        window.published(window.rank).store(0, Ordering::SeqCst);
+        link.barrier();
+        window
+    }
+
+    /// How many buffers `rank` has filled so far.
+    fn published(&self, rank: usize) -> &AtomicU64 {
+        // SAFETY: the word is aligned, lies in the living window, and is used only through this.
+        unsafe { AtomicU64::from_ptr(self.parts[rank].add(2 * PIECE + MARGIN / 2).cast()) }
     }
 
     /// Combines the ranks' values in rank order, so that all get the same bits. `T` is a number of at most 8 bytes.
-    pub fn all_reduce<T: Copy>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) {
+    pub fn all_reduce<T: Copy>(&self, link: &Link, values: &mut [T], combine: impl Fn(T, T) -> T) {
         assert!(size_of_val(values) <= LOCAL_PIECE_BYTES && align_of::<T>() <= align_of::<i64>());
-        let (offset, length) = (self.turn.replace(1 - self.turn.get()) * PIECE, values.len());
-        // SAFETY: the buffer is this rank's and long enough. Others read it last before the previous fence.
-        unsafe {
-            publish(values, self.parts[self.rank].add(offset));
-            ffi::MPI_Win_fence(0, self.handle);
-        }
-        // SAFETY: its rank wrote it before the fence, and writes it again only after the next one.
+        let turn = self.published(self.rank).load(Ordering::Relaxed);
+        let (offset, length) = ((turn % 2) as usize * PIECE, values.len());
+        // SAFETY: the buffer is this rank's and long enough. Others had read it before they published their last.
+        unsafe { publish(values, self.parts[self.rank].add(offset)) };
+        self.published(self.rank).store(turn + 1, Ordering::Release);
+        link.wait_until(|| {
+            (0..self.parts.len()).all(|rank| self.published(rank).load(Ordering::Acquire) > turn)
+        });
+        // SAFETY: its rank has published it, and writes it again only after this one has published its next.
         let of =
             |rank: usize| unsafe { slice::from_raw_parts(self.parts[rank].add(offset).cast::<T>(), length) };
         let first_other = if self.rank < 2 { 1 - self.rank } else { 1 };

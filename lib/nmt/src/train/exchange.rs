@@ -13,9 +13,6 @@ use muster_collective::Collective;
 use crate::kernels::Simd;
 use crate::model::BUCKET;
 
-/// While the threads compute, the one that talks to other ranks looks at its messages this often.
-const POLL: Duration = Duration::from_micros(200);
-
 /// Where a bucket waits for its partner, or in a row's first place for the other ranks.
 pub type Slot<'a> = Mutex<Option<&'a mut [f32]>>;
 
@@ -107,7 +104,6 @@ impl<'a> Exchange<'a> {
 
     fn talk(&self, collective: &dyn Collective, total: &mut [f32]) {
         let has_computed = || self.has_computed.load(Ordering::Acquire);
-        let pause = || if has_computed() { thread::yield_now() } else { thread::park_timeout(POLL) };
         for (bucket, total) in total.chunks_mut(BUCKET).enumerate().rev() {
             let own = loop {
                 match (has_computed(), self.slot(bucket, 0).take()) {
@@ -117,7 +113,7 @@ impl<'a> Exchange<'a> {
                 }
                 thread::park();
             };
-            collective.sum_patiently(own, total, &pause);
+            collective.sum_patiently(own, total, &|| !has_computed());
         }
     }
 }
