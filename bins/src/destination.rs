@@ -53,7 +53,7 @@ impl<'a> Destination<'a> {
         } else if path.metadata().is_ok_and(|found| !found.is_file()) {
             File::options().write(true).open(path).map(|file| Self::Stream(path, file))
         } else {
-            AtomicFile::create(path).map(|file| Self::File(path, file))
+            AtomicFile::create(path).and_then(|mut file| file.flush().map(|()| Self::File(path, file)))
         };
         opened.map_err(|error| {
             Failure::bad_input(format!("{}: cannot write it: {error}; check its folder", path.display()))

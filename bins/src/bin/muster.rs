@@ -119,9 +119,10 @@ fn generated(tool: &str, form: &str) -> Result<Vec<u8>, Failure> {
 
 fn write(path: &Path, text: &[u8]) -> Result<(), Failure> {
     let mode = Permissions::from_mode(if text.starts_with(b"#!") { 0o755 } else { 0o644 });
+    let is_new = !path.exists();
     fs::create_dir_all(atomic::folder_of(path))
         .and_then(|()| atomic::write(path, text))
-        .and_then(|()| fs::set_permissions(path, mode))
+        .and_then(|()| if is_new { fs::set_permissions(path, mode) } else { Ok(()) })
         .map_err(|error| {
             Failure::failed(format!("{}: {error}; give a prefix that you can write to", path.display()))
         })

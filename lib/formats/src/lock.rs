@@ -1,12 +1,15 @@
 //! One writer at a time for an output file.
 //!
-//! The lock is the kernel's, on a file beside the output, so it dies with its process however that ends.
+//! The lock is the kernel's, on a file beside the output, so it dies with its process however that ends. It lies
+//! at the end of any symbolic links, so that all paths to the output share it.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use crate::atomic::{append_to_companion, follow_links};
 
 /// A killed process keeps its lock until it has left its last system call and freed its memory.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
@@ -15,7 +18,7 @@ const TIME_TO_DIE: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct WriterLock {
     path: PathBuf,
-    _held: File,
+    held: File,
 }
 
 impl WriterLock {
@@ -32,15 +35,20 @@ impl WriterLock {
 
     /// Removes the lock file of a killed writer, for a `target` that is whole and will not be written again.
     pub fn sweep(target: &Path) {
-        if beside(target, "lock").exists() {
+        if Self::path_for(target).is_ok_and(|path| path.exists()) {
             drop(Self::acquire_at_once(target));
         }
     }
 
+    /// The file that holds the lock on `target`.
+    pub fn path_for(target: &Path) -> io::Result<PathBuf> {
+        Ok(beside(&follow_links(target)?, "lock"))
+    }
+
     fn acquire_at_once(target: &Path) -> io::Result<Option<Self>> {
-        let path = beside(target, "lock");
+        let path = Self::path_for(target)?;
         loop {
-            let file = File::options().append(true).create(true).open(&path)?;
+            let file = append_to_companion(&path)?;
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 // Some cluster file systems have no locks. Writes are atomic, so going on harms nothing.
@@ -49,7 +57,7 @@ impl WriterLock {
             // The last holder may have removed the file between our opening and our locking it.
             match fs::metadata(&path) {
                 Ok(named) if named.ino() == file.metadata()?.ino() => {
-                    return Ok(Some(Self { path, _held: file }));
+                    return Ok(Some(Self { path, held: file }));
                 }
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
@@ -60,8 +68,10 @@ impl WriterLock {
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        // A lock file that stays behind blocks nobody.
-        let _ = fs::remove_file(&self.path);
+        // One that holds anything is a user's own file. A lock file that stays behind blocks nobody.
+        if self.held.metadata().is_ok_and(|found| found.len() == 0) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 
@@ -82,7 +92,10 @@ mod tests {
         let target = folder.path().join("model");
         fs::write(beside(&target, "lock"), "").unwrap();
         let first = WriterLock::acquire(&target).unwrap().expect("a stale file blocks nobody");
-        assert!(WriterLock::acquire(&target).unwrap().is_none());
+        let link = folder.path().join("link");
+        std::os::unix::fs::symlink("model", &link).unwrap();
+        assert!(WriterLock::acquire(&link).unwrap().is_none());
+        fs::remove_file(link).unwrap();
         drop(first);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
         assert!(WriterLock::acquire(&target).unwrap().is_some());

@@ -22,15 +22,20 @@ impl<'a> Shards<'a> {
 
     /// The number of the last shard here that none of `size` ranks would read.
     pub fn left_over(self, size: usize) -> Option<usize> {
-        let (before, _) = self.0.split_once(PLACEHOLDER)?;
+        self.present().into_iter().filter(|&rank| rank >= size).max()
+    }
+
+    /// The numbers of the shards that are here.
+    pub fn present(self) -> Vec<usize> {
+        let before = self.0.split(PLACEHOLDER).next().unwrap_or_default();
         let (folder, prefix) = before.rfind('/').map_or((".", before), |slash| before.split_at(slash + 1));
         let numbers_in = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let rest = name.to_str().and_then(|name| name.strip_prefix(prefix)).unwrap_or_default();
             (1..=rest.len()).map_while(|length| rest.get(..length)?.parse().ok()).collect::<Vec<usize>>()
         };
-        let numbers = fs::read_dir(folder).ok()?.flatten().flat_map(numbers_in);
-        numbers.filter(|&rank| rank >= size && self.path(rank).exists()).max()
+        let numbers = fs::read_dir(folder).into_iter().flatten().flatten().flat_map(numbers_in);
+        numbers.filter(|&rank| self.path(rank).exists()).collect()
     }
 }
 
