@@ -56,6 +56,8 @@ pub struct Job {
     is_signalled: Arc<AtomicBool>,
     /// While this holds, a signal ends the process at once, even if it is waiting for input.
     has_nothing_to_save: Arc<AtomicBool>,
+    /// Why standard output has stopped taking lines.
+    unprinted: OnceLock<Failure>,
 }
 
 impl Job {
@@ -130,8 +132,15 @@ impl Job {
         }
     }
 
+    /// Prints a line. A trainer's product is its file, so an output that takes no more does not end it.
     pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
-        if self.is_leader() { emit(event) } else { Ok(()) }
+        if self.is_leader()
+            && self.unprinted.get().is_none()
+            && let Err(failure) = emit(event)
+        {
+            self.unprinted.get_or_init(|| failure);
+        }
+        Ok(())
     }
 }
 
@@ -188,8 +197,15 @@ pub fn run<Flags: Parser>(
         return fail(world, failure);
     }
     let cores = Cores::survey(world.collective());
-    let job = Job { world, nodes, settings, cores, is_signalled, has_nothing_to_save };
-    let outcome = without_panic(|| train(&flags, &job));
+    let unprinted = OnceLock::new();
+    let mut job = Job { world, nodes, settings, cores, is_signalled, has_nothing_to_save, unprinted };
+    let outcome = match (without_panic(|| train(&flags, &job)), job.unprinted.take()) {
+        // A closed pipe is the reader's choice, but lines that a full disk has lost are a failure.
+        (Ok(Exit::Done), Some(lost)) if lost.exit != Exit::Done => {
+            Err(Failure::failed(format!("{}; the work itself is done and saved", lost.message)))
+        }
+        (outcome, _) => outcome,
+    };
     // Whatever went wrong after a device had failed, that is the cause.
     match muster_gpu::check().map_err(Failure::from).and(outcome) {
         Ok(exit) => leave(job, exit),

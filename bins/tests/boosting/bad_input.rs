@@ -50,7 +50,7 @@ fn faults_in_the_flags_of_a_fit() {
         ("--model m --target Price --reg-lambda -1", "--reg-lambda is -1"),
         ("--model m --target Price --max-bin 5000", "--max-bin is 5000, but must be from 3 to 4096"),
         ("--model absent/m --target Price", "absent/m: cannot write there"),
-        ("--model credit.csv --target Price", "the model would replace this table"),
+        ("--model credit.csv --target Price", "would replace the input credit.csv"),
     ] {
         scratch.refuses(&format!("pgbm-fit --train credit.csv {flags}"), words);
     }

@@ -197,7 +197,7 @@ fn what_a_loss_cannot_take_is_refused_by_name() {
         ("--optimize-distribution", "add --valid"),
         ("--time t", "the same --time"),
         ("--time x --valid t.csv", "row 1 is not later than all training rows"),
-        ("--checkpoint t.csv", "no checkpoint can go there"),
+        ("--checkpoint t.csv", "would replace the input t.csv"),
     ] {
         scratch.refuses(&format!("{fit} {flags}"), words);
     }

@@ -113,3 +113,20 @@ fn lines_may_name_tensor_files() {
         "\"file\" names no file on rank 1",
     );
 }
+
+#[test]
+fn no_output_replaces_any_ranks_input() {
+    let folder = with_parts(|rank| vec![tensor("w", "F32", &[1], json!([rank + 1]))]);
+    folder.exits(0, r#"for r in 0 1 2; do printf '{"file":"part.%s.npz"}\n' $r > l$r; done"#);
+    let contents = || folder.exits(0, "cksum part.* l?").0;
+    let before = contents();
+    for line in [
+        "mpirun -n 3 allreduce --input 'part.{rank}.npz' --output part.2.npz",
+        "mpirun -n 3 allreduce --input 'l{rank}' --tensor-field file --tensor-output part.1.npz",
+        "allreduce --input 'l0' --tensor-field file --tensor-output sum.npz --output part.0.npz",
+        "allreduce --output l0 < l0",
+    ] {
+        folder.refuses(line, "would replace the input");
+    }
+    assert_eq!(contents(), before);
+}

@@ -3,20 +3,22 @@
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use muster::destination::Destination;
-use muster::exit::Failure;
+use muster::destination::{Destination, spare_inputs};
+use muster::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
 use muster_formats::jsonl;
 use muster_formats::tensor::Number;
 use serde_json::Value;
 
-use crate::{own_output, tensors};
+use crate::{inputs_of_all, own_output, tensors};
 
 pub struct Reduction<'a> {
     pub collective: &'a dyn Collective,
     pub operation: Operation,
     /// The field that names a tensor file, and where the reduction of those files goes.
     pub files: Option<(&'a str, &'a str)>,
+    /// Where the ranks' lines come from.
+    pub inputs: Vec<PathBuf>,
 }
 
 impl Reduction<'_> {
@@ -34,16 +36,19 @@ impl Reduction<'_> {
                     "rank {longer} has a line {count}, but rank {ended} has none; {cure}"
                 )));
             }
-            let reduced = self.reduce_line(count, all.into_iter().flatten().collect())?;
-            if let Some(destination) = &mut destination {
-                jsonl::write_line(&mut *destination, &reduced).map_err(|error| destination.failure(error))?;
+            let reduced = self.reduce_line(count, all.into_iter().flatten().collect(), output)?;
+            let Some(open) = &mut destination else { continue };
+            match jsonl::write_line(&mut *open, &reduced).map_err(|error| open.failure(error)) {
+                // The reader has left, but the tensor files are a product of their own.
+                Err(failure) if failure.exit == Exit::Done && self.files.is_some() => destination = None,
+                written => written?,
             }
         }
         destination.map_or(Ok(()), Destination::finish)
     }
 
-    /// `all` holds each rank's line.
-    fn reduce_line(&self, count: usize, mut all: Vec<Value>) -> Result<Value, Failure> {
+    /// `all` holds each rank's line, and `lines` is where this rank writes the reduced ones.
+    fn reduce_line(&self, count: usize, mut all: Vec<Value>, lines: Option<&Path>) -> Result<Value, Failure> {
         let faulty = |fault: String| Failure::bad_input(format!("line {count}: {fault}"));
         let mut files = None;
         if let Some((field, pattern)) =
@@ -66,6 +71,11 @@ impl Reduction<'_> {
         // The lines first, so that ranks that are out of step write no file.
         let reduced = combine(self.operation, "", &Vec::from_iter(&all)).map_err(faulty)?;
         if let Some((input, result, output)) = files {
+            let read = inputs_of_all(&input, self.collective);
+            lines.iter().try_for_each(|lines| spare_inputs("--output", lines, &read))?;
+            let spare =
+                |output: &PathBuf| spare_inputs("--tensor-output", output, read.iter().chain(&self.inputs));
+            output.iter().try_for_each(spare)?;
             tensors::reduce(self.collective, self.operation, &input, &result, output.as_deref())?;
         }
         Ok(reduced)

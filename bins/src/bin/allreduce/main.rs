@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use muster::destination::spare_inputs;
 use muster::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
 use muster_formats::shards::Shards;
@@ -81,6 +82,8 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     }
     let input = shards.map_or_else(|| flags.input.clone(), |shards| shards.path(rank));
     let output = own_output(&flags.output, collective);
+    let inputs = inputs_of_all(&input, collective);
+    output.iter().try_for_each(|output| spare_inputs("--output", output, &inputs))?;
 
     let kinds = collective.gather(holds_tensors(&input));
     if let Some(other) = kinds.iter().position(|&kind| kind != kinds[0]) {
@@ -90,7 +93,7 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
         )));
     }
     let files = flags.tensor_field.as_deref().zip(flags.tensor_output.as_deref());
-    let reduction = lines::Reduction { collective, operation, files };
+    let reduction = lines::Reduction { collective, operation, files, inputs };
     if kinds[0] && files.is_some() {
         return Err(Failure::bad_input(
             "--tensor-field is for JSON lines, and --input is a tensor file; leave one out",
@@ -111,6 +114,14 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
 fn own_output(path: &Path, collective: &dyn Collective) -> Option<PathBuf> {
     let rank = collective.rank();
     Shards::of(path).map(|shards| shards.path(rank)).or_else(|| (rank == 0).then(|| path.to_owned()))
+}
+
+/// This rank's input and the others' files, any of which may lie where this rank writes.
+fn inputs_of_all(own: &Path, collective: &dyn Collective) -> Vec<PathBuf> {
+    // Ranks may run in different folders, and each has a standard input of its own.
+    let shown = own.canonicalize().ok().filter(|path| own != Path::new("-") && path.is_file());
+    let all = collective.gather_about(shown.map(PathBuf::into_os_string), 256);
+    all.into_iter().flatten().map(PathBuf::from).chain([own.to_owned()]).collect()
 }
 
 /// A pipe cannot be looked into, and is taken for JSON lines.

@@ -4,9 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use muster::destination::spare_inputs;
 use muster::exit::Failure;
 use muster_formats::atomic::{self, AtomicFile};
 use muster_formats::lock::{WriterLock, beside};
+use muster_formats::shards::Shards;
 
 use crate::flags::Flags;
 
@@ -17,33 +19,35 @@ pub struct Files {
 }
 
 impl Files {
-    /// Makes sure, before any work is done, that `model` can be written and that nobody else is writing it.
+    /// Makes sure, before any work is done, that the model can be written, that nobody else is writing it, and that
+    /// none of these files is an input.
     pub fn claim(flags: &Flags) -> Result<Self, Failure> {
-        let (model, inputs) = (&*flags.model, || flags.valid.iter().chain([&flags.train]));
+        let model = &*flags.model;
         let refuse = |reason: &str| Failure::bad_input(format!("{}: {reason}", model.display()));
-        if model == Path::new("-") || model.metadata().is_ok_and(|found| !found.is_file()) {
+        let unwritable = |error: io::Error| {
+            refuse(&format!(
+                "cannot write there: {error}; give --model a path in a folder that exists and is writable"
+            ))
+        };
+        if model == Path::new("-") || !is_for_plain_file(model) {
             return Err(refuse("a model is a plain file; give --model the path of one"));
         }
-        if let Ok(model) = model.canonicalize()
-            && inputs().any(|input| input.canonicalize().is_ok_and(|input| input == model))
-        {
-            return Err(refuse("the model would replace this table; give --model another path"));
-        }
-        let lock = WriterLock::acquire(model)
-            .map_err(|error| {
-                refuse(&format!(
-                    "cannot write there: {error}; give --model a path in a folder that exists and is writable"
-                ))
-            })?
-            .ok_or_else(|| {
-                refuse("another pgbm-fit is training this model; wait for it, or give --model another path")
-            })?;
+        let mut inputs =
+            Vec::from_iter(flags.valid.iter().chain([&flags.train]).flat_map(|table| files_of(table)));
+        spare_inputs("--model", model, &inputs)?;
+        // To add trees to a model in its place is no mistake.
+        inputs.extend(flags.init_model.clone());
+        let lock_file = WriterLock::path_for(model).map_err(unwritable)?;
+        spare_inputs("--model", &lock_file, &inputs)?;
+        let lock = WriterLock::acquire(model).map_err(unwritable)?.ok_or_else(|| {
+            refuse("another pgbm-fit is training this model; wait for it, or give --model another path")
+        })?;
+
         let checkpoint = flags.checkpoint.clone().flatten().unwrap_or_else(|| beside(model, "checkpoint"));
-        let place = |path: &Path| Some(atomic::folder_of(path).canonicalize().ok()?.join(path.file_name()?));
-        let mut others = inputs().chain(&flags.init_model).chain([&flags.model]);
-        if place(&checkpoint).is_none()
-            || checkpoint.is_dir()
-            || others.any(|other| place(other) == place(&checkpoint))
+        let aside = aside_of(&checkpoint);
+        let places = [model, &lock_file, &checkpoint, &aside].map(place_of);
+        if !is_for_plain_file(&checkpoint)
+            || (2..places.len()).any(|at| places[at].is_none() || places[..at].contains(&places[at]))
         {
             let cure = "give --checkpoint a file of its own in a folder that exists, or no value";
             return Err(Failure::bad_input(format!(
@@ -51,6 +55,7 @@ impl Files {
                 checkpoint.display()
             )));
         }
+        [&checkpoint, &aside].iter().try_for_each(|output| spare_inputs("--checkpoint", output, &inputs))?;
         Ok(Self { model: model.to_owned(), checkpoint, _lock: lock })
     }
 
@@ -65,14 +70,18 @@ impl Files {
     pub fn write_checkpoint(&self, bytes: &[u8]) -> Result<(), Failure> {
         let write = |mut file: AtomicFile| file.write_all(bytes).and_then(|()| file.commit());
         AtomicFile::create_as_sole_writer(&self.checkpoint)
-            .and_then(write)
+            .and_then(|file| write(file.as_companion_of(&self.model)))
             .map_err(|error| failure(&self.checkpoint, "write", &error))
     }
 
     /// Moves a checkpoint that is of no use to this run out of its way, and says where to.
     pub fn set_checkpoint_aside(&self) -> Result<PathBuf, Failure> {
-        let aside = self.checkpoint.with_extension("set-aside");
-        fs::rename(&self.checkpoint, &aside).map_err(|error| failure(&self.checkpoint, "move", &error))?;
+        let aside = aside_of(&self.checkpoint);
+        // It must not take the mode of an earlier one.
+        let _ = fs::remove_file(&aside);
+        atomic::follow_links(&self.checkpoint)
+            .and_then(|checkpoint| atomic::promote(&checkpoint, &aside))
+            .map_err(|error| failure(&self.checkpoint, "move", &error))?;
         Ok(aside)
     }
 
@@ -81,13 +90,38 @@ impl Files {
         atomic::write(&self.model, bytes).map_err(|error| failure(&self.model, "write", &error))?;
         // This sweeps the draft that a kill during a checkpoint leaves.
         drop(AtomicFile::create_as_sole_writer(&self.checkpoint));
-        match fs::remove_file(&self.checkpoint) {
+        // A link to it stays, for the next checkpoint.
+        match atomic::follow_links(&self.checkpoint).and_then(fs::remove_file) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(failure(&self.checkpoint, "remove", &error))
             }
             _ => Ok(()),
         }
     }
+}
+
+/// A table's file, or those of its shards that are here.
+fn files_of(table: &Path) -> Vec<PathBuf> {
+    match Shards::of(table) {
+        Some(shards) => shards.present().into_iter().map(|rank| shards.path(rank)).collect(),
+        None => vec![table.to_owned()],
+    }
+}
+
+fn aside_of(checkpoint: &Path) -> PathBuf {
+    checkpoint.with_extension("set-aside")
+}
+
+/// Whether `path` leads to a plain file, or to none yet.
+fn is_for_plain_file(path: &Path) -> bool {
+    let found = atomic::follow_links(path).and_then(fs::symlink_metadata);
+    !found.is_ok_and(|found| !found.is_file())
+}
+
+/// The one spelling of where a file would be written. `None` if its folder is missing.
+fn place_of(path: &Path) -> Option<PathBuf> {
+    let path = atomic::follow_links(path).ok()?;
+    Some(atomic::folder_of(&path).canonicalize().ok()?.join(path.file_name()?))
 }
 
 fn failure(path: &Path, verb: &str, error: &io::Error) -> Failure {
