@@ -114,6 +114,32 @@ fn emulated_failures_get_one_message_and_write_nothing() {
     scratch.refuses(&format!("{FIT} -b nccl"), "add --device gpu");
 }
 
+#[cfg(feature = "mpi")]
+#[test]
+fn emulated_failure_on_one_rank_ends_those_that_wait_in_nccl() {
+    let scratch = with_inputs();
+    let (fit, step) = (format!("{FIT} -d gpu -b nccl"), format!("{STEP} --device gpu --backend nccl"));
+    let troubles = [(&fit, "BYTES=150000"), (&fit, "FAULT=9"), (&fit, "FAULT=30"), (&step, "FAULT=9")];
+    for (line, trouble) in troubles {
+        let ranks = format!("mpirun -n 1 {line} : -n 1 env EMULATED_{trouble} {line}");
+        let (_, notes) = scratch.exits(1, &format!("{} {ranks}", emulated()));
+        assert_eq!(notes.matches("GPU 1 ").count(), 1, "{trouble} {line}: {notes}");
+    }
+    assert!(!scratch.path("model").exists() && !scratch.path("model.safetensors").exists());
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn emulated_ranks_take_the_gpus_that_slurm_shows_them() {
+    let scratch = with_inputs();
+    let fit = format!("{FIT} -d gpu -p 2");
+    // All of the job's are visible, and NCCL would refuse one that is taken twice.
+    scratch.exits(0, &format!("{} SLURM_JOB_ID=1 SLURM_GPUS_PER_TASK=2 {fit} -b nccl", emulated()));
+    // With --gres and --gpu-bind, each task sees one.
+    scratch.exits(0, &format!("{} SLURM_JOB_ID=1 EMULATED_GPUS=1 {fit}", emulated()));
+    scratch.refuses(&format!("{} EMULATED_GPUS=1 {fit}", emulated()), "GPU 1 is needed, but 1 are visible");
+}
+
 #[test]
 fn emulated_machines_without_cuda_or_a_part_of_it_say_which() {
     let scratch = with_inputs();

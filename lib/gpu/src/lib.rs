@@ -39,6 +39,10 @@ mod cuda {
         false
     }
 
+    pub fn visible(_: usize) -> Result<usize, Error> {
+        Err(Error::BuiltWithoutCuda)
+    }
+
     pub fn open(_: usize) -> Result<(Arc<dyn Driver>, Properties), Error> {
         Err(Error::BuiltWithoutCuda)
     }
@@ -48,6 +52,11 @@ impl Gpu {
     /// Whether this machine has NVIDIA's driver, working or not.
     pub fn has_driver() -> bool {
         cuda::has_driver()
+    }
+
+    /// How many devices this process can see.
+    pub fn visible() -> Result<usize, Error> {
+        cuda::visible(0)
     }
 
     /// Opens a device by its number among those that are visible.

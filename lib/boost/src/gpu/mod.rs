@@ -263,6 +263,8 @@ impl RowWork for GpuRows<'_> {
         self.ring.inspect(|ring| ring.sum([&mut *histogram]));
         out.resize(histogram.len(), 0);
         self.gpu.read(histogram, out);
+        // Without the sums this rank would grow another tree, and wait for the others in MPI while they wait in NCCL.
+        self.ring.inspect(|ring| ring.leave_if_failed());
         for slot in &layout.slots {
             (slot.bins.start * lanes + lanes..slot.bins.end * lanes)
                 .for_each(|at| out[at] += out[at - lanes]);

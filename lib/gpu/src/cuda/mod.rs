@@ -44,11 +44,12 @@ pub fn has_driver() -> bool {
     unsafe { sys::is_culib_present() }
 }
 
-pub fn open(number: usize) -> Result<(Arc<dyn Driver>, Properties), Error> {
+/// A failure names the device `number`.
+pub fn visible(number: usize) -> Result<usize, Error> {
     if !has_driver() {
         return Err(Error::NoDriver);
     }
-    let (mut visible, mut device, mut context, mut name) = (0, 0, ptr::null_mut(), [0u8; 256]);
+    let mut visible = 0;
     // SAFETY: the driver is loaded.
     match unsafe { sys::cuInit(0) } {
         CUresult::CUDA_SUCCESS => call!(number, cuDeviceGetCount(&mut visible))?,
@@ -56,9 +57,15 @@ pub fn open(number: usize) -> Result<(Arc<dyn Driver>, Properties), Error> {
         CUresult::CUDA_ERROR_STUB_LIBRARY => return Err(Error::NoDriver),
         status => return Err(failure(number, "cuInit", status)),
     }
-    if number >= visible as usize {
-        return Err(Error::NoDevice { number, visible: visible as usize });
+    Ok(visible as usize)
+}
+
+pub fn open(number: usize) -> Result<(Arc<dyn Driver>, Properties), Error> {
+    let visible = visible(number)?;
+    if number >= visible {
+        return Err(Error::NoDevice { number, visible });
     }
+    let (mut device, mut context, mut name) = (0, ptr::null_mut(), [0u8; 256]);
     call!(number, cuDeviceGet(&mut device, number as c_int))?;
     call!(number, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, device))?;
     call!(number, cuDevicePrimaryCtxRetain(&mut context, device))?;
