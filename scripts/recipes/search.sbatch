@@ -16,6 +16,7 @@ trap 'kill -USR1 "$node"' USR1
 while status=0; wait "$node" || status=$?; ((status > 128)) && kill -0 "$node" 2>/dev/null; do :; done
 
 if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < 100)); then
-  scontrol requeue "$SLURM_JOB_ID"
+  # One task of an array has the array's own id, which would name them all.
+  scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
 fi
 exit "$status"

@@ -22,6 +22,7 @@ while status=0; wait "$step" || status=$?; ((status > 128)) && kill -0 "$step" 2
 
 # Ranks that were still reading have nothing to save, and srun kills the rest when the first of them ends.
 if { ((status == 75)) || { $is_late && ((status > 128)); }; } && ((${SLURM_RESTART_COUNT:-0} < 100)); then
-  scontrol requeue "$SLURM_JOB_ID"
+  # One task of an array has the array's own id, which would name them all.
+  scontrol requeue "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
 fi
 exit "$status"
