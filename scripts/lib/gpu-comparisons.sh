@@ -15,7 +15,7 @@ fit() { pgbm-fit --threads 1 "$@" >lines 2>&3; }
 # same_model FLAGS... [-- FLAGS FOR THE GPU ALONE...]
 same_model() {
   local flags=()
-  while (($# > 0)) && [[ $1 != -- ]]; do flags+=("$1") && shift; done
+  while (($# > 0)) && [[ $1 != -- ]]; do flags+=("$1"); shift; done
   [[ ${flags[*]} == *--n-estimators* ]] || flags+=(--n-estimators 3)
   [[ ${flags[*]} == *--max-leaves* ]] || flags+=(--max-leaves 6)
   fit "${flags[@]}" --model cpu
@@ -103,7 +103,7 @@ same_text() {
   awk 'NR == FNR { text[FNR] = $0; count = FNR; next }
     { if (split(text[FNR], other, /[ :,]+/) != split($0, own, /[ :,]+/)) exit 1
       for (at in own) if (own[at] != other[at] && (own[at] !~ /^-?[0-9]+\./ || (own[at] - other[at]) ^ 2 > 1e-6)) exit 1 }
-    END { if (FNR != count) exit 1 }' "$1" "$2"
+    END { if (count == 0 || FNR != count || NR != 2 * count) exit 1 }' "$1" "$2"
 }
 
 case_decoding() {

@@ -115,9 +115,5 @@ build_static() {
   cp "$root/scripts/tpe-node" "$1"
 }
 
-# Lets Open MPI run any number of ranks, as any user, and keeps it on this host.
-keep_mpi_local() {
-  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
-    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 \
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
-}
+# Lets mpirun start any number of ranks, as any user, and keeps it on this host.
+keep_mpi_local() { export PATH=$root/scripts/lib/local-mpi:$PATH; }

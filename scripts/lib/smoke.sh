@@ -31,7 +31,8 @@ node >a.jsonl &
 node >b.jsonl
 wait $!
 expect "two nodes share the budget" 6 "$(cat a.jsonl b.jsonl | grep -c '"crps":.*"latency_ms":')"
-expect "the same line again runs nothing" "" "$(node 2>/dev/null)"
+again=$(node 2>/dev/null)
+expect "the same line again runs nothing" "" "$again"
 expect "trials.csv has a row per trial" 7 "$(tpe-study trials --csv | wc -l)"
 
 best=$(tpe-study best)
@@ -40,7 +41,8 @@ expect "the best model forecasts each row" 200 "$(pgbm-predict --model "$model" 
 
 trial-run -- pgbm-fit --train train.csv --valid valid.csv --target Price --n-estimators 10 \
   --learning-rate '{lr}' --max-leaves '{leaves}' --model again.model <<<"$best" >/dev/null
-expect "one rank rebuilds the best model's bytes" "$(cksum <"$model")" "$(cksum <again.model)"
+bytes=$(cksum <"$model")
+expect "one rank rebuilds the best model's bytes" "$bytes" "$(cksum <again.model)"
 
 status=0
 tpe-suggest --param lr=0.05..0.5:log --minimize crps --trials 6 2>/dev/null || status=$?

@@ -90,7 +90,7 @@ fn every_loss_even_one_in_python_and_calibration_give_one_file_at_any_rank_count
     ] {
         let fit =
             format!("pgbm-fit --train train.csv --target y {SALES} --n-estimators 4 --max-leaves 5 {flags}");
-        let shared = scratch.model(&format!("OMPI_MCA_mpi_yield_when_idle=1 mpirun -n 4 {fit} --threads 1"));
+        let shared = scratch.model(&format!("mpirun -n 4 {fit} --threads 1"));
         assert!(shared == scratch.model(&format!("{fit} --threads 3 --simd portable")), "{flags}");
     }
 }

@@ -17,11 +17,11 @@ fn on_loopback(script: &str) {
 fn the_seeds_lines_give_the_bytes_of_one_process_in_any_order() {
     on_loopback(
         r#"FIT+=' --n-estimators 8 --model model'
-        $FIT >/dev/null && mv model alone
+        $FIT >/dev/null; mv model alone
         $FIT -p 3 -b gloo -d cpu >out 2>err
-        cmp model alone && rm model && grep -q '"ranks":3' out && say 'MPI carries' err
+        cmp model alone; rm model; grep -q '"ranks":3' out; say 'MPI carries' err
         for k in 3 1 0 2; do node $k $FIT -n 4 -nr $k --MASTER_ADDR 127.0.0.1 $P; done
-        ends 0 ${pids[@]} && cmp model alone && rm model && grep -q '"ranks":4' 0.out && ! test -s 1.out -o -s 1.err
+        ends 0 ${pids[@]}; cmp model alone; rm model; grep -q '"ranks":4' 0.out; test ! -s 1.out -a ! -s 1.err
         node 0 $FIT --nodes 2 --processes 2 -b mpi $P; node 1 $FIT -n 2 -nr=1 $P
         ends 0 ${pids[0]} ${pids[1]}
         cmp model alone; grep -q '"ranks":3' 0.out"#,
@@ -77,7 +77,7 @@ fn every_node_names_what_keeps_them_apart() {
         node 0 $FIT -n 2; node 1 ${FIT/credit/absent} -n 2 -nr 1
         all_say 2 'node 1: absent.csv'
         version=$(pgbm-fit --version | cut -d' ' -f2)
-        sed "s/${version//./\\.}/${version//[0-9]/9}/g" "$(command -v pgbm-fit)" >later && chmod +x later
+        sed "s/${version//./\\.}/${version//[0-9]/9}/g" "$(command -v pgbm-fit)" >later; chmod +x later
         node 0 $FIT -n 2; node 1 ./later ${FIT#pgbm-fit} -n 2 -nr 1
         all_say 2 "node 1 runs pgbm-fit ${version//[0-9]/9}"
         node 1 $FIT -n 4 -nr 1; node 0 env MUSTER_START_TIMEOUT=3 $FIT -n 4

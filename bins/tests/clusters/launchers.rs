@@ -43,10 +43,40 @@ fn ranks_bound_to_fewer_cores_than_threads_are_told_so() {
     let notes = Scratch::site().script(
         r#"core=$(taskset -cp $$ | grep -o '[0-9]*$')
         for threads in 1 2; do
-          $MPIRUN -n 2 taskset -c $core ${FIT% *} $threads --n-estimators 1 --model model 2>&1 | grep -c 'bound to 1 core' || true
+          $MPIRUN -n 2 taskset -c $core ${FIT% *} $threads --n-estimators 1 --model model >/dev/null 2>err
+          grep -c 'bound to 1 core' err || true
         done"#,
     );
     // On a machine of one core, no other binding would be better.
     let has_choice = std::thread::available_parallelism().unwrap().get() > 1;
     assert_eq!(notes, if has_choice { "0\n1\n" } else { "0\n0\n" });
+}
+
+/// Were a waiting rank to spin or to yield, each of some 20,000 exchanges would cost several time slices.
+#[test]
+fn ranks_that_share_one_core_with_a_busy_program_finish() {
+    Scratch::site().script(
+        r#"head -n 301 credit.csv >small.csv; FIT="${FIT/credit/small} --max-bin 8 --min-data-in-leaf 2 --n-estimators 400"
+        $FIT --model alone >/dev/null
+        pin="taskset -c $(taskset -cp $$ | grep -o '[0-9]*$')"
+        $pin sh -c "while kill -0 $$; do :; done" &>/dev/null &
+        $pin $FIT -p 3 --model by-hand >/dev/null; cmp by-hand alone
+        $MPIRUN -n 5 $pin $FIT --model launched >/dev/null; cmp launched alone"#,
+    );
+}
+
+#[test]
+fn copies_of_a_table_that_differ_in_one_cell_are_refused() {
+    Scratch::site().script(
+        r#"{ echo x,Price; seq 100000 299999 | sed 's/.*/&,1&/'; } >a.csv; cp a.csv same.csv
+        FIT="${FIT/--train credit.csv/} --n-estimators 1 --max-leaves 2 --model model"
+        # Two ranks divide one copy, and one has the other to itself.
+        on_copies() { exec $MPIRUN -n 2 $FIT --train a.csv --valid a.csv : -n 1 $FIT --train $1 --valid $2 >/dev/null 2>err; }
+        (on_copies same.csv same.csv); rm model
+        sed '123456s/,1/,2/' a.csv >b.csv; touch -r a.csv b.csv
+        on_copies b.csv a.csv & ends 2 $!; say "rank 2's has other bytes" err
+        sed '$s/9$/8/' a.csv >b.csv
+        on_copies a.csv b.csv & ends 2 $!; say "rank 2's has other bytes" err
+        test ! -e model"#,
+    );
 }

@@ -7,6 +7,7 @@ mod by_hand;
 #[path = "../common/scratch.rs"]
 #[expect(dead_code, reason = "these tests are shell scripts, which start and signal the tools themselves")]
 mod common;
+mod files;
 mod installing;
 #[cfg(feature = "mpi")]
 mod launchers;

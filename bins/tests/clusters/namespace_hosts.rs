@@ -6,7 +6,7 @@ use crate::site::{NETWORK, Scratch};
 fn on_hosts(count: usize, script: &str) {
     Scratch::site().isolated_script(&format!(
         r#"{NETWORK} source $SCRIPTS/lib/hosts.sh; make_hosts {count}
-        export MUSTER_SECRET=walnut MUSTER_LINK_TIMEOUT=5 OMPI_ALLOW_RUN_AS_ROOT=1
+        export MUSTER_SECRET=walnut MUSTER_LINK_TIMEOUT=5
         for host in host?; do cp credit.csv v1.yml pairs.* words.yml $host; done
         # start COMMAND...: on every host.
         start() {{
@@ -26,7 +26,7 @@ fn disturbed(command: &str, progress: &str) -> String {
         link 1 down; ends 1 ${{pids[@]}}; say 'has lost node' host?/job.err; link 1 up
         start {command}; hold
         kill -KILL $(ranks_of ${{pids[1]}}); ends 1 ${{pids[@]}}; say 'a rank on node 1 has died' host?/job.err
-        if pgrep -x 'pgbm-fit|nmt-step' -r DRST; then false; fi
+        fails pgrep -x 'pgbm-fit|nmt-step' -r DRST
         start {command}; ends 0 ${{pids[@]}}; grep -q resumed host0/out"#
     )
 }

@@ -12,7 +12,7 @@ fn under_slurm(script: &str) {
         warn() {{ scancel --batch --signal USR1 "$@"; }}
         completes() {{
           while [[ -n $(squeue --noheader --jobs $1) ]]; do sleep 0.2; done
-          ! scontrol --oneliner show job $1 | grep -v JobState=COMPLETED
+          scontrol --oneliner show job $1 >job; grep -q JobState=COMPLETED job; fails grep -v JobState=COMPLETED job
         }}
         {script}"#
     ));
@@ -51,13 +51,14 @@ fn under_slurm_an_array_runs_its_budget_and_srun_is_explained_or_starts_the_node
     under_slurm(
         r#"echo '{"space": {"x": {"type": "int", "low": 1, "high": 6}}, "optimizer": {"params": {"max_trials": 6}}}' >study.json
         job=$(submit --array 1-2 $SCRIPTS/recipes/search.sbatch study.json -- sh -c 'echo >>began.$SLURM_ARRAY_TASK_ID; until [ -e go ]; do sleep 0.05; done; echo {x}')
-        shows '' began.1; shows '' began.2; warn ${job}_1
-        until scontrol show job ${job}_1 | grep Restarts=1 >/dev/null; do sleep 0.1; done
+        # The last task has the id of the whole array.
+        shows '' began.1; shows '' began.2; warn ${job}_2
+        until scontrol show job ${job}_2 | grep Restarts=1 >/dev/null; do ((SECONDS < 110)); sleep 0.1; done
         touch go
         srun --mpi=none -n 2 $FIT --model model 2>err & ends 2 $!; say 'srun.* --mpi=pmi' err
-        unset OMPI_MCA_btl; export UCX_TLS=self,sm,tcp UCX_NET_DEVICES=lo
+        export UCX_TLS=self,sm,tcp UCX_NET_DEVICES=lo
         srun --mpi=none -n 2 sh -c "$FIT --n-estimators 2 --model model -n 2 -nr \$SLURM_PROCID" | grep '"ranks":2'
-        completes $job
+        completes $job; grep -q 'ArrayTaskId=1 .*Restarts=0' job
         tpe-study trials | grep '"state":"complete"' | grep -o '"loss":[0-9]*' | cut -d: -f2 | sort -n | cmp - <(seq 6)"#,
     );
 }

@@ -6,26 +6,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-/// Open MPI on this host's loopback only, with any number of ranks.
-const OPEN_MPI: [(&str, &str); 7] = [
-    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
-    ("OMPI_MCA_pml", "ob1"),
-    ("OMPI_MCA_btl", "self,vader"),
-    ("OMPI_MCA_oob_tcp_if_include", "lo"),
-];
-
 /// Only a hang takes this long.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
 pub fn command(folder: &Path, line: &str) -> Command {
     let tools = Path::new(env!("CARGO_BIN_EXE_pgbm-fit")).parent().unwrap();
     let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts");
-    let path = format!("{}:{}:{}", tools.display(), std::env::var("PATH").unwrap(), scripts.display());
+    let (tools, scripts, others) = (tools.display(), scripts.display(), std::env::var("PATH").unwrap());
+    let path = format!("{tools}:{scripts}/lib/local-mpi:{others}:{scripts}");
     let mut command = Command::new("bash");
-    command.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", path).envs(OPEN_MPI);
+    command.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", path);
     command
 }
 
