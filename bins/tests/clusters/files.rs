@@ -50,6 +50,7 @@ fn no_file_of_a_fit_replaces_an_input() {
         refused --train credit.csv --valid part0 --model part0
         refused --train 'part{rank}' --model part0
         refused --train 'part{rank}' --model new --checkpoint part0
+        refused --train credit.csv --loss-command 'sh part0' --model part0
         refused --train - --model credit.csv
         refused --train credit.csv --model new --checkpoint soft
         refused --train credit.csv --model new --init-model first --checkpoint first

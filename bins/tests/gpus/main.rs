@@ -132,12 +132,12 @@ fn emulated_failure_on_one_rank_ends_those_that_wait_in_nccl() {
 #[test]
 fn emulated_ranks_take_the_gpus_that_slurm_shows_them() {
     let scratch = with_inputs();
-    let fit = format!("{FIT} -d gpu -p 2");
+    let on_two = |settings: &str| format!("{} mpirun -n 2 env {settings} {FIT} -d gpu", emulated());
     // All of the job's are visible, and NCCL would refuse one that is taken twice.
-    scratch.exits(0, &format!("{} SLURM_JOB_ID=1 SLURM_GPUS_PER_TASK=2 {fit} -b nccl", emulated()));
+    scratch.exits(0, &(on_two("SLURM_JOB_ID=1 SLURM_GPUS_PER_TASK=1") + " -b nccl"));
     // With --gres and --gpu-bind, each task sees one.
-    scratch.exits(0, &format!("{} SLURM_JOB_ID=1 EMULATED_GPUS=1 {fit}", emulated()));
-    scratch.refuses(&format!("{} EMULATED_GPUS=1 {fit}", emulated()), "GPU 1 is needed, but 1 are visible");
+    scratch.exits(0, &on_two("SLURM_JOB_ID=1 EMULATED_GPUS=1"));
+    scratch.refuses(&on_two("EMULATED_GPUS=1"), "GPU 1 is needed, but 1 are visible");
 }
 
 #[test]

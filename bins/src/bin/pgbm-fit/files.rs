@@ -34,6 +34,13 @@ impl Files {
         }
         let mut inputs =
             Vec::from_iter(flags.valid.iter().chain([&flags.train]).flat_map(|table| files_of(table)));
+        let loss_words = flags.loss.loss_command.iter().flat_map(|line| line.split_whitespace());
+        inputs.extend(
+            loss_words
+                .map(|word| word.trim_matches(['"', '\'']))
+                .filter(|&word| word != "-")
+                .map(PathBuf::from),
+        );
         spare_inputs("--model", model, &inputs)?;
         // To add trees to a model in its place is no mistake.
         inputs.extend(flags.init_model.clone());

@@ -70,7 +70,7 @@ pub struct Flags {
     parameters: Parameters,
 
     #[command(flatten)]
-    loss: LossFlags,
+    pub loss: LossFlags,
 
     #[command(flatten)]
     pub common: CommonFlags,

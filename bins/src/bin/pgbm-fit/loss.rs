@@ -45,7 +45,7 @@ pub struct LossFlags {
 
     /// A shell command that computes the derivatives, through a tensor file
     #[arg(long, value_name = "COMMAND", conflicts_with = "loss")]
-    loss_command: Option<String>,
+    pub loss_command: Option<String>,
 
     /// Columns of numbers to give that command
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "loss_command")]
