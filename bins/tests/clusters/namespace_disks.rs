@@ -1,4 +1,4 @@
-//! A full disk never damages the file that was there.
+//! A full disk never damages the file that was there, and drafts do not fill one.
 
 use crate::site::Scratch;
 
@@ -22,5 +22,24 @@ fn every_writer_leaves_the_previous_file_and_nothing_else() {
         full tensor-cat convert disk/model.safetensors disk/out.npz
         rm disk/ballast
         $STEP --after 2u --model disk/model.safetensors | grep resumed"#,
+    );
+}
+
+/// Without /proc a draft needs a name, as it does on NFS.
+#[test]
+fn named_drafts_are_private_and_go_only_once_their_writer_has() {
+    Scratch::site().isolated_script(
+        r#"$FIT --n-estimators 2 --model model >/dev/null; mkdir run; mkfifo rows
+        umask 022; echo old >run/out; chmod 600 run/out; mount -t tmpfs none /proc
+        start() {
+          pgbm-predict --model model --input - --output run/out <rows & exec 3>rows; cat credit.csv >&3
+          until compgen -G "run/.draft-*-$!-*" >/dev/null; do ((SECONDS < 110)); sleep 0.02; done
+        }
+        for _ in 1 2; do start; kill -KILL $!; ends 137 $!; exec 3>&-; done
+        start; [[ $(stat -c %a run/.draft-*) == 600 ]]
+        pgbm-predict --model model --input credit.csv --output run/other 3>&-
+        unshare --pid --fork pgbm-predict --model model --input credit.csv --output run/other 3>&-
+        exec 3>&-; ends 0 $!
+        [[ $(ls -A run | xargs) == 'other out' ]]; cmp run/{other,out}"#,
     );
 }
