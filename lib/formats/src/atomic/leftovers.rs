@@ -1,8 +1,8 @@
 //! The names of drafts, and removing those of writers that were killed.
 //!
-//! A name is `.draft-TARGET~HOST-PROCESS-RANDOM`. On its own host a draft lives as long as its process. Other hosts go
-//! by the lock that a writer holds on a lasting draft. As some shared file systems keep locks to one host, they also
-//! wait until it is old.
+//! A name is `.draft-TARGET~HOST-PROCESS-RANDOM`. A writer holds a lock on a lasting draft, and none that is locked
+//! goes. Its own host also asks whether the process lives. Other hosts wait until it is old, as some shared file
+//! systems keep locks to one host.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -68,11 +68,11 @@ fn sweep(folder: &Path, unshared: Option<&str>) {
         }
         let is_left = match writer_of(&name) {
             Some((host, process)) if host == *HOST => kill(process, None) == Err(Errno::ESRCH),
-            _ if unshared.is_some_and(|start| name.starts_with(start)) => !is_locked(&entry),
-            Some(_) => is_old(&entry) && !is_locked(&entry),
+            _ if unshared.is_some_and(|start| name.starts_with(start)) => true,
+            Some(_) => is_old(&entry),
             None => false,
         };
-        if is_left {
+        if is_left && !is_locked(&entry) {
             // One that stays costs only space.
             let _ = fs::remove_file(entry.path());
         }
