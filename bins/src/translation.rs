@@ -1,5 +1,7 @@
 //! What the translation tools share: Marian's command line, and the choice of threads, instructions and GPUs.
 
+pub mod log;
+
 use clap::{Arg, ArgMatches, Command};
 use muster_gpu::{Gpu, Precision};
 use muster_nmt::Error;
@@ -11,8 +13,8 @@ use crate::devices::{self, Place};
 use crate::exit::Failure;
 use crate::threads;
 
-/// The letters of Marian's options that have no effect here.
-const IDLE_LETTERS: [(&str, char); 2] = [("workspace", 'w'), ("tempdir", 'T')];
+/// The letters of Marian's options that are not used here.
+const OTHER_LETTERS: [(&str, char); 3] = [("workspace", 'w'), ("tempdir", 'T'), ("gemm-type", 'g')];
 
 /// What a tool says of itself.
 pub trait Described {
@@ -42,7 +44,7 @@ fn argument(key: &Key) -> Arg {
     let aliases = ALIASES.into_iter().filter(|&(_, name)| name == key.name).map(|(alias, _)| alias);
     let argument = Arg::new(key.name).long(key.name).short(key.short).aliases(aliases).help(help);
     let argument = argument
-        .value_name(if key.default == "false" { "BOOL" } else { "VALUE" })
+        .value_name(if key.arity == Arity::Optional("true") { "BOOL" } else { "VALUE" })
         .allow_negative_numbers(true);
     match key.arity {
         Arity::One => argument,
@@ -61,7 +63,8 @@ impl<T: Described> clap::CommandFactory for Flags<T> {
             .iter()
             .flat_map(|&(heading, keys)| keys.iter().map(move |key| argument(key).help_heading(heading)));
         let others = T::TOOL.other_names().filter(|&name| name != "version").map(|name| {
-            let letter = IDLE_LETTERS.into_iter().find(|&(known, _)| known == name).map(|(_, letter)| letter);
+            let letter =
+                OTHER_LETTERS.into_iter().find(|&(known, _)| known == name).map(|(_, letter)| letter);
             Arg::new(name)
                 .long(name)
                 .short(letter)
@@ -151,10 +154,18 @@ pub fn simd(options: &Options, note: impl Fn(String)) -> Result<Simd, Error> {
 }
 
 fn precision(options: &Options) -> Result<&'static str, Error> {
-    let names = ["float32", "f32", "bfloat16", "bf16", "float16", "tf32", "tensorfloat32"];
-    let meanings = [names[0], names[0], names[2], names[2], names[4], names[5], names[5]];
-    let wanted = options.list("precision").first().copied().unwrap_or(names[0]);
-    options.choose("precision", wanted, &Vec::from_iter(names.into_iter().zip(meanings)))
+    let names = ["float32", "f32", "bfloat16", "bf16", "tf32", "tensorfloat32"];
+    let meanings = [names[0], names[0], names[2], names[2], names[4], names[4]];
+    let choices = Vec::from_iter(names.into_iter().zip(meanings));
+    let given = options.list("precision");
+    if given.contains(&"float16") {
+        return Err(options.fault("precision", "there is no float16 here; give bfloat16 or float32"));
+    }
+    // Marian's further values are the optimiser's and the saved model's.
+    for value in given.iter().skip(1) {
+        options.choose("precision", value, &choices[..2])?;
+    }
+    options.choose("precision", given.first().unwrap_or(&names[0]), &choices)
 }
 
 /// The numbers of this process's GPUs; none for the CPU. `wants_gpu` is what `--device` says, if it is given.
@@ -189,17 +200,10 @@ pub fn gpu_numbers(
 }
 
 /// Loads the kernels on each of `gpus`, for `--precision`.
-pub fn prepare(gpus: &[Gpu], options: &Options, note: impl Fn(String)) -> Result<Vec<Device>, Error> {
+pub fn prepare(gpus: &[Gpu], options: &Options) -> Result<Vec<Device>, Error> {
     let precision = match precision(options)? {
         "bfloat16" => Precision::BFloat16,
         "tf32" => Precision::TensorFloat32,
-        "float16" if !gpus.is_empty() => {
-            note(
-                "there are no float16 products here, so it computes in float32; bfloat16 is faster"
-                    .to_owned(),
-            );
-            Precision::Float32
-        }
         _ => Precision::Float32,
     };
     gpus.iter().map(|gpu| Device::new(gpu, precision)).collect()

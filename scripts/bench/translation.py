@@ -91,7 +91,8 @@ def decode(name: str, model: str, vocabulary: str, text: str, factor: float, bea
             min(theirs, time.perf_counter() - started),
             [" ".join(result.hypotheses[0]) for result in results],
         )
-    same = np.mean([line == other for (_, line), other in zip(lines, best, strict=True)])
+    found = [line for _, line in lines if not line.startswith("nmt-translate: ")]
+    same = np.mean([line == other for line, other in zip(found, best, strict=True)])
     print_row(
         [
             name,

@@ -6,8 +6,12 @@ pip install sacrebleu && python scripts/oracles/metrics.py
 import json
 import random
 from pathlib import Path
+from typing import Any
 
 import sacrebleu  # type: ignore[import-not-found, unused-ignore]
+from sacrebleu.tokenizers.tokenizer_zh import (  # type: ignore[import-not-found, unused-ignore]
+    _UCODE_RANGES,
+)
 
 OUT = Path(__file__).parents[2] / "testdata/vocabulary/metrics.jsonl"
 WORDS = ["the", "The", "dog", "Straße", "犬が", "😀", "3", "3.5", "1,000", "2-3", "it's", "a-b"]
@@ -25,7 +29,12 @@ EDGES = [
     ("abcdefgh", "abc"),
     ("a b c d-\n", "a b c d"),
     (".5 5. ,5 5, 5.. a.b 1-", ". 5 5 . , 5 5 , 5 . . a . b 1 -"),
+    ("他说：“好——3.5％…”𠀀𠀁 ok.", "他说:“好—3.5%…”𠀀𠀁 ok。"),
+    ("สุนัขวิ่ง บนหญ้า", "สุนัขเดินบนหญ้า"),
 ]
+# Both sides of each end of the ranges whose characters the tokeniser zh sets apart.
+ENDS = {ord(end[0]) + step for pair in _UCODE_RANGES for end in pair for step in (-1, 0, 1)}
+EDGES.append(("x".join(map(chr, sorted(ENDS))), "x"))
 
 
 def pair(rng: random.Random) -> tuple[str, str]:
@@ -37,12 +46,14 @@ def pair(rng: random.Random) -> tuple[str, str]:
 
 def case(pairs: list[tuple[str, str]]) -> dict[str, object]:
     hypotheses, references = [one for one, _ in pairs], [[other for _, other in pairs]]
-    found: dict[str, object] = {"pairs": pairs}
-    for name, metric in {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF()}.items():
+
+    def measure(metric: Any) -> list[object]:
         rows = metric._extract_corpus_statistics(hypotheses, references)
         counts = [sum(column) for column in zip(*rows, strict=True)]
-        found[name] = [counts, metric.corpus_score(hypotheses, references).score]
-    return found
+        return [counts, metric.corpus_score(hypotheses, references).score]
+
+    bleu = {name: measure(sacrebleu.BLEU(tokenize=name)) for name in ("13a", "zh", "char")}
+    return {"pairs": pairs, "bleu": bleu, "chrf": measure(sacrebleu.CHRF())}
 
 
 def main() -> None:

@@ -143,14 +143,18 @@ def main(tool: str, scratch: Path) -> None:
     files = models(text, scratch)
     for name, model in files.items():
         (OUT / f"{name}.spm").write_bytes(model)
-    ours = scratch / "ours.spm"
-    subprocess.run([tool, "--size", "300", "--out", ours, OUT / "train.txt"], check=True)
-    files["ours"] = ours.read_bytes()
+    # Its spaces are not squeezed, and its alphabet does not fit, so it falls back to bytes.
+    odd_text = "a\n" + " ".join(NASTY) + "\n" + "".join(map(chr, range(0x4E00, 0x4F40))) + "\n"
+    (scratch / "odd.txt").write_text(odd_text)
+    for name, path in {"ours": OUT / "train.txt", "ours-odd": scratch / "odd.txt"}.items():
+        subprocess.run([tool, "--size", "300", "--out", scratch / "ours.spm", path], check=True)
+        files[name] = (scratch / "ours.spm").read_bytes()
     peer = spm.SentencePieceProcessor(
         model_proto=trained(text, 300, character_coverage=1, eos_id=0, unk_id=1, bos_id=-1)
     )
     values = {
         "texts": texts,
+        "odd_text": odd_text,
         "models": [expected(name, model, texts, rng) for name, model in files.items()],
         "held_out_tokens": sum(len(ids) for ids in peer.encode(held_out)),
     }

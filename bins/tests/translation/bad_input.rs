@@ -9,7 +9,7 @@ fn the_trainer_names_the_place_of_a_fault_and_writes_nothing() {
     scratch.write("rnn.yml", "type: s2s\n");
     scratch.write("aligned.yml", "workspace: 9000\nguided-alignment: corpus.align\n");
     scratch.write("empty", "");
-    scratch.exits(0, "nmt-vocab --size 100 --out small.spm train.tsv; iconv -f UTF-8 -t UTF-16 train.en > wide; gzip < train.en | head -c 500 > cut.gz");
+    scratch.exits(0, "nmt-vocab --size 100 --out small.spm train.tsv && iconv -f UTF-8 -t UTF-16 train.en > wide && gzip -k train.en && head -c 500 train.en.gz > cut.gz");
     for (flags, words) in [
         (
             "--config typo.yml",
@@ -48,7 +48,7 @@ fn the_trainer_names_the_place_of_a_fault_and_writes_nothing() {
 #[test]
 fn the_translator_does_so_too() {
     let scratch = Scratch::new();
-    scratch.exits(0, &format!("{STEP} --after 1u; nmt-vocab --size 100 --out small.spm train.tsv"));
+    scratch.exits(0, &format!("{STEP} --after 1u && nmt-vocab --size 100 --out small.spm train.tsv"));
     for (flags, words) in [
         (
             "--vocabs joint.spm small.spm",
@@ -59,9 +59,68 @@ fn the_translator_does_so_too() {
         ("--beam-size 0", "--beam-size"),
         ("--alignment soft", "--alignment"),
         ("--score train.en valid.de", "it has 300 lines"),
-        ("--input valid.en --output valid.en", "would replace a file that is read"),
+        ("--input valid.en --output valid.en", "would replace the input valid.en"),
     ] {
         scratch.refuses(&format!("{TRANSLATE} {flags}"), words);
+    }
+}
+
+#[test]
+fn a_vocabulary_of_the_right_size_must_also_be_the_models() {
+    let scratch = Scratch::new();
+    scratch
+        .exits(0, &format!("{STEP} --after 1u && nmt-vocab --size 120 --out other.spm valid.tsv train.de"));
+    scratch.refuses(
+        &format!("{TRANSLATE} --vocabs joint.spm other.spm < valid.en"),
+        "other.spm is not the vocabulary",
+    );
+    let tune = format!(
+        "{STEP} --pretrained-model model.safetensors --model tuned.npz --vocabs other.spm --after 1u"
+    );
+    scratch.refuses(&tune, "was trained with another vocabulary");
+    scratch.exits(0, &format!("{tune} --other-vocabs"));
+}
+
+#[test]
+fn text_that_is_mostly_unknown_or_not_lines_of_utf8_is_refused_wherever_it_is_read() {
+    let scratch = Scratch::new();
+    scratch.exits(0, &format!("{STEP} --after 1u"));
+    // Each clause is one unknown token, so most tokens are known.
+    scratch.write("foreign", "A dog 一只狗在草地上跑来跑去.\n".repeat(20));
+    scratch.write("latin", b"Der Hund l\xe4uft.\n".repeat(20));
+    scratch.write("mac", "A dog.\r".repeat(20));
+    for (file, words) in
+        [("foreign", "is not in the vocabulary joint.spm"), ("latin", "not UTF-8"), ("mac", "CR alone")]
+    {
+        for line in [
+            format!("{STEP} --model new.npz --after 1u --train-sets {file} valid.de"),
+            format!("{STEP} --model new.npz --after 1u --train-sets valid.en {file}"),
+            format!("{STEP} --model new.npz --after 1u --valid-sets valid.en {file}"),
+            format!("{TRANSLATE} --input {file} --output output"),
+            format!("{TRANSLATE} < {file}"),
+            format!("{TRANSLATE} -b 1 < <(cat {file}) > /dev/null"),
+            format!("{TRANSLATE} --score valid.en {file}"),
+        ] {
+            scratch.refuses(&line, words);
+        }
+    }
+    assert!(["new.npz", "output", "output.partial"].iter().all(|file| !scratch.path(file).exists()));
+    assert_eq!(
+        scratch.exits(0, &format!("{TRANSLATE} -b 1 --max-unknown 1 < foreign")).0.lines().count(),
+        20
+    );
+}
+
+#[test]
+fn a_huge_key_or_value_gets_a_short_message() {
+    let scratch = Scratch::empty();
+    let long = "x".repeat(900_000);
+    for config in
+        [format!("? {long}\n: 1"), format!("task: {long}"), format!("seed: {long}"), format!("after: {long}")]
+    {
+        scratch.write("long.yml", config);
+        let (_, message) = scratch.exits(2, "nmt-step -t a b -c long.yml");
+        assert!(message.contains("long.yml, line 1") && message.len() < 500);
     }
 }
 

@@ -7,13 +7,13 @@ fn the_way_a_corpus_was_saved_changes_nothing() {
     let scratch = Scratch::new();
     let clean = scratch.trained(&format!("{STEP} --after 3u"));
     for (prepare, sets) in [
-        (r"{ printf '\xef\xbb\xbf'; sed 's/$/\r/' train.en; } > a; head -c -1 train.de > b;", "a b"),
-        ("gzip -k train.en;", "train.en.gz train.de"),
+        (r"{ printf '\xef\xbb\xbf'; sed 's/$/\r/' train.en; } > a && head -c -1 train.de > b &&", "a b"),
+        ("gzip -k train.en &&", "train.en.gz train.de"),
         ("", "train.tsv"),
         ("cat train.tsv |", "stdin --tsv"),
         ("", "<(cat train.en) <(cat train.de)"),
     ] {
-        scratch.exits(0, &format!("rm -rf fresh; {prepare} {STEP} --after 3u --model fresh/model.safetensors --train-sets {sets}"));
+        scratch.exits(0, &format!("rm -rf fresh && {prepare} {STEP} --after 3u --model fresh/model.safetensors --train-sets {sets}"));
         assert!(scratch.read("fresh/model.safetensors") == clean, "{sets}");
     }
 }
@@ -21,7 +21,7 @@ fn the_way_a_corpus_was_saved_changes_nothing() {
 #[test]
 fn unusable_pairs_are_skipped_counted_and_reported() {
     let scratch = Scratch::new();
-    let long = "dog ".repeat(60);
+    let long = "dog ".repeat(1000);
     let flawed =
         [&b"a\xff\tb\n\n \tb\n"[..], format!("{long}\tb\nno tab\n").as_bytes(), &scratch.read("train.tsv")]
             .concat();
@@ -33,9 +33,14 @@ fn unusable_pairs_are_skipped_counted_and_reported() {
     assert_eq!(counts, [300.0, 1.0, 2.0, 1.0, 1.0]);
     assert!(stderr.contains("2 pair(s) with an empty side, the first in line 2"), "{stderr}");
     assert!(scratch.read("model.safetensors") == scratch.trained(&format!("{STEP} --after 3u")));
-    let cropped =
-        scratch.json(&format!("{STEP} --train-sets flawed.tsv --after 1u --max-length-crop --restart"));
-    assert_eq!(cropped[0]["pairs"], 301);
+    let crop =
+        format!("{STEP} --train-sets flawed.tsv --after 1u --max-length 90 --max-length-crop --restart");
+    let start = &scratch.json(&crop)[0];
+    assert_eq!([&start["pairs"], &start["cropped"]], [301, 1]);
+    scratch.refuses(
+        &format!("head -20 flawed.tsv > few && {STEP} --train-sets few --restart"),
+        "1 of 18 pairs are not UTF-8",
+    );
 }
 
 #[test]
@@ -75,11 +80,11 @@ fn an_index_is_made_once_and_again_when_the_text_changes() {
     let run = format!("{STEP} --after 1u --restart --corpus-index index > lines && stat -c %i index");
     let first = scratch.exits(0, &run).0;
     assert_eq!(scratch.exits(0, &run).0, first);
-    assert_ne!(scratch.exits(0, &format!("sed -i 1d train.en train.de; {run}")).0, first);
+    assert_ne!(scratch.exits(0, &format!("sed -i 1d train.en train.de && {run}")).0, first);
     assert_eq!(scratch.json("cat lines")[0]["pairs"], 299);
     scratch.refuses(
-        &format!("{STEP} --restart --corpus-index train.en"),
-        "train.en: this is no whole corpus index",
+        &format!("{STEP} --restart --corpus-index valid.en"),
+        "valid.en: this is no whole corpus index",
     );
 }
 

@@ -4,6 +4,10 @@ mod bad_input;
 #[path = "../common/scratch.rs"]
 mod common;
 mod corpus;
+mod files;
+mod lengths;
+mod marian_options;
+mod opus;
 mod oracles;
 #[cfg(feature = "mpi")]
 mod ranks;

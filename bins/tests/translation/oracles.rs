@@ -86,7 +86,9 @@ fn ten_updates_of_adam_are_pytorchs() {
         let before = scratch.read(&start);
         let updates = scratch.events(
             "update",
-            &format!("{FINE_TUNE} --pretrained-model {start} --after 10u --threads {threads}"),
+            &format!(
+                "{FINE_TUNE} --pretrained-model {start} --normalize-gradient --after 10u --threads {threads}"
+            ),
         );
         assert_eq!(updates.len(), 10);
         for (line, loss) in updates.iter().zip(expected(&scratch, case, "losses")) {
@@ -115,17 +117,20 @@ fn bfloat16_gives_nearly_the_same_gradient() {
 }
 
 #[test]
-fn descent_follows_the_gradient_per_label_and_the_average_starts_as_marians() {
+fn descent_and_clipping_act_on_the_summed_gradient_and_the_average_starts_as_marians() {
     let scratch = scratch();
-    let flags = "-o sgd -l 1 --lr-warmup 0 --clip-norm 0 -a 1u --exponential-smoothing";
-    let labels = number(
-        &scratch.events("done", &format!("{FINE_TUNE} --pretrained-model post.npz {flags}"))[0],
-        "labels",
-    );
-    let [before, after, gradient] = ["post.npz", "model.npz", "post.gradient.safetensors"]
-        .map(|file| tensors(&scratch, file).remove("Wemb").unwrap());
-    for ((before, after), slope) in before.iter().zip(after).zip(gradient) {
-        assert!((before - 0.9 * slope / labels - after).abs() < 1e-6);
+    let gradient = tensors(&scratch, "post.gradient.safetensors");
+    let norm = gradient.values().flatten().map(|slope| slope * slope).sum::<f64>().sqrt();
+    let labels = 121.0;
+    assert!(norm / labels < 10.0 && 10.0 < norm);
+    for (flags, factor) in [("0", 1.0), ("10", 10.0 / norm), ("10 --normalize-gradient", 1.0 / labels)] {
+        let descend = "-o sgd -l 0.1 --lr-warmup 0 -a 1u --exponential-smoothing --clip-norm";
+        scratch.exits(0, &format!("{FINE_TUNE} --pretrained-model post.npz {descend} {flags}"));
+        let [before, after] =
+            ["post.npz", "model.npz"].map(|file| tensors(&scratch, file).remove("Wemb").unwrap());
+        for ((before, after), slope) in before.iter().zip(after).zip(&gradient["Wemb"]) {
+            assert!((before - 0.09 * factor * slope - after).abs() < 1e-6 + 1e-5 * factor, "{flags}");
+        }
     }
 }
 
@@ -176,8 +181,20 @@ fn files_of_format_1_open() {
     let lines =
         scratch.json("nmt-translate --model v1.safetensors --vocabs words.yml --score pairs.src pairs.trg");
     assert_close(number(&lines[0], "logprob"), -12.698_843, 1e-5);
-    let resume = "nmt-step --config v1.yml --model v1.safetensors --after 4u --disp-freq 1u";
-    let updates = scratch.events("update", resume);
+    // The second run reads the checkpoint that the first wrote.
+    let resume =
+        "nmt-step --config v1.yml --model v1.safetensors --disp-freq 1u --normalize-gradient false --after";
+    let updates = ["3u", "4u"].map(|end| scratch.events("update", &format!("{resume} {end}"))).concat();
     assert_eq!(updates.len(), 2);
     assert_close(number(&updates[1], "loss"), 3.695_839_6, 1e-5);
+}
+
+#[test]
+fn a_checkpoint_of_format_2_resumes() {
+    let scratch = scratch();
+    let step = "nmt-step --config v1.yml --after 4u --disp-freq 1u --model";
+    let resumed = scratch.events("update", &format!("{step} v2.safetensors"));
+    let straight = scratch.events("update", &format!("{step} straight.safetensors"));
+    assert_eq!(resumed.len(), 2);
+    assert_close(number(&resumed[1], "loss"), number(&straight[3], "loss"), 1e-5);
 }

@@ -65,13 +65,13 @@ fn a_signal_stops_all_ranks() {
 #[test]
 fn ranks_need_share_no_folder_but_must_have_the_same_corpus() {
     let scratch = Scratch::new();
-    scratch.exits(0, "for rank in 0 1; do mkdir $rank; cp toy.yml joint.spm train.* $rank; done");
+    scratch.exits(0, "for rank in 0 1; do mkdir $rank && cp toy.yml joint.spm train.* $rank || exit; done");
     let step =
         |flags| format!("mpirun -n 2 sh -c 'cd ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}} && exec {STEP} {flags}'");
     let updates = ["--after 2u", "--after 4u"].map(|flags| scratch.events("update", &step(flags))).concat();
     assert_alike(&updates, &scratch.events("update", &format!("{STEP} --after 4u")));
     scratch.refuses(
-        &format!("rm 1/*.corpus; sed -i 1s/e/a/ 1/train.en; {}", step("--after 5u")),
+        &format!("rm 1/*.corpus && sed -i 1s/e/a/ 1/train.en && {}", step("--after 5u")),
         "the corpus train.en is not the same on ranks 0 and 1",
     );
 }

@@ -53,7 +53,7 @@ fn kills_at_any_moment_lose_nothing_and_leave_nothing() {
     scratch
         .exits(0, &format!("{step} --model straight/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
     // What a kill leaves between the corpus index's rename and the end of its lock.
-    scratch.exits(0, &format!("touch run/m.npz.corpus.lock; {step} --model run/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
+    scratch.exits(0, &format!("touch run/m.npz.corpus.lock && {step} --model run/m.npz && diff -r --exclude '*.corpus' run straight >&2"));
 }
 
 #[test]
@@ -68,13 +68,14 @@ fn a_live_trainer_keeps_its_model_and_a_killed_one_does_not() {
 #[test]
 fn what_has_changed_is_refused_by_name() {
     let scratch = Scratch::new();
-    scratch.exits(0, &format!("{STEP} --after 2u; sed 7s/e/a/ train.de > other.de; nmt-vocab --size 120 --out other.spm valid.tsv train.de"));
+    scratch.exits(0, &format!("{STEP} --after 2u && sed 7s/e/a/ train.de > other.de && nmt-vocab --size 120 --out other.spm valid.tsv train.de"));
     let saved = scratch.read("model.safetensors.checkpoint");
     for (flags, name) in [
         ("--train-sets train.en other.de", "the corpus other.de has changed"),
         ("--vocabs joint.spm other.spm", "the vocabulary other.spm has changed"),
         ("--max-length 40", "--max-length"),
         ("--dim-emb 16", "--dim-emb, which was \"32\", has changed"),
+        ("--normalize-gradient", "--normalize-gradient has changed"),
         ("--seed 4", "--seed, which was 3"),
         ("--optimizer sgd", "--optimizer has changed"),
     ] {
@@ -87,7 +88,7 @@ fn what_has_changed_is_refused_by_name() {
         scratch
             .events(
                 "update",
-                &format!("gzip -k train.en; {STEP} --train-sets train.en.gz train.de --after 3u")
+                &format!("gzip -k train.en && {STEP} --train-sets train.en.gz train.de --after 3u")
             )
             .len(),
         1
@@ -105,8 +106,10 @@ fn a_stopped_restart_resumes() {
     let stop =
         || number(&serde_json::from_str(&scratch.start(&step).signal(Signal::SIGUSR1).1).unwrap(), "update");
     let first = stop();
-    let lines = scratch.json(&format!("{step} | head -2"));
-    assert_eq!((&lines[1]["event"], number(&lines[1], "update")), (&"resumed".into(), first));
+    let second = scratch.start(&format!("{step} > >(tee lines)"));
+    second.signal(Signal::SIGUSR1);
+    let resumed = &scratch.events("resumed", "cat lines")[0];
+    assert_eq!(number(resumed, "update"), first);
 }
 
 #[test]
@@ -128,7 +131,7 @@ fn a_damaged_checkpoint_or_model_is_noticed() {
 #[test]
 fn divergence_stops_the_run_and_keeps_the_last_good_checkpoint() {
     let scratch = Scratch::new();
-    let step = format!("{STEP} --optimizer sgd --clip-norm 0");
+    let step = format!("{STEP} --optimizer sgd --clip-norm 0 --normalize-gradient");
     scratch.exits(0, &format!("{step} --after 2u"));
     let saved = ["model.safetensors", "model.safetensors.checkpoint"].map(|file| (file, scratch.read(file)));
     for flags in ["--after 50u", "--after 3u", "--after 50u --save-freq 1u"] {

@@ -53,7 +53,7 @@ impl Scratch {
     /// The model that a command without `--model` writes, from a fresh start.
     #[track_caller]
     pub fn trained(&self, line: &str) -> Vec<u8> {
-        self.exits(0, &format!("rm -rf fresh; {line} --model fresh/model.safetensors"));
+        self.exits(0, &format!("rm -rf fresh && {line} --model fresh/model.safetensors"));
         self.read("fresh/model.safetensors")
     }
 }

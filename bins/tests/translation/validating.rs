@@ -1,6 +1,6 @@
 //! Validation, early stopping, and tuning with the search tools.
 
-use muster_nmt::metrics::{Bleu, Chrf};
+use muster_nmt::metrics::{Bleu, Chrf, Tokeniser};
 
 use crate::toy::{STEP, Scratch, TRANSLATE, assert_close, number};
 
@@ -23,11 +23,28 @@ fn the_metrics_are_those_of_the_saved_smoothed_model() {
     for (translation, reference) in
         translations.lines().zip(String::from_utf8(scratch.read("valid.de")).unwrap().lines())
     {
-        bleu.add(translation, reference);
+        bleu.add(Tokeniser::Words, translation, reference);
         chrf.add(translation, reference);
     }
     assert_eq!([number(done, "bleu"), number(done, "chrf")], [bleu.score(), chrf.score()]);
     assert!(chrf.score() > 20.0);
+}
+
+#[test]
+fn bleu_of_perfect_translations_is_100_in_any_script_or_else_it_is_refused() {
+    let scratch = Scratch::empty();
+    scratch.write("source", "a b\nb a\n");
+    let step = "nmt-step --threads 1 --seed 1 -t source target --valid-sets source target --valid-metrics bleu -b 1 \
+                -v v.spm v.spm --dim-emb 16 --transformer-heads 2 --transformer-dim-ffn 16 -l 0.02 -a 60u --restart";
+    for (target, tokeniser) in
+        [("猫吃小鱼\n狗看红鸟\n", "zh"), ("ねこが見る\n犬がはしる\n", "char"), ("แมวกิน\nหมาเดิน\n", "char")]
+    {
+        scratch.write("target", target);
+        let valid = &scratch.events("valid", &format!("rm -f v.spm && {step}"))[0];
+        assert_eq!(valid["bleu_tokenizer"], tokeniser);
+        assert_close(number(valid, "bleu"), 100.0, 1e-9);
+    }
+    scratch.refuses(&format!("{step} --valid-tokenizer 13a"), "would be 0 even for perfect translations");
 }
 
 #[test]
@@ -68,8 +85,10 @@ fn a_pretrained_model_is_validated_first_and_stays_best_if_training_harms_it() {
     let done =
         &scratch.events("done", &format!("{STEP} --after 30u --valid-sets valid.tsv --model start.npz"))[0];
     let tune = format!(
-        "{STEP} --pretrained-model start.npz --dim-emb 64 --valid-sets valid.tsv --keep-best --learn-rate 3 --after 2u"
+        "{STEP} --pretrained-model start.npz --config wide.yml --valid-sets valid.tsv --keep-best --learn-rate 3 --after 2u"
     );
+    scratch.write("wide.yml", "dim-emb: 64");
+    scratch.refuses(&format!("{tune} --enc-depth 2"), "--enc-depth: start.npz supplies the architecture");
     let (stdout, stderr) = scratch.exits(0, &tune);
     let lines = crate::shell::json_lines(&stdout);
     assert_eq!((&lines[1]["update"], &lines[1]["cross-entropy"]), (&0.into(), &done["cross-entropy"]));
@@ -80,8 +99,8 @@ fn a_pretrained_model_is_validated_first_and_stays_best_if_training_harms_it() {
         "tensor-cat compare start.npz model.safetensors.best-cross-entropy.safetensors --tensor Wemb",
     );
     scratch.refuses(
-        &format!("ln -s start.npz link.npz; {STEP} --pretrained-model link.npz --model start.npz"),
-        "would write over --pretrained-model",
+        &format!("ln -s start.npz link.npz && {STEP} --pretrained-model link.npz --model start.npz"),
+        "would replace the input link.npz",
     );
 }
 

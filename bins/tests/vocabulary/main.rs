@@ -42,7 +42,9 @@ fn text_comes_back_from_its_pieces_and_ids() {
         let tool = format!("nmt-vocab --vocab a.spm {form}");
         folder.prints(&format!("{tool} --encode train.txt | {tool} --decode | cmp - train.txt"));
     }
-    assert_eq!(folder.prints(r"printf 'жж\n\n\xff\n' | nmt-vocab --vocab a.spm --encode"), "▁ <unk>\n\n\n");
+    let encode = r"printf 'жж\n\n' | nmt-vocab --vocab a.spm --encode";
+    assert_eq!(folder.prints(encode), "▁ жж\n\n");
+    assert_eq!(folder.prints(&format!("{encode} | nmt-vocab --vocab a.spm --decode")), "жж\n\n");
 }
 
 #[test]
@@ -88,11 +90,12 @@ fn words_are_numbered_by_frequency() {
 fn what_was_left_out_is_reported() {
     let folder = Scratch::new();
     let (done, notes) =
-        folder.trains(r"printf 'a dog\n\xff\na dog\n' >bad.txt && nmt-vocab --out a.spm bad.txt");
-    assert_eq!((&done["lines"], &done["skipped"]), (&3.into(), &1.into()));
+        folder.trains(r"printf 'a dog\n\xff\n' | cat - train.txt >bad.txt && nmt-vocab --out a.spm bad.txt");
+    assert_eq!((&done["lines"], &done["skipped"]), (&602.into(), &1.into()));
     assert!(notes.contains("bad.txt, line 2, which is not UTF-8") && notes.contains("too small for 32000"));
-    let (done, notes) = folder.trains("nmt-vocab --size 20 --out a.spm train.txt");
-    assert!(done["size"] == 20 && done["characters"] == 18 && notes.contains("does not fit"), "{notes}");
+    folder.write("wide.txt", String::from_iter('\u{4e00}'..'\u{5000}'));
+    let (done, notes) = folder.trains("nmt-vocab --size 278 --out a.spm train.txt wide.txt");
+    assert!(done["size"] == 278 && done["characters"] == 20 && notes.contains("spelt in bytes"), "{notes}");
     let (done, notes) = folder.trains("nmt-vocab --size 200 --character-coverage 0.9 --out a.spm train.txt");
     assert!(done["dropped_characters"] != 0 && notes.is_empty(), "{notes}");
 }
@@ -108,8 +111,13 @@ fn bad_input_is_named_and_changes_nothing() {
         ("nmt-vocab --out a.spm train.txt gone.txt", "gone.txt: cannot read it"),
         ("nmt-vocab --out a.spm .", ".: cannot read it"),
         ("nmt-vocab --out gone/a.spm train.txt", "gone/a.spm: cannot write it"),
-        ("nmt-vocab --out text.yml link", "text.yml is also an input"),
-        ("nmt-vocab --out text.yml - <link", "text.yml is also an input"),
+        ("nmt-vocab --out text.yml link", "would replace the input link"),
+        ("nmt-vocab --out text.yml - <link", "would replace the input on standard input"),
+        ("nmt-vocab --out a.spm --size 20 train.txt", "raise the size"),
+        ("nmt-vocab --out a.spm --size 16777217 train.txt", "limit of a vocabulary"),
+        (r"printf 'a\ngr\xfcn\n' | nmt-vocab --out a.spm -", "line 2, which is not UTF-8"),
+        (r"printf 'gr\xfcn\n' | nmt-vocab --vocab a.spm --encode", "line 1: it is not UTF-8"),
+        (r"tr '\n' '\r' <train.txt | nmt-vocab --out a.spm -", "CR alone"),
         ("nmt-vocab --out a.vocab train.txt", "in .spm for pieces"),
         ("nmt-vocab --out a.spm --size 2 train.txt", "a size of 2"),
         ("nmt-vocab --out a.spm --character-coverage 99 train.txt", "coverage is 99"),
@@ -142,6 +150,16 @@ fn it_answers_each_line_at_once_and_ends_quietly_on_a_closed_pipe() {
         format!("coproc {encode}; echo ab >&${{COPROC[1]}}; read -r -u ${{COPROC[0]}} && echo $REPLY");
     assert_eq!(folder.prints(&dialogue), "a b\n");
     assert_eq!(folder.exits(0, &format!("{encode} <(yes ab) | head -n 1")).1, "");
+}
+
+#[test]
+fn a_closed_pipe_does_not_cost_the_vocabulary() {
+    let folder = Scratch::new();
+    // The trainer starts once the reader has closed its end.
+    folder.prints(
+        "mkfifo closed && { read -r <closed && nmt-vocab --out a.spm train.txt 2>&1; } | { exec <&- && echo >closed; } &&
+         nmt-vocab --out b.spm train.txt && cmp a.spm b.spm",
+    );
 }
 
 #[test]

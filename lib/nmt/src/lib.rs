@@ -9,10 +9,11 @@ pub mod kernels;
 pub mod metrics;
 pub mod model;
 pub mod options;
+pub mod opus;
 pub mod text;
 pub mod train;
 pub mod vocab;
 mod vocabularies;
 
 pub use error::Error;
-pub use vocabularies::Vocabularies;
+pub use vocabularies::{Sentence, Vocabularies};

@@ -1,6 +1,7 @@
 //! Lines of text, plain or gzipped.
 //!
-//! Only LF ends a line, so that a stray CR or NUL cannot shift one side of a corpus against the other.
+//! Only LF ends a line, so that a stray CR or NUL cannot shift one side of a corpus against the other. Text whose
+//! lines end in CR alone would so be one line, and is refused.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -10,6 +11,9 @@ use muster_formats::inflation::Gunzip;
 
 /// The most bytes of a line that are kept. The rest of a longer one is passed over.
 pub const LONGEST_LINE: usize = 1 << 20;
+
+/// The cure for bytes that are not UTF-8.
+pub const CONVERT: &str = "convert the text with iconv, as in iconv -f LATIN1 -t UTF-8";
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const BUFFER: usize = 1 << 16;
@@ -61,6 +65,13 @@ impl Lines {
             return Ok(None);
         }
         self.count += 1;
+        if holds_cr_lines(line, self.count == 1) {
+            let fault = format!(
+                "from line {} on, lines end in CR alone; convert them with tr '\\r' '\\n'",
+                self.count
+            );
+            return Err(io::Error::new(io::ErrorKind::InvalidData, fault));
+        }
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         Ok(Some(line.strip_suffix(b"\r").unwrap_or(line)))
     }
@@ -68,6 +79,34 @@ impl Lines {
     /// How many lines have been read, which is the number of the last.
     pub fn count(&self) -> u64 {
         self.count
+    }
+}
+
+/// Whether the CRs inside a `line`, which still has its end, are line ends and no strays.
+fn holds_cr_lines(line: &[u8], is_first: bool) -> bool {
+    let inner_crs = || memchr::memchr_iter(b'\r', line.trim_ascii_end()).count();
+    match line.last() {
+        // An editor or a shell may have added the one LF.
+        Some(b'\n') => is_first && inner_crs() > 1,
+        last => (is_first || last == Some(&b'\r')) && inner_crs() > 0,
+    }
+}
+
+/// Whether so many `flawed` lines are more than the stray dirt of a large corpus, which may be left out.
+pub fn is_more_than_dirt(flawed: u64, lines: u64) -> bool {
+    flawed * 100 > lines
+}
+
+/// `text` with one space between its words, and none around them.
+pub(crate) fn squeeze_spaces(text: &str) -> String {
+    text.split([' ', '\t']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// As much of a user's `text` as a message quotes.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }
 
@@ -95,6 +134,17 @@ mod tests {
         packed.write_all(b"a\rb\n\nc\0d\n").unwrap();
         assert_eq!(lines_of(&packed.finish().unwrap()), clean);
         assert!(lines_of(BOM).is_empty());
+    }
+
+    #[test]
+    fn lines_that_end_in_cr_alone_are_refused() {
+        let long = "a b\r".repeat(LONGEST_LINE);
+        for text in ["a\rb", "a\rb\r", "a\rb\rc\r\n", "a\nb\rc\r", &long] {
+            let mut lines = Lines::new(Cursor::new(text.to_owned())).unwrap();
+            let error = (0..2).find_map(|_| lines.next_line().err()).unwrap();
+            assert!(error.to_string().contains("CR alone"), "{error}");
+        }
+        assert_eq!(lines_of(b"a\r\r\nb\rc\rd\ne\r").len(), 3);
     }
 
     #[test]

@@ -6,10 +6,9 @@ use muster_formats::atomic::folder_of;
 
 use crate::Error;
 use crate::options::Options;
-use crate::vocab::Vocabulary;
-
-/// The files by which an OPUS-MT folder cuts text.
-const SEGMENTERS: [&str; 2] = ["source.spm", "target.spm"];
+use crate::opus::{Punctuation, SEGMENTERS, segmenters_in};
+use crate::text::squeeze_spaces;
+use crate::vocab::{Coverage, MOST_IDS, Vocabulary};
 
 /// Both sides' vocabularies.
 pub struct Vocabularies {
@@ -17,20 +16,28 @@ pub struct Vocabularies {
     pub sides: [Vocabulary; 2],
     /// Their files.
     pub paths: [PathBuf; 2],
+    /// What the source's OPUS-MT folder does to text before cutting it.
+    pub punctuation: Option<Punctuation>,
+    segmenters: [Option<PathBuf>; 2],
     /// What `dim-vocabs` says, where 0 is nothing.
     stated_sizes: [usize; 2],
+    /// The largest share of a text that may be unknown.
+    most_unknown: f64,
+}
+
+/// One side of a pair as ids.
+pub struct Sentence {
+    /// They end in `</s>`.
+    pub ids: Vec<u32>,
+    /// Whether there were more.
+    pub is_cut: bool,
+    /// Of all its text.
+    pub coverage: Coverage,
 }
 
 /// A list that has one value for both sides, or one for each.
 fn both_sides<T: Clone>(values: &[T]) -> Option<[T; 2]> {
     (1..=2).contains(&values.len()).then(|| [values[0].clone(), values[values.len() - 1].clone()])
-}
-
-/// The one file in `folder` whose name has this ending.
-pub(crate) fn only_file(folder: &Path, ending: &str) -> Option<PathBuf> {
-    let paths = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
-    let paths: Vec<PathBuf> = paths.filter(|path| path.to_string_lossy().ends_with(ending)).collect();
-    paths.try_into().ok().map(|[only]: [PathBuf; 1]| only)
 }
 
 fn is_word_list(path: &Path) -> bool {
@@ -49,17 +56,9 @@ impl Vocabularies {
         }
     }
 
-    /// The joint vocabulary of the OPUS-MT folder that `model` lies in, if it lies in one.
-    pub fn beside(model: &Path) -> Option<[PathBuf; 2]> {
-        let folder = folder_of(model);
-        let only = only_file(folder, "vocab.yml")
-            .filter(|_| SEGMENTERS.iter().all(|name| folder.join(name).is_file()));
-        only.map(|path| [path.clone(), path])
-    }
-
     /// The sizes that `--dim-vocabs` states.
     pub fn stated_sizes(options: &Options) -> Result<[usize; 2], Error> {
-        Ok(both_sides(&options.numbers("dim-vocabs", 0..=1 << 24)?).unwrap_or_default())
+        Ok(both_sides(&options.numbers("dim-vocabs", 0..=MOST_IDS as usize)?).unwrap_or_default())
     }
 
     /// Opens them, with the segmenters that the options name or that lie beside a `.yml`.
@@ -67,9 +66,8 @@ impl Vocabularies {
         let segmenters = match &options.paths("segmenters")[..] {
             [none] if none == Path::new("none") => [None, None],
             [] => [0, 1].map(|side| {
-                let beside = SEGMENTERS.map(|name| folder_of(&paths[side]).join(name));
-                (is_word_list(&paths[side]) && beside.iter().all(|path| path.is_file()))
-                    .then(|| beside[side].clone())
+                let beside = segmenters_in(folder_of(&paths[side])).filter(|_| is_word_list(&paths[side]));
+                beside.map(|paths| paths[side].clone())
             }),
             named => both_sides(named)
                 .ok_or_else(|| options.fault("segmenters", "give two .spm files, or none"))?
@@ -90,7 +88,18 @@ impl Vocabularies {
             Ok(vocabulary)
         };
         let (source, target) = rayon::join(|| open(0), || open(1));
-        Ok(Self { sides: [source?, target?], paths, stated_sizes })
+        let sides = [source?, target?];
+        let cutter = segmenters[0].as_ref().unwrap_or(&paths[0]);
+        let punctuation =
+            if cutter.ends_with(SEGMENTERS[0]) { Punctuation::of_folder(folder_of(cutter))? } else { None };
+        let most_unknown = options.number("max-unknown", 0.0..=1.0)?;
+        Ok(Self { sides, paths, punctuation, segmenters, stated_sizes, most_unknown })
+    }
+
+    /// All the files that were read for them.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let script = self.punctuation.iter().map(|punctuation| &punctuation.path);
+        self.paths.iter().chain(self.segmenters.iter().flatten()).chain(script).cloned()
     }
 
     /// Their sizes.
@@ -103,6 +112,53 @@ impl Vocabularies {
         self.sides.each_ref().map(Vocabulary::fingerprint)
     }
 
+    /// A hash of what is done to a source before it is cut, if anything is.
+    pub fn punctuation_fingerprint(&self) -> Option<u64> {
+        self.punctuation.as_ref().map(Punctuation::fingerprint)
+    }
+
+    /// The first of their files that a model with the fingerprints `known` was not trained with. A `.yml` is the
+    /// same whether the text was cut beforehand, or by the segmenters beside it.
+    pub fn first_foreign(&self, known: [u64; 2]) -> Option<&Path> {
+        let is_known = |side: usize| {
+            let vocabulary = &self.sides[side];
+            let with_segmenter = || {
+                let segmenters = segmenters_in(folder_of(&self.paths[side]))
+                    .filter(|_| self.segmenters[side].is_none())?;
+                let mut segmented = Vocabulary::open(&self.paths[side], Some(&segmenters[side])).ok()?;
+                segmented.truncate(vocabulary.size());
+                Some(segmented.fingerprint())
+            };
+            known[side] == vocabulary.fingerprint()
+                || known[side] == vocabulary.fingerprint_without_segmenter()
+                || Some(known[side]) == with_segmenter()
+        };
+        (0..2).find(|&side| !is_known(side)).map(|side| &*self.paths[side])
+    }
+
+    /// Refuses the text in `file` if the vocabulary of its `side` knows too little of it, or has cut it before.
+    pub fn check_coverage(&self, side: usize, coverage: Coverage, file: &Path) -> Result<(), Error> {
+        if coverage.cut_share() > 0.5 {
+            let fault = format!(
+                "it is cut into pieces already, and {} would cut it again; give the plain text, or with a .yml \
+                 vocabulary add --segmenters none",
+                self.segmenters[side].as_ref().unwrap_or(&self.paths[side]).display()
+            );
+            return Err(Error::file(file, fault));
+        }
+        if coverage.unknown_share() <= self.most_unknown {
+            return Ok(());
+        }
+        let fault = format!(
+            "{:.0}% of its {} text is not in the vocabulary {}, and would be read as <unk>; check its language, that \
+             it is cut as the vocabulary's text was, and the order of --vocabs, or raise --max-unknown",
+            100.0 * coverage.unknown_share(),
+            ["source", "target"][side],
+            self.paths[side].display()
+        );
+        Err(Error::file(file, fault))
+    }
+
     /// Refuses them unless they have the `words` of `model`. Marian pads a model to `dim-vocabs`, so if that is
     /// stated, a smaller `.yml` will do.
     pub fn check_sizes(&self, words: [usize; 2], model: &Path) -> Result<(), Error> {
@@ -112,8 +168,7 @@ impl Vocabularies {
                 continue;
             }
             let cure = if path.ends_with(SEGMENTERS[side]) {
-                "an OPUS-MT model takes its ids from the .yml in its folder, so give --vocabs that file twice"
-                    .to_owned()
+                "an OPUS-MT model takes its ids from the .yml in its folder, so leave --vocabs out".to_owned()
             } else if is_word_list(path) {
                 format!(
                     "give the vocabulary that it was trained with, and --dim-vocabs {} {} if it was trained with that",
@@ -130,13 +185,20 @@ impl Vocabularies {
         Ok(())
     }
 
-    /// The ids of a sentence, with `</s>`, cut to `longest`; and whether it was cut.
-    pub fn encode(&self, side: usize, text: &str, longest: usize) -> (Vec<u32>, bool) {
+    /// A sentence, cut to `longest` tokens. One of only white space is empty.
+    pub fn encode(&self, side: usize, text: &str, longest: usize) -> Sentence {
+        let text = if text.trim_ascii_start().is_empty() { "" } else { text };
+        let mapped = match &self.punctuation {
+            Some(punctuation) if side == 0 => Some(punctuation.apply(text)),
+            // Padding must not change a translation.
+            None if side == 0 && self.sides[0].keeps_stray_spaces() => Some(squeeze_spaces(text)),
+            _ => None,
+        };
         let mut ids = Vec::new();
-        self.sides[side].encode(text, &mut ids);
+        let coverage = self.sides[side].encode(mapped.as_deref().unwrap_or(text), &mut ids);
         let is_cut = ids.len() >= longest;
         ids.truncate(longest - 1);
         ids.push(self.sides[side].eos());
-        (ids, is_cut)
+        Sentence { ids, is_cut, coverage }
     }
 }

@@ -47,7 +47,7 @@ fn an_update_allocates_nothing() {
         Corpus::prepare(&folder.path().join("index"), &settings.recipe, vocabularies, &Solo).unwrap();
     let absent = &folder.path().join("absent");
     let start = Start { options, settings: &settings, vocabularies, model: absent, checkpoint: absent };
-    let state = start.with_corpus(start.choose(drop).unwrap(), corpus.identity()).unwrap();
+    let state = start.with_corpus(start.choose(drop).unwrap(), &corpus).unwrap();
     let mut trainer = Trainer::new(state, settings, corpus, Simd::available()[0], (0, 1));
 
     let mut allocations_in = |updates| {

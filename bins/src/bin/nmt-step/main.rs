@@ -4,6 +4,7 @@ mod files;
 #[path = "../../job/mod.rs"]
 #[expect(dead_code, reason = "it also has what only the other trainer needs")]
 mod job;
+mod logging;
 mod meter;
 mod pipe;
 mod scripts;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use muster::destination::Destination;
 use muster::exit::{Exit, Failure};
-use muster::translation::{self, Described, Flags};
+use muster::translation::{self, Described, Flags, log};
 use muster_nmt::options::{TRAINER, Tool};
 
 use job::{Job, Start};
@@ -41,7 +42,9 @@ fn main() -> ExitCode {
             .any(|stage| argument.strip_prefix("--").is_some_and(|flag| flag.starts_with(stage)))
     };
     let is_stage = std::env::args_os().any(|argument| names_stage(&argument.to_string_lossy()));
-    job::run(if is_stage { Start::Alone } else { Start::ByHand }, run)
+    job::run(if is_stage { Start::Alone } else { Start::ByHand }, |flags, job| {
+        run(flags, job).inspect_err(log::failure)
+    })
 }
 
 fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {

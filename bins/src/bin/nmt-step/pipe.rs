@@ -77,6 +77,7 @@ fn write(options: &Options, job: &Job, role: Role, pattern: &Path) -> Result<Exi
             .into());
     }
     if !session.is_finished() {
+        session.files.check_output(STAGES[0], &gradient)?;
         let tally = session.trainer.write_gradient(&gradient)?;
         job.emit(&Line { event: "gradient".into(), step: step_of(&session.trainer), gradient, tally })?;
     }
@@ -100,6 +101,7 @@ fn apply(options: &Options, job: &Job, role: Role) -> Result<Exit, Failure> {
             line.step
         )));
     }
+    session.files.add_inputs([line.gradient.clone()].into_iter())?;
     job.defer_signals();
     session.validate_given_weights()?;
     let update = session.trainer.apply_gradient(&line.gradient, line.tally)?;

@@ -4,14 +4,22 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use muster::destination::Destination;
 use muster::exit::Failure;
 use muster_formats::atomic;
 use muster_nmt::Error;
 use muster_nmt::options::Options;
 use muster_nmt::train::Clock;
 
+use crate::files::Files;
+
 /// Writes the translations where `--valid-translation-output` says, if it is given.
-pub fn keep_translations(options: &Options, clock: &Clock, translations: &[String]) -> Result<(), Error> {
+pub fn keep_translations(
+    options: &Options,
+    files: &Files,
+    clock: &Clock,
+    translations: &[String],
+) -> Result<(), Failure> {
     let Some(pattern) = options.path("valid-translation-output")? else { return Ok(()) };
     let fields = [
         ("{U}", clock.updates),
@@ -21,9 +29,16 @@ pub fn keep_translations(options: &Options, clock: &Clock, translations: &[Strin
     ];
     let fill = |path: String, (field, number): (&str, u64)| path.replace(field, &number.to_string());
     let path = PathBuf::from(fields.into_iter().fold(pattern.to_string_lossy().into_owned(), fill));
-    std::fs::create_dir_all(atomic::folder_of(&path))
-        .and_then(|()| atomic::write(&path, &as_text(translations)))
-        .map_err(Error::writing(&path))
+    files.check_output("valid-translation-output", &path)?;
+    std::fs::create_dir_all(atomic::folder_of(&path)).map_err(Error::writing(&path))?;
+    // Standard output holds only JSON, and its reader may be gone.
+    if [Path::new("-"), Path::new("/dev/stdout")].contains(&&*path) {
+        let _ = std::io::stderr().write_all(&as_text(translations));
+        return Ok(());
+    }
+    let mut destination = Destination::open(&path).map_err(|refusal| Failure::failed(refusal.message))?;
+    destination.put(&as_text(translations))?;
+    destination.finish()
 }
 
 fn as_text(lines: &[String]) -> Vec<u8> {

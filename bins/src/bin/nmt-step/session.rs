@@ -1,9 +1,11 @@
 //! What happens between updates: lines, validation and saving. All ranks decide alike, and rank 0 writes.
 
 use std::mem;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use muster::exit::{Exit, Failure};
+use muster::translation::log;
 use muster_collective::Reduction;
 use muster_formats::jsonl::{Object, object};
 use muster_nmt::Vocabularies;
@@ -15,8 +17,8 @@ use serde_json::json;
 use crate::files::Files;
 use crate::job::Job;
 use crate::meter::{self, Meter};
-use crate::scripts;
 use crate::setup::{Role, Setup};
+use crate::{logging, scripts};
 
 /// However seldom `--save-freq` is, a kill costs no more than this.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(600);
@@ -24,9 +26,9 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(600);
 pub struct Session<'a> {
     pub trainer: Trainer,
     pub origin: Origin,
+    pub files: Files,
     options: &'a Options,
     job: &'a Job,
-    files: Files,
     vocabularies: Vocabularies,
     validation: Option<Validation>,
     simd: Simd,
@@ -88,7 +90,23 @@ impl<'a> Session<'a> {
     fn emit(&self, mut line: Object, meter: Meter) -> Result<(), Failure> {
         line.extend(meter.speed(self.peak).map(object).unwrap_or_default());
         line.insert("seconds".into(), json!(self.started.elapsed().as_millis() as f64 / 1000.0));
-        self.job.emit(&line)
+        self.print(&line)
+    }
+
+    fn print(&self, line: &Object) -> Result<(), Failure> {
+        logging::event(line)?;
+        self.job.emit(line)
+    }
+
+    fn note(&self, message: &str) {
+        if self.job.is_leader() {
+            log::note(message);
+        }
+    }
+
+    /// The field that says what BLEU counts, if it is measured.
+    fn tokeniser(&self) -> Option<(String, serde_json::Value)> {
+        Some(("bleu_tokenizer".to_owned(), self.validation.as_ref()?.tokeniser()?.name().into()))
     }
 
     pub fn announce(&self) -> Result<(), Failure> {
@@ -102,6 +120,7 @@ impl<'a> Session<'a> {
             "skipped_empty": census.empty.count,
             "skipped_overlong": census.overlong.count,
             "skipped_malformed": census.malformed.count,
+            "cropped": census.cropped.count,
             "seed": self.trainer.record.seed,
             "ranks": self.job.collective().size(),
             "threads": rayon::current_num_threads(),
@@ -111,8 +130,9 @@ impl<'a> Session<'a> {
             Some(peak) => ("peak_gflops".to_owned(), json!((peak / 1e9).round())),
             None => ("gpus".to_owned(), json!(self.gpus)),
         }]);
-        self.job.emit(&line)?;
-        if self.origin == Origin::Checkpoint { self.job.emit(&self.line("resumed")) } else { Ok(()) }
+        line.extend(self.tokeniser());
+        self.print(&line)?;
+        if self.origin == Origin::Checkpoint { self.print(&self.line("resumed")) } else { Ok(()) }
     }
 
     /// Weights from a model are validated before they are changed, so that only an improvement counts as best.
@@ -166,7 +186,7 @@ impl<'a> Session<'a> {
         }
         // The copy comes before the checkpoint, after which this update would not be made again.
         if saves && self.keeps_copies && self.job.is_leader() {
-            self.trainer.write_model(&self.files.numbered(clock.updates))?;
+            self.write_model(&self.files.numbered(clock.updates))?;
         }
         if (saves || self.saved.0.elapsed() > CHECKPOINT_EVERY) && !self.is_finished() {
             self.save()
@@ -186,7 +206,7 @@ impl<'a> Session<'a> {
         muster_gpu::check()?;
         let mut completed = Vec::new();
         if self.job.is_leader() {
-            scripts::keep_translations(self.options, &clock, &translations)?;
+            scripts::keep_translations(self.options, &self.files, &clock, &translations)?;
             for (&metric, value) in validation.metrics.iter().zip(values) {
                 completed.push(value.map_or_else(|| self.run_script(metric, &translations), Ok)?);
             }
@@ -195,7 +215,7 @@ impl<'a> Session<'a> {
         let bests =
             validation.enter(&mut self.trainer.record.standings, &values, clock.updates, is_scheduled);
         for metric in bests.iter().filter(|_| self.keeps_best && self.job.is_leader()) {
-            self.trainer.write_model(&self.files.tagged(&format!("best-{}", metric.name)))?;
+            self.write_model_with_config(&self.files.tagged(&format!("best-{}", metric.name)))?;
         }
         let mut line = self.line("valid");
         line.extend(
@@ -205,6 +225,11 @@ impl<'a> Session<'a> {
                 .zip(values)
                 .map(|(metric, value)| (metric.name.to_owned(), json!(value))),
         );
+        for metric in &validation.metrics {
+            let standing = &self.trainer.record.standings.metrics[metric.name];
+            logging::metric(&line, metric.name, standing, bests.contains(metric))?;
+        }
+        line.extend(self.tokeniser());
         line.insert("stalled".into(), json!(validation.stalled(&self.trainer.record.standings)));
         self.emit(line, Meter::default())
     }
@@ -214,8 +239,18 @@ impl<'a> Session<'a> {
             return scripts::score_translations(self.options, translations);
         }
         let path = self.files.tagged("dev");
-        self.trainer.write_model(&path)?;
+        self.write_model_with_config(&path)?;
         scripts::score_file(self.options, &path)
+    }
+
+    fn write_model(&self, path: &Path) -> Result<(), Failure> {
+        self.files.check_output("model", path)?;
+        Ok(self.trainer.write_model(path)?)
+    }
+
+    fn write_model_with_config(&self, path: &Path) -> Result<(), Failure> {
+        self.write_model(path)?;
+        self.files.write_decoder_config(path, &self.vocabularies, self.options)
     }
 
     /// The checkpoint comes first: a model without one would be taken for weights to start from.
@@ -223,7 +258,7 @@ impl<'a> Session<'a> {
         let update = Some(self.clock().updates);
         if self.job.is_leader() && self.saved.1 != update {
             self.trainer.write_checkpoint(&self.files.checkpoint)?;
-            self.trainer.write_model(&self.files.model)?;
+            self.write_model_with_config(&self.files.model)?;
         }
         self.saved = (Instant::now(), update);
         Ok(())
@@ -231,7 +266,7 @@ impl<'a> Session<'a> {
 
     pub fn stop(mut self) -> Result<Exit, Failure> {
         self.save()?;
-        self.job.note(format!("stopped after update {}; the same command resumes", self.clock().updates));
+        self.note(&format!("stopped after update {}; the same command resumes", self.clock().updates));
         // Whoever sent the signal may have closed the pipe as well, and the exit code must still say "resume me".
         let _ = self.job.emit(&self.line("stopped"));
         Ok(Exit::Interrupted)
@@ -242,7 +277,7 @@ impl<'a> Session<'a> {
             self.validate(false)?;
         }
         if self.is_out_of_patience() {
-            self.job.note("validation has stalled, so training stops early; raise --early-stopping to go on");
+            self.note("validation has stalled, so training stops early; raise --early-stopping to go on");
         }
         self.trainer.record.restarted_by = None;
         self.save()?;

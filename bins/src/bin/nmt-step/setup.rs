@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 
 use muster::devices::Place;
 use muster::exit::Failure;
+use muster::translation::log;
 use muster::{threads, translation};
 use muster_formats::atomic;
 use muster_formats::lock::beside;
 use muster_nmt::corpus::{Census, Corpus};
 use muster_nmt::kernels::Simd;
-use muster_nmt::model::{Architecture, ModelFile};
+use muster_nmt::model::Architecture;
 use muster_nmt::options::Options;
-use muster_nmt::train::{Origin, Settings, Start, State, Trainer, Validation};
+use muster_nmt::opus::Package;
+use muster_nmt::train::{Chosen, Origin, Settings, Start, State, Trainer, Validation};
 use muster_nmt::vocab::{self, TrainSettings};
 use muster_nmt::{Error, Vocabularies};
 
@@ -61,28 +63,32 @@ impl Setup {
     pub fn new(options: &Options, job: &Job, role: Role) -> Result<Self, Failure> {
         let note = |message: String| {
             if role.explains {
-                job.note(message);
+                log::note(message);
             }
         };
-        let (collective, settings) = (job.collective(), Settings::from_options(options, role.ranks.1)?);
-        if options.path("pretrained-model")?.is_none() {
+        let (collective, mut settings) = (job.collective(), Settings::from_options(options, role.ranks.1)?);
+        let pretrained = options.path("pretrained-model")?.map(|path| Package::find(&path)).transpose()?;
+        if pretrained.is_none() {
             Architecture::from_options(options)?;
         }
         let (gpus, ring) =
             job.open_gpus(&translation::gpu_numbers(options, job.wants_gpu(), role.place, note)?)?;
-        let devices = translation::prepare(&gpus, options, note)?;
+        let devices = translation::prepare(&gpus, options)?;
         let simd = if gpus.is_empty() { translation::simd(options, note)? } else { Simd::available()[0] };
         let count = translation::thread_count(options, role.sharers)?.max(gpus.len());
         if collective.size() > 1 { threads::start_beside(count) } else { threads::start(count) }?;
         job.check_binding(count);
-        let files = Files::claim(options, role.writes)?;
-        translation::report_idle(options, note);
+        let mut files = Files::claim(options, pretrained.iter().flat_map(Package::files), role.writes)?;
 
-        let open = || open_vocabularies(options, &settings, &files, note);
+        let open = || open_vocabularies(options, &settings, pretrained.as_ref(), &files, note);
         // Rank 0 goes first, so that a missing vocabulary is made once for each folder.
         let first = job.is_leader().then(open).transpose()?;
         collective.any(false);
-        let vocabularies = first.map_or_else(open, Ok)?;
+        let mut vocabularies = first.map_or_else(open, Ok)?;
+        files.add_inputs(vocabularies.files())?;
+        if role.writes {
+            log::open(options)?;
+        }
 
         let start = Start {
             options,
@@ -96,20 +102,35 @@ impl Setup {
             .gather(chosen.as_ref().map(|chosen| chosen.origin.clone()))
             .swap_remove(0)
             .expect("rank 0 has chosen");
+        // A run goes on with the pairs that it began with.
+        if let Some(earlier) =
+            collective.gather(chosen.as_ref().and_then(Chosen::earlier_corpus)).swap_remove(0)
+        {
+            if !settings.recipe.is_limit_given {
+                settings.recipe.longest = earlier.longest;
+            }
+            vocabularies.punctuation.take_if(|_| earlier.punctuation.is_none());
+        }
+        let start = Start {
+            options,
+            settings: &settings,
+            vocabularies: &vocabularies,
+            model: &files.model,
+            checkpoint: &files.checkpoint,
+        };
         let validation = Validation::from_options(options, &vocabularies, collective)?;
         let corpus = Corpus::prepare(&files.index, &settings.recipe, &vocabularies, collective)?;
-        let state = chosen.map(|chosen| start.with_corpus(chosen, corpus.identity())).transpose()?;
+        let state = chosen.map(|chosen| start.with_corpus(chosen, &corpus)).transpose()?;
         let mut state = State::share(state, collective)?;
+        translation::report_idle(options, note);
         report_skipped(corpus.census(), &settings, note);
         if let Some(validation) = &validation {
             if validation.adopt(&mut state.record.standings) {
                 note(
-                    "the validation set has changed, so its best values and patience start afresh".to_owned(),
+                    "the validation set or its tokeniser has changed, so its best values and patience start afresh".to_owned(),
                 );
             }
-            if validation.cut > 0 {
-                note(format!("{} validation pair(s) are cut to --valid-max-length", validation.cut));
-            }
+            validation.notes.iter().cloned().for_each(note);
         }
         let trainer = match &devices[..] {
             [] => Trainer::new(state, settings, corpus, simd, role.ranks),
@@ -123,19 +144,19 @@ impl Setup {
 fn open_vocabularies(
     options: &Options,
     settings: &Settings,
+    pretrained: Option<&Package>,
     files: &Files,
     note: impl Fn(String),
-) -> Result<Vocabularies, Error> {
-    let (texts, pretrained) = (&settings.recipe.files, options.path("pretrained-model")?);
-    let of_pretrained =
-        pretrained.as_deref().and_then(|path| Vocabularies::beside(&ModelFile::locate(path).ok()?));
+) -> Result<Vocabularies, Failure> {
+    let texts = &settings.recipe.files;
+    let of_pretrained = pretrained.and_then(|package| package.vocabularies.clone());
     let paths = match (Vocabularies::named_in(options)?.or(of_pretrained), &texts[..]) {
         (Some(paths), _) => paths,
         (None, [source, target]) if pretrained.is_none() => [source, target].map(|text| beside(text, "yml")),
         _ => {
-            return Err(
-                options.fault("vocabs", "it is missing; give the source's and the target's vocabulary")
-            );
+            return Err(options
+                .fault("vocabs", "it is missing; give the source's and the target's vocabulary")
+                .into());
         }
     };
     // Weights that exist already need their own vocabulary, and no new one.
@@ -144,6 +165,7 @@ fn open_vocabularies(
     let sizes = Vocabularies::stated_sizes(options)?;
     for side in 0..2 {
         if !has_weights && !paths[side].exists() && texts.iter().all(|text| text.is_file()) {
+            files.check_output("vocabs", &paths[side])?;
             let size =
                 make_vocabulary(&paths[side], texts, (paths[0] != paths[1]).then_some(side), sizes[side])?;
             note(format!(
@@ -152,7 +174,7 @@ fn open_vocabularies(
             ));
         }
     }
-    Vocabularies::open(paths, options)
+    Ok(Vocabularies::open(paths, options)?)
 }
 
 /// For one `side`, or else for both.
@@ -179,5 +201,8 @@ fn report_skipped(census: &Census, settings: &Settings, note: impl Fn(String)) {
         if let Some(line) = skipped.first_line {
             note(format!("skipped {} pair(s) {reason}, the first in line {line}", skipped.count));
         }
+    }
+    if let Some(line) = census.cropped.first_line {
+        note(format!("cut {} pair(s) {overlong}, the first in line {line}", census.cropped.count));
     }
 }

@@ -1,6 +1,9 @@
 //! The lines to answer, in stretches: long ones from a file, and whatever has come so far from a pipe.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -12,9 +15,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A pipe that is silent this long is waiting for its answers.
 const SILENCE: Duration = Duration::from_millis(3);
+const PREVIEWED_LINES: usize = 1024;
 
 /// A source, and a target if it is to be scored.
-pub type Record = [String; 2];
+pub type Record = [Vec<u8>; 2];
 
 /// How far the input has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,17 +56,51 @@ impl Input {
         Ok(Self { reader, mark: Mark::default(), is_file: files.iter().all(|file| file.is_file()) })
     }
 
+    /// Shows `look` all lines of `files` in stretches, if they can be read a second time; and says whether they can.
+    pub fn preview(
+        files: &[PathBuf],
+        holds_pairs: bool,
+        mut look: impl FnMut(&[Record]),
+    ) -> Result<bool, Error> {
+        let mut redirected = None;
+        for file in files {
+            if file == Path::new("-") {
+                let Some(place) = place_in_standard_input() else { return Ok(false) };
+                redirected = Some(place);
+            } else if !file.is_file() {
+                return Ok(false);
+            }
+        }
+        let mut input = Self::open(files, holds_pairs)?;
+        loop {
+            let records = std::iter::from_fn(|| input.next().transpose()).take(PREVIEWED_LINES);
+            let records =
+                records.map(|next| next.map(|(record, _)| record)).collect::<Result<Vec<_>, _>>()?;
+            if records.is_empty() {
+                break;
+            }
+            look(&records);
+        }
+        if let Some((mut file, start)) = redirected {
+            file.seek(SeekFrom::Start(start)).map_err(Error::reading(Path::new("-")))?;
+        }
+        Ok(true)
+    }
+
+    /// The lines that have been read.
+    pub fn lines(&self) -> u64 {
+        self.mark.lines
+    }
+
     fn next(&mut self) -> Result<Option<(Record, Mark)>, Error> {
         let record = match &mut self.reader {
-            Reader::Pairs(pairs) => pairs.next_text()?,
-            Reader::Sources(path, lines) => lines
-                .next_line()
-                .map_err(Error::reading(path))?
-                .map(|line| [String::from_utf8_lossy(line).into_owned(), String::new()]),
+            Reader::Pairs(pairs) => pairs.next_whole()?,
+            Reader::Sources(path, lines) => {
+                lines.next_line().map_err(Error::reading(path))?.map(|line| [line.to_vec(), Vec::new()])
+            }
         };
         Ok(record.map(|record| {
-            let hash =
-                record.iter().fold(self.mark.hash, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash));
+            let hash = record.iter().fold(self.mark.hash, |hash, text| xxh3_64_with_seed(text, hash));
             self.mark = Mark { lines: self.mark.lines + 1, hash };
             (record, self.mark)
         }))
@@ -99,4 +137,11 @@ impl Input {
             Some(read.map(|(records, marks)| Stretch { records, end: marks[marks.len() - 1] }))
         })
     }
+}
+
+/// The file that standard input was redirected from, if it was, and how far that has been read.
+fn place_in_standard_input() -> Option<(File, u64)> {
+    let mut file = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let start = file.stream_position().ok()?;
+    file.metadata().ok()?.is_file().then_some((file, start))
 }

@@ -1,13 +1,14 @@
 //! Where the answers go. A file appears only when whole, and until then grows beside its place, with a note of
 //! how far it has come.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use muster::destination::Destination;
+use muster::destination::{Destination, spare_inputs};
 use muster::exit::Failure;
-use muster::output::note;
+use muster::translation::log::note;
 use muster_formats::atomic::{self, folder_of};
 use muster_formats::lock::{WriterLock, beside};
 use muster_nmt::Error;
@@ -36,6 +37,41 @@ pub struct Resumable {
     _lock: WriterLock,
 }
 
+fn named_in(options: &Options) -> Result<&Path, Error> {
+    Ok(Path::new(match options.text("output")? {
+        "" | "stdout" | "/dev/stdout" => "-",
+        path => path,
+    }))
+}
+
+fn is_stream(path: &Path) -> bool {
+    path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file())
+}
+
+/// A link stays, and the file that it names is replaced.
+fn behind_links(path: &Path) -> PathBuf {
+    path.canonicalize().ok().filter(|_| path.is_symlink()).unwrap_or_else(|| path.to_owned())
+}
+
+/// Refuses an `--output` or a `--log` that would change one of `inputs`, also by the files that lie beside it.
+pub fn spare(options: &Options, inputs: &[PathBuf]) -> Result<(), Failure> {
+    let (path, log) = (behind_links(named_in(options)?), options.path("log")?);
+    if let Some(log) = &log {
+        spare_inputs("--log", log, inputs)?;
+    }
+    if is_stream(&path) {
+        return Ok(());
+    }
+    let companions = ["partial", "progress", "lock"].map(|suffix| beside(&path, suffix));
+    for output in [&path].into_iter().chain(&companions) {
+        if log.as_ref() == Some(output) {
+            return Err(options.fault("log", "--output writes that file; give another path").into());
+        }
+        spare_inputs("--output", output, inputs.iter().chain(&log))?;
+    }
+    Ok(())
+}
+
 impl<'a> Output<'a> {
     /// If it resumes an earlier run, `input` is moved past the lines that were answered.
     pub fn open(
@@ -44,21 +80,12 @@ impl<'a> Output<'a> {
         input: &mut Input,
         task: impl FnOnce() -> u64,
     ) -> Result<Self, Failure> {
-        let path = Path::new(match options.text("output")? {
-            "" | "stdout" | "/dev/stdout" => "-",
-            path => path,
-        });
-        if path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file()) {
+        let path = named_in(options)?;
+        if is_stream(path) {
             return Destination::open(path).map(Self::Stream);
         }
+        let path = &behind_links(path);
         let refuse = |reason: &str| Failure::bad_input(format!("{}: {reason}", path.display()));
-        let mut read = inputs.iter().cloned().chain(options.paths("model")).chain(options.paths("vocabs"));
-        if path
-            .canonicalize()
-            .is_ok_and(|path| read.any(|file| file.canonicalize().is_ok_and(|file| file == path)))
-        {
-            return Err(refuse("the output would replace a file that is read; give --output another path"));
-        }
         let unwritable = |error: io::Error| refuse(&format!("cannot write it: {error}; check its folder"));
         let lock = WriterLock::acquire(path).map_err(unwritable)?;
         let lock = lock.ok_or_else(|| {
@@ -66,6 +93,11 @@ impl<'a> Output<'a> {
         })?;
         let partial =
             File::options().append(true).create(true).open(beside(path, "partial")).map_err(unwritable)?;
+        if let Ok(earlier) = path.metadata() {
+            // A private file stays private, but a run that resumes must be able to add to it.
+            let mode = earlier.permissions().mode() | 0o200;
+            partial.set_permissions(Permissions::from_mode(mode)).map_err(unwritable)?;
+        }
 
         let mut progress = Progress { task: task(), read: Mark::default(), bytes: 0 };
         let earlier = fs::read(beside(path, "progress"))

@@ -1,26 +1,23 @@
 //! From a stretch of lines to their answers.
 
-use muster::output::note;
-use muster_nmt::corpus::LONGEST_SENTENCE;
+use muster::exit::Failure;
+use muster_nmt::Error;
+use muster_nmt::corpus::{Admitted, LONGEST_SENTENCE, LONGEST_USUAL_SENTENCE, LengthLimit, Marked};
 use muster_nmt::decode::{Hypothesis, Search, Translator};
 use muster_nmt::model::{Placed, Transformer};
 use muster_nmt::options::Options;
-use muster_nmt::{Error, Vocabularies};
-use rayon::prelude::*;
-
-use crate::input::Stretch;
+use muster_nmt::vocab::Vocabulary;
+use serde_json::json;
 
 /// The hypotheses of a stretch, for each thread: several batches, so that sorting by length pays.
 const STRETCH_ROWS: usize = 4096;
-/// Notes on single lines stop after this many.
-const MOST_NOTES: usize = 10;
 
 /// What is asked for each line.
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     pub scores: bool,
+    pub limit: LengthLimit,
     search: Search,
-    longest: usize,
     prints_pieces: bool,
 }
 
@@ -34,12 +31,20 @@ impl Task {
                 "it names its own input and makes no translations; leave out --input and --n-best",
             ));
         }
-        Ok(Self {
-            scores,
-            search,
-            longest: options.number("max-length", 2..=LONGEST_SENTENCE)?,
-            prints_pieces: options.switch("no-spm-decode")?,
-        })
+        if !scores && options.text("tsv-fields")? == "2" {
+            return Err(options
+                .fault("tsv-fields", "a line to translate has one field; leave it out, or give --score"));
+        }
+        let longest = options.optional_number("max-length", 2..=LONGEST_SENTENCE)?;
+        let limit = LengthLimit {
+            longest: longest.unwrap_or(if scores { LONGEST_SENTENCE } else { LONGEST_USUAL_SENTENCE }),
+            crops: match options.text("max-length-crop")? {
+                "" => longest.is_some(),
+                _ => options.switch("max-length-crop")?,
+            },
+            option: "max-length",
+        };
+        Ok(Self { scores, search, limit, prints_pieces: options.switch("no-spm-decode")? })
     }
 
     /// The lines that are answered at once.
@@ -51,59 +56,81 @@ impl Task {
 pub struct Work<'a> {
     task: Task,
     translator: Translator<'a>,
-    vocabularies: &'a Vocabularies,
-    notes: usize,
+    target: &'a Vocabulary,
+    longest_target: usize,
+    /// The translations that the search ended, and not the model.
+    cut: Marked,
 }
 
 impl<'a> Work<'a> {
+    /// For a model that was trained on targets of up to `longest_target` tokens.
     pub fn new(
         task: Task,
         model: &'a Transformer,
         weights: Placed<'a>,
-        vocabularies: &'a Vocabularies,
+        target: &'a Vocabulary,
+        longest_target: usize,
     ) -> Self {
-        Self {
-            task,
-            translator: Translator::new(model, weights, &vocabularies.sides[1], task.search, task.longest),
-            vocabularies,
-            notes: 0,
-        }
+        let translator =
+            Translator::new(model, weights, target, task.search, task.limit.longest, longest_target);
+        Self { task, translator, target, longest_target, cut: Marked::default() }
     }
 
-    pub fn answer(&mut self, stretch: &Stretch) -> String {
-        let first = stretch.end.lines - stretch.records.len() as u64;
-        let encode = |record: &[String; 2]| {
-            [0, 1].map(|side| self.vocabularies.encode(side, &record[side], self.task.longest))
+    /// The answers to `lines`, which follow so many `earlier` ones.
+    pub fn answer(&mut self, lines: &[Admitted], earlier: u64) -> Result<String, Failure> {
+        let overflow = |number: u64| {
+            Failure::failed(format!(
+                "the model's numbers overflow on line {}; use an earlier copy of it",
+                number + 1
+            ))
         };
-        let encoded: Vec<_> = stretch.records.par_iter().map(encode).collect();
-        for ((line, sides), record) in (first + 1..).zip(&encoded).zip(&stretch.records) {
-            if sides.iter().any(|&(_, is_cut)| is_cut) {
-                self.note(format!(
-                    "line {line} is cut to --max-length, {} tokens; split it into sentences",
-                    self.task.longest
-                ));
-            }
-            if record.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
-                self.note(format!(
-                    "line {line} has invalid UTF-8, which is read as U+FFFD; convert the text with iconv"
-                ));
-            }
-        }
-        let pairs: Vec<[Vec<u32>; 2]> = encoded.into_iter().map(|sides| sides.map(|(ids, _)| ids)).collect();
+        let mut answers = String::new();
         if self.task.scores {
-            let lines = self.translator.score(&pairs).into_iter().zip(&pairs);
-            return lines
-                .map(|(score, [_, target])| {
-                    format!("{}\n", serde_json::json!({"logprob": score, "labels": target.len()}))
-                })
-                .collect();
+            let scores = self.translator.score(&Vec::from_iter(lines.iter().map(|line| line.sides.clone())));
+            for ((number, line), score) in (earlier..).zip(lines).zip(scores) {
+                if !score.is_finite() {
+                    return Err(overflow(number));
+                }
+                answers += &self.print_score(line, score);
+            }
+            return Ok(answers);
         }
-        let beams = self.translator.translate(&Vec::from_iter(pairs.iter().map(|[source, _]| &source[..])));
-        (first..).zip(beams).map(|(number, beam)| self.print(number, &beam)).collect()
+        let sources = Vec::from_iter(lines.iter().map(|line| &line.sides[0][..]));
+        for (number, beam) in (earlier..).zip(self.translator.translate(&sources, |_| self.longest_target)) {
+            if beam.first().ok_or_else(|| overflow(number))?.is_cut {
+                self.cut.add(number + 1);
+            }
+            answers += &self.print(number, &beam);
+        }
+        Ok(answers)
+    }
+
+    /// What the user should know of translations that did not end.
+    pub fn remark(&self) -> Option<String> {
+        let reason = match self.task.search.has_given_limit() {
+            true => "at --max-length-factor",
+            false => "because the model never ends them",
+        };
+        let count = self.cut.count;
+        self.cut
+            .first_line
+            .map(|line| format!("{count} translation(s) are cut {reason}, the first of line {line}"))
+    }
+
+    fn print_score(&self, line: &Admitted, log_probability: f64) -> String {
+        let labels = line.sides[1].len();
+        let mut answer = json!({"logprob": log_probability, "labels": labels});
+        if self.task.search.weighs_length() {
+            answer["score"] = json!(self.task.search.score(log_probability as f32, labels));
+        }
+        if line.is_cut {
+            answer["cut"] = json!(true);
+        }
+        format!("{answer}\n")
     }
 
     fn print(&self, number: u64, beam: &[Hypothesis]) -> String {
-        let target = &self.vocabularies.sides[1];
+        let target = self.target;
         let text = |hypothesis: &Hypothesis| {
             if self.task.prints_pieces {
                 target.pieces(&hypothesis.words)
@@ -115,14 +142,5 @@ impl<'a> Work<'a> {
             format!("{number} ||| {} ||| F0= {} ||| {}\n", text(one), one.log_probability, one.score)
         };
         if self.task.search.lists_all { beam.iter().map(listed).collect() } else { text(&beam[0]) + "\n" }
-    }
-
-    fn note(&mut self, message: String) {
-        self.notes += 1;
-        match self.notes {
-            ..MOST_NOTES => note(message),
-            MOST_NOTES => note(format!("{message}. Later lines get no notes")),
-            _ => {}
-        }
     }
 }

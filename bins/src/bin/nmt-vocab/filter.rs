@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use muster::exit::Failure;
-use muster_nmt::text::{LONGEST_LINE, Lines};
+use muster_nmt::text::{CONVERT, LONGEST_LINE, Lines, excerpt};
 use muster_nmt::vocab::Vocabulary;
 
 pub struct Filter {
@@ -21,10 +21,13 @@ impl Filter {
         let mut lines = Lines::open(input).map_err(unreadable)?;
         let mut output = io::stdout().lock();
         while let Some(line) = lines.next_line().map_err(unreadable)? {
-            let converted = match line.len() {
-                ..=LONGEST_LINE if self.decodes => self.decode(&String::from_utf8_lossy(line)),
-                ..=LONGEST_LINE => Ok(self.encode(&String::from_utf8_lossy(line))),
-                _ => Err("it is longer than 1 MiB; put each sentence on a line of its own".to_owned()),
+            let converted = match str::from_utf8(line) {
+                _ if line.len() > LONGEST_LINE => {
+                    Err("it is longer than 1 MiB; put each sentence on a line of its own".to_owned())
+                }
+                Ok(text) if self.decodes => self.decode(text),
+                Ok(text) => Ok(self.encode(text)),
+                Err(_) => Err(format!("it is not UTF-8; {CONVERT}")),
             };
             let at_line = |fault| Failure::bad_input(format!("{name}, line {}: {fault}", lines.count()));
             let converted = converted.map_err(at_line)? + "\n";
@@ -34,32 +37,32 @@ impl Filter {
     }
 
     fn encode(&self, text: &str) -> String {
+        if !self.uses_ids {
+            return self.vocabulary.encode_as_pieces(text);
+        }
         let mut ids = Vec::new();
         self.vocabulary.encode(text, &mut ids);
-        if self.uses_ids {
-            ids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
-        } else {
-            self.vocabulary.pieces(&ids)
-        }
+        ids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
     }
 
     fn decode(&self, line: &str) -> Result<String, String> {
-        let ids = line.split(' ').filter(|token| !token.is_empty()).map(|token| self.id(token));
-        Ok(self.vocabulary.decode(&ids.collect::<Result<Vec<_>, _>>()?))
+        let tokens = line.split(' ').filter(|token| !token.is_empty());
+        if !self.uses_ids {
+            return self.vocabulary.decode_pieces(tokens).map_err(|piece| {
+                format!("{:?} is not in the vocabulary; check --vocab, and add --ids for ids", excerpt(piece))
+            });
+        }
+        let ids = tokens.map(|token| self.id(token)).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.vocabulary.decode(&ids))
     }
 
     fn id(&self, token: &str) -> Result<u32, String> {
         let size = self.vocabulary.size();
-        if self.uses_ids {
-            let id = token.parse().ok().filter(|&id| (id as usize) < size);
-            id.ok_or_else(|| {
-                format!("{token:?} is not an id below {size}; check --vocab, and drop --ids for pieces")
-            })
-        } else {
-            let id = self.vocabulary.id(token);
-            id.ok_or_else(|| {
-                format!("{token:?} is not in the vocabulary; check --vocab, and add --ids for ids")
-            })
-        }
+        token.parse().ok().filter(|&id| (id as usize) < size).ok_or_else(|| {
+            format!(
+                "{:?} is not an id below {size}; check --vocab, and drop --ids for pieces",
+                excerpt(token)
+            )
+        })
     }
 }

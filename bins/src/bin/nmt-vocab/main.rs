@@ -42,7 +42,7 @@ struct Flags {
     #[arg(long, value_name = "N", conflicts_with = "vocab", help_heading = "Training")]
     tsv_field: Option<NonZeroUsize>,
 
-    /// The share of the text whose characters get pieces [default: 1, or 0.9995 if they do not fit]
+    /// The share of the text whose characters get pieces; the others are lost [default: none is lost]
     #[arg(long, value_name = "SHARE", conflicts_with = "vocab", help_heading = "Training")]
     character_coverage: Option<f64>,
 

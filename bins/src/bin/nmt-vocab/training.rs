@@ -1,10 +1,9 @@
 //! Trains a vocabulary, writes it, and reports on it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use muster::destination::Destination;
+use muster::destination::{Destination, spare_inputs};
 use muster::exit::Failure;
 use muster::output::{emit, note};
 use muster_nmt::vocab::{self, DEFAULT_SIZE, TrainSettings, Trained};
@@ -12,9 +11,7 @@ use serde_json::json;
 
 pub fn run(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<(), Failure> {
     let start = Instant::now();
-    if identity(out).is_some_and(|out| inputs.iter().any(|input| identity(input) == Some(out))) {
-        return Err(Failure::bad_input(format!("{} is also an input; choose another --out", out.display())));
-    }
+    spare_inputs("--out", out, inputs)?;
     // A bad folder should show before training, but a draft held open would outlast a kill.
     if !out.exists() || out.is_file() || out.is_dir() {
         Destination::open(out)?;
@@ -35,12 +32,6 @@ pub fn run(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<(
     }))
 }
 
-/// The same for every name of a file.
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-    path.metadata().ok().map(|found| (found.dev(), found.ino()))
-}
-
 fn remark_on(trained: &Trained, settings: &TrainSettings) {
     let Trained { size, lines, skipped, characters, dropped_characters, .. } = *trained;
     if let Some(first) = &trained.first_skipped {
@@ -57,7 +48,7 @@ fn remark_on(trained: &Trained, settings: &TrainSettings) {
     }
     if dropped_characters > 0 && settings.character_coverage.is_none() {
         note(format!(
-            "the alphabet does not fit, so its {dropped_characters} rarest characters are <unk>; raise --size to keep them"
+            "the alphabet does not fit, so its {dropped_characters} rarest characters are spelt in bytes"
         ));
     }
     if !has_pieces && settings.character_coverage.is_some() {

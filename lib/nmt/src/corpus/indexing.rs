@@ -7,9 +7,9 @@ use muster_formats::atomic::{AtomicFile, folder_of};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Census, Description, Entry, Identity, MAGIC, Pairs, Recipe, Skipped};
+use super::{Census, Description, Entry, Identity, MAGIC, Pairs, Recipe};
 use crate::text::LONGEST_LINE;
-use crate::{Error, Vocabularies};
+use crate::{Error, Sentence, Vocabularies};
 
 /// The bytes of text that are encoded at once.
 const STRETCH: usize = 1 << 20;
@@ -53,8 +53,15 @@ pub fn build(path: &Path, recipe: &Recipe, vocabularies: &Vocabularies) -> Resul
             match encoded {
                 Ok(sides) => {
                     census.pairs += 1;
-                    census.labels += sides[1].len() as u64;
-                    writer.push(&sides).map_err(Error::writing(path))?;
+                    census.labels += sides[1].ids.len() as u64;
+                    for (side, sentence) in sides.iter().enumerate() {
+                        census.longest[side] = census.longest[side].max(sentence.ids.len());
+                        census.coverage[side].add(sentence.coverage);
+                    }
+                    if sides.iter().any(|sentence| sentence.is_cut) {
+                        census.cropped.add(line);
+                    }
+                    writer.push(&sides.map(|sentence| sentence.ids)).map_err(Error::writing(path))?;
                 }
                 Err(Flaw::Invalid) => census.invalid.add(line),
                 Err(Flaw::Empty) => census.empty.add(line),
@@ -68,6 +75,9 @@ pub fn build(path: &Path, recipe: &Recipe, vocabularies: &Vocabularies) -> Resul
         return Err(Error::file(&recipe.files[0], fault));
     }
     if census.pairs == 0 {
+        if census.invalid.count > 0 {
+            census.check(recipe, vocabularies)?;
+        }
         let cure = if census.overlong.count > 0 {
             "raise --max-length"
         } else {
@@ -81,6 +91,7 @@ pub fn build(path: &Path, recipe: &Recipe, vocabularies: &Vocabularies) -> Resul
     let identity = Identity {
         texts: hashes.map(|hash| hash.digest()),
         vocabularies: vocabularies.fingerprints(),
+        punctuation: vocabularies.punctuation_fingerprint(),
         longest: recipe.longest,
         crops: recipe.crops,
     };
@@ -91,26 +102,19 @@ fn encode(
     (source, target): &Raw,
     recipe: &Recipe,
     vocabularies: &Vocabularies,
-) -> Result<[Vec<u32>; 2], Flaw> {
+) -> Result<[Sentence; 2], Flaw> {
     let target = target.as_ref().ok_or(Flaw::Malformed)?;
     let side = |side: usize, bytes: &[u8]| {
         if bytes.len() > LONGEST_LINE {
             return Err(Flaw::Overlong);
         }
         match vocabularies.encode(side, str::from_utf8(bytes).map_err(|_| Flaw::Invalid)?, recipe.longest) {
-            (_, true) if !recipe.crops => Err(Flaw::Overlong),
-            (ids, _) if ids.len() == 1 => Err(Flaw::Empty),
-            (ids, _) => Ok(ids),
+            sentence if sentence.is_cut && !recipe.crops => Err(Flaw::Overlong),
+            sentence if sentence.ids.len() == 1 => Err(Flaw::Empty),
+            sentence => Ok(sentence),
         }
     };
     Ok([side(0, source)?, side(1, target)?])
-}
-
-impl Skipped {
-    fn add(&mut self, line: u64) {
-        self.count += 1;
-        self.first_line = self.first_line.or(Some(line));
-    }
 }
 
 struct Writer {

@@ -4,7 +4,9 @@
 //! It is only a cache: one of another version, or of other text, is made again.
 
 mod batches;
+mod census;
 mod indexing;
+mod intake;
 mod order;
 mod pairs;
 
@@ -13,6 +15,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub use batches::{Batch, BatchSize, Batching, Place};
+pub use census::{Census, Marked};
+pub use intake::{Admitted, Intake, LengthLimit};
 use muster_collective::Collective;
 use muster_formats::bytes::Bytes;
 use muster_formats::lock::WriterLock;
@@ -23,8 +27,10 @@ use crate::{Error, Vocabularies};
 
 /// The most tokens of a sentence, `</s>` included.
 pub const LONGEST_SENTENCE: usize = (1 << LENGTH_BITS) - 1;
+/// The most where no limit is given. A longer line is no sentence, and a model would lose its end.
+pub const LONGEST_USUAL_SENTENCE: usize = 1000;
 const LENGTH_BITS: u32 = 13;
-const MAGIC: &[u8] = b"muster corpus 1\n";
+const MAGIC: &[u8] = b"muster corpus 2\n";
 
 /// What an index is made from, besides the vocabularies.
 #[derive(Clone, Debug)]
@@ -33,6 +39,8 @@ pub struct Recipe {
     pub files: Vec<PathBuf>,
     /// The most tokens of a side.
     pub longest: usize,
+    /// Whether the user chose that.
+    pub is_limit_given: bool,
     /// Whether a longer pair is cut, or else skipped.
     pub crops: bool,
 }
@@ -44,35 +52,12 @@ pub struct Identity {
     pub texts: [u64; 2],
     /// The vocabularies' fingerprints.
     pub vocabularies: [u64; 2],
+    /// That of what is done to a source before it is cut.
+    pub punctuation: Option<u64>,
     /// As in the [`Recipe`].
     pub longest: usize,
     /// As in the [`Recipe`].
     pub crops: bool,
-}
-
-/// Pairs that were left out for one reason.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Skipped {
-    pub count: u64,
-    pub first_line: Option<u64>,
-}
-
-/// What became of a corpus's lines.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Census {
-    /// Those that are trained on.
-    pub pairs: u64,
-    /// Their target tokens.
-    pub labels: u64,
-    /// Not UTF-8.
-    pub invalid: Skipped,
-    /// With nothing on a side.
-    pub empty: Skipped,
-    /// Too long on a side.
-    pub overlong: Skipped,
-    /// Without exactly one tab.
-    pub malformed: Skipped,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -138,6 +123,7 @@ impl Recipe {
         match vocabulary {
             Some(side) => Some(format!("the vocabulary {}", vocabularies.paths[side].display())),
             None if !texts.is_empty() => Some(format!("the corpus {}", texts.join(" and "))),
+            None if one.punctuation != other.punctuation => Some("the vocabulary's preprocess.sh".to_owned()),
             None => (one != other).then(|| "--max-length or --max-length-crop".to_owned()),
         }
     }
@@ -186,6 +172,7 @@ impl Corpus {
             let Description { identity, stamps, .. } = &corpus.description;
             (identity.vocabularies, identity.longest, identity.crops)
                 == (vocabularies.fingerprints(), recipe.longest, recipe.crops)
+                && identity.punctuation == vocabularies.punctuation_fingerprint()
                 && (known == Some(identity) || (stamps.is_some() && *stamps == recipe.stamps()))
         };
         let mut lock = None;
@@ -221,8 +208,10 @@ impl Corpus {
             let start = rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?;
             let description: Description = serde_json::from_slice(&rest[start..]).ok()?;
             let entries = start.checked_sub((description.census.pairs as usize).checked_mul(8)?)?;
-            (description.census.pairs > 0 && matches!(description.id_bytes, 2 | 4))
-                .then_some((entries, description))
+            (description.census.pairs > 0
+                && description.census.longest_side() <= LONGEST_SENTENCE
+                && matches!(description.id_bytes, 2 | 4))
+            .then_some((entries, description))
         };
         Ok(describe().map(|(entries, description)| Self {
             path: path.to_owned(),
@@ -264,7 +253,7 @@ impl Corpus {
                     .map(|id| id.iter().rev().fold(0, |high, &byte| high << 8 | u32::from(byte))),
             );
             if bytes.is_empty()
-                || length > self.identity().longest
+                || length > self.census().longest_side()
                 || ids[before..].iter().any(|&id| id as usize >= words)
             {
                 return Err(Self::damaged(&self.path));

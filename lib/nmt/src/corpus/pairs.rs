@@ -58,12 +58,11 @@ impl Pairs {
         }
     }
 
-    /// The next pair as text, where every line must count: what is not UTF-8 is replaced.
-    pub fn next_text(&mut self) -> Result<Option<[String; 2]>, Error> {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    /// The next pair, where every line must be one.
+    pub fn next_whole(&mut self) -> Result<Option<[Vec<u8>; 2]>, Error> {
         match self.next_with(|(source, target)| target.map(|target| [source, target].map(<[u8]>::to_vec)))? {
             None => Ok(None),
-            Some(Some([source, target])) => Ok(Some([text(&source), text(&target)])),
+            Some(Some(pair)) => Ok(Some(pair)),
             Some(None) => {
                 let (path, lines) = &self.0[0];
                 Err(Error::file(

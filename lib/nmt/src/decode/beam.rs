@@ -10,6 +10,10 @@ use crate::options::Options;
 pub const WIDEST_BEAM: usize = 512;
 /// The most tokens of a translation.
 const MOST_STEPS: usize = 1 << 14;
+/// Marian's limit, in lengths of the source. Nearly every translation ends within it.
+pub(super) const USUAL_FACTOR: usize = 3;
+/// The fewest tokens that a translation gets before it is taken never to end.
+const LEAST_ROOM: usize = 64;
 
 /// How to search.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +25,7 @@ pub struct Search {
     pub(super) allows_unk: bool,
     normalisation: f32,
     word_penalty: f32,
-    length_factor: f32,
+    length_factor: Option<f32>,
 }
 
 /// A translation.
@@ -33,6 +37,8 @@ pub struct Hypothesis {
     pub log_probability: f32,
     /// The same after the word penalty and the normalisation, by which hypotheses are ranked.
     pub score: f32,
+    /// Whether the search ended before it did.
+    pub is_cut: bool,
 }
 
 impl Search {
@@ -44,16 +50,33 @@ impl Search {
             allows_unk: options.switch("allow-unk")?,
             normalisation: options.number("normalize", 0.0..=8.0)?,
             word_penalty: options.number("word-penalty", -1e3..=1e3)?,
-            length_factor: options.number("max-length-factor", 0.01..=1e3)?,
+            length_factor: options.optional_number("max-length-factor", 0.01..=1e3)?,
         })
     }
 
     /// The most tokens of the translation of a source of `length`.
     pub(super) fn limit(&self, length: usize) -> usize {
-        ((self.length_factor * length as f32).ceil() as usize).clamp(1, MOST_STEPS)
+        ((self.length_factor.unwrap_or(USUAL_FACTOR as f32) * length as f32).ceil() as usize)
+            .clamp(1, MOST_STEPS)
     }
 
-    fn score(&self, log_probability: f32, length: usize) -> f32 {
+    /// The most tokens of a second try, where targets have up to `longest`. There is none past the user's own limit.
+    pub(super) fn second_limit(&self, longest: usize) -> usize {
+        if self.has_given_limit() { 0 } else { (longest + longest / 2).max(LEAST_ROOM) }
+    }
+
+    /// Whether the user has asked for translations to be cut.
+    pub fn has_given_limit(&self) -> bool {
+        self.length_factor.is_some()
+    }
+
+    /// Whether a score is anything other than the log-probability.
+    pub fn weighs_length(&self) -> bool {
+        self.normalisation != 0.0 || self.word_penalty != 0.0
+    }
+
+    /// The score of a hypothesis of `length` tokens, `</s>` included.
+    pub fn score(&self, log_probability: f32, length: usize) -> f32 {
         (log_probability - self.word_penalty * length as f32) / (length as f32).powf(self.normalisation)
     }
 
@@ -81,11 +104,12 @@ struct Beams {
     histories: Vec<u32>,
 }
 
-/// Each source's hypotheses, the best first. There is always one.
+/// Each source's hypotheses of up to its limit of tokens, the best first. Only logits that overflow leave none.
 pub fn search<B: Backend>(
     (model, weights): (&Transformer, &Weights<B>),
     (search, words): (&Search, &Words),
     sources: &[&[u32]],
+    limits: &[usize],
     (space, state): (&mut Workspace<B>, &mut Decoding<B>),
 ) -> Vec<Vec<Hypothesis>> {
     let count = sources.len();
@@ -128,7 +152,7 @@ pub fn search<B: Backend>(
         });
 
         for (sentence, (candidates, finished)) in candidates.iter_mut().zip(&mut finished).enumerate() {
-            let limit = search.limit(sources[sentence].len());
+            let limit = limits[sentence];
             let history =
                 |candidate: &Candidate| &alive.histories[candidate.row as usize * length..][..length];
             for candidate in
@@ -139,6 +163,7 @@ pub fn search<B: Backend>(
                     words: earlier.chain((candidate.word != words.eos).then_some(candidate.word)).collect(),
                     log_probability: candidate.score,
                     score: search.score(candidate.score, length),
+                    is_cut: candidate.word != words.eos,
                 });
             }
             let is_settled = |leader: &Candidate| {
@@ -159,10 +184,6 @@ pub fn search<B: Backend>(
     }
     for hypotheses in &mut finished {
         hypotheses.sort_by(|one, other| other.score.total_cmp(&one.score));
-        // Only a model whose logits overflow leaves none.
-        if hypotheses.is_empty() {
-            hypotheses.push(Hypothesis { words: Vec::new(), log_probability: f32::MIN, score: f32::MIN });
-        }
     }
     finished
 }

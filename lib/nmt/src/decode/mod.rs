@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::backend::Backend;
 use crate::model::{Decoding, Piece, Placed, Transformer, Weights, Workspace};
 use crate::vocab::Vocabulary;
-use beam::{WIDEST_BEAM, Words};
+use beam::{USUAL_FACTOR, WIDEST_BEAM, Words};
 
 /// The hypotheses of a batch: enough that reading the weights is a small part of each step.
 const BATCH_ROWS: usize = WIDEST_BEAM;
@@ -27,7 +27,12 @@ pub struct Translator<'a> {
 
 /// What is done with a batch, on either back end.
 trait Work: Send {
-    fn search(&mut self, rules: (&Search, &Words), sources: &[&[u32]]) -> Vec<Vec<Hypothesis>>;
+    fn search(
+        &mut self,
+        rules: (&Search, &Words),
+        sources: &[&[u32]],
+        limits: &[usize],
+    ) -> Vec<Vec<Hypothesis>>;
     fn score(&mut self, pairs: &[&[Vec<u32>; 2]]) -> Vec<f64>;
 }
 
@@ -57,8 +62,13 @@ impl<'a, B: Backend> Worker<'a, B> {
 }
 
 impl<B: Backend> Work for Worker<'_, B> {
-    fn search(&mut self, rules: (&Search, &Words), sources: &[&[u32]]) -> Vec<Vec<Hypothesis>> {
-        beam::search((self.model, self.weights), rules, sources, (&mut self.space, &mut self.state))
+    fn search(
+        &mut self,
+        rules: (&Search, &Words),
+        sources: &[&[u32]],
+        limits: &[usize],
+    ) -> Vec<Vec<Hypothesis>> {
+        beam::search((self.model, self.weights), rules, sources, limits, (&mut self.space, &mut self.state))
     }
 
     fn score(&mut self, pairs: &[&[Vec<u32>; 2]]) -> Vec<f64> {
@@ -69,15 +79,18 @@ impl<B: Backend> Work for Worker<'_, B> {
 }
 
 impl<'a> Translator<'a> {
-    /// For sentences of up to `longest` tokens, on rayon's threads. After a GPU's failure, results mean nothing.
+    /// For input of up to `longest` tokens, and translations that are expected to have up to `longest_target`, on
+    /// rayon's threads. After a GPU's failure, results mean nothing.
     pub fn new(
         model: &'a Transformer,
         weights: impl Into<Placed<'a>>,
         target: &Vocabulary,
         search: Search,
         longest: usize,
+        longest_target: usize,
     ) -> Self {
-        Self::on(weights.into(), model, target, search, longest)
+        let positions = longest.max(search.limit(longest)).max(search.second_limit(longest_target));
+        Self::on(weights.into(), model, target, search, [BATCH_TOKENS.max(longest), positions])
     }
 
     fn on(
@@ -85,14 +98,13 @@ impl<'a> Translator<'a> {
         model: &'a Transformer,
         target: &Vocabulary,
         search: Search,
-        longest: usize,
+        sizes: [usize; 2],
     ) -> Self {
         let mut banned = target.never_produced();
         banned.extend((!search.allows_unk).then_some(target.unk()));
         let size = model.architecture().words[1] as u32;
         banned.extend(target.size() as u32..size);
         banned.retain(|&word| word < size && word != target.eos());
-        let sizes = [BATCH_TOKENS.max(longest), longest.max(search.limit(longest))];
         let workers = match weights {
             Placed::Cpu(shared) => {
                 (0..rayon::current_num_threads()).map(|_| Worker::boxed(model, shared, sizes)).collect()
@@ -103,18 +115,58 @@ impl<'a> Translator<'a> {
     }
 
     /// The hypotheses of each source, the best first. Sources end in `</s>`; one with nothing else translates to nothing.
-    pub fn translate(&mut self, sources: &[&[u32]]) -> Vec<Vec<Hypothesis>> {
-        let Self { search, words, workers } = self;
+    ///
+    /// Unless the user has set a limit, a translation that reaches the usual one is searched again, with room for
+    /// `longest_target` of its number. If it does not end even so, the model is repeating itself, and the first
+    /// result stands.
+    pub fn translate(
+        &mut self,
+        sources: &[&[u32]],
+        longest_target: impl Fn(usize) -> usize,
+    ) -> Vec<Vec<Hypothesis>> {
+        let search = self.search;
+        let mut limits = Vec::from_iter(sources.iter().map(|source| search.limit(source.len())));
         let lengths = sources.iter().map(|source| source.len()).enumerate().filter(|&(_, length)| length > 1);
+        let mut results = self.search_some(sources, &limits, lengths.collect());
+
+        let mut unfinished = Vec::new();
+        for (at, hypotheses) in results.iter().enumerate() {
+            let shown = if search.lists_all { hypotheses.len() } else { 1 };
+            let limit = search.second_limit(longest_target(at));
+            if limit > limits[at] && hypotheses.iter().take(shown).any(|hypothesis| hypothesis.is_cut) {
+                limits[at] = limit;
+                // It takes the memory of a source whose usual limit this is.
+                unfinished.push((at, limit.div_ceil(USUAL_FACTOR).max(sources[at].len())));
+            }
+        }
+        let mut again = self.search_some(sources, &limits, unfinished.clone());
+        for (at, _) in unfinished {
+            if again[at].first().is_some_and(|best| !best.is_cut) {
+                results[at] = std::mem::take(&mut again[at]);
+            }
+        }
+        results
+    }
+
+    /// Searches for the sources whose numbers `lengths` has. The others translate to nothing.
+    fn search_some(
+        &mut self,
+        sources: &[&[u32]],
+        limits: &[usize],
+        lengths: Vec<(usize, usize)>,
+    ) -> Vec<Vec<Hypothesis>> {
+        let Self { search, words, workers } = self;
         let batches = batches(
-            lengths.collect(),
+            lengths,
             workers.len(),
             BATCH_ROWS / search.beam,
             BATCH_TOKENS.min(BATCH_CACHE / search.beam),
         );
         let mut results = vec![vec![Hypothesis::default()]; sources.len()];
         share(workers, &batches, &mut results, |worker, batch| {
-            worker.search((search, words), &Vec::from_iter(batch.iter().map(|&at| sources[at])))
+            let (sources, limits): (Vec<_>, Vec<_>) =
+                batch.iter().map(|&at| (sources[at], limits[at])).unzip();
+            worker.search((search, words), &sources, &limits)
         });
         results
     }

@@ -11,7 +11,7 @@ const NEGLIGIBLE: f32 = 1e-30;
 /// What all optimisers do in an update.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
-    /// The factor of the gradient: clipping, over the count of labels.
+    /// The factor of the gradient: clipping, over the count of labels if it is normalised.
     pub scale: f32,
     /// The learning rate.
     pub rate: f32,

@@ -1,6 +1,6 @@
-//! BLEU with one reference, the tokeniser `13a` and exponential smoothing.
+//! BLEU with one reference and exponential smoothing.
 
-use super::{is_space, matches, ngrams};
+use super::{Tokeniser, is_space, matches, ngrams};
 
 const ORDERS: usize = 4;
 
@@ -10,8 +10,8 @@ pub struct Bleu(pub [i64; 10]);
 
 impl Bleu {
     /// Counts a sentence of plain text.
-    pub fn add(&mut self, hypothesis: &str, reference: &str) {
-        let texts = [hypothesis, reference].map(set_punctuation_apart);
+    pub fn add(&mut self, tokeniser: Tokeniser, hypothesis: &str, reference: &str) {
+        let texts = [hypothesis, reference].map(|text| tokeniser.separate(text));
         self.add_words(texts.each_ref().map(|text| words(text, is_space)));
     }
 
@@ -51,42 +51,4 @@ impl Bleu {
 
 fn words(text: &str, is_gap: impl Fn(char) -> bool) -> Vec<&str> {
     text.split(is_gap).filter(|word| !word.is_empty()).collect()
-}
-
-/// The rules of `mteval-v13a`. Each sees the result of the one before, so their order matters.
-fn set_punctuation_apart(text: &str) -> String {
-    const REPLACED: [(&str, &str); 6] =
-        [("<skipped>", ""), ("-\n", ""), ("&quot;", "\""), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">")];
-    let text = text.trim_end_matches(is_space).to_owned();
-    let text = REPLACED.iter().fold(text, |text, (old, new)| text.replace(old, new));
-    let mut spaced = String::from(' ');
-    for character in text.chars().chain([' ']) {
-        if character.is_ascii_punctuation() && !matches!(character, '\'' | ',' | '-' | '.') {
-            spaced.extend([' ', character, ' ']);
-        } else {
-            spaced.push(character);
-        }
-    }
-    let is_stop = |character| matches!(character, '.' | ',');
-    let spaced =
-        rewrite_pairs(&spaced, |a, b| (!a.is_ascii_digit() && is_stop(b)).then_some([a, ' ', b, ' ']));
-    let spaced =
-        rewrite_pairs(&spaced, |a, b| (is_stop(a) && !b.is_ascii_digit()).then_some([' ', a, ' ', b]));
-    rewrite_pairs(&spaced, |a, b| (a.is_ascii_digit() && b == '-').then_some([a, ' ', b, ' ']))
-}
-
-/// Rewrites neighbours from the left and without overlap, as a regular expression does.
-fn rewrite_pairs(text: &str, rule: impl Fn(char, char) -> Option<[char; 4]>) -> String {
-    let mut rewritten = String::with_capacity(text.len());
-    let mut characters = text.chars().peekable();
-    while let Some(first) = characters.next() {
-        match characters.peek().and_then(|&second| rule(first, second)) {
-            Some(replacement) => {
-                rewritten.extend(replacement);
-                characters.next();
-            }
-            None => rewritten.push(first),
-        }
-    }
-    rewritten
 }

@@ -1,4 +1,4 @@
-//! BLEU and chrF of a corpus, equal to sacreBLEU's defaults.
+//! BLEU and chrF of a corpus, equal to sacreBLEU's.
 //!
 //! Each is a row of integer counts, so that ranks can score their own sentences and sum the rows.
 
@@ -6,6 +6,7 @@ mod bleu;
 mod chrf;
 #[cfg(test)]
 mod tests;
+mod tokeniser;
 
 use std::hash::Hash;
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub use bleu::Bleu;
 pub use chrf::Chrf;
+pub use tokeniser::Tokeniser;
 
 /// What Python's `str.split` splits on: Unicode's white space and the four ASCII separators.
 fn is_space(character: char) -> bool {

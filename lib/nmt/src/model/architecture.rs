@@ -3,9 +3,9 @@
 use crate::Error;
 use crate::kernels::{Activation, Heads};
 use crate::options::{MODEL, Options, UNSUPPORTED_MODELS, yaml};
+use crate::text::excerpt;
+use crate::vocab::MOST_IDS;
 
-/// The most words of a vocabulary.
-const MOST_WORDS: usize = 1 << 24;
 const ACTIVATIONS: [(&str, Activation); 3] =
     [("relu", Activation::Relu), ("swish", Activation::Swish), ("gelu", Activation::Gelu)];
 
@@ -45,7 +45,7 @@ impl Architecture {
     pub fn from_options(options: &Options) -> Result<Self, Error> {
         options.choice("type", &[("transformer", ())])?;
         options.refuse_unsupported(UNSUPPORTED_MODELS)?;
-        let words = match options.numbers("dim-vocabs", 0..=MOST_WORDS)?[..] {
+        let words = match options.numbers("dim-vocabs", 0..=MOST_IDS as usize)?[..] {
             [] => [0; 2],
             [both] => [both; 2],
             [source, target] => [source, target],
@@ -119,21 +119,24 @@ impl Architecture {
             transformer-no-projection: false\ntransformer-guided-alignment-layer: \"last\"\n"
     }
 
-    /// The first of the given `options` that asks for another architecture: its name, and this one's value.
-    pub fn contradiction(&self, options: &Options) -> Option<(&'static str, String)> {
+    /// The given `options` that ask for another architecture: each one's name, and this one's value.
+    pub fn contradictions(&self, options: &Options) -> Vec<(&'static str, String)> {
         let own = self.entries();
-        own.iter().filter(|(key, _)| *key != "dim-vocabs" && options.has(key)).find_map(|(key, values)| {
-            let line = |(other, values): &(&str, Vec<String>)| match other == key {
-                true => yaml::line(key, &options.list(key), true),
-                false => yaml::line(other, values, true),
-            };
-            let changed =
-                Options::parse(crate::options::TRAINER, &own.iter().map(line).collect::<String>(), "");
-            let is_same = changed
-                .and_then(|changed| Self::from_options(&changed))
-                .is_ok_and(|changed| changed == *self);
-            (!is_same).then(|| (*key, values.join(" ")))
-        })
+        own.iter()
+            .filter(|(key, _)| *key != "dim-vocabs" && options.has(key))
+            .filter_map(|(key, values)| {
+                let line = |(other, values): &(&str, Vec<String>)| match other == key {
+                    true => yaml::line(key, &options.list(key), true),
+                    false => yaml::line(other, values, true),
+                };
+                let changed =
+                    Options::parse(crate::options::TRAINER, &own.iter().map(line).collect::<String>(), "");
+                let is_same = changed
+                    .and_then(|changed| Self::from_options(&changed))
+                    .is_ok_and(|changed| changed == *self);
+                (!is_same).then(|| (*key, values.join(" ")))
+            })
+            .collect()
     }
 }
 
@@ -144,6 +147,9 @@ fn letters(options: &Options, name: &str, allowed: &str) -> Result<String, Error
     }
     Err(options.fault(
         name,
-        format!("{letters:?} is not supported; use the letters of {allowed:?}, each at most once"),
+        format!(
+            "{:?} is not supported; use the letters of {allowed:?}, each at most once",
+            excerpt(&letters)
+        ),
     ))
 }

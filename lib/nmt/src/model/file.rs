@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use muster_formats::atomic::AtomicFile;
 use muster_formats::tensor::{self, Array, Dtype, Format, TensorFile};
@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Architecture, Layout, Transformer};
 use crate::Error;
+use crate::corpus::LONGEST_SENTENCE;
 use crate::kernels::Buffer;
 use crate::options::{Options, TRAINER, yaml};
-use crate::vocabularies::only_file;
 
 const VERSION: u32 = 1;
 /// The tensor of an `.npz`, or the note of a safetensors file, that holds the YAML.
@@ -21,6 +21,8 @@ const DESCRIPTION: &str = "special:model.yml";
 const CHECKSUM: &str = "muster-checksum";
 /// Older Marian stored an untied output layer as \[width, words\], under this name.
 const OLD_OUTPUT: &str = "decoder_ff_logit_out_W";
+/// Taken for the longest target of a model that does not say. Few are trained on sentences of more tokens.
+const LONGEST_TARGET_ELSEWHERE: usize = 350;
 
 /// A model as it was read.
 pub struct ModelFile {
@@ -30,19 +32,11 @@ pub struct ModelFile {
     pub values: Buffer,
     /// The fingerprints of the vocabularies that it was trained with, if Muster wrote it.
     pub vocabularies: Option<[u64; 2]>,
+    /// The most tokens of a target that it was trained on.
+    pub longest_target: usize,
 }
 
 impl ModelFile {
-    /// `path`, or if that is a folder the one `.npz` in it.
-    pub fn locate(path: &Path) -> Result<PathBuf, Error> {
-        match path.is_dir() {
-            true => only_file(path, ".npz").ok_or_else(|| {
-                Error::file(path, "this folder does not hold exactly one .npz; name the model's file")
-            }),
-            false => Ok(path.to_owned()),
-        }
-    }
-
     /// Reads either format. `options` give the architecture of a file that has none.
     pub fn read(path: &Path, options: &Options) -> Result<Self, Error> {
         let file = open(path)?;
@@ -85,7 +79,13 @@ impl ModelFile {
             .into_iter()
             .map(|hash| u64::from_str_radix(hash.trim_start_matches('#'), 16).ok());
         let vocabularies = hashes.collect::<Option<Vec<_>>>().and_then(|hashes| hashes.try_into().ok());
-        Ok(Self { model, values, vocabularies })
+        let longest_target = options.optional_number("muster-longest-target", 0..=LONGEST_SENTENCE)?;
+        Ok(Self {
+            model,
+            values,
+            vocabularies,
+            longest_target: longest_target.unwrap_or(LONGEST_TARGET_ELSEWHERE),
+        })
     }
 
     /// The format that the extension of `path` names.
@@ -103,9 +103,11 @@ impl ModelFile {
         model: &Transformer,
         values: &[f32],
         vocabularies: [u64; 2],
+        longest_target: usize,
     ) -> Result<(), Error> {
         let description = model.architecture().to_yaml()
             + &yaml::line("muster-format", &[VERSION.to_string()], false)
+            + &yaml::line("muster-longest-target", &[longest_target.to_string()], false)
             + &yaml::line("muster-vocabs", &vocabularies.map(|hash| format!("#{hash:016x}")), true);
         let mut arrays: Vec<_> = arrays_of(model.layout(), "", values).collect();
         let format = Self::format_of(path)?;

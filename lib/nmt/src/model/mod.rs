@@ -6,6 +6,7 @@
 mod architecture;
 mod attention;
 mod block;
+mod decoder_config;
 mod feed_forward;
 pub(crate) mod file;
 mod gradient;
@@ -24,6 +25,7 @@ use std::mem;
 use std::ops::Range;
 
 pub use architecture::Architecture;
+pub use decoder_config::decoder_config;
 pub use file::ModelFile;
 pub(crate) use gradient::{BUCKET, Gradient};
 pub use layout::{Layout, Tensor};

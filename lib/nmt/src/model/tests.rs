@@ -88,8 +88,8 @@ fn the_architecture_survives_its_own_yaml() {
     for model in SHAPES.map(model) {
         let options = Options::parse(TRAINER, &model.architecture().to_yaml(), "").unwrap();
         assert_eq!(Architecture::from_options(&options).unwrap(), *model.architecture());
-        assert_eq!(model.architecture().contradiction(&options), None);
+        assert_eq!(model.architecture().contradictions(&options), []);
         let other = Options::parse(TRAINER, "transformer-heads: 2", "").unwrap();
-        assert_eq!(model.architecture().contradiction(&other), Some(("transformer-heads", "3".to_owned())));
+        assert_eq!(model.architecture().contradictions(&other), [("transformer-heads", "3".to_owned())]);
     }
 }

@@ -1,5 +1,10 @@
 //! Every option: Marian's names and defaults, and a few of our own.
 
+use super::unused::{
+    IDLE, IDLE_IN_MODELS, IDLE_IN_TRAINING, IDLE_IN_TRANSLATION, UNSUPPORTED, UNSUPPORTED_MODELS,
+    UNSUPPORTED_TRAINING, UNSUPPORTED_TRANSLATION,
+};
+
 /// How many values an option takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arity {
@@ -66,14 +71,14 @@ pub struct Tool {
 pub const TRAINER: Tool = Tool {
     groups: &[FILES, COMMON, MODEL, BATCHES, LEARNING, SCHEDULE, VALIDATION, SEARCH, PIPE],
     idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRAINING],
-    unsupported: &[UNSUPPORTED_MODELS, UNSUPPORTED_TRAINING],
+    unsupported: &[UNSUPPORTED, UNSUPPORTED_MODELS, UNSUPPORTED_TRAINING],
 };
 
 /// `nmt-translate`.
 pub const TRANSLATOR: Tool = Tool {
     groups: &[TRANSLATION, COMMON, SEARCH, MODEL],
     idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRANSLATION],
-    unsupported: &[UNSUPPORTED_MODELS, UNSUPPORTED_TRANSLATION],
+    unsupported: &[UNSUPPORTED, UNSUPPORTED_MODELS, UNSUPPORTED_TRANSLATION],
 };
 
 #[rustfmt::skip]
@@ -84,6 +89,8 @@ const COMMON: Group = ("Configuration", &[
     one("dump-config", "", "Print the options as YAML and stop: those given (minimal), or all (full)").bare("full"),
     many("vocabs", "", "The source's and the target's vocabulary: .spm, or Marian's .yml").short('v'),
     many("segmenters", "", "The .spm files that cut text for .yml vocabularies, or none [default: source.spm and target.spm, if beside them]"),
+    one("max-unknown", "0.5", "Refuse text if a larger share of its characters is <unk>"),
+    one("log", "", "Append progress and messages to this file too, in Marian's form"),
     one("threads", "0", "Threads for each process; 0 is its cores, divided among the ranks on its host"),
     many("devices", "", "The GPUs of this host, divided among its ranks. So far they have run only under emulation, never on a real GPU").short('d'),
     many("precision", "float32", "What the factors of large products are rounded to: float32, bfloat16 where the CPU or a GPU has it, or on a GPU tf32"),
@@ -117,6 +124,7 @@ const FILES: Group = ("Files", &[
     many("train-sets", "", "Source and target text, or one tab-separated file; plain or gzip; - is standard input").short('t'),
     many("task", "", "Presets: transformer-base, transformer-big, each also with -prenorm"),
     one("pretrained-model", "", "Start from this model's architecture and weights"),
+    switch("other-vocabs", "Accept vocabularies that --pretrained-model was not trained with, if they have its size"),
     switch("restart", "Start afresh in spite of a checkpoint, unless this same command wrote it and was stopped"),
     switch("no-restore-corpus", "If the corpus has changed, go on from the checkpoint with a new epoch"),
     switch("overwrite", "Keep no numbered copy of the model at each --save-freq"),
@@ -129,7 +137,7 @@ const BATCHES: Group = ("Batches", &[
     one("mini-batch-words", "0", "Otherwise, source tokens for each rank"),
     one("mini-batch", "64", "Otherwise, sentences for each rank"),
     one("optimizer-delay", "1", "Mini-batches that each rank adds up for an update"),
-    one("max-length", "50", "Skip a pair with more tokens on a side, </s> included"),
+    one("max-length", "", "Skip a pair with more tokens on a side, </s> included [default: 1000, or the checkpoint's]"),
     switch("max-length-crop", "Cut such a pair instead"),
     one("shuffle", "data", "data, or none to keep the corpus's order"),
     switch("no-shuffle", "The same as --shuffle none"),
@@ -144,7 +152,8 @@ const LEARNING: Group = ("Learning", &[
     one("lr-warmup", "0", "Raise the rate linearly for this long"),
     one("lr-warmup-start-rate", "0", "The rate that warm-up starts from"),
     many("lr-decay-inv-sqrt", "0", "Decay as the root of N over the time; a second value is when it starts"),
-    one("clip-norm", "1", "The greatest norm of the gradient per label; 0 is none"),
+    one("clip-norm", "1", "The greatest norm of the gradient; 0 is none"),
+    switch("normalize-gradient", "The gradient is the mean over a batch's labels, and not their sum"),
     one("label-smoothing", "0", "The share of each label that is spread over all words"),
     one("exponential-smoothing", "0", "Validate and save a running average of the weights, with this rate").bare("0.0001"),
     one("transformer-dropout", "0", "Dropout at each step d"),
@@ -159,6 +168,7 @@ const SCHEDULE: Group = ("Schedule, in updates (500u, 10Ku), target labels (2Mt)
     one("after", "0e", "Stop at the first of these, such as 10e,300Ku, counted from the first run; 0 is never").short('a'),
     one("after-epochs", "0", "The same, in epochs").short('e'),
     one("after-batches", "0", "The same, in updates"),
+    many("logical-epoch", "1e", "How long an epoch is for --after and --after-epochs"),
     one("disp-freq", "1000u", "How often to print a line"),
     one("disp-first", "0", "Print a line for each of the first N updates too"),
     one("save-freq", "10000u", "How often to write the checkpoint and the model"),
@@ -175,7 +185,9 @@ const VALIDATION: Group = ("Validation", &[
     switch("keep-best", "Keep the best model of each metric"),
     switch("valid-reset-stalled", "On resuming, forget how long the metrics have stalled"),
     switch("valid-reset-all", "On resuming, forget their best values too"),
-    one("valid-max-length", "1000", "Cut longer validation sentences"),
+    one("valid-max-length", "", "Cut longer validation sentences [default: none is cut]"),
+    one("valid-tokenizer", "auto", "sacreBLEU's tokeniser for bleu: 13a, zh, char, or auto for the references' script"),
+    one("valid-log", "", "Append each metric's values to this file, in Marian's form"),
     one("valid-translation-output", "", "Write the translations here; {U}, {E} and {T} are update, epoch and labels"),
     one("valid-script-path", "", "A program that prints a score, higher being better, for a file of translations or a model"),
     many("valid-script-args", "", "Its arguments before that file"),
@@ -186,7 +198,7 @@ const SEARCH: Group = ("Beam search", &[
     one("beam-size", "12", "Hypotheses for each sentence").short('b'),
     one("normalize", "0", "Divide a score by the length to this power").short('n').bare("1"),
     one("word-penalty", "0", "Subtract this from a score for each token").bare("0"),
-    one("max-length-factor", "3", "The longest translation, in lengths of its source"),
+    one("max-length-factor", "", "Cut translations at this many lengths of their source [default: let them end]"),
     switch("allow-unk", "Let translations hold <unk>"),
 ]);
 
@@ -204,7 +216,8 @@ const TRANSLATION: Group = ("Translation", &[
     switch("n-best", "Print the whole beam, as Marian does: line ||| text ||| F0= log-probability ||| score"),
     many("score", "", "Print the log-probability of each pair of these two files, or of one with tabs"),
     switch("no-spm-decode", "Print pieces instead of text"),
-    one("max-length", "1000", "Cut longer sentences, with a note"),
+    one("max-length", "", "Cut longer lines to this many tokens [default: refuse more than 1000, or 8191 with --score]"),
+    one("max-length-crop", "", "Whether a longer line is cut, or else refused [default: cut if --max-length is given]").bare("true"),
 ]);
 
 /// Other names of options: Marian's, and ours.
@@ -213,54 +226,11 @@ pub const ALIASES: [(&str, &str); 3] =
 
 /// Options whose values are paths.
 pub(super) const PATHS: &str = "config model vocabs segmenters train-sets valid-sets pretrained-model corpus-index \
-    valid-translation-output valid-script-path input output score";
+    valid-translation-output valid-script-path input output score log valid-log";
 
 /// Options in which ranks may differ.
 pub(super) const OWN: &str = "config relative-paths interpolate-env-vars task vocabs segmenters corpus-index threads \
-    simd precision devices valid-script-args";
-
-const IDLE: &str = "workspace log log-level log-time-zone quiet quiet-translation check-nan num-devices \
-    maxi-batch maxi-batch-sort data-threads fp16 tsv tsv-fields authors cite build-info version";
-
-/// These act only in other types of model, or together with an unsupported option.
-const IDLE_IN_MODELS: &str = "dim-rnn enc-type enc-cell enc-cell-depth dec-cell dec-cell-base-depth \
-    dec-cell-high-depth skip layer-normalization best-deep dropout-rnn factors-combine transformer-rnn-projection \
-    transformer-dim-aan transformer-aan-depth transformer-aan-activation transformer-aan-nogate \
-    transformer-guided-alignment-layer separator-symbol bert-mask-symbol bert-sep-symbol bert-class-symbol \
-    bert-masking-fraction bert-train-type-embeddings bert-type-vocab-size comet-final-sigmoid comet-stop-grad \
-    comet-mix comet-mix-norm comet-pool comet-mix-transformation comet-dropout comet-mixup comet-mixup-reg \
-    comet-augment-bad comet-pooler-ffn comet-prepend-zero comet-use-separator ulr-query-vectors ulr-keys-vectors \
-    ulr-trainable-transformation ulr-dim-emb ulr-dropout ulr-softmax-temperature";
-
-const IDLE_IN_TRAINING: &str = "sync-sgd sigterm cost-type multi-loss-type overwrite-checkpoint disp-label-counts \
-    logical-epoch tempdir sqlite sqlite-drop no-nccl sharding sync-freq mini-batch-fit mini-batch-fit-step \
-    mini-batch-round-up gradient-checkpointing shuffle-in-ram lr-report lr-decay-strategy lr-decay-start \
-    lr-decay-freq lr-decay-reset-optimizer lr-decay-repeat-warmup factor-weight guided-alignment-cost \
-    guided-alignment-weight data-weighting-type embedding-normalization cost-scaling throw-on-divergence \
-    fp16-fallback-to-fp32 gradient-norm-average-window check-gradient-nan normalize-gradient \
-    quantize-optimization-steps quantize-log-based quantize-biases sentencepiece-max-lines valid-mini-batch \
-    valid-log quiet-validation n-best word-scores";
-
-const IDLE_IN_TRANSLATION: &str = "seed model-mmap mini-batch mini-batch-words max-length-crop stat-freq skip-cost \
-    shortlist weights output-approx-knn optimize gemm-type quantize-range transformer-depth-scaling";
-
-/// After `=` stand the values that mean "off", where those are not false, 0 or nothing.
-pub(crate) const UNSUPPORTED_MODELS: &str = "factors-dim-emb lemma-dependency lemma-dim-emb right-left input-types \
-    input-reorder input-join-fields transformer-no-projection transformer-pool transformer-ffn-depth=2 \
-    transformer-decoder-ffn-depth=0,2 transformer-decoder-autoreg=self-attention transformer-tied-layers \
-    transformer-train-position-embeddings transformer-train-positions transformer-attention-mask=default \
-    transformer-alibi-shift transformer-alibi-trainable alibi transformer-disable-position-embeddings \
-    transformer-no-bias transformer-no-affine ulr ignore-model-config no-spm-encode";
-
-const UNSUPPORTED_TRAINING: &str = "transformer-depth-scaling unlikelihood-loss no-optimizer-reload \
-    sentencepiece-alphas sentencepiece-options all-caps-every english-title-case-every mini-batch-words-ref \
-    mini-batch-warmup mini-batch-track-lr lr-decay lr-warmup-cycle lr-warmup-at-reload \
-    exponential-smoothing-replace-freq guided-alignment=none data-weighting embedding-vectors embedding-fix-src \
-    embedding-fix-trg custom-fallbacks dynamic-gradient-scaling normalize-gradient-by-ratio train-embedder-rank \
-    quantize-bits";
-
-const UNSUPPORTED_TRANSLATION: &str =
-    "allow-special alignment force-decode word-scores output-sampling encryption-key-path";
+    simd precision devices valid-script-args log valid-log";
 
 const BASE: &str = "{dim-emb: 512, transformer-heads: 8, transformer-dim-ffn: 2048, learn-rate: 0.0003, \
     optimizer-params: [0.9, 0.98, 1e-9], lr-warmup: 16000, lr-decay-inv-sqrt: 16000}";

@@ -3,24 +3,24 @@
 //! Values stay text, each with the place it came from, until a settings type reads them. So every error can
 //! name the flag, or the file and the line.
 
+mod config;
 mod keys;
+mod unused;
 pub(crate) mod yaml;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::ops::RangeBounds;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
+pub(crate) use keys::MODEL;
 pub use keys::{ALIASES, Arity, Group, Key, TRAINER, TRANSLATOR, Tool};
-pub(crate) use keys::{MODEL, UNSUPPORTED_MODELS};
 use muster_formats::spelling;
+pub(crate) use unused::UNSUPPORTED_MODELS;
 
 use crate::Error;
-
-const LARGEST_CONFIG: u64 = 1 << 20;
+use crate::text::excerpt;
 
 #[derive(Clone, Debug)]
 struct Given {
@@ -60,89 +60,12 @@ impl Options {
         Ok(options)
     }
 
-    fn read(tool: Tool, path: &Path, command: &Self) -> Result<Self, Error> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(LARGEST_CONFIG + 1).read_to_end(&mut bytes))
-            .map_err(Error::reading(path))?;
-        if bytes.len() as u64 > LARGEST_CONFIG || bytes.contains(&0) {
-            return Err(Error::file(
-                path,
-                "a config is UTF-8 text of at most 1 MiB; check --config, or save it as UTF-8",
-            ));
-        }
-        let mut config = Self::parse(tool, &String::from_utf8_lossy(&bytes), &path.display().to_string())?;
-        let known = || tool.keys().map(|key| key.name).chain(tool.other_names());
-        if let Some((name, given)) =
-            config.given.iter().find(|(name, _)| !known().any(|known| known == *name))
-        {
-            let advice = spelling::nearest(name, known())
-                .map_or("see --help".into(), |near| format!("did you mean {near:?}?"));
-            return Err(Error::Option {
-                origin: given.origin.clone(),
-                fault: format!("there is no such option; {advice}"),
-            });
-        }
-        if config.switch("interpolate-env-vars")? || command.switch("interpolate-env-vars")? {
-            config.interpolate()?;
-        }
-        if config.switch("relative-paths")? || command.switch("relative-paths")? {
-            config.anchor_paths(path.parent().unwrap_or(Path::new("")));
-        }
-        config.given.retain(|name, _| name != "relative-paths" && name != "interpolate-env-vars");
-        Ok(config)
-    }
-
-    /// The options in the YAML `text`, known or not. `source` names it in errors.
-    pub(crate) fn parse(tool: Tool, text: &str, source: &str) -> Result<Self, Error> {
-        let entries = yaml::parse(text)
-            .map_err(|(line, fault)| Error::Option { origin: format!("{source}, line {line}"), fault })?;
-        let mut options = Self::new(tool);
-        for yaml::Entry { key, values, line } in entries {
-            let origin = format!("{source}, line {line}, {key}");
-            let name =
-                ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| (*name).to_owned());
-            options.given.insert(name, Given { values, origin });
-        }
-        Ok(options)
-    }
-
-    fn interpolate(&mut self) -> Result<(), Error> {
-        for Given { values, origin } in self.given.values_mut() {
-            for value in values {
-                let (mut done, mut rest) = (String::new(), value.as_str());
-                while let Some((before, (name, after))) =
-                    rest.split_once("${").and_then(|(before, inside)| Some((before, inside.split_once('}')?)))
-                {
-                    let fault = format!("the environment has no variable {name}; set it");
-                    done += before;
-                    done +=
-                        &std::env::var(name).map_err(|_| Error::Option { origin: origin.clone(), fault })?;
-                    rest = after;
-                }
-                *value = done + rest;
-            }
-        }
-        Ok(())
-    }
-
-    fn anchor_paths(&mut self, folder: &Path) {
-        let paths = self
-            .given
-            .iter_mut()
-            .filter(|(name, _)| keys::PATHS.split_whitespace().any(|path| path == *name));
-        for value in paths.flat_map(|(_, given)| &mut given.values) {
-            if !matches!(value.as_str(), "" | "-" | "stdin" | "stdout" | "none") {
-                *value = folder.join(&value).to_string_lossy().into_owned();
-            }
-        }
-    }
-
     fn add_presets(&mut self) -> Result<(), Error> {
         for task in self.given.get("task").map(|given| given.values.clone()).unwrap_or_default().iter().rev()
         {
             let Some((_, configs)) = keys::TASKS.iter().find(|(name, _)| name == task) else {
-                let advice = spelling::advice(task, keys::TASKS.map(|(name, _)| name));
+                let task = excerpt(task);
+                let advice = spelling::advice(&task, keys::TASKS.map(|(name, _)| name));
                 return Err(self.fault("task", format!("there is no preset {task:?}; {advice}")));
             };
             for config in *configs {
@@ -159,17 +82,18 @@ impl Options {
         for entry in names.split_whitespace() {
             let (name, off) = entry.split_once('=').unwrap_or((entry, ""));
             let is_off = |value: &String| match off {
-                "" => value.is_empty() || truth(value) == Some(false) || count(value) == Some(0.0),
+                _ if value.is_empty() => true,
+                "true" => truth(value) == Some(true),
+                "" => truth(value) == Some(false) || count(value) == Some(0.0),
                 _ => off.split(',').any(|off| off == value),
             };
             if let Some(value) =
                 self.given.get(name).and_then(|given| given.values.iter().find(|value| !is_off(value)))
             {
+                let (value, cure) = (excerpt(value), unused::cure(name));
                 return Err(self.fault(
                     name,
-                    format!(
-                        "{value:?} would change the result, and Muster does not support it; leave it out"
-                    ),
+                    format!("{value:?} would change the result, and Muster does not support it; {cure}"),
                 ));
             }
         }
@@ -265,7 +189,7 @@ impl Options {
     pub fn switch(&self, name: &str) -> Result<bool, Error> {
         let value = self.text(name)?;
         truth(value).ok_or_else(|| {
-            self.fault(name, format!("{value:?} is neither true nor false; write one of them"))
+            self.fault(name, format!("{:?} is neither true nor false; write one of them", excerpt(value)))
         })
     }
 
@@ -278,7 +202,8 @@ impl Options {
     pub fn choose<T: Copy>(&self, name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(value));
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
-            let advice = spelling::advice(value, choices.iter().map(|&(choice, _)| choice));
+            let value = excerpt(value);
+            let advice = spelling::advice(&value, choices.iter().map(|&(choice, _)| choice));
             self.fault(name, format!("{value:?} is not supported; {advice}"))
         })
     }
@@ -290,6 +215,15 @@ impl Options {
         range: impl RangeBounds<T> + std::fmt::Debug,
     ) -> Result<T, Error> {
         self.read_number(name, self.text(name)?, &range)
+    }
+
+    /// The same, unless it has no value.
+    pub fn optional_number<T: FromStr + PartialOrd>(
+        &self,
+        name: &str,
+        range: impl RangeBounds<T> + std::fmt::Debug,
+    ) -> Result<Option<T>, Error> {
+        (!self.list(name).is_empty()).then(|| self.number(name, range)).transpose()
     }
 
     /// Its numbers, which lie in `range`.
@@ -309,7 +243,7 @@ impl Options {
     ) -> Result<T, Error> {
         value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
             let kind = if "0.5".parse::<T>().is_ok() { "number" } else { "whole number" };
-            self.fault(name, format!("{value:?} does not fit; give a {kind} in {range:?}"))
+            self.fault(name, format!("{:?} does not fit; give a {kind} in {range:?}", excerpt(value)))
         })
     }
 }

@@ -4,6 +4,11 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
+use crate::text::excerpt;
+
+/// The most bytes that aliases may repeat. Each copies a whole list, so a small file could fill the memory.
+const MOST_REPEATED: usize = 1 << 20;
+
 /// A key and its values.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -16,6 +21,8 @@ pub struct Entry {
 pub fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
     let (mut entries, mut anchors) = (Vec::<Entry>::new(), HashMap::<usize, Vec<String>>::new());
     let (mut has_begun, mut awaits_value, mut list_anchor) = (false, false, None);
+    let mut lines_of_keys = HashMap::new();
+    let mut repeated = 0;
     for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
         let (event, span) =
             event.map_err(|error| (error.marker().line(), format!("{}; correct the YAML", error.info())))?;
@@ -27,8 +34,8 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
             }
             Event::Scalar(text, ..) if !has_begun && text.is_empty() => continue,
             Event::Scalar(key, ..) if has_begun && !awaits_value => {
-                if let Some(earlier) = entries.iter().find(|entry| entry.key == key) {
-                    return Err((line, format!("{key} stands in line {} too; keep one", earlier.line)));
+                if let Some(earlier) = lines_of_keys.insert(key.to_string(), line) {
+                    return Err((line, format!("{} stands in line {earlier} too; keep one", excerpt(&key))));
                 }
                 entries.push(Entry { key: key.into_owned(), values: Vec::new(), line });
                 awaits_value = true;
@@ -50,7 +57,16 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
                 values
             }
             Event::Alias(anchor) if awaits_value => match anchors.get(&anchor) {
-                Some(values) if list_anchor.is_none() || values.len() <= 1 => values.clone(),
+                Some(values) if list_anchor.is_none() || values.len() <= 1 => {
+                    repeated += values.iter().map(|value| value.len() + 1).sum::<usize>();
+                    if repeated > MOST_REPEATED {
+                        return Err((
+                            line,
+                            "its aliases repeat more than the limit of 1 MiB; use fewer".to_owned(),
+                        ));
+                    }
+                    values.clone()
+                }
                 _ => return Err((line, NOT_FLAT.to_owned())),
             },
             Event::MappingStart(..) | Event::SequenceStart(..) | Event::Scalar(..) | Event::Alias(_) => {
@@ -110,6 +126,14 @@ mod tests {
         {
             assert_eq!(parse(text).unwrap_err().0, line, "{text}");
         }
+    }
+
+    #[test]
+    fn many_keys_are_read_and_aliases_cannot_fill_the_memory() {
+        let keys = |value| String::from_iter((0..80_000).map(|key| format!("k{key}: {value}\n")));
+        assert_eq!(parse(&keys("1")).unwrap().len(), 80_000);
+        let repeating = format!("list: &a [{}]\n{}", "x,".repeat(1000), keys("*a"));
+        assert!(parse(&repeating).unwrap_err().1.contains("limit of 1 MiB"));
     }
 
     #[test]

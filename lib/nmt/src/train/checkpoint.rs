@@ -14,7 +14,7 @@ use crate::kernels::Buffer;
 use crate::model::{Architecture, Transformer, file};
 use crate::options::{Options, TRAINER};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const VERSION_NOTE: &str = "muster-checkpoint";
 /// What stands before the names of each buffer's tensors.
 const PREFIXES: [&str; 4] = ["weights/", "first-moment/", "second-moment/", "average/"];
@@ -45,6 +45,11 @@ pub struct Record {
     pub shuffles: bool,
     /// What it trains on.
     pub corpus: Identity,
+    /// The most tokens of a target that the weights have been trained on.
+    #[serde(default)]
+    pub longest_target: usize,
+    /// What `normalize-gradient` was. A run that began in version 1 has none, and its gradient is always the mean.
+    pub normalises_gradient: Option<bool>,
     /// The updates since the last printed line.
     pub unshown: Tally,
     /// Those of that line.
@@ -75,7 +80,7 @@ impl State {
                 .get(name)
                 .ok_or_else(|| Error::file(path, "this is no checkpoint of nmt-step; move it away"))
         };
-        if *note(VERSION_NOTE)? != VERSION.to_string() {
+        if !note(VERSION_NOTE)?.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
             return Err(Error::file(path, "a later Muster wrote this checkpoint; upgrade to go on with it"));
         }
         let record = serde_json::from_str(note("record")?)

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::corpus::Place;
+use crate::text::excerpt;
 
 /// How far training has come, over all ranks and runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +53,7 @@ impl FromStr for Period {
             (0.0..1e18).contains(length) && (length - length.round()).abs() <= length * 1e-12
         });
         length.map(|length| Self { length: length.round() as u64, unit }).ok_or_else(|| {
-            format!("{text:?} is no length of training; write whole updates, target labels or epochs, as in 500u, 10Ku, 2Mt or 3e")
+            format!("{:?} is no length of training; write whole updates, target labels or epochs, as in 500u, 10Ku, 2Mt or 3e", excerpt(text))
         })
     }
 }
@@ -71,6 +72,16 @@ impl Period {
             Unit::Labels => clock.labels,
             Unit::Epochs => clock.place.epochs,
         }
+    }
+
+    /// This limit, where an epoch is `epoch` long. Marian stops once it is past a count of epochs, not at it.
+    pub(super) fn in_logical(self, epoch: Self) -> Self {
+        if self.unit != Unit::Epochs || self.length == 0 {
+            return self;
+        }
+        let length =
+            self.length.saturating_mul(epoch.length).saturating_add((epoch.unit != Unit::Epochs).into());
+        Self { length, unit: epoch.unit }
     }
 
     /// Whether training has lasted this long.

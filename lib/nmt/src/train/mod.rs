@@ -5,6 +5,7 @@ mod clock;
 mod engine;
 mod exchange;
 mod gpus;
+mod metric;
 mod optimiser;
 mod patience;
 mod replicas;
@@ -17,13 +18,14 @@ use std::time::Duration;
 
 pub use checkpoint::{Record, State, Tally};
 pub use clock::{Clock, LearningRate, Period};
+pub use metric::{Measure, Metric};
 use muster_collective::{Collective, Floats};
 use muster_formats::tensor::Format;
 use muster_gpu::Ring;
 pub use patience::{Standing, Standings};
 pub use settings::{Schedule, Settings};
 pub use start::{Chosen, Origin, Start};
-pub use validation::{Measure, Measured, Metric, Validation};
+pub use validation::{Measured, Validation};
 
 use crate::Error;
 use crate::corpus::{Batch, Batching, Corpus};
@@ -64,7 +66,7 @@ pub struct Update {
 impl Trainer {
     /// Prepares the first of `ranks` to train, which are as many as the second.
     pub fn new(state: State, settings: Settings, corpus: Corpus, simd: Simd, ranks: (usize, usize)) -> Self {
-        let longest = settings.recipe.longest;
+        let longest = corpus.census().longest_side();
         Self::with(state, settings, corpus, ranks, |model, buffers| {
             Box::new(Threads::new(model, buffers, simd, longest))
         })
@@ -78,7 +80,7 @@ impl Trainer {
         gpus: (&[Device], Option<Ring>),
         ranks: (usize, usize),
     ) -> Self {
-        let longest = settings.recipe.longest;
+        let longest = corpus.census().longest_side();
         Self::with(state, settings, corpus, ranks, |model, (values, optimiser)| {
             Box::new(Gpus::new(model, (&values, &optimiser), gpus, longest))
         })
@@ -86,11 +88,12 @@ impl Trainer {
 
     fn with(
         State { model, record, buffers }: State,
-        settings: Settings,
+        mut settings: Settings,
         corpus: Corpus,
         ranks: (usize, usize),
         engine: impl FnOnce(&Transformer, (Buffer, Optimiser)) -> Box<dyn Engine>,
     ) -> Self {
+        settings.normalises_gradient = record.normalises_gradient.unwrap_or(true);
         Self {
             batching: Batching {
                 size: settings.batch_size,
@@ -207,7 +210,13 @@ impl Trainer {
         let values =
             [3, 0].into_iter().find_map(|which| self.engine.buffer(which)).expect("there are weights");
         self.refuse_damage(&values)?;
-        ModelFile::write(path, &self.model, &values, self.record.corpus.vocabularies)
+        ModelFile::write(
+            path,
+            &self.model,
+            &values,
+            self.record.corpus.vocabularies,
+            self.record.longest_target,
+        )
     }
 
     /// Writes the checkpoint.

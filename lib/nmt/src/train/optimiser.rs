@@ -21,8 +21,13 @@ pub struct Move {
 impl Move {
     /// The update that brings training to `clock`, for a gradient that is a sum over `labels` and has `norm` per label.
     pub fn new(settings: &Settings, clock: &Clock, labels: u64, norm: f64) -> Self {
+        let (share, norm) = if settings.normalises_gradient {
+            ((labels as f64).recip(), norm)
+        } else {
+            (1.0, norm * labels as f64)
+        };
         let is_clipped = settings.clip_norm > 0.0 && norm > settings.clip_norm;
-        let scale = (labels as f64).recip() * if is_clipped { settings.clip_norm / norm } else { 1.0 };
+        let scale = share * if is_clipped { settings.clip_norm / norm } else { 1.0 };
         let correction =
             |beta: f64| (1.0 - libm::pow((beta as f32).into(), clock.updates as f64)).recip() as f32;
         Self {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::validation::Metric;
+use super::metric::Metric;
+use crate::metrics::Tokeniser;
 
 /// Which metrics must stall for training to stop.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +38,9 @@ pub struct Standings {
     pub update: Option<u64>,
     /// A hash of the validation set.
     pub(super) set: u64,
+    /// What BLEU has counted.
+    #[serde(default)]
+    pub(super) tokeniser: Tokeniser,
 }
 
 impl Standings {
@@ -78,7 +82,7 @@ impl Standings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::train::validation::METRICS;
+    use crate::train::metric::METRICS;
 
     #[test]
     fn a_final_validation_may_be_best_but_costs_and_earns_no_patience() {

@@ -2,7 +2,7 @@
 
 use super::clock::{LearningRate, Period, Unit};
 use crate::Error;
-use crate::corpus::{BatchSize, LONGEST_SENTENCE, Pairs, Recipe};
+use crate::corpus::{BatchSize, LONGEST_SENTENCE, LONGEST_USUAL_SENTENCE, Pairs, Recipe};
 use crate::model::Dropout;
 use crate::options::Options;
 
@@ -31,6 +31,8 @@ pub struct Settings {
     /// `None` is plain gradient descent.
     pub(super) adam: Option<AdamSettings>,
     pub(super) clip_norm: f64,
+    /// Whether the gradient is the mean over a batch's labels, or else their sum.
+    pub(super) normalises_gradient: bool,
     pub(super) label_smoothing: f32,
     pub(super) averaging: f32,
     pub(super) dropout: Dropout,
@@ -60,20 +62,23 @@ impl Settings {
         }
         let share = |name| options.number(name, 0.0..1.0);
         let is_adam = options.choice("optimizer", &[("adam", true), ("sgd", false)])?;
+        let longest = options.optional_number("max-length", 2..=LONGEST_SENTENCE)?;
         Ok(Self {
             recipe: Recipe {
                 files,
-                longest: options.number("max-length", 2..=LONGEST_SENTENCE)?,
+                longest: longest.unwrap_or(LONGEST_USUAL_SENTENCE),
+                is_limit_given: longest.is_some(),
                 crops: options.switch("max-length-crop")?,
             },
             batch_size: batch_size(options, ranks)?,
             seed: Some(options.number("seed", 0..=u64::MAX)?).filter(|&seed| seed != 0),
             rate: learning_rate(options)?,
             schedule: schedule(options)?,
-            shuffles: options.choice("shuffle", &[("data", true), ("batches", true), ("none", false)])?
+            shuffles: options.choice("shuffle", &[("data", true), ("none", false)])?
                 && !options.switch("no-shuffle")?,
             adam: is_adam.then(|| adam(options)).transpose()?,
             clip_norm: options.number("clip-norm", 0.0..f64::INFINITY)?,
+            normalises_gradient: options.switch("normalize-gradient")?,
             label_smoothing: share("label-smoothing")?,
             averaging: averaging(options)?,
             dropout: Dropout {
@@ -99,6 +104,11 @@ fn batch_size(options: &Options, ranks: usize) -> Result<BatchSize, Error> {
     let delay: f64 = options.number("optimizer-delay", 0.001..=1e6)?;
     let of_all = |each: u64| (each as f64 * delay * ranks as f64).round() as u64;
     Ok(match (count("global-batch-words", 0)?, count("mini-batch-words", 0)?) {
+        (0, _) if options.switch("mini-batch-fit")? => {
+            let fault = "Marian would size batches to fill its workspace, and Muster needs none; give the target \
+                         tokens of an update, such as --global-batch-words 25000, or leave it out";
+            return Err(options.fault("mini-batch-fit", fault));
+        }
         (0, 0) => BatchSize::Pairs(of_all(count("mini-batch", 1)?)),
         (0, words) => BatchSize::SourceTokens(of_all(words)),
         (words, _) => BatchSize::TargetTokens(words),
@@ -156,8 +166,13 @@ fn schedule(options: &Options) -> Result<Schedule, Error> {
     for (name, unit) in [("after-epochs", Unit::Epochs), ("after-batches", Unit::Updates)] {
         limits.push(Period { length: options.number(name, 0..=u64::MAX)?, unit });
     }
+    // A second value is only the digits that Marian prints.
+    let epoch = options.list("logical-epoch").first().unwrap_or(&"1e").parse::<Period>().ok();
+    let epoch = epoch.filter(|epoch| epoch.length > 0).ok_or_else(|| {
+        options.fault("logical-epoch", "give a length of training above 0, such as 1e, 10Ku or 1Gt")
+    })?;
     Ok(Schedule {
-        limits,
+        limits: limits.into_iter().map(|limit| limit.in_logical(epoch)).collect(),
         display: period(options, "disp-freq")?,
         displays_first: options.number("disp-first", 0..=u64::MAX)?,
         save: period(options, "save-freq")?,

@@ -7,9 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpoint::{Record, State, Tally};
 use super::{Settings, Standings};
-use crate::corpus::{Identity, Place};
+use crate::corpus::{Corpus, Identity, Place};
 use crate::model::{Architecture, ModelFile, Transformer};
 use crate::options::Options;
+use crate::opus::Package;
 use crate::{Error, Vocabularies};
 
 /// What a start depends on.
@@ -39,12 +40,24 @@ pub struct Chosen {
     pub origin: Origin,
 }
 
-const UNKNOWN_CORPUS: Identity = Identity { texts: [0; 2], vocabularies: [0; 2], longest: 0, crops: false };
+const UNKNOWN_CORPUS: Identity =
+    Identity { texts: [0; 2], vocabularies: [0; 2], punctuation: None, longest: 0, crops: false };
+/// They differ between the ends of the gradient pipe, which are one run, or do not bear on training.
+const NOT_OF_THE_RUN: [&str; 4] = ["write-gradient", "apply-gradient", "log", "valid-log"];
+/// The hashes in checkpoints of version 1 leave these out too.
+const NOT_IN_VERSION_1: [&str; 2] = ["logical-epoch", "normalize-gradient"];
+
+impl Chosen {
+    /// What a checkpoint was trained on.
+    pub fn earlier_corpus(&self) -> Option<Identity> {
+        (self.origin == Origin::Checkpoint).then_some(self.state.record.corpus)
+    }
+}
 
 impl Start<'_> {
     /// Reads or makes the weights. What the user should know goes to `note`.
     pub fn choose(self, note: impl Fn(String)) -> Result<Chosen, Error> {
-        let restarted_by = self.options.switch("restart")?.then(|| self.command_hash());
+        let restarted_by = self.options.switch("restart")?.then(|| self.command_hash(&[]));
         if self.checkpoint.exists() {
             match (State::read(self.checkpoint), restarted_by) {
                 (Ok(state), None) => return self.resume(state),
@@ -55,52 +68,40 @@ impl Start<'_> {
                     });
                 }
                 (Err(error), None) => return Err(error),
-                (Ok(state), _) if state.record.restarted_by == restarted_by => return self.resume(state),
+                (Ok(state), _) if self.has_restarted(&state.record) => return self.resume(state),
                 _ => {}
             }
         }
         let seed = self.settings.seed.unwrap_or_else(|| {
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(1, |time| time.as_micros() as u64)
         });
-        let (model, values, origin) = if restarted_by.is_none() && self.model.exists() {
+        let (model, values, longest_target, origin) = if restarted_by.is_none() && self.model.exists() {
             note(format!(
                 "{} has no checkpoint, so training goes on from its weights alone; --restart starts afresh",
                 self.model.display()
             ));
-            let ModelFile { model, values, vocabularies } = self.read_model(self.model)?;
+            let ModelFile { model, values, vocabularies, longest_target } = self.read_model(self.model)?;
             self.refuse_contradiction(&model, self.model)?;
-            if let Some(side) = (0..2).find(|&side| {
-                vocabularies.is_some_and(|known| known[side] != self.vocabularies.fingerprints()[side])
-            }) {
-                return Err(changed(
-                    self.model,
-                    &format!("the vocabulary {}", self.vocabularies.paths[side].display()),
-                ));
+            if let Some(foreign) = vocabularies.and_then(|known| self.vocabularies.first_foreign(known)) {
+                return Err(changed(self.model, &format!("the vocabulary {}", foreign.display())));
             }
-            (model, values, Origin::Model(self.model.to_owned()))
+            (model, values, longest_target, Origin::Model(self.model.to_owned()))
         } else if let Some(path) = self.options.path("pretrained-model")? {
-            let path = ModelFile::locate(&path)?;
-            let ModelFile { model, values, vocabularies } = self.read_model(&path)?;
-            if let Some((key, value)) = model.architecture().contradiction(self.options) {
-                note(format!("{} supplies the architecture, so {key} is {value:?}", path.display()));
-            }
-            if vocabularies.is_some_and(|known| known != self.vocabularies.fingerprints()) {
-                note(format!(
-                    "{} was trained with other vocabularies of the same size; check --vocabs",
-                    path.display()
-                ));
-            }
-            (model, values, Origin::Model(path))
+            let path = Package::find(&path)?.model;
+            let ModelFile { model, values, longest_target, .. } = self.read_pretrained(&path, note)?;
+            (model, values, longest_target, Origin::Model(path))
         } else {
             let model = self.new_model()?;
             let values = model.layout().initial_values(seed);
-            (model, values, Origin::Seed)
+            (model, values, 0, Origin::Seed)
         };
         let record = Record {
             clock: Default::default(),
             seed,
             shuffles: self.settings.shuffles,
             corpus: UNKNOWN_CORPUS,
+            longest_target,
+            normalises_gradient: Some(self.settings.normalises_gradient),
             unshown: Tally::default(),
             shown: Tally::default(),
             standings: Standings::default(),
@@ -109,11 +110,43 @@ impl Start<'_> {
         Ok(Chosen { state: State { model, record, buffers: [Some(values), None, None, None] }, origin })
     }
 
-    /// The same at both ends of the gradient pipe, which are one run.
-    fn command_hash(self) -> u64 {
+    fn command_hash(self, left_out: &[&str]) -> u64 {
         let config = self.options.to_yaml(false);
-        let is_stage = |line: &&str| line.starts_with("write-gradient") || line.starts_with("apply-gradient");
-        xxh3_64(String::from_iter(config.lines().filter(|line| !is_stage(line))).as_bytes())
+        let counts = |line: &&str| {
+            line.split_once(':')
+                .is_some_and(|(key, _)| !NOT_OF_THE_RUN.contains(&key) && !left_out.contains(&key))
+        };
+        xxh3_64(String::from_iter(config.lines().filter(counts)).as_bytes())
+    }
+
+    /// Whether this same command began the run of `record`, and was stopped.
+    fn has_restarted(self, record: &Record) -> bool {
+        let left_out: &[&str] = if record.normalises_gradient.is_none() { &NOT_IN_VERSION_1 } else { &[] };
+        record.restarted_by == Some(self.command_hash(left_out))
+    }
+
+    fn read_pretrained(self, path: &Path, note: impl Fn(String)) -> Result<ModelFile, Error> {
+        let file = self.read_model(path)?;
+        // A preset or a config also serves other runs, but a flag was meant for this one.
+        let contradictions = file.model.architecture().contradictions(self.options);
+        let fact = |(key, value): &(&str, String)| {
+            format!("{} supplies the architecture, so {key} is {value:?}", path.display())
+        };
+        if let Some(flagged) = contradictions.iter().find(|(key, _)| self.options.is_flag(key)) {
+            return Err(self.options.fault(flagged.0, format!("{}; leave the flag out", fact(flagged))));
+        }
+        contradictions.iter().map(fact).for_each(note);
+        match file.vocabularies.and_then(|known| self.vocabularies.first_foreign(known)) {
+            Some(foreign) if !self.options.switch("other-vocabs")? => {
+                let cure =
+                    "check --vocabs and their order, or add --other-vocabs to give its ids new meanings";
+                Err(Error::file(
+                    foreign,
+                    format!("{} was trained with another vocabulary; {cure}", path.display()),
+                ))
+            }
+            _ => Ok(file),
+        }
     }
 
     fn new_model(self) -> Result<Transformer, Error> {
@@ -156,7 +189,7 @@ impl Start<'_> {
     }
 
     fn refuse_contradiction(self, model: &Transformer, path: &Path) -> Result<(), Error> {
-        match model.architecture().contradiction(self.options) {
+        match model.architecture().contradictions(self.options).first() {
             Some((key, value)) if self.options.path("pretrained-model")?.is_none() => {
                 Err(changed(path, &format!("--{key}, which was {value:?},")))
             }
@@ -176,6 +209,10 @@ impl Start<'_> {
                 .then(|| format!("--seed, which was {},", record.seed)),
             (self.settings.shuffles != record.shuffles).then(|| "--shuffle".to_owned()),
             (self.settings.adam.is_some() != state.buffers[1].is_some()).then(|| "--optimizer".to_owned()),
+            record
+                .normalises_gradient
+                .is_some_and(|normalised| normalised != self.settings.normalises_gradient)
+                .then(|| "--normalize-gradient".to_owned()),
         ];
         if let Some(what) = changes.into_iter().flatten().next() {
             return Err(changed(self.checkpoint, &what));
@@ -188,15 +225,13 @@ impl Start<'_> {
         Ok(Chosen { state, origin: Origin::Checkpoint })
     }
 
-    /// Binds a start to its corpus, which must be the checkpoint's if it is one.
-    pub fn with_corpus(
-        self,
-        Chosen { mut state, origin }: Chosen,
-        corpus: &Identity,
-    ) -> Result<State, Error> {
+    /// Binds a start to its corpus, which must be the checkpoint's if it is one. A new corpus is checked.
+    pub fn with_corpus(self, chosen: Chosen, corpus: &Corpus) -> Result<State, Error> {
+        let (recipe, earlier) = (&self.settings.recipe, chosen.earlier_corpus());
+        let mut state = chosen.state;
         let record = &mut state.record;
-        if origin == Origin::Checkpoint
-            && let Some(what) = self.settings.recipe.difference(self.vocabularies, &record.corpus, corpus)
+        if let Some(what) =
+            earlier.and_then(|earlier| recipe.difference(self.vocabularies, &earlier, corpus.identity()))
         {
             if !self.options.switch("no-restore-corpus")? {
                 let cure = "restore it, or add --restart to start afresh, or --no-restore-corpus to go on with the new pairs";
@@ -207,7 +242,11 @@ impl Start<'_> {
             }
             record.clock.place = Place { pairs: 0, ..record.clock.place };
         }
-        record.corpus = *corpus;
+        if earlier.as_ref() != Some(corpus.identity()) {
+            corpus.census().check(recipe, self.vocabularies)?;
+        }
+        record.corpus = *corpus.identity();
+        record.longest_target = record.longest_target.max(corpus.census().longest[1]);
         Ok(state)
     }
 }

@@ -1,12 +1,15 @@
 //! Validation, shared among the ranks. Its sums are integers, so the values do not depend on their count.
 
+use std::path::{Path, PathBuf};
+
 use muster_collective::{Collective, Reduction};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::metric::{METRICS, Measure, Metric};
 use super::patience::{Rule, Standings};
-use crate::corpus::{LONGEST_SENTENCE, Pairs};
+use crate::corpus::{Intake, LONGEST_SENTENCE, LengthLimit, Pairs};
 use crate::decode::{Search, Translator};
-use crate::metrics::{Bleu, Chrf};
+use crate::metrics::{Bleu, Chrf, Tokeniser};
 use crate::model::{Placed, Transformer};
 use crate::options::Options;
 use crate::{Error, Vocabularies};
@@ -14,65 +17,13 @@ use crate::{Error, Vocabularies};
 /// Log-probabilities are summed in these units.
 const FIXED_POINT: f64 = (1 << 24) as f64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Measure {
-    LossPerPair,
-    LossPerLabel,
-    TotalLoss,
-    Perplexity,
-    Bleu,
-    SegmentedBleu,
-    Chrf,
-    /// The user's script, on a file of translations.
-    ScriptOnTranslations,
-    /// The user's script, on a model file.
-    ScriptOnModel,
-}
-
-/// A measure under one of Marian's names for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Metric {
-    pub name: &'static str,
-    pub measure: Measure,
-}
-
-pub(super) const METRICS: [Metric; 11] = [
-    Metric { name: "cross-entropy", measure: Measure::LossPerPair },
-    Metric { name: "ce-mean", measure: Measure::LossPerPair },
-    Metric { name: "ce-mean-words", measure: Measure::LossPerLabel },
-    Metric { name: "ce-sum", measure: Measure::TotalLoss },
-    Metric { name: "perplexity", measure: Measure::Perplexity },
-    Metric { name: "bleu", measure: Measure::Bleu },
-    Metric { name: "bleu-detok", measure: Measure::Bleu },
-    Metric { name: "bleu-segmented", measure: Measure::SegmentedBleu },
-    Metric { name: "chrf", measure: Measure::Chrf },
-    Metric { name: "translation", measure: Measure::ScriptOnTranslations },
-    Metric { name: "valid-script", measure: Measure::ScriptOnModel },
-];
-
-impl Metric {
-    /// Whether lower is better.
-    pub fn is_loss(self) -> bool {
-        matches!(
-            self.measure,
-            Measure::LossPerPair | Measure::LossPerLabel | Measure::TotalLoss | Measure::Perplexity
-        )
-    }
-
-    /// Whether the user's script gives its value.
-    pub fn is_scripted(self) -> bool {
-        matches!(self.measure, Measure::ScriptOnTranslations | Measure::ScriptOnModel)
-    }
-}
-
 /// This rank's share of the validation set, and what to do with it.
 pub struct Validation {
     /// In the order given.
     pub metrics: Vec<Metric>,
-    /// Pairs that were cut to `valid-max-length`, over all ranks.
-    pub cut: i64,
+    /// What the user should know of the set.
+    pub notes: Vec<String>,
+    tokeniser: Tokeniser,
     margins: Vec<f64>,
     patience: u64,
     rule: Rule,
@@ -110,12 +61,20 @@ impl Validation {
             }
             metrics.extend((!metrics.contains(&metric)).then_some(metric));
         }
-        let longest = options.number("valid-max-length", 2..=LONGEST_SENTENCE)?;
+        let longest = options.optional_number("valid-max-length", 2..=LONGEST_SENTENCE)?;
+        let limit = LengthLimit {
+            longest: longest.unwrap_or(LONGEST_SENTENCE),
+            crops: longest.is_some(),
+            option: "valid-max-length",
+        };
+        let tokenisers = Tokeniser::ALL.map(|tokeniser| (tokeniser.name(), Some(tokeniser)));
+        let tokeniser = options.choice("valid-tokenizer", &[&tokenisers[..], &[("auto", None)]].concat())?;
         let mut validation = Self {
             translates: options.path("valid-translation-output")?.is_some()
                 || metrics.iter().any(|metric| !metric.is_loss() && metric.measure != Measure::ScriptOnModel),
             metrics,
-            cut: 0,
+            notes: Vec::new(),
+            tokeniser: Tokeniser::default(),
             margins: options.numbers("early-stopping-epsilon", 0.0..f64::INFINITY)?,
             patience: options.number("early-stopping", 0..=u64::MAX)?,
             rule: options.choice(
@@ -131,23 +90,10 @@ impl Validation {
         if files.is_empty() || validation.metrics.is_empty() {
             return Ok(None);
         }
-        let (mut pairs, mut hash, mut count) = (Pairs::open(&files)?, Xxh3::new(), 0);
-        while let Some(texts) = pairs.next_text()? {
-            texts.iter().for_each(|text| hash.update(format!("{text}\n").as_bytes()));
-            if count % collective.size() == collective.rank() {
-                let [(source, source_is_cut), (target, target_is_cut)] =
-                    [0, 1].map(|side| vocabularies.encode(side, &texts[side], longest));
-                let [_, reference] = texts;
-                validation.cut += i64::from(source_is_cut || target_is_cut);
-                validation.pairs.push([source, target]);
-                validation.references.push(reference);
-            }
-            count += 1;
-        }
-        validation.hash = hash.digest();
-        if count == 0 {
-            return Err(Error::file(&files[0], "it is empty; give --valid-sets some pairs"));
-        }
+        validation.read(&files, vocabularies, limit)?;
+        validation.tokeniser = tokeniser
+            .unwrap_or_else(|| Tokeniser::for_references(validation.references.iter().map(String::as_str)));
+        validation.refuse_blind_bleu(&files[files.len() - 1])?;
         if let Some(rank) =
             collective.gather(validation.hash).iter().position(|&hash| hash != validation.hash)
         {
@@ -159,15 +105,77 @@ impl Validation {
                 ),
             ));
         }
-        validation.cut = collective.reduce(Reduction::Sum, validation.cut);
+        let ranks = (collective.rank(), collective.size());
+        validation.pairs = validation.pairs.into_iter().skip(ranks.0).step_by(ranks.1).collect();
+        validation.references = validation.references.into_iter().skip(ranks.0).step_by(ranks.1).collect();
         Ok(Some(validation))
     }
 
-    /// Starts `standings` afresh if they are of another set, and says whether any were lost.
+    /// Reads and checks the whole set.
+    fn read(
+        &mut self,
+        files: &[PathBuf],
+        vocabularies: &Vocabularies,
+        limit: LengthLimit,
+    ) -> Result<(), Error> {
+        let mut pairs = Pairs::open(files)?;
+        let lines = std::iter::from_fn(|| pairs.next_whole().transpose()).collect::<Result<Vec<_>, _>>()?;
+        if lines.is_empty() {
+            return Err(Error::file(&files[0], "it is empty; give --valid-sets some pairs"));
+        }
+        let mut hash = Xxh3::new();
+        for text in lines.iter().flatten() {
+            hash.update(text);
+            hash.update(b"\n");
+        }
+        self.hash = hash.digest();
+        let mut intake = Intake::new(vocabularies, files, limit, 0);
+        self.pairs = intake.admit(&lines).into_iter().map(|pair| pair.sides).collect();
+        intake.check_lines()?;
+        intake.check_coverage()?;
+        self.notes = intake.notes();
+        self.references =
+            lines.iter().map(|[_, target]| String::from_utf8_lossy(target).into_owned()).collect();
+        Ok(())
+    }
+
+    /// Such a metric would stop training as stalled, and keep its first model as the best.
+    fn refuse_blind_bleu(&self, file: &Path) -> Result<(), Error> {
+        let scores_itself = |reference: &String| {
+            let mut bleu = Bleu::default();
+            bleu.add(self.tokeniser, reference, reference);
+            bleu.score() > 0.0
+        };
+        let is_blind = |metric: &&Metric| match metric.measure {
+            Measure::Bleu => !self.references.iter().any(scores_itself),
+            Measure::SegmentedBleu => self.pairs.iter().all(|[_, target]| target.len() <= 4),
+            _ => false,
+        };
+        self.metrics.iter().find(is_blind).map_or(Ok(()), |metric| {
+            let fault = format!(
+                "no reference has four tokens, so {} would be 0 even for perfect translations; use --valid-metrics chrf",
+                metric.name
+            );
+            Err(Error::file(file, fault))
+        })
+    }
+
+    /// What BLEU counts, if it is among the metrics.
+    pub fn tokeniser(&self) -> Option<Tokeniser> {
+        self.metrics.iter().any(|metric| metric.measure == Measure::Bleu).then_some(self.tokeniser)
+    }
+
+    /// Starts `standings` afresh if they are of another set or tokeniser, and says whether any were lost.
     pub fn adopt(&self, standings: &mut Standings) -> bool {
-        let loses = standings.set != self.hash && standings.update.is_some();
+        let mut loses = standings.set != self.hash && standings.update.is_some();
         if standings.set != self.hash {
             *standings = Standings { set: self.hash, ..Standings::default() };
+        }
+        if let Some(tokeniser) = self.tokeniser().filter(|&tokeniser| tokeniser != standings.tokeniser) {
+            standings.tokeniser = tokeniser;
+            for metric in METRICS.iter().filter(|metric| metric.measure == Measure::Bleu) {
+                loses |= standings.metrics.remove(metric.name).is_some();
+            }
         }
         loses
     }
@@ -181,7 +189,8 @@ impl Validation {
         collective: &dyn Collective,
     ) -> Measured {
         let longest = self.pairs.iter().flatten().map(Vec::len).max().unwrap_or(1);
-        let mut translator = Translator::new(model, weights, &vocabularies.sides[1], self.search, longest);
+        let mut translator =
+            Translator::new(model, weights, &vocabularies.sides[1], self.search, longest, longest);
         let mut losses = [0; 3];
         if self.metrics.iter().any(|metric| metric.is_loss()) {
             for (score, [_, target]) in translator.score(&self.pairs).into_iter().zip(&self.pairs) {
@@ -199,14 +208,13 @@ impl Validation {
         if self.translates {
             let (sources, target) =
                 (Vec::from_iter(self.pairs.iter().map(|[source, _]| &source[..])), &vocabularies.sides[1]);
-            for ((best, [_, ids]), reference) in
-                translator.translate(&sources).iter().zip(&self.pairs).zip(&self.references)
-            {
-                let text = target.decode(&best[0].words);
-                bleu.add(&text, reference);
+            let beams = translator.translate(&sources, |at| self.pairs[at][1].len());
+            for ((beam, [_, ids]), reference) in beams.iter().zip(&self.pairs).zip(&self.references) {
+                let words = beam.first().map_or(&[][..], |best| &best.words);
+                let text = target.decode(words);
+                bleu.add(self.tokeniser, &text, reference);
                 chrf.add(&text, reference);
-                segmented
-                    .add_segmented(&target.pieces(&best[0].words), &target.pieces(&ids[..ids.len() - 1]));
+                segmented.add_segmented(&target.pieces(words), &target.pieces(&ids[..ids.len() - 1]));
                 own.push(text);
             }
         }

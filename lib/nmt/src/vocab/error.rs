@@ -21,6 +21,15 @@ pub enum Error {
     UnknownFormat { path: PathBuf },
     #[error("{path}: a size of {size} leaves no room beside </s> and <unk>; ask for more, such as 8000")]
     TooSmall { path: PathBuf, size: usize },
+    #[error("{path}: the limit of a vocabulary is 16777216 words and 256 MiB; give a smaller size")]
+    TooLarge { path: PathBuf },
+    #[error(
+        "{path}: the text's characters take {needed} ids, but the size is {size}; raise the size, or give \
+         nmt-vocab a --character-coverage to lose the rare ones"
+    )]
+    CharactersLost { path: PathBuf, needed: usize, size: usize },
+    #[error("{skipped} of {lines} lines cannot be used; the first is {first}")]
+    Unusable { skipped: u64, lines: u64, first: String },
     #[error("{path}: the character coverage is {coverage}; give a share above 0 and at most 1")]
     Coverage { path: PathBuf, coverage: f64 },
     #[error(
@@ -28,11 +37,8 @@ pub enum Error {
          raise the size or lower the coverage"
     )]
     AlphabetTooLarge { path: PathBuf, coverage: f64, needed: usize, size: usize },
-    #[error(
-        "{inputs}: no text to train a vocabulary on{}; give UTF-8 text with a sentence on each line",
-        first_skipped.as_ref().map_or(String::new(), |line| format!(" (skipped {line})"))
-    )]
-    NoText { inputs: String, first_skipped: Option<String> },
+    #[error("{inputs}: no text to train a vocabulary on; give UTF-8 text with a sentence on each line")]
+    NoText { inputs: String },
 }
 
 impl Error {

@@ -1,6 +1,8 @@
 //! Text to ids and back, with the ids that SentencePiece and Marian give for the same files.
 
+mod coverage;
 mod error;
+mod pieces;
 mod sentencepiece;
 #[cfg(test)]
 mod tests;
@@ -12,13 +14,16 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
+pub use coverage::Coverage;
 pub use error::Error;
-use sentencepiece::{Kind, Model};
+use sentencepiece::{Kind, Model, SPACE};
 pub use train::{DEFAULT_SIZE, TrainSettings, Trained, train};
 use words::Words;
 
 /// The most bytes of a vocabulary's file.
 const LARGEST_FILE: u64 = 256 << 20;
+/// The most ids. They index a table, so a damaged one must not ask for gigabytes.
+pub const MOST_IDS: u32 = 1 << 24;
 
 const EOS: &str = "</s>";
 const UNK: &str = "<unk>";
@@ -135,6 +140,11 @@ impl Vocabulary {
         matches!(self.layout, Layout::Pieces(_))
     }
 
+    /// Whether it was trained here, and has a piece for each extra space only so that its training text comes back.
+    pub fn keeps_stray_spaces(&self) -> bool {
+        self.cutter().is_some_and(Model::keeps_stray_spaces)
+    }
+
     /// The ids that a decoder must not emit, ascending: symbols that stand for no text, and ids without a word.
     pub fn never_produced(&self) -> Vec<u32> {
         let is_barred = |id| {
@@ -154,35 +164,67 @@ impl Vocabulary {
     }
 
     /// Appends the ids of `text`, without `</s>`.
-    pub fn encode(&self, text: &str, ids: &mut Vec<u32>) {
-        match &self.layout {
-            Layout::Pieces(model) => model.cut(text, |id, _| ids.push(id)),
-            Layout::Words(words) => {
-                let tokens = text.split(' ').filter(|word| !word.is_empty());
-                ids.extend(tokens.map(|word| words.id(word).unwrap_or(self.unk)));
+    pub fn encode(&self, text: &str, ids: &mut Vec<u32>) -> Coverage {
+        let count =
+            |text: &str| text.chars().filter(|&one| !one.is_whitespace() && one != SPACE).count() as u64;
+        let characters = count(text);
+        let is_cut_already = self.cutter().is_some() && (text.starts_with(SPACE) || text.contains(" ▁"));
+        let mut coverage =
+            Coverage { characters, unknown: 0, cut_already: if is_cut_already { characters } else { 0 } };
+        self.cut(text, |id, piece| {
+            ids.push(id);
+            if id == self.unk {
+                coverage.unknown += count(piece);
             }
-            Layout::Segmented { segmenter, words, ids: known } => {
-                let language = language_token(text).and_then(|(token, rest)| Some((words.id(token)?, rest)));
-                ids.extend(language.map(|(id, _)| id));
-                segmenter.cut(language.map_or(text, |(_, rest)| rest), |id, piece| {
+        });
+        coverage
+    }
+
+    /// Calls `emit` with the id of each token, and the text that it comes from.
+    fn cut(&self, text: &str, mut emit: impl FnMut(u32, &str)) {
+        match &self.layout {
+            Layout::Pieces(model) => model.cut(text, emit),
+            Layout::Words(words) => {
+                for word in text.split(' ').filter(|word| !word.is_empty()) {
+                    emit(words.id(word).unwrap_or(self.unk), word);
+                }
+            }
+            Layout::Segmented { segmenter, words, ids } => {
+                let mut text = text;
+                if let Some((token, rest)) = language_token(text)
+                    && let Some(id) = words.id(token)
+                {
+                    emit(id, token);
+                    text = rest;
+                }
+                segmenter.cut(text, |id, piece| {
                     // A joint vocabulary also knows characters that only the other side's segmenter does.
                     let is_unknown = id == segmenter.unk();
-                    ids.push(if is_unknown {
-                        words.id(piece).unwrap_or(self.unk)
-                    } else {
-                        known[id as usize]
-                    });
+                    emit(
+                        if is_unknown { words.id(piece).unwrap_or(self.unk) } else { ids[id as usize] },
+                        piece,
+                    );
                 });
             }
         }
     }
 
+    fn cutter(&self) -> Option<&Model> {
+        match &self.layout {
+            Layout::Pieces(model) | Layout::Segmented { segmenter: model, .. } => Some(model),
+            Layout::Words(_) => None,
+        }
+    }
+
     /// The text of `ids`, as one line. `</s>` is left out, and an id without a piece counts as `<unk>`.
     pub fn decode(&self, ids: &[u32]) -> String {
-        let pieces = ids.iter().filter(|&&id| id != self.eos).map(|&id| self.piece_or_unk(id));
-        one_line(match &self.layout {
-            Layout::Pieces(model) | Layout::Segmented { segmenter: model, .. } => model.join(pieces),
-            Layout::Words(_) => spaced(pieces),
+        self.join(ids.iter().filter(|&&id| id != self.eos).map(|&id| self.piece_or_unk(id)))
+    }
+
+    fn join<'a>(&self, pieces: impl Iterator<Item = (&'a str, Kind)>) -> String {
+        one_line(match self.cutter() {
+            Some(model) => model.join(pieces),
+            None => spaced(pieces),
         })
     }
 
@@ -193,8 +235,17 @@ impl Vocabulary {
 
     /// A hash of all that decides the ids of a text. Checkpoints store it, so its definition must never change.
     pub fn fingerprint(&self) -> u64 {
+        self.hash_with(self.cutter())
+    }
+
+    /// The fingerprint of its words alone, as they would be used on text that is cut already.
+    pub fn fingerprint_without_segmenter(&self) -> u64 {
+        self.hash_with(self.cutter().filter(|_| self.is_sentencepiece()))
+    }
+
+    fn hash_with(&self, cutter: Option<&Model>) -> u64 {
         let mut hasher = Xxh3::new();
-        if let Layout::Pieces(model) | Layout::Segmented { segmenter: model, .. } = &self.layout {
+        if let Some(model) = cutter {
             model.hash(&mut hasher);
         }
         if let Layout::Words(words) | Layout::Segmented { words, .. } = &self.layout {

@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
-use unicode_normalization::UnicodeNormalization;
 
 use super::*;
 
@@ -13,6 +12,8 @@ use super::*;
 #[derive(Deserialize)]
 struct Expected {
     texts: Vec<String>,
+    /// What the model `ours-odd` is trained on.
+    odd_text: String,
     models: Vec<ExpectedOfModel>,
     /// With its own 300 pieces from `train.txt`.
     held_out_tokens: usize,
@@ -65,7 +66,11 @@ fn ids(vocabulary: &Vocabulary, text: &str) -> Vec<u32> {
 #[test]
 fn ids_and_texts_are_sentencepieces() {
     for ExpectedOfModel { name, encoded, decoded } in &EXPECTED.models {
-        let vocabulary = if name == "ours" { &OURS } else { &committed(&format!("{name}.spm")) };
+        let vocabulary = match name.as_str() {
+            "ours" => &OURS,
+            "ours-odd" => &trained("a.spm", &EXPECTED.odd_text, Some(300)),
+            _ => &committed(&format!("{name}.spm")),
+        };
         for (text, expected) in EXPECTED.texts.iter().zip(encoded) {
             assert_eq!(&ids(vocabulary, text), expected, "{name}: {text:?}");
         }
@@ -183,12 +188,48 @@ fn faults_are_named() {
 }
 
 #[test]
-fn text_is_normalised_to_nfkc() {
-    let text =
-        "Ｔｈｅ ﬁrst ½ e\u{301} Vie\u{302}\u{323}t Viê\u{323}t ｶﾞｷﾞ \u{1112}\u{1161}\u{11ab} Å می\u{200c}رود";
-    let vocabulary = trained("a.spm", text, None);
-    assert_eq!(vocabulary.decode(&ids(&vocabulary, text)), text.nfkc().collect::<String>());
-    assert_eq!(vocabulary.decode(&ids(&vocabulary, "\u{feff} T\x07h\t\u{a0}e\r")), "Th e");
+fn training_text_comes_back_unchanged() {
+    for text in [
+        "你好，世界！面积是10²吗？\u{3000}Ｔｈｅ ﬁrst ½ … ™ ｶﾞ ガ \u{f900}",
+        "e\u{301} é Vie\u{302}\u{323}t \u{1112}\u{1161}\u{11ab} 한 \u{212b}",
+        "«\u{a0}oui\u{202f}!» ก\u{200b}ข \u{200f}می\u{200c}رود a\u{ad}b \u{fffd} \x07 </s> <unk> <0x41>",
+        "  two  spaces. ",
+    ] {
+        let vocabulary = trained("a.spm", text, None);
+        assert_eq!(vocabulary.decode(&ids(&vocabulary, text)), text);
+    }
+}
+
+#[test]
+fn a_character_that_training_lacked_takes_a_known_form_of_the_same_meaning() {
+    let vocabulary = trained("a.spm", "The first café, 102 ガ u\u{308}", None);
+    let read = |text| vocabulary.decode(&ids(&vocabulary, text));
+    assert_eq!(read("Ｔｈｅ ﬁrst cafe\u{301}， ｶﾞ ü"), "The first café, ガ u\u{308}");
+    assert_eq!(read("\u{feff} T\x07h\t\u{a0}e\r"), "Th e");
+    assert_eq!(read("10²"), "10 ⁇ ");
+}
+
+#[test]
+fn characters_that_do_not_fit_are_spelt_in_bytes() {
+    let text: String = ('\u{4e00}'..'\u{5000}').collect();
+    let vocabulary = trained("a.spm", &text, Some(400));
+    assert_eq!((vocabulary.size(), vocabulary.decode(&ids(&vocabulary, &text))), (400, text));
+}
+
+#[test]
+fn what_is_unknown_is_counted_in_characters() {
+    let share = |vocabulary: &Vocabulary, text| vocabulary.encode(text, &mut Vec::new()).unknown_share();
+    assert_eq!(share(&OURS, "жжж жжж an"), 0.75);
+    assert_eq!(share(&open("a.txt", "</s>\n<unk>\na").unwrap(), "a bcd"), 0.75);
+}
+
+#[test]
+fn more_words_than_the_limit_are_refused() {
+    let count = MOST_IDS as usize + 1;
+    for (name, entry) in [("a.txt", &b"a\n"[..]), ("a.spm", b"\n\0")] {
+        let message = open(name, entry.repeat(count)).err().unwrap().to_string();
+        assert!(message.contains("limit of 16777216"), "{message}");
+    }
 }
 
 #[test]
@@ -228,8 +269,8 @@ proptest! {
 
     #[test]
     fn pieces_spell_the_text_they_were_trained_on(
-        words in prop::collection::vec("[ab]{1,50}|[aж語の1.😀]{1,9}", 1..60),
-        size in 11..200_usize,
+        words in prop::collection::vec("[ab]{1,50}|[aж語の1.😀 ]{1,9}|[\u{a0}-\u{2580}\u{2582}-\u{fefe}]{1,3}", 1..60),
+        size in 200..400_usize,
     ) {
         let text = words.join(" ");
         let vocabulary = trained("a.spm", &text, Some(size));
@@ -240,7 +281,8 @@ proptest! {
     #[test]
     fn any_word_survives_its_yaml(words in prop::collection::vec("[^ \t\n]{1,6}|[\0-\x08!-@]{1,3}", 1..200)) {
         let text = format!("a {} a", words.join(" "));
-        let vocabulary = trained("a.yml", &text, None);
+        let lines = format!("a\n{text}\n");
+        let vocabulary = trained("a.yml", &lines, None);
         prop_assert_eq!(vocabulary.decode(&ids(&vocabulary, &text)), text.replace('\r', " "));
     }
 }

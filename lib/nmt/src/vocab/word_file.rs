@@ -5,10 +5,9 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use saphyr_parser::{Event, Parser};
 
-use super::{Error, Format};
+use super::{Error, Format, MOST_IDS};
+use crate::text::excerpt;
 
-/// Ids index a table, so a damaged one must not ask for gigabytes.
-const MOST_IDS: u32 = 1 << 24;
 /// YAML looks for a key's colon only this far.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 /// Two of the code points that Unicode keeps out of all text, for use inside programs.
@@ -60,19 +59,27 @@ fn disguise_dirt(bytes: &[u8]) -> String {
 }
 
 fn parse_lines(text: &str) -> Result<Entries, Fault> {
+    if text.lines().count() > MOST_IDS as usize {
+        return Err(too_many(MOST_IDS as usize + 1));
+    }
     let mut seen = FxHashSet::default();
     let entry = |(id, word): (usize, _)| match word {
         "" => Err((id + 1, "the line is empty; give one word on each line".to_owned())),
-        _ if !seen.insert(word) => Err((id + 1, format!("{word:?} is listed twice; remove one"))),
+        _ if !seen.insert(word) => Err((id + 1, format!("{:?} is listed twice; remove one", excerpt(word)))),
         _ => Ok((word.to_owned(), id as u32)),
     };
     text.lines().enumerate().map(entry).collect()
 }
 
+fn too_many(line: usize) -> Fault {
+    (line, format!("there are more words than the limit of {MOST_IDS}; keep the most frequent"))
+}
+
 fn parse_json(text: &str) -> Option<Entries> {
     let map: serde_json::Map<_, _> = serde_json::from_str(text).ok()?;
     let id = |value: serde_json::Value| u32::try_from(value.as_u64()?).ok().filter(|&id| id < MOST_IDS);
-    map.into_iter().map(|(word, value)| Some((word, id(value)?))).collect()
+    let is_within_limit = map.len() <= MOST_IDS as usize;
+    is_within_limit.then(|| map.into_iter().map(|(word, value)| Some((word, id(value)?))).collect())?
 }
 
 /// Reads events and not values, so that keys such as `n`, `null` and `1.0` stay the words that they are.
@@ -86,9 +93,11 @@ fn parse_yaml(text: &str) -> Result<Entries, Fault> {
             Event::StreamStart | Event::DocumentStart(_) => {}
             Event::MappingStart(..) if !is_in_map => is_in_map = true,
             Event::Scalar(scalar, ..) if is_in_map => match (key.take(), scalar.parse()) {
+                (None, _) if entries.len() == MOST_IDS as usize => return Err(too_many(line)),
                 (None, _) => key = Some(scalar.into_owned()),
                 (Some(word), Ok(id @ ..MOST_IDS)) => entries.push((word, id)),
                 (Some(word), _) => {
+                    let (word, scalar) = (excerpt(&word), excerpt(&scalar));
                     let reason =
                         format!("the id of {word:?} is {scalar:?}; give a whole number below {MOST_IDS}");
                     return Err((line, reason));

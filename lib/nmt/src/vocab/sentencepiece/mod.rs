@@ -13,16 +13,19 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Error, hash_field};
+use super::{Error, MOST_IDS, hash_field};
+use crate::text::excerpt;
 use bpe::Bpe;
 use normalizer::Normalizer;
 pub use proto::Kind;
-use proto::{Algorithm, ModelFile, Piece, TrainerSpec};
+use proto::{Algorithm, ModelFile, Outline, Piece, TrainerSpec};
 use trie::Trie;
 use unigram::{Arrival, Unigram};
 
 /// Stands for a space in pieces.
 pub const SPACE: char = '▁';
+/// The name of the normalisation rules of a vocabulary that is trained here.
+pub const OWN_RULES: &str = "muster_lossless";
 
 pub struct Model {
     pieces: Vec<Piece>,
@@ -34,6 +37,7 @@ pub struct Model {
     cutter: Cutter,
     normalizer: Normalizer,
     denormalizer: Option<Normalizer>,
+    has_own_rules: bool,
 }
 
 enum Cutter {
@@ -64,6 +68,9 @@ impl Model {
         if bytes.starts_with(b"version https://git-lfs") {
             return Err("it is a Git LFS pointer, whose file git lfs pull fetches".to_owned());
         }
+        if Outline::decode(bytes).is_ok_and(|outline| outline.pieces.len() > MOST_IDS as usize) {
+            return Err(format!("it has more pieces than the limit of {MOST_IDS}"));
+        }
         let file = ModelFile::decode(bytes).map_err(|_| "it is damaged, or of another format")?;
         // These follow the pieces, so a file that was cut between two fields lacks them.
         let (spec, rules) = file.trainer.zip(file.normalizer).ok_or("it is cut short")?;
@@ -88,7 +95,21 @@ impl Model {
         let denormalizer = (file.denormalizer.filter(|rules| !rules.charsmap.is_empty()))
             .map(|rules| Normalizer::new(&rules, false, Trie::new(Vec::new())).ok_or(damaged))
             .transpose()?;
-        Ok(Self { pieces, ids, unk, bytes, spec, cutter, normalizer, denormalizer })
+        Ok(Self {
+            pieces,
+            ids,
+            unk,
+            bytes,
+            spec,
+            cutter,
+            normalizer,
+            denormalizer,
+            has_own_rules: rules.name == OWN_RULES,
+        })
+    }
+
+    pub fn keeps_stray_spaces(&self) -> bool {
+        self.has_own_rules && !self.normalizer.squeezes_spaces()
     }
 
     pub fn unk(&self) -> u32 {
@@ -188,7 +209,7 @@ fn index(pieces: &[Piece]) -> Result<FxHashMap<String, u32>, String> {
             return Err(format!("piece {id} is empty or has no finite score"));
         }
         if let Some(first) = ids.insert(piece.text.clone(), id) {
-            return Err(format!("the ids {first} and {id} are both {:?}", piece.text));
+            return Err(format!("the ids {first} and {id} are both {:?}", excerpt(&piece.text)));
         }
     }
     Ok(ids)

@@ -15,6 +15,13 @@ pub struct ModelFile {
     pub denormalizer: Option<NormalizerSpec>,
 }
 
+/// The same file, read only to count its pieces, which takes no memory.
+#[derive(Message)]
+pub struct Outline {
+    #[prost(message, repeated, tag = "1")]
+    pub pieces: Vec<()>,
+}
+
 /// Its place in the file is its id.
 #[derive(Message)]
 pub struct Piece {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::text::{LONGEST_LINE, Lines};
+use crate::text::{CONVERT, LONGEST_LINE, Lines, is_more_than_dirt};
 use crate::vocab::Error;
 
 /// The bytes of one thread's task.
@@ -61,20 +61,26 @@ pub fn read(
         }
         reading.lines += lines.count();
     }
+    if let Some(first) = reading.first_skipped.take_if(|_| is_more_than_dirt(reading.skipped, reading.lines))
+    {
+        return Err(Error::Unusable { skipped: reading.skipped, lines: reading.lines, first });
+    }
     blocks.push(block);
     flush(&mut blocks);
     Ok(reading)
 }
 
-fn text_of(line: &[u8], field: Option<usize>) -> Result<&str, &'static str> {
+fn text_of(line: &[u8], field: Option<usize>) -> Result<&str, String> {
     if line.len() > LONGEST_LINE {
-        return Err("is longer than 1 MiB");
+        return Err("is longer than 1 MiB; put each sentence on a line of its own".to_owned());
     }
     let text = match field {
-        Some(field) => line.split(|&byte| byte == b'\t').nth(field).ok_or("has too few fields")?,
+        Some(field) => {
+            line.split(|&byte| byte == b'\t').nth(field).ok_or("has too few fields; check its tabs")?
+        }
         None => line,
     };
-    str::from_utf8(text).map_err(|_| "is not UTF-8")
+    str::from_utf8(text).map_err(|_| format!("is not UTF-8; {CONVERT}"))
 }
 
 /// The distinct `words`, in no particular order.

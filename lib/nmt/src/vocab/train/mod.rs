@@ -3,18 +3,20 @@
 mod count;
 mod estimate;
 mod lattice;
-mod nfkc;
+mod rules;
 mod sample;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::sentencepiece::OWN_RULES;
 use super::sentencepiece::normalizer::{self, Normalizer};
 use super::sentencepiece::proto::{Algorithm, Kind, ModelFile, NormalizerSpec, Piece, TrainerSpec};
 use super::sentencepiece::trie::Trie;
-use super::{EOS, Error, Format, UNK, word_file};
+use super::{EOS, Error, Format, LARGEST_FILE, MOST_IDS, UNK, word_file};
 use count::Reading;
 use lattice::Lattice;
 use sample::Sample;
@@ -25,6 +27,8 @@ pub const DEFAULT_SIZE: usize = 32_000;
 const SYMBOLS: [&str; 2] = [EOS, UNK];
 /// SentencePiece's default, which applies here only to an alphabet that does not fit.
 const FALLBACK_COVERAGE: f64 = 0.9995;
+/// The pieces that then spell the other characters.
+const BYTES: usize = 256;
 
 /// What to train.
 #[derive(Clone, Debug)]
@@ -33,7 +37,8 @@ pub struct TrainSettings {
     pub size: Option<usize>,
     /// Only this tab-separated field of each line, counted from 0.
     pub tsv_field: Option<usize>,
-    /// The share of the text whose characters get pieces. By default all, if they fit.
+    /// The share of the text whose characters get pieces. The others become `<unk>`.
+    /// By default all get one, or if they do not fit, the rare ones are spelt in bytes.
     pub character_coverage: Option<f64>,
     /// The most characters of distinct words that are learnt from. It bounds the memory for a `.spm`.
     pub sample_characters: u32,
@@ -74,6 +79,9 @@ pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result
     if let Some(size) = settings.size.filter(|&size| size <= SYMBOLS.len()) {
         return Err(Error::TooSmall { path, size });
     }
+    if settings.size.is_some_and(|size| size > MOST_IDS as usize) {
+        return Err(Error::TooLarge { path });
+    }
     if let Some(coverage) = settings.character_coverage.filter(|&share| !(share > 0.0 && share <= 1.0)) {
         return Err(Error::Coverage { path, coverage });
     }
@@ -84,7 +92,10 @@ pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result
     };
     if trained.size == SYMBOLS.len() {
         let inputs = inputs.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
-        return Err(Error::NoText { inputs, first_skipped });
+        return Err(Error::NoText { inputs });
+    }
+    if trained.size > MOST_IDS as usize || trained.bytes.len() as u64 > LARGEST_FILE {
+        return Err(Error::TooLarge { path });
     }
     Ok(Trained { lines, skipped, first_skipped, ..trained })
 }
@@ -110,16 +121,21 @@ fn train_pieces(
     inputs: &[PathBuf],
     settings: &TrainSettings,
 ) -> Result<(Trained, Reading), Error> {
-    let charsmap = normalizer::compile(&nfkc::rules());
-    let rules = NormalizerSpec { name: "muster_nfkc".to_owned(), charsmap, ..NormalizerSpec::default() };
+    let spec =
+        NormalizerSpec { charsmap: normalizer::compile(&rules::separators()), ..NormalizerSpec::default() };
     let normalizer =
-        Normalizer::new(&rules, false, Trie::new(Vec::new())).expect("the rules were just compiled");
+        Normalizer::new(&spec, false, Trie::new(Vec::new())).expect("the rules were just compiled");
     let mut sample = Sample::new(settings.sample_characters as usize);
-    let words_of = |lines: &str| sample::words_of(lines, &normalizer);
+    let has_extra_spaces = AtomicBool::new(false);
+    let words_of = |lines: &str| {
+        has_extra_spaces.fetch_or(rules::has_extra_spaces(lines), Ordering::Relaxed);
+        sample::words_of(lines, &normalizer)
+    };
     let reading = count::read(inputs, settings.tsv_field, words_of, |counts| sample.add(counts))?;
 
     let size = settings.size.unwrap_or(DEFAULT_SIZE);
-    let room = size - SYMBOLS.len();
+    let mut room = size - SYMBOLS.len();
+    let mut spells_bytes = false;
     let seen = sample.alphabet();
     let characters = match settings.character_coverage.map(|coverage| (coverage, covering(&seen, coverage))) {
         Some((coverage, needed)) if needed > room => {
@@ -128,12 +144,31 @@ fn train_pieces(
         }
         Some((_, needed)) => needed,
         None if seen.len() <= room => seen.len(),
-        None => covering(&seen, FALLBACK_COVERAGE).min(room),
+        None if room > BYTES => {
+            room -= BYTES;
+            spells_bytes = true;
+            covering(&seen, FALLBACK_COVERAGE).min(room)
+        }
+        None => {
+            return Err(Error::CharactersLost {
+                path: out.to_owned(),
+                needed: seen.len() + SYMBOLS.len(),
+                size,
+            });
+        }
     };
     let alphabet: Vec<char> = seen[..characters].iter().map(|&(character, _)| character).collect();
     let is_sampled = sample.is_thinned();
     let (lattice, occurrences) = Lattice::new(sample.into_words(), &alphabet, room);
-    let file = model_file(estimate::fit(lattice, &occurrences, room), rules);
+    let rules = NormalizerSpec {
+        name: OWN_RULES.to_owned(),
+        charsmap: normalizer::compile(&rules::for_unseen(
+            &seen.iter().map(|&(character, _)| character).collect(),
+        )),
+        remove_extra_whitespaces: Some(!has_extra_spaces.into_inner()),
+        ..NormalizerSpec::default()
+    };
+    let file = model_file(estimate::fit(lattice, &occurrences, room), rules, spells_bytes);
     let trained = Trained {
         bytes: file.encode_to_vec(),
         size: file.pieces.len(),
@@ -153,14 +188,18 @@ fn covering(alphabet: &[(char, u64)], coverage: f64) -> usize {
     before.take_while(|&covered| (covered as f64) < coverage * total as f64).count()
 }
 
-fn model_file(learnt: Vec<(String, f32)>, rules: NormalizerSpec) -> ModelFile {
+fn model_file(learnt: Vec<(String, f32)>, rules: NormalizerSpec, spells_bytes: bool) -> ModelFile {
     let symbol =
         |text: &str, kind: Kind| Piece { text: text.to_owned(), score: 0.0, kind: Some(kind.into()) };
     let mut pieces = vec![symbol(EOS, Kind::Control), symbol(UNK, Kind::Unknown)];
+    if spells_bytes {
+        pieces.extend((0..BYTES).map(|byte| symbol(&format!("<0x{byte:02X}>"), Kind::Byte)));
+    }
     pieces.extend(learnt.into_iter().map(|(text, score)| Piece { text, score, kind: None }));
     let trainer = TrainerSpec {
         algorithm: Some(Algorithm::Unigram.into()),
         size: Some(pieces.len() as i32),
+        byte_fallback: spells_bytes,
         eos_id: Some(0),
         unk_id: Some(1),
         bos_id: Some(-1),

@@ -1,0 +1,86 @@
+//! The folders in which OPUS-MT publishes its models.
+
+mod punctuation;
+
+use std::path::{Path, PathBuf};
+
+use muster_formats::atomic::folder_of;
+pub use punctuation::Punctuation;
+
+use crate::Error;
+use crate::options::{Options, TRANSLATOR};
+
+/// The files by which a folder cuts text.
+pub(crate) const SEGMENTERS: [&str; 2] = ["source.spm", "target.spm"];
+
+/// A model's file, and what its folder says about using it.
+pub struct Package {
+    /// The model.
+    pub model: PathBuf,
+    /// Its vocabularies, if the folder tells which they are.
+    pub vocabularies: Option<[PathBuf; 2]>,
+    /// The folder's `decoder.yml`, if that is of this model.
+    decoder: Option<(PathBuf, Options)>,
+}
+
+impl Package {
+    /// `path` is a model's file, or a folder.
+    pub fn find(path: &Path) -> Result<Self, Error> {
+        let folder = if path.is_dir() { path } else { folder_of(path) };
+        let has_segmenters = segmenters_in(folder).is_some();
+        let config = Some(folder.join("decoder.yml"))
+            .filter(|config| config.is_file() && (path.is_dir() || has_segmenters));
+        let config = config
+            .map(|path| Options::of_config(TRANSLATOR, &path).map(|options| (path, options)))
+            .transpose()?;
+        // Some name their files by paths of the machine that trained them.
+        let named = |key| -> Vec<PathBuf> {
+            let paths = config.iter().flat_map(|(_, options)| options.paths(key));
+            paths.map(|path| folder.join(path.file_name().unwrap_or_default())).collect()
+        };
+        let models = named("model");
+        let model = match &models[..] {
+            _ if !path.is_dir() => path.to_owned(),
+            [model] if model.is_file() => model.clone(),
+            _ => only_file(folder, ".npz").ok_or_else(|| {
+                Error::file(path, "this folder does not hold exactly one .npz; name the model's file")
+            })?,
+        };
+        let is_described = path.is_dir() || models.iter().any(|named| named.file_name() == model.file_name());
+        let vocabularies = <[PathBuf; 2]>::try_from(named("vocabs"))
+            .ok()
+            .filter(|paths| is_described && paths.iter().all(|path| path.is_file()))
+            .or_else(|| vocabularies_by_name(folder).filter(|_| has_segmenters));
+        Ok(Self { model, vocabularies, decoder: config.filter(|_| is_described) })
+    }
+
+    /// Gives `options` the search of `decoder.yml`, where they say nothing else.
+    pub fn complete(&self, options: &mut Options) -> Result<(), Error> {
+        self.decoder.iter().try_for_each(|(_, defaults)| options.put_over(defaults))
+    }
+
+    /// The model, and the config that was read for it.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.decoder.iter().map(|(path, _)| path).chain([&self.model]).cloned()
+    }
+}
+
+/// The source's and the target's segmenter, if `folder` has both.
+pub(crate) fn segmenters_in(folder: &Path) -> Option<[PathBuf; 2]> {
+    Some(SEGMENTERS.map(|name| folder.join(name))).filter(|paths| paths.iter().all(|path| path.is_file()))
+}
+
+fn vocabularies_by_name(folder: &Path) -> Option<[PathBuf; 2]> {
+    let endings =
+        [["src.vocab.yml", "trg.vocab.yml"], ["src.vocab", "trg.vocab"], ["vocab.yml", "vocab.yml"]];
+    endings
+        .into_iter()
+        .find_map(|[source, target]| Some([only_file(folder, source)?, only_file(folder, target)?]))
+}
+
+/// The one file in `folder` whose name has this ending.
+fn only_file(folder: &Path, ending: &str) -> Option<PathBuf> {
+    let paths = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
+    let paths: Vec<PathBuf> = paths.filter(|path| path.to_string_lossy().ends_with(ending)).collect();
+    paths.try_into().ok().map(|[only]: [PathBuf; 1]| only)
+}
