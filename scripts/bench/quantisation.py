@@ -150,6 +150,8 @@ def search(folder: Path, command: list[str | Path]) -> tuple[dict[str, Any], flo
         folder / "calibration",
         "--store",
         store,
+        "--test",
+        folder / "unseen",
     ]
     line = [SCRIPTS / "quantize", *common, "--config", config, "--data", folder / "search"]
     started = time.perf_counter()
@@ -174,7 +176,7 @@ def compare(folder: Path) -> None:
         folder / "unseen",
         folder.name == "sentences",
     )
-    command: list[str | Path] = ["--", sys.executable, SIMILARITY, folder / "search", "{outputs}"]
+    command: list[str | Path] = ["--", sys.executable, SIMILARITY, "{data}", "{outputs}"]
     verdict, writing = search(folder, command if is_transformer else [])
     models, seconds = (
         {"float": source, "ours": folder / "ours.onnx"},
@@ -183,7 +185,7 @@ def compare(folder: Path) -> None:
     onnx.checker.check_model(models["ours"], full_check=True)
     again = score(models["ours"], folder / "search")
     print(f"\n{folder.name}: {json.dumps(verdict)}")
-    print(f"scored {verdict['accuracy']:.6f} in the search, and {again:.6f} from Python")
+    print(f"scored {verdict['search_accuracy']:.6f} in the search, and {again:.6f} from Python")
 
     # Its makers advise this step first, and scales per channel need operator set 13.
     prepared, model = folder / "prepared.onnx", onnx.load(source)

@@ -5,7 +5,7 @@
 set_up_onnx_runtime || exit 1
 digits=$root/testdata/digits
 cat >study.json <<'JSON'
-{"optimizer": {"params": {"max_trials": 30, "accuracy_loss": 0.5, "benchmark": {"nthreads": 1, "duration_seconds": 0.3}}}}
+{"optimizer": {"params": {"max_trials": 30, "benchmark": {"nthreads": 1, "duration_seconds": 0.3}}}}
 JSON
 
 node() {
@@ -27,7 +27,7 @@ done
 best=$(<node-a.json)
 cmp node-a.onnx node-b.onnx
 echo
-echo "After $SECONDS s both nodes wrote the model of trial $(field trial "$best"). On 600 held-out digits:"
+echo "After $SECONDS s both nodes wrote the model of trial $(field trial "$best"). On $(field held_out "$best") digits that the search never saw:"
 for row in float:float_ int8:; do
   kind=${row#*:}
   LC_ALL=C printf '  %-6s accuracy %.3f  latency %.3f ms  %3d kB\n' "${row%:*}" \

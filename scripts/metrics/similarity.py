@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """A metric of one's own for onnx-eval: how well mean-pooled embeddings rank pairs of sentences.
 
-    onnx-eval --model encoder.onnx --data DATA -- similarity.py DATA {outputs}
+    onnx-eval --model encoder.onnx --data DATA -- similarity.py {data} {outputs}
 
 Beside the model's inputs, each file in DATA holds every sentence's `pair` and that pair's `score`.
+A sentence without its partner is left out, so give `quantize` whole pairs to judge by as --test.
 """
 
 import sys
@@ -27,7 +28,9 @@ def spearman(data: Path, outputs: Path) -> float:
         pairs.append(inputs["pair"])
         scores.append(inputs["score"])
         embeddings.append((tokens * inputs["attention_mask"][:, :, None]).sum(axis=1))
-    order = np.argsort(np.concatenate(pairs), kind="stable")
+    _, pair, sentences = np.unique(np.concatenate(pairs), return_inverse=True, return_counts=True)
+    order = np.argsort(pair, kind="stable")
+    order = order[sentences[pair[order]] == 2]
     vectors = np.concatenate(embeddings)[order]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = (vectors[::2] * vectors[1::2]).sum(axis=1)

@@ -1,22 +1,26 @@
 //! `onnx-eval`: scores or times an ONNX model with ONNX Runtime.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use muster::destination::spare_inputs;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::emit;
 use muster::quantising::config::QuantConfig;
-use muster::quantising::scoring::{ScoreFlags, Scorer, scratch};
+use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer, scratch};
 use muster::quantising::start_runtime;
+use muster_quant::evaluation::kept_path;
 use muster_quant::onnx::Model;
 use muster_quant::samples::{Files, Samples};
 use serde_json::json;
 
 /// Runs an ONNX model on tensor files, and prints one line of metrics.
 ///
-/// Labels give accuracy and top5. A --reference gives agreement, cosine and kl.
+/// Labels give accuracy and top5, or r2. A --reference gives fidelity, agreement, cosine and kl.
 #[derive(Debug, Parser)]
 #[command(name = "onnx-eval", version)]
 #[command(
@@ -30,6 +34,10 @@ struct Flags {
     /// The float model, or a folder in which --save-outputs has kept its outputs for the same samples
     #[arg(long, value_name = "FILE|DIR", requires = "data")]
     reference: Option<PathBuf>,
+
+    /// Use only the samples that `quantize` searches with, or only the third that it holds out
+    #[arg(long, requires = "data")]
+    part: Option<Part>,
 
     /// Write the outputs there: a safetensors file for each file of --data
     #[arg(long, value_name = "DIR", requires = "data")]
@@ -55,6 +63,12 @@ struct Flags {
     scoring: ScoreFlags,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Part {
+    Search,
+    HeldOut,
+}
+
 fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
@@ -71,8 +85,15 @@ fn run(flags: &Flags) -> Result<(), Failure> {
     }
     let files = scoring.data.as_deref().map(Files::open).transpose()?;
     let parts = files.as_ref().map(Files::read).transpose()?;
-    let limit = scoring.samples.or(config.evaluation_samples()).map_or(usize::MAX, NonZeroUsize::get);
-    let samples = parts.as_deref().map(Samples::new).transpose()?.map(|all| all.at_most(limit));
+    let (mut samples, mut held_out) = (parts.as_deref().map(Samples::new).transpose()?, None);
+    if let Some((all, part)) = samples.as_mut().zip(flags.part) {
+        let division = all.divide(None)?;
+        (*all, held_out) = match part {
+            Part::Search => (division.search, Some(division.held_out.count())),
+            Part::HeldOut => (division.held_out, None),
+        };
+    }
+    let samples = samples.map(|all| all.at_most(scoring.limit(&config)));
     if let Some(samples) = samples.as_ref().filter(|_| flags.latency) {
         let mut benchmark = config.benchmark(scoring.threads);
         benchmark.batch_size = scoring.batch_size.map_or(benchmark.batch_size, NonZeroUsize::get);
@@ -84,15 +105,17 @@ fn run(flags: &Flags) -> Result<(), Failure> {
 
     let metric = flags.metric.as_deref().or(config.metric()).unwrap_or("accuracy");
     let scorer = Scorer { flags: scoring, runtime, samples: samples.as_ref(), metric };
+    let float = flags.reference.as_deref().filter(|path| !path.is_dir()).map(Model::open).transpose()?;
+    if let Some((folder, files)) = flags.save_outputs.as_deref().zip(files.as_ref()) {
+        check_outputs(flags, folder, files, model.paths().chain(float.iter().flat_map(Model::paths)))?;
+    }
     let kept = scratch()?;
-    let reference = match &flags.reference {
-        Some(float) if !float.is_dir() => {
-            scorer.keep_outputs(&Model::open(float)?, kept.path()).map(|_| Some(kept.path()))?
-        }
-        folder => folder.as_deref(),
+    let reference = match &float {
+        Some(float) => scorer.keep_outputs(float, kept.path()).map(|()| Some(kept.path()))?,
+        None => flags.reference.as_deref(),
     };
-    let metrics = scorer.score(&model, reference, flags.save_outputs.as_deref())?;
-    let has_score = ["accuracy", "cosine"].iter().any(|name| metrics.contains_key(*name));
+    let mut metrics = scorer.score(&model, reference, flags.save_outputs.as_deref())?;
+    let has_score = ["accuracy", "r2", "fidelity"].iter().any(|name| metrics.contains_key(*name));
     if !has_score && scoring.command.is_empty() && flags.save_outputs.is_none() {
         let data = scoring.data.clone().unwrap_or_default();
         let cure = "add a tensor \"label\", or give the float model as --reference, or a command after --";
@@ -101,5 +124,32 @@ fn run(flags: &Flags) -> Result<(), Failure> {
             data.display()
         )));
     }
+    metrics.extend(held_out.map(|count| (HELD_OUT.to_owned(), count.into())));
     emit(&metrics)
+}
+
+/// Refuses a `folder` in which outputs would replace an input, or be read as samples the next time.
+fn check_outputs<'a>(
+    flags: &Flags,
+    folder: &Path,
+    files: &Files,
+    models: impl Iterator<Item = &'a Path>,
+) -> Result<(), Failure> {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let references = flags.reference.iter().flat_map(|kept| files.paths().map(|file| kept_path(kept, file)));
+    let inputs = (models.map(PathBuf::from).chain(files.paths().map(PathBuf::from)).chain(references))
+        .chain(flags.config.clone())
+        .chain(flags.scoring.command.iter().map(PathBuf::from));
+    // There may be thousands of files on either side.
+    let inputs: HashMap<_, _> = inputs.filter_map(|input| Some((identity(&input)?, input))).collect();
+    for output in files.paths().map(|file| kept_path(folder, file)) {
+        spare_inputs("--save-outputs", &output, identity(&output).and_then(|same| inputs.get(&same)))?;
+    }
+    match identity(folder).filter(|&same| flags.scoring.data.as_deref().and_then(identity) == Some(same)) {
+        Some(_) => Err(Failure::bad_input(format!(
+            "{}: the outputs would lie among the samples; give --save-outputs another folder",
+            folder.display()
+        ))),
+        None => Ok(()),
+    }
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 use muster_formats::jsonl::Object;
 use muster_formats::{jsonc, spelling};
 use muster_quant::Quantiser;
+use muster_quant::ignored::Ignored;
+use muster_quant::samples::LARGEST_BATCH;
 use muster_quant::settings::{Estimator, Mode};
 use muster_quant::space::{Scope, Topic};
 use muster_quant::timing::Benchmark;
@@ -14,6 +16,7 @@ use muster_study::config::Config;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::MOST_THREADS;
 use crate::exit::Failure;
 use crate::threads;
 
@@ -25,8 +28,6 @@ const ALGORITHM_KEYS: [&str; 6] = [
     "outlier_prob_choices",
     "ignored",
 ];
-const MOST_STREAMS: usize = 1024;
-const LARGEST_BATCH: usize = 1 << 16;
 
 /// Those keys.
 #[derive(Default, Deserialize)]
@@ -81,20 +82,6 @@ enum EstimatorTopic {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "an object with \"scope\" or \"operations\"")]
-struct Ignored {
-    scope: Vec<String>,
-    operations: Vec<Operation>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object such as {\"type\": \"MatMul\"}")]
-struct Operation {
-    #[serde(rename = "type")]
-    operator: String,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Optimizer {
     params: OptimizerParams,
@@ -104,6 +91,7 @@ struct Optimizer {
 #[serde(default)]
 struct OptimizerParams {
     eval_subset_size: Option<NonZeroUsize>,
+    accuracy_loss: Option<f64>,
     metrics: Vec<Metric>,
     benchmark: BenchmarkKeys,
 }
@@ -150,11 +138,11 @@ impl QuantConfig {
             None if self.first(|params| params.outlier_prob_choices.as_ref()).is_some_and(is_unfit) => {
                 "outlier_prob_choices is out of range; list shares from 0 to below 0.5".to_owned()
             }
-            None if benchmark.streams.max(benchmark.threads) > MOST_STREAMS
+            None if benchmark.streams.max(benchmark.threads) > MOST_THREADS
                 || benchmark.batch_size > LARGEST_BATCH =>
             {
                 format!(
-                    "benchmark is out of range; give up to {MOST_STREAMS} streams and threads, and batches of up to {LARGEST_BATCH}"
+                    "benchmark is out of range; give up to {MOST_THREADS} streams and threads, and batches of up to {LARGEST_BATCH}"
                 )
             }
             None => return Ok(()),
@@ -184,13 +172,18 @@ impl QuantConfig {
         self.optimizer.params.eval_subset_size
     }
 
+    /// `accuracy_loss`, in per cent.
+    pub fn accuracy_loss(&self) -> Option<f64> {
+        self.optimizer.params.accuracy_loss
+    }
+
     /// The name of the first metric.
     pub fn metric(&self) -> Option<&str> {
         self.optimizer.params.metrics.first().map(|metric| &*metric.name)
     }
 
     /// What to search in a model.
-    pub fn scope(&self, quantiser: &Quantiser<'_>) -> Scope {
+    pub fn scope(&self, quantiser: &Quantiser<'_>) -> Result<Scope, Failure> {
         let mut scope = Scope::default();
         if self.first(|params| params.preset).or(self.compression.preset) == Some(Preset::Performance) {
             scope.base.activation_mode = Mode::Symmetric;
@@ -215,20 +208,9 @@ impl QuantConfig {
             }
         }
         for ignored in self.algorithms().map(|params| &params.ignored).chain([&self.compression.ignored]) {
-            scope.ignored.extend(ignored.scope.iter().cloned());
-            for Operation { operator } in &ignored.operations {
-                // OpenVINO's names stand for ONNX's.
-                let operators = match &**operator {
-                    "Convolution" => vec!["Conv"],
-                    "MatMul" => vec!["MatMul", "Gemm"],
-                    other => vec![other],
-                };
-                scope
-                    .ignored
-                    .extend(operators.into_iter().flat_map(|operator| quantiser.layers_of(operator)));
-            }
+            scope.ignored.extend(quantiser.ignored_nodes(ignored)?);
         }
-        scope
+        Ok(scope)
     }
 
     /// How to time. `threads` overrides `nthreads`.

@@ -10,6 +10,15 @@ use muster_quant::runtime::Runtime;
 use crate::exit::Failure;
 use crate::threads;
 
+/// The most threads, and the most streams.
+pub const MOST_THREADS: usize = 1024;
+
+/// Reads a flag's count, from 1 to `MOST`.
+pub fn count_up_to<const MOST: usize>(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MOST);
+    count.ok_or_else(|| format!("give a number from 1 to {MOST}"))
+}
+
 impl From<muster_quant::Error> for Failure {
     fn from(error: muster_quant::Error) -> Self {
         if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }

@@ -14,7 +14,7 @@ pub fn peer(arguments: &str) -> String {
 }
 
 impl Scratch {
-    /// With `float.onnx`, `calibration.safetensors`, `test.safetensors` and `v1.statistics`.
+    /// With `float.onnx`, `calibration.safetensors`, `test.safetensors` and statistics of each version.
     pub fn with_digits() -> Self {
         let scratch = Self::empty();
         scratch.exits(0, "cp $TESTDATA/digits/* .");

@@ -5,6 +5,8 @@
 mod bench;
 mod onnx_bad_input;
 mod onnx_graphs;
+mod onnx_judging;
+mod onnx_rewriting;
 mod onnx_scoring;
 mod onnx_searching;
 #[path = "../common/scratch.rs"]

@@ -147,7 +147,7 @@ fn products_of_one_input_run_as_one() {
 fn calibration_takes_a_folder_of_varying_shapes() {
     let scratch = Scratch::with_graph(11, &attention("N", "L"), "");
     let split = "import numpy as n; d = n.load('data.npz'); [n.savez(f'many/{l}.npz', x=d['x'][:, :l], mask=d['mask'][:, :l].astype('i4')) for l in (1, 3, 6)]";
-    scratch.exits(0, &format!("mkdir many; touch many/README many/._1.npz; {PYTHON} -c \"{split}\""));
+    scratch.exits(0, &format!("mkdir many && touch many/README many/._1.npz && {PYTHON} -c \"{split}\""));
     assert_eq!(
         scratch.one("onnx-quant calibrate --model float.onnx --calibration many --out stats")["samples"],
         183
@@ -226,36 +226,36 @@ fn external_weights_give_the_same_model_and_can_be_written() {
     outside.exits(
         0,
         &format!(
-            "mkdir away; {WRITE} {all_float} --external-weights --out away/m.onnx && test -s away/m.onnx.data"
+            "mkdir away && {WRITE} {all_float} --external-weights --out away/m.onnx && test -s away/m.onnx.data"
         ),
     );
     assert_eq!(outside.one(&peer("check away/m.onnx"))["error"], 0.0);
     // As a model hub's cache links them.
     outside.exits(
         0,
-        "mkdir hub; ln -s ../float.onnx ../weights.bin hub; onnx-eval --kernels --model hub/float.onnx",
+        "mkdir hub && ln -s ../float.onnx ../weights.bin hub && onnx-eval --kernels --model hub/float.onnx",
     );
 }
 
 #[test]
-fn the_one_fragile_layer_among_a_hundred_is_ranked_first_and_tried_in_float_early() {
-    // One channel of layer 70's input is far larger than the rest, and its weights take that back.
+fn the_one_fragile_layer_among_too_many_to_try_each_is_ranked_first_and_tried_in_float_early() {
+    // One channel of layer 84's input is far larger than the rest, and its weights take that back.
     let layer = |at: usize| {
-        let (input, weights) = if at == 70 { ("wide".to_owned(), "narrow") } else { (format!("h{at}"), "w") };
-        let spread = if at == 70 { "wide = Mul(h70, gain)" } else { "" };
+        let (input, weights) = if at == 84 { ("wide".to_owned(), "narrow") } else { (format!("h{at}"), "w") };
+        let spread = if at == 84 { "wide = Mul(h84, gain)" } else { "" };
         format!(
             "{spread} l{at} = MatMul({input}, {weights}) small{at} = Mul(l{at}, step) h{} = Add(h{at}, small{at})\n",
             at + 1
         )
     };
     let graph = format!(
-        "g (float[N,2] h0, float[2,2] w) => (float[N,2] h100) <float step = {{0.01}}, float[2] gain = {{1000, 1}},
+        "g (float[N,2] h0, float[2,2] w) => (float[N,2] h170) <float step = {{0.01}}, float[2] gain = {{1000, 1}},
         float[2,2] narrow = {{0.001, 0.001, 1, -1}}> {{ {} }}",
-        String::from_iter((0..100).map(layer))
+        String::from_iter((0..170).map(layer))
     );
     let scratch = Scratch::with_graph(17, &graph, "");
     let layers = scratch.json(&format!("{CALIBRATE} >/dev/null && onnx-quant layers --statistics stats"));
-    assert_eq!((layers.len(), layers[0]["layer"].as_str()), (100, Some("l70")));
+    assert_eq!((layers.len(), layers[0]["layer"].as_str()), (170, Some("l84")));
     let study = scratch.one("onnx-quant space --model float.onnx --statistics stats");
     assert!(study["space"].as_object().unwrap().len() < 20);
     let floats = |point: &Value| {
@@ -268,5 +268,5 @@ fn the_one_fragile_layer_among_a_hundred_is_ranked_first_and_tried_in_float_earl
                 .map(|(name, _)| name.clone()),
         )
     };
-    assert_eq!(floats(&study["first"][1]), ["layer:l70"]);
+    assert_eq!(floats(&study["first"][1]), ["layer:l84"]);
 }

@@ -27,7 +27,7 @@ fn likeness_is_numpys_from_a_model_or_its_saved_outputs() {
     assert!(number(expected, "agreement") < 1.0);
     scratch.exits(
         0,
-        "onnx-eval --model float.onnx --data data.npz --save-outputs kept; tensor-cat convert data.npz x.npy",
+        "onnx-eval --model float.onnx --data data.npz --save-outputs kept && tensor-cat convert data.npz x.npy",
     );
     for flags in [
         "--data data.npz --reference float.onnx",
@@ -35,7 +35,7 @@ fn likeness_is_numpys_from_a_model_or_its_saved_outputs() {
         "--data x.npy --reference float.onnx",
     ] {
         let found = scratch.one(&format!("onnx-eval --model 0.onnx {flags}"));
-        for name in ["agreement", "cosine", "kl"] {
+        for name in ["agreement", "cosine", "kl", "fidelity"] {
             assert!(
                 (number(&found, name) - number(expected, name)).abs() < 1e-6,
                 "{name}: {found} {expected}"
@@ -92,19 +92,21 @@ fn latency_follows_pots_benchmark_keys() {
 }
 
 #[test]
-fn statistics_of_version_1_still_give_a_good_model_without_the_runtime() {
+fn statistics_of_every_version_give_a_good_model_without_the_runtime() {
     let scratch = Scratch::with_digits();
-    scratch.exits(
-        0,
-        &format!("cp v1.statistics stats; ORT_DYLIB_PATH=/no/such/library {WRITE} --out int8.onnx"),
-    );
-    let found = scratch.one("onnx-eval --model int8.onnx --data test.safetensors --reference float.onnx");
-    assert!(
-        found["quantization_ratio"] == 1.0
-            && number(&found, "kl") < 1e-3
-            && number(&found, "size_bytes") < 50e3,
-        "{found}"
-    );
+    for version in [1, 2] {
+        let write = format!(
+            "cp v{version}.statistics stats && ORT_DYLIB_PATH=/no/such/library {WRITE} --out int8.onnx"
+        );
+        scratch.exits(0, &write);
+        let found = scratch.one("onnx-eval --model int8.onnx --data test.safetensors --reference float.onnx");
+        assert!(
+            found["quantization_ratio"] == 1.0
+                && number(&found, "kl") < 1e-3
+                && number(&found, "size_bytes") < 50e3,
+            "{found}"
+        );
+    }
 }
 
 /// ONNX Runtime's report 10503.

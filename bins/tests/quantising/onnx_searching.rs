@@ -9,6 +9,8 @@ const FILES: &str = "--model float.onnx --calibration calibration.safetensors --
 
 fn scratch_with(params: Value) -> Scratch {
     let (scratch, mut params) = (Scratch::with_digits(), params);
+    // Which model is faster is the machine's affair.
+    params.as_object_mut().unwrap().entry("latency_reduce").or_insert(json!(1e-3));
     params["benchmark"] = json!({"niter": 3});
     scratch.write("study.json", json!({"optimizer": {"name": "Tpe", "params": params}}).to_string());
     scratch
@@ -34,7 +36,8 @@ fn it_spends_its_budget_writes_what_it_reports_and_a_second_run_changes_nothing(
             .unwrap()
             .starts_with("fastest within 1% of the baseline's accuracy")
     );
-    let written = scratch.one("onnx-eval --model int8.onnx --data test.safetensors --samples 60");
+    let written =
+        scratch.one("onnx-eval --model int8.onnx --data test.safetensors --samples 60 --part held-out");
     assert!(
         ["accuracy", "size_bytes"].iter().all(|name| written[name] == verdict[name])
             && number(&verdict, "accuracy_drop") <= 0.01
@@ -43,7 +46,7 @@ fn it_spends_its_budget_writes_what_it_reports_and_a_second_run_changes_nothing(
 
     assert_eq!(
         scratch.one(&format!(
-            "mv int8.onnx first.onnx; {} && cmp int8.onnx first.onnx",
+            "mv int8.onnx first.onnx && {} && cmp int8.onnx first.onnx",
             quantize("--out int8.onnx")
         )),
         verdict
@@ -72,23 +75,6 @@ fn a_missed_target_writes_the_closest_model_and_exits_4() {
     assert!(hasty.exits(4, &quantize("--out int8.onnx")).1.contains("misses latency_reduce"));
 }
 
-/// ONNX Runtime's report 20052. Which model is faster is the machine's affair, but the warning must follow it.
-#[test]
-fn without_labels_it_uses_agreement_and_it_warns_if_int8_is_slower() {
-    let graph = "g (float[N,4,64,64] x, float[4,4,1,1] w) => (float[N,4] y) { c = Conv<strides=[64,64]>(x, w) y = Flatten(c) }";
-    let scratch = Scratch::with_graph(17, graph, "");
-    scratch.write("study.json", r#"{"optimizer": {"params": {"benchmark": {"niter": 40}}}}"#);
-    let line = "quantize --config study.json --model float.onnx --calibration data.npz --data data.npz --trials 3 --accuracy-loss 20 --share-host --out 'a {dir} $b.onnx'";
-    let (stdout, stderr) = scratch.exits(0, line);
-    let verdict: Value = serde_json::from_str(&stdout).unwrap();
-    assert!(
-        verdict["metric"] == "agreement"
-            && stderr.contains("agreement with the float model stands in")
-            && scratch.path("a {dir} $b.onnx").exists()
-    );
-    assert_eq!(stderr.contains("slower than the float one"), number(&verdict, "speedup") < 1.0);
-}
-
 #[test]
 fn pots_tuning_scope_shapes_the_space() {
     let scratch = Scratch::with_digits();
@@ -100,7 +86,7 @@ fn pots_tuning_scope_shapes_the_space() {
                 .to_string(),
         );
         let line = "onnx-quant space --model float.onnx --statistics v1.statistics --config pot.json | tee study.json";
-        let study = scratch.one(&format!("rm -rf .muster; {line}"));
+        let study = scratch.one(&format!("rm -rf .muster && {line}"));
         assert_eq!(scratch.exits(0, "tpe-study init --config study.json").1, "");
         let baseline = format!(
             "onnx-quant write --model float.onnx --statistics v1.statistics --params '{}' --out b.onnx",
@@ -151,7 +137,8 @@ fn a_kill_or_a_signal_loses_nothing() {
         "setsid -w bash -c 'echo $$ >node; exec {}'",
         quantize("--lease 1 --out int8.onnx -- bash metric")
     );
-    scratch.exits(0, &format!("! {line}"));
+    scratch.exits(0, &format!("if {line}; then exit 1; fi"));
+    assert!(!scratch.path("int8.onnx").exists());
     scratch.exits(75, &line);
     scratch.exits(0, &line);
     let trials = scratch.json("tpe-study trials");
@@ -166,7 +153,7 @@ fn a_kill_or_a_signal_loses_nothing() {
 fn nodes_share_a_calibration_and_the_answer(store: &str) {
     let scratch = scratch_with(json!({"max_trials": 8}));
     let node = |name: &str, line: &str| {
-        format!("(mkdir -p {name}; cp *.* {name}; cd {name}; MUSTER_STORE={store} {line})")
+        format!("(mkdir -p {name} && cp *.* {name} && cd {name} && MUSTER_STORE={store} {line})")
     };
     let both = |line: &str| {
         scratch.json(&format!(
@@ -195,7 +182,7 @@ fn the_server_alone_times_checks_and_writes(store: &str) {
     let node = |role: &str| {
         let line =
             quantize(&format!("--role {role} --node {role} --out int8.onnx -- bash {role}.sh {{model}}"));
-        format!("(mkdir {role}; cp *.* {role}; cd {role}; MUSTER_STORE={store} {line})")
+        format!("(mkdir {role} && cp *.* {role} && cd {role} && MUSTER_STORE={store} {line})")
     };
     let (stdout, _) = scratch.exits(0, &format!("{} & {} && wait $!", node("client"), node("server")));
     let verdict: Value = serde_json::from_str(&stdout).unwrap();
@@ -204,7 +191,7 @@ fn the_server_alone_times_checks_and_writes(store: &str) {
             && scratch.path("server/int8.onnx").exists()
             && !scratch.path("client/int8.onnx").exists()
     );
-    let trials = scratch.json(&format!("cd server; tpe-study trials --store {store}"));
+    let trials = scratch.json(&format!("cd server && tpe-study trials --store {store}"));
     let nodes: Vec<&str> = trials.iter().map(|trial| trial["node"].as_str().unwrap()).collect();
     assert_eq!(nodes, [&["server"; 2][..], &["client"; 6]].concat());
     assert!(trials.iter().all(|trial| trial["metrics"]["latency_samples"] == 2));

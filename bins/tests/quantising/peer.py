@@ -75,6 +75,7 @@ def check(*paths: str) -> None:
             "off_its_graph": np.linalg.norm(found - literal) / np.linalg.norm(exact),
             "agreement": (found.argmax(-1) == exact.argmax(-1)).mean(),
             "cosine": ((one * other).sum(1) / np.maximum(lengths, 1e-30)).mean(),
+            "fidelity": np.mean(1 - ((one - other) ** 2).mean(0) / np.maximum(other.var(0), 1e-30)),
             "kl": (p * np.log(p / q)).sum(-1).mean(),
         }
         print(json.dumps(figures))

@@ -1,20 +1,21 @@
 //! Runs a model over samples, to score its outputs or to keep them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use muster_formats::atomic::AtomicFile;
-use muster_formats::jsonl::Object;
 use muster_formats::spelling;
 use muster_formats::tensor::{Array, Format};
 
-use crate::metrics::{Hits, Likeness, Mean, Scores};
+use crate::metrics::{Likeness, Marks, Scores};
+use crate::report::Report;
 use crate::runtime::Runner;
-use crate::samples::{Batch, Files, Samples, rows_of};
+use crate::samples::{Batch, Files, Part, Samples, rows_of};
 use crate::{Error, Result};
 
 const USUAL_BATCH: usize = 16;
-/// The metrics that come from comparing with a reference.
-pub const LIKENESS: [&str; 3] = ["agreement", "cosine", "kl"];
+/// The metrics that come from comparing with a reference, and are 1 for the reference itself.
+pub const LIKENESS: [&str; 3] = ["agreement", "cosine", "fidelity"];
 
 /// What to find out of a model.
 #[derive(Default)]
@@ -27,11 +28,14 @@ pub struct Evaluation<'a> {
     pub batch_size: Option<usize>,
     /// A folder in which another evaluation of the same samples has kept its outputs.
     pub reference: Option<&'a Path>,
+    /// Whether the model is its own reference, which shows what the metrics can tell of it.
+    pub is_own_reference: bool,
     /// A folder for the outputs: a safetensors file for each file of samples, with the same stem.
     pub keep_in: Option<&'a Path>,
 }
 
-fn kept_path(folder: &Path, samples: &Path) -> PathBuf {
+/// Where the outputs for a file of `samples` lie in `folder`.
+pub fn kept_path(folder: &Path, samples: &Path) -> PathBuf {
     folder.join(Path::new(samples.file_name().unwrap_or_default()).with_extension("safetensors"))
 }
 
@@ -83,61 +87,104 @@ fn save(path: &Path, arrays: &[Array<'_>]) -> std::io::Result<()> {
     file.commit()
 }
 
+/// Refuses two files whose outputs would get one name.
+fn check_stems(samples: &Samples<'_>) -> Result<()> {
+    let mut stems = HashSet::new();
+    match samples.by_file().find(|(part, _)| !stems.insert(part.path.file_stem())) {
+        Some((twin, _)) => {
+            Err(Error::file(twin.path, "another file of samples has the same stem; rename or remove one"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Writes just these samples to `folder`, in files that are named as their outputs are.
+pub fn keep_samples(samples: &Samples<'_>, folder: &Path) -> Result<()> {
+    check_stems(samples)?;
+    samples.by_file().try_for_each(|(part, rows)| {
+        let path = kept_path(folder, part.path);
+        save(&path, &Vec::from_iter(part.arrays.iter().map(|array| rows_of(array, rows))))
+            .map_err(Error::writing(&path))
+    })
+}
+
+/// Compares `scored` with the `rows` of a reference's outputs, which must be for `total` samples.
+fn compare(
+    likeness: &mut Likeness,
+    scored: &[(&str, Scores<'_>)],
+    reference: &Part<'_>,
+    rows: &[usize],
+    total: usize,
+) -> Result<()> {
+    for (place, (name, scores)) in scored.iter().enumerate() {
+        let missing = || {
+            let problem =
+                format!("it lacks the output {name:?} for just these samples; save the reference's again");
+            Error::file(reference.path, problem)
+        };
+        let exact =
+            reference.find(name).filter(|all| all.shape.first() == Some(&total)).ok_or_else(missing)?;
+        let exact = rows_of(exact, rows);
+        let exact = Scores::of(&exact, rows.len()).ok_or_else(missing)?;
+        if !exact.is_finite() {
+            return Err(Error::Settings(format!(
+                "the reference's output {name:?} is not finite; check how the samples were scaled"
+            )));
+        }
+        likeness.add(name, scores, &exact, place == 0);
+    }
+    Ok(())
+}
+
 impl Evaluation<'_> {
-    /// `samples`; with labels and a `top_k` also `accuracy` and `top5`; with a reference the [`LIKENESS`].
-    pub fn run(&self, runner: &mut Runner, samples: &Samples<'_>) -> Result<Object> {
+    /// Labels are scored if there is a `top_k`.
+    pub fn run(&self, runner: &mut Runner, samples: &Samples<'_>) -> Result<Report> {
+        if self.reference.or(self.keep_in).is_some() {
+            check_stems(samples)?;
+        }
         let size = self.batch_size.unwrap_or(if runner.takes_any_batch() { USUAL_BATCH } else { 1 });
-        let mut hits = Hits(self.top_k.iter().flat_map(|&k| [k, 5]).map(|k| (k, Mean::default())).collect());
+        let mut marks = self.top_k.map(|top_k| Marks::new(samples.all_labels(), top_k));
         let (mut likeness, model) = (Likeness::default(), runner.path().to_owned());
-        let mut batches = samples.batches(runner.inputs(), size)?.peekable();
-        while let Some(first) = batches.next() {
-            let first = first?;
-            let (place, part) = (first.part, samples.part(first.part));
-            let kept_file = self.keep_in.map(|folder| kept_path(folder, part.path));
-            if kept_file.as_ref().is_some_and(|file| {
-                file.canonicalize().is_ok_and(|file| part.path.canonicalize().ok() == Some(file))
-            }) {
-                return Err(Error::file(
-                    part.path,
-                    "its outputs would be written over it; save them in another folder",
-                ));
-            }
+        let mut batches = samples.batches(runner.inputs(), size)?;
+        for (part, rows) in samples.by_file() {
             let reference =
                 self.reference.map(|folder| Files::open(&kept_path(folder, part.path))).transpose()?;
             let reference = reference.as_ref().map(Files::read).transpose()?;
             let (mut kept, mut done) = (Vec::new(), 0);
-            let rest = std::iter::from_fn(|| {
-                batches.next_if(|batch| batch.as_ref().is_ok_and(|batch| batch.part == place))
-            });
-            for batch in std::iter::once(Ok(first)).chain(rest) {
-                let batch = batch?;
+            while done < rows.len() {
+                let batch = batches.next().expect("every sample is in a batch")?;
                 let count = batch.rows.len();
                 runner.run(&batch, |outputs| {
-                    let outputs: Vec<Array<'_>> = outputs.iter().map(|output| by_sample(output, &batch, &model)).collect::<Result<_>>()?;
-                    if let Some(labels) = part.labels().filter(|_| self.top_k.is_some()) {
-                        let (_, scores) = &self.scored(&outputs, count, &model)?[0];
-                        hits.add(scores, &rows_of(labels, batch.rows)).map_err(|problem| Error::file(part.path, problem))?;
+                    let outputs = outputs.iter().map(|output| by_sample(output, &batch, &model));
+                    let outputs: Vec<Array<'_>> = outputs.collect::<Result<_>>()?;
+                    let scored = || self.scored(&outputs, count, &model);
+                    if let Some((marks, labels)) = marks.as_mut().zip(part.labels()) {
+                        let added = marks.add(&scored()?[0].1, &rows_of(labels, batch.rows));
+                        added.map_err(|problem| Error::file(part.path, problem))?;
                     }
-                    for kept in reference.iter().flatten() {
-                        for (place, (name, scores)) in self.scored(&outputs, count, &model)?.iter().enumerate() {
-                            let missing = || Error::file(kept.path, format!("it lacks the output {name:?} for these samples; save the reference's again"));
-                            let exact = kept.find(name).filter(|all| all.shape.first() >= Some(&(done + count))).ok_or_else(missing)?;
-                            let exact = rows_of(exact, &Vec::from_iter(done..done + count));
-                            likeness.add(scores, &Scores::of(&exact, count).filter(Scores::is_finite).ok_or_else(missing)?, count, place == 0);
+                    for reference in reference.iter().flatten() {
+                        compare(
+                            &mut likeness,
+                            &scored()?,
+                            reference,
+                            &Vec::from_iter(done..done + count),
+                            rows.len(),
+                        )?;
+                    }
+                    if self.is_own_reference {
+                        for (place, (name, scores)) in scored()?.iter().enumerate() {
+                            likeness.add(name, scores, scores, place == 0);
                         }
                     }
-                    kept_file.iter().try_for_each(|_| append(&mut kept, &outputs, part.path))
+                    self.keep_in.iter().try_for_each(|_| append(&mut kept, &outputs, part.path))
                 })?;
                 done += count;
             }
-            kept_file.iter().try_for_each(|path| save(path, &kept).map_err(Error::writing(path)))?;
+            if let Some(path) = self.keep_in.map(|folder| kept_path(folder, part.path)) {
+                save(&path, &kept).map_err(Error::writing(&path))?;
+            }
         }
-        let accuracies = ["accuracy", "top5"].into_iter().zip(hits.0.into_iter().map(|(_, mean)| mean));
-        let means =
-            accuracies.chain(LIKENESS.into_iter().zip([likeness.agreement, likeness.cosine, likeness.kl]));
-        let mut metrics = Object::from_iter([("samples".to_owned(), samples.count().into())]);
-        metrics.extend(means.filter_map(|(name, mean)| Some((name.to_owned(), mean.get()?.into()))));
-        Ok(metrics)
+        Ok(Report::new(samples.count(), marks.as_ref(), &likeness))
     }
 
     /// The chosen output, or else all of floats: at least one.

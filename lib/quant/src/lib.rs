@@ -6,9 +6,11 @@
 pub mod calibration;
 mod error;
 pub mod evaluation;
+pub mod ignored;
 mod metrics;
 mod network;
 pub mod onnx;
+pub mod report;
 mod rewrite;
 pub mod runtime;
 pub mod samples;

@@ -81,7 +81,7 @@ pub struct Settings {
     pub between_layers: Precision,
     /// How many of the most sensitive layers stay in float, among those that `layers` does not name.
     pub float_layers: usize,
-    /// Single layers.
+    /// Single layers, and other nodes.
     #[serde(skip)]
     pub layers: BTreeMap<String, Precision>,
 }

@@ -1,9 +1,8 @@
 //! A model's search space, and the points that a search should try before it guesses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_formats::jsonl::{Object, object};
-use muster_formats::spelling;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -38,8 +37,8 @@ pub struct Scope {
     pub estimators: Vec<Estimator>,
     /// The shares of outliers to try.
     pub outlier_probs: Vec<f64>,
-    /// Layers that always stay in float.
-    pub ignored: Vec<String>,
+    /// Nodes that always stay in float.
+    pub ignored: BTreeSet<String>,
 }
 
 impl Default for Scope {
@@ -49,7 +48,7 @@ impl Default for Scope {
             base: Settings::default(),
             estimators: vec![Estimator::Mse, Estimator::MinMax, Estimator::MeanMinMax, Estimator::Quantile],
             outlier_probs: vec![1e-3, 1e-4, 1e-5, 1e-6],
-            ignored: Vec::new(),
+            ignored: BTreeSet::new(),
         }
     }
 }
@@ -59,30 +58,10 @@ fn choice(choices: impl serde::Serialize) -> Value {
 }
 
 impl Quantiser<'_> {
-    /// The names of the layers of one operator.
-    pub fn layers_of(&self, operator: &str) -> Vec<String> {
-        let layers = self
-            .network
-            .layers()
-            .filter(|(unit, _)| self.network.model.graph().node[unit.node].op_type == operator);
-        layers.map(|(_, layer)| layer.name.clone()).collect()
-    }
-
     /// The `space`, `baseline`, `preset` and `first` of a study's config. `inputs` is the one value of [`INPUTS`].
     pub fn study(&self, scope: &Scope, inputs: &str) -> Result<Object> {
-        let names = || self.network.layers().map(|(_, layer)| layer.name.as_str());
-        if let Some(stranger) = scope.ignored.iter().find(|name| names().all(|known| known != *name)) {
-            let cure = spelling::nearest(stranger, names()).map_or_else(
-                || "`onnx-quant layers` lists them".to_owned(),
-                |near| format!("did you mean {near:?}?"),
-            );
-            return Err(Error::Settings(format!(
-                "ignored.scope names {stranger:?}, which is no layer of the model; {cure}"
-            )));
-        }
         let ranked = self.statistics.ranking.iter().map(|ranked| &*ranked.layer);
-        let ranked: Vec<&str> =
-            ranked.filter(|name| scope.ignored.iter().all(|ignored| ignored != name)).collect();
+        let ranked: Vec<&str> = ranked.filter(|&name| !scope.ignored.contains(name)).collect();
         if ranked.is_empty() {
             return Err(Error::Settings("every layer is ignored; take some out of \"ignored\"".to_owned()));
         }
@@ -116,7 +95,7 @@ impl Quantiser<'_> {
 
     fn parameters(&self, ladder: &Ladder<'_>, inputs: &str) -> Object {
         let (scope, base) = (ladder.scope, ladder.scope.base.to_params());
-        let widest = self.place(|_| true, Reach::WIDEST);
+        let widest = self.place(|_| true, &self.faulty, Reach::WIDEST);
         let has = |kind: Kind| widest.units.iter().any(|unit| unit.kind == kind);
         let has_matmul = has(Kind::Product)
             || widest.units.iter().any(|unit| {
@@ -142,6 +121,9 @@ impl Quantiser<'_> {
         ] {
             let choices = if scope.topics.contains(&topic) { choices } else { json!([base[name]]) };
             space.extend(matters.then(|| (name.to_owned(), choice(choices))));
+        }
+        if !self.network.allows_scales_per_channel() {
+            space["granularity"] = choice([Granularity::PerTensor]);
         }
         for (name, topic, choices, parent, value) in [
             ("weight_mode", Topic::Mode, modes, "granularity", json!(Granularity::PerTensor)),

@@ -1,6 +1,6 @@
 //! `onnx-quant calibrate`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +9,10 @@ use muster::destination::Destination;
 use muster::exit::Failure;
 use muster::output::emit;
 use muster::quantising::config::QuantConfig;
-use muster::quantising::start_runtime;
+use muster::quantising::{MOST_THREADS, count_up_to, start_runtime};
 use muster::search::flags::Place;
 use muster::threads;
+use muster_quant::Quantiser;
 use muster_quant::calibration::Statistics;
 use muster_quant::onnx::Model;
 use muster_quant::samples::{Files, Samples};
@@ -31,6 +32,14 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     samples: Option<NonZeroUsize>,
 
+    /// Leave out the samples that a search on these holds out
+    #[arg(long, value_name = "FILE|DIR")]
+    data: Option<PathBuf>,
+
+    /// Leave out these samples
+    #[arg(long, value_name = "FILE|DIR", conflicts_with = "data")]
+    test: Option<PathBuf>,
+
     /// Where the statistics go
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -40,7 +49,7 @@ pub struct Flags {
     shared: bool,
 
     /// The runtime's threads [default: the cores]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count_up_to::<MOST_THREADS>)]
     threads: Option<NonZeroUsize>,
 
     #[command(flatten)]
@@ -49,22 +58,45 @@ pub struct Flags {
 
 fn show_progress(done: usize, count: usize) {
     if io::stderr().is_terminal() {
-        eprint!(
+        let _ = write!(
+            io::stderr(),
             "\r\x1b[K{}",
-            if done < count { format!("ranking layer {} of {count}", done + 1) } else { String::new() }
+            if done < count { format!("ranking the layers: {} of {count}", done + 1) } else { String::new() }
         );
     }
 }
 
+/// Ranges and rankings help to choose the winner, so they must not come from the samples that judge it.
+fn not_held_out<'a>(
+    flags: &Flags,
+    samples: Samples<'a>,
+    others: Option<Samples<'_>>,
+) -> Result<Samples<'a>, Failure> {
+    let held_out = match others {
+        Some(data) if flags.test.is_none() => data.divide(None).ok().map(|division| division.held_out),
+        test => test,
+    };
+    let Some(held_out) = held_out else { return Ok(samples) };
+    samples.without(&held_out).ok_or_else(|| {
+        let path = flags.calibration.display();
+        Failure::bad_input(format!(
+            "{path}: all of its samples are held out to judge the result; give others"
+        ))
+    })
+}
+
 pub fn run(flags: &Flags) -> Result<(), Failure> {
-    crate::check_output(&flags.out, &[&flags.model, &flags.calibration])?;
     let config = QuantConfig::load(flags.place.config.as_deref())?;
     let model = Model::open(&flags.model)?;
     Statistics::check(&model)?;
     let files = Files::open(&flags.calibration)?;
-    let parts = files.read()?;
+    let other_files = flags.data.as_deref().or(flags.test.as_deref()).map(Files::open).transpose()?;
+    let inputs = model.paths().chain(files.paths()).chain(other_files.iter().flat_map(Files::paths));
+    crate::check_output(&flags.out, &Vec::from_iter(inputs.chain(flags.place.config.as_deref())))?;
+    let (parts, other_parts) = (files.read()?, other_files.as_ref().map(Files::read).transpose()?);
+    let others = other_parts.as_deref().map(Samples::new).transpose()?;
     let limit = flags.samples.or(config.calibration_samples()).map_or(usize::MAX, NonZeroUsize::get);
-    let samples = Samples::new(&parts)?.at_most(limit);
+    let samples = not_held_out(flags, Samples::new(&parts)?, others)?.at_most(limit);
     let runtime = start_runtime(flags.threads)?;
     flags.threads.map(|count| threads::start(count.get())).transpose()?;
 
@@ -90,6 +122,7 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
         "statistics": flags.out.to_string_lossy(),
         "samples": statistics.samples,
         "layers": statistics.ranking.len(),
+        "kept_in_float": Quantiser::new(&model, &statistics)?.faulty_nodes(),
         "reused": !is_own,
     }))
 }

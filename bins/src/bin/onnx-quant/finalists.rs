@@ -1,9 +1,10 @@
 //! Scores and times a study's best trials again on this machine, and picks one.
 //!
 //! Their recorded figures are not enough: integer arithmetic differs between processors, and the least of many noisy
-//! latencies is too low.
+//! latencies is too low. For the same reason the winner's own score is too high, so it is judged on other samples.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use muster::exit::Failure;
 use muster::output::note;
@@ -12,6 +13,7 @@ use muster::search::command::take_turn;
 use muster_formats::jsonl::Object;
 use muster_process::host::Use;
 use muster_process::latency::Summary;
+use muster_quant::evaluation::LIKENESS;
 use muster_quant::onnx::Model;
 use muster_quant::samples::Samples;
 use muster_quant::settings::Settings;
@@ -27,6 +29,7 @@ const FINALISTS: usize = 5;
 const OUT_OF_REACH: f64 = 1.25;
 /// Latencies this close cannot be told apart, so the fewest float layers win, and then likeness to the float model.
 const TIE: f64 = 1.05;
+const OUTPUTS: &str = "outputs";
 
 /// The winner beside the float model.
 #[derive(Deserialize, Serialize)]
@@ -37,6 +40,9 @@ pub struct Verdict {
     pub float_accuracy: f64,
     /// A share of the float model's.
     pub accuracy_drop: f64,
+    /// How many samples gave those three. With none, they are of the search's.
+    pub held_out: usize,
+    pub search_accuracy: f64,
     pub latency_ms: f64,
     pub float_latency_ms: f64,
     pub speedup: f64,
@@ -53,6 +59,7 @@ pub struct Jury<'a> {
     pub quantiser: &'a Quantiser<'a>,
     pub scorer: &'a Scorer<'a>,
     pub samples: &'a Samples<'a>,
+    pub held_out: Option<&'a Samples<'a>>,
     pub benchmark: Benchmark,
     pub target: &'a AccuracyAndLatency,
     pub constraints: &'a BTreeMap<String, Bounds>,
@@ -68,6 +75,13 @@ struct Finalist<'a> {
 
 fn number(metrics: &Object, name: &str) -> f64 {
     metrics.get(name).and_then(|value| value.as_f64()).unwrap_or(f64::NAN)
+}
+
+/// A model's metrics, against the float model's outputs in `folder`. A command may want its file.
+fn score_beside_float(scorer: &Scorer<'_>, model: &Model, folder: &Path) -> Result<Object, Failure> {
+    let file = folder.join("model.onnx");
+    model.save(&file)?;
+    scorer.score(&Model::open(&file)?, Some(&folder.join(OUTPUTS)), None)
 }
 
 /// The trials that finished with something quantised.
@@ -111,6 +125,26 @@ impl Jury<'_> {
             .collect())
     }
 
+    /// The float model's metrics. Its outputs stay in `folder`.
+    fn score_float(&self, scorer: &Scorer<'_>, folder: &Path) -> Result<Anchors, Failure> {
+        let mut own = scorer.score(self.float, None, Some(&folder.join(OUTPUTS)))?;
+        LIKENESS.into_iter().for_each(|name| _ = own.entry(name).or_insert(1.into()));
+        if self.accuracy(&own) == f64::MIN {
+            return Err(Failure::bad_input(format!(
+                "the study's metric {:?} is not measured; give the samples and the command of its trials",
+                self.target.metric
+            )));
+        }
+        Ok(Anchors { baseline: Some(own), preset: None })
+    }
+
+    /// The float model's metrics and the winner's, on samples that had no say in choosing it.
+    fn judge(&self, winner: &Model, samples: &Samples<'_>) -> Result<(Anchors, Object), Failure> {
+        let _turn = take_turn(Use::Trial, self.shares_host, || false)?;
+        let (scorer, folder) = (&Scorer { samples: Some(samples), ..*self.scorer }, scratch()?);
+        Ok((self.score_float(scorer, folder.path())?, score_beside_float(scorer, winner, folder.path())?))
+    }
+
     /// The float model's metrics, the finalists that meet the target, and those that miss it.
     fn rescore<'t>(
         &self,
@@ -118,16 +152,7 @@ impl Jury<'_> {
     ) -> Result<(Anchors, Vec<Finalist<'t>>, Vec<Finalist<'t>>), Failure> {
         let _turn = take_turn(Use::Trial, self.shares_host, || false)?;
         let folder = scratch()?;
-        let (outputs, file) = (folder.path().join("outputs"), folder.path().join("model.onnx"));
-        let mut own = self.scorer.score(self.float, None, Some(&outputs))?;
-        ["agreement", "cosine"].into_iter().for_each(|name| _ = own.entry(name).or_insert(1.into()));
-        if self.accuracy(&own) == f64::MIN {
-            return Err(Failure::bad_input(format!(
-                "the study's metric {:?} is not measured; give the samples and the command of its trials",
-                self.target.metric
-            )));
-        }
-        let float = Anchors { baseline: Some(own), preset: None };
+        let float = self.score_float(self.scorer, folder.path())?;
 
         let latency = |trial: &Trial| number(&trial.metrics, LATENCY);
         let (mut hopeful, mut doubtful): (Vec<_>, Vec<_>) =
@@ -143,9 +168,8 @@ impl Jury<'_> {
                 break;
             }
             let made = self.quantiser.quantise(&Settings::from_params(&trial.params)?)?;
-            made.model.save(&file)?;
             let mut metrics = trial.metrics.clone();
-            metrics.extend(self.scorer.score(&Model::open(&file)?, Some(&outputs), None)?);
+            metrics.extend(score_beside_float(self.scorer, &made.model, folder.path())?);
             let finalist = Finalist { trial, made, metrics };
             if self.misses(&finalist.metrics, &float).is_empty() {
                 passed.push(finalist);
@@ -174,7 +198,7 @@ impl Jury<'_> {
         let latencies = self.time(&Vec::from_iter(finalists.iter().map(|finalist| &finalist.made.model)))?;
         let least = latencies.iter().copied().fold(f64::MAX, f64::min);
         let tied = finalists.into_iter().zip(latencies).filter(|(_, latency)| *latency <= TIE * least);
-        let likeness = |finalist: &Finalist<'_>| number(&finalist.metrics, "cosine");
+        let likeness = |finalist: &Finalist<'_>| number(&finalist.metrics, "fidelity");
         let floats = |finalist: &Finalist<'_>| finalist.made.float_layers.len();
         let order = |one: &Finalist<'_>, other: &Finalist<'_>| {
             floats(other).cmp(&floats(one)).then(likeness(one).total_cmp(&likeness(other)))
@@ -184,17 +208,28 @@ impl Jury<'_> {
 
     /// There must be a candidate.
     pub fn decide(&self, candidates: Vec<&Trial>) -> Result<Verdict, Failure> {
-        let (float, passed, mut failed) = self.rescore(candidates)?;
+        let (mut float, passed, mut failed) = self.rescore(candidates)?;
         let Finalist { trial, made, mut metrics } =
             self.fastest(passed)?.or(failed.pop()).expect("a candidate was scored");
         let [float_latency_ms, latency_ms] = self.time(&[self.float, &made.model])?[..] else {
             unreachable!("two were timed")
         };
         metrics.insert(LATENCY.to_owned(), latency_ms.into());
+        let (search_accuracy, missed_in_search) = (self.accuracy(&metrics), self.misses(&metrics, &float));
+        if let Some(samples) = self.held_out {
+            let (anchors, judged) = self.judge(&made.model, samples)?;
+            float = anchors;
+            metrics.extend(judged);
+        }
         let (mut missed, speedup) = (self.misses(&metrics, &float), float_latency_ms / latency_ms);
-        // A speed-up of 1 is the default, and no wish of the user's.
-        if self.target.latency_reduce > 1.0 && speedup < self.target.latency_reduce {
-            missed.push(format!("latency_reduce {}", self.target.latency_reduce));
+        // Luck on the few samples does not undo a miss on the many.
+        let earlier = missed_in_search.iter().filter(|target| !missed.contains(target));
+        missed.extend(Vec::from_iter(earlier.map(|target| format!("{target} in the search"))));
+        if speedup < self.target.latency_reduce {
+            missed.push(match self.target.latency_reduce {
+                1.0 => "the float model's speed".to_owned(),
+                wanted => format!("latency_reduce {wanted}"),
+            });
         }
         Ok(Verdict {
             trial: trial.number,
@@ -205,6 +240,8 @@ impl Jury<'_> {
                 .target
                 .assess(&metrics, &float)
                 .map_or(1.0, |assessed| assessed.accuracy_drop),
+            held_out: self.held_out.map_or(0, Samples::count),
+            search_accuracy,
             latency_ms,
             float_latency_ms,
             speedup,

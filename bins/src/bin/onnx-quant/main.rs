@@ -3,6 +3,7 @@
 mod calibrate;
 mod choose;
 mod finalists;
+mod metric;
 mod space;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use muster::destination::spare_inputs;
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
 use muster::quantising::scoring::SIZE;
@@ -65,7 +67,7 @@ enum Command {
         after_help = "Example:\n  onnx-quant write --model net.onnx --statistics net.stats --params {params} --out {dir}/model.onnx"
     )]
     Write(WriteFlags),
-    /// Check a study's finalists on this machine, and write the fastest accurate one; exit 4 if none is
+    /// Check a study's finalists on this machine, and write the fastest accurate one, and judge it on held-out samples
     #[command(
         after_help = "Example:\n  onnx-quant choose --model net.onnx --statistics net.stats --data eval.safetensors --out int8.onnx"
     )]
@@ -138,24 +140,32 @@ fn read_params(given: &Path) -> Result<Object, Failure> {
 }
 
 fn write(flags: &WriteFlags) -> Result<(), Failure> {
-    check_output(&flags.out, &[&flags.source.model, &flags.source.statistics])?;
     let settings =
         Settings::from_params(&flags.params.as_deref().map(read_params).transpose()?.unwrap_or_default())?;
     let (model, statistics) = flags.source.open()?;
+    let inputs =
+        Vec::from_iter(model.paths().chain([&*flags.source.statistics]).chain(flags.params.as_deref()));
+    check_output(&flags.out, &inputs)?;
     let made = Quantiser::new(&model, &statistics)?.quantise(&settings)?;
-    let save = if flags.external_weights { Model::save_with_external_weights } else { Model::save };
-    let size = save(&made.model, &flags.out)?;
+    let size = save(&made.model, &flags.out, flags.external_weights, &inputs)?;
     emit(
         &json!({"model": flags.out.to_string_lossy(), SIZE: size, "int8_layers": made.int8_layers, "float_layers": made.float_layers}),
     )
 }
 
+/// Writes a model and returns its size, unless the file for its weights is one of the `inputs`.
+fn save(model: &Model, path: &Path, wants_external_weights: bool, inputs: &[&Path]) -> Result<u64, Failure> {
+    if !wants_external_weights && !model.needs_external_weights() {
+        return Ok(model.save(path)?);
+    }
+    check_output(&Model::weights_path(path), inputs)?;
+    Ok(model.save_with_external_weights(path)?)
+}
+
 /// Refuses, before any work is done, a path that cannot be written or that is one of the inputs.
 fn check_output(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
-    let is_same =
-        |input: &&Path| path.canonicalize().is_ok_and(|path| input.canonicalize().ok() == Some(path));
+    spare_inputs("--out", path, inputs)?;
     let problem = match tempfile::tempfile_in(folder_of(path)) {
-        _ if inputs.iter().any(is_same) => "it is one of the inputs".to_owned(),
         _ if path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file()) => {
             "it is no plain file".to_owned()
         }

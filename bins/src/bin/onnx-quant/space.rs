@@ -1,6 +1,5 @@
 //! `onnx-quant space`: the user's config, made into that of a study of one model.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,38 +7,36 @@ use clap::Args;
 use muster::exit::Failure;
 use muster::output::{emit, note};
 use muster::quantising::config::QuantConfig;
+use muster::quantising::scoring::{ScoreFlags, Scorer};
+use muster::quantising::start_runtime;
 use muster::search::connect;
 use muster::search::flags::{DEFAULT_WAIT, Place, seconds};
 use muster::search::stage::Stage;
+use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
-use muster_formats::{jsonc, spelling};
 use muster_quant::Quantiser;
-use muster_quant::calibration::Statistics;
 use muster_quant::samples::{Files, Samples};
 use muster_quant::settings::INPUTS;
 use muster_study::Study;
 use muster_study::config::{LoadMethod, Role};
 use serde_json::{Value, json};
 
-use crate::Source;
+use crate::{Source, metric};
 
 const USUAL_TRIALS: u64 = 30;
-const METRICS: [&str; 4] = ["accuracy", "top5", "agreement", "cosine"];
+/// Of --test, to show a wrong name, shape or label before the search.
+const TRIED_SAMPLES: usize = 16;
 
 #[derive(Args, Debug)]
 pub struct Flags {
     #[command(flatten)]
     source: Source,
 
-    /// The samples that trials will be scored on. They decide the metric, and tie the study to them
-    #[arg(long, value_name = "FILE|DIR")]
-    data: Option<PathBuf>,
+    /// Samples that will judge the winner, in place of a third of --data
+    #[arg(long, value_name = "FILE|DIR", requires = "data")]
+    test: Option<PathBuf>,
 
-    /// Use only this many of them [default: the config's eval_subset_size, all]
-    #[arg(long, value_name = "N")]
-    samples: Option<NonZeroUsize>,
-
-    /// accuracy, top5, agreement or cosine [default: the config's; accuracy with labels, else agreement or cosine]
+    /// accuracy, top5, r2, agreement, cosine or fidelity [default: the config's, or what suits the outputs and labels]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
 
@@ -69,6 +66,9 @@ pub struct Flags {
 
     #[command(flatten)]
     place: Place,
+
+    #[command(flatten)]
+    scoring: ScoreFlags,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -80,18 +80,54 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(flags: &Flags) -> Result<(), Failure> {
-    let config = QuantConfig::load(flags.place.config.as_deref())?;
+    let (scoring, config) = (&flags.scoring, QuantConfig::load(flags.place.config.as_deref())?);
+    let is_own_metric = flags.own_metric || !scoring.command.is_empty();
+    let runtime =
+        (scoring.data.is_some() && !is_own_metric).then(|| start_runtime(scoring.threads)).transpose()?;
     let (model, statistics) = flags.source.open()?;
     let quantiser = Quantiser::new(&model, &statistics)?;
-    let files = flags.data.as_deref().map(Files::open).transpose()?;
-    let parts = files.as_ref().map(Files::read).transpose()?;
-    let limit = flags.samples.or(config.evaluation_samples()).map_or(usize::MAX, NonZeroUsize::get);
-    let samples = parts.as_deref().map(Samples::new).transpose()?.map(|all| all.at_most(limit));
+    let scope = config.scope(&quantiser)?;
+    let [files, test_files] =
+        [&scoring.data, &flags.test].map(|path| path.as_deref().map(Files::open).transpose());
+    let (files, test_files) = (files?, test_files?);
+    let [parts, test_parts] = [&files, &test_files].map(|files| files.as_ref().map(Files::read).transpose());
+    let (parts, test_parts) = (parts?, test_parts?);
+    let all = parts.as_deref().map(Samples::new).transpose()?;
+    let test = test_parts.as_deref().map(Samples::new).transpose()?;
+    let samples = all.as_ref().map(|all| all.at_most(scoring.limit(&config)));
     let inputs =
-        format!("{:016x}", statistics.fingerprint() ^ samples.as_ref().map_or(0, Samples::fingerprint));
+        format!("{:016x}", statistics.fingerprint ^ samples.as_ref().map_or(0, Samples::fingerprint));
 
-    let mut study = users_part(flags, &metric(flags, &config, &statistics, samples.as_ref())?)?;
-    study.extend(quantiser.study(&config.scope(&quantiser), &inputs)?);
+    let asked = flags.metric.as_deref().or(config.metric());
+    let asked = if is_own_metric { asked } else { asked.map(metric::built_in).transpose()? };
+    let (mut name, mut stand_in) = (asked.unwrap_or("accuracy"), None);
+    let scorer = runtime.as_ref().map(|runtime| Scorer {
+        flags: scoring,
+        runtime,
+        samples: samples.as_ref(),
+        metric: name,
+    });
+    let survey = scorer.map(|scorer| scorer.survey(&model)).transpose()?;
+    if let Some(all) = all.filter(|_| scoring.can_hold_out() && !flags.own_metric) {
+        // Too few samples must show before the search, and not after it.
+        all.divide(test.as_ref())?;
+    }
+    if let Some(survey) = &survey {
+        let allowed = flags.accuracy_loss.or(config.accuracy_loss()).unwrap_or(1.0) / 100.0;
+        (name, stand_in) = metric::choose(asked, survey, allowed, model.path())?;
+    }
+    if let (Some(scorer), Some(test), Some(path)) = (scorer, &test, &flags.test) {
+        let few = test.at_most(TRIED_SAMPLES);
+        if !(Scorer { samples: Some(&few), ..scorer }).survey(&model)?.metrics.contains_key(name) {
+            let path = path.display();
+            return Err(Failure::bad_input(format!(
+                "{path}: it gives no {name}; give it labels like those of --data"
+            )));
+        }
+    }
+
+    let mut study = users_part(flags, name)?;
+    study.extend(quantiser.study(&scope, &inputs)?);
     let unused: Vec<&str> = config.unused_keys().collect();
     if !unused.is_empty() {
         note(format!(
@@ -102,36 +138,8 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
     if flags.check {
         check(flags, &inputs)?;
     }
+    stand_in.into_iter().for_each(note);
     emit(&study)
-}
-
-fn metric(
-    flags: &Flags,
-    config: &QuantConfig,
-    statistics: &Statistics,
-    samples: Option<&Samples<'_>>,
-) -> Result<String, Failure> {
-    let unlabelled = if statistics.classifies { "agreement" } else { "cosine" };
-    let name = match flags.metric.as_deref().or(config.metric()).unwrap_or("accuracy") {
-        name if flags.own_metric => return Ok(name.to_owned()),
-        // As POT's accuracy checker calls them.
-        "accuracy@top1" => "accuracy",
-        "accuracy@top5" => "top5",
-        name if METRICS.contains(&name) => name,
-        name => {
-            let advice = spelling::advice(name, METRICS);
-            return Err(Failure::bad_input(format!(
-                "{name:?} is no built-in metric, and no command gives it; {advice}"
-            )));
-        }
-    };
-    if METRICS[..2].contains(&name) && samples.is_some_and(|samples| !samples.has_labels()) {
-        note(format!(
-            "the samples have no \"label\", so {unlabelled} with the float model stands in for {name}"
-        ));
-        return Ok(unlabelled.to_owned());
-    }
-    Ok(name.to_owned())
 }
 
 /// The config without the keys that only the ONNX tools read, and with the flags and the defaults in it.

@@ -1,49 +1,18 @@
 //! Runs a model with inner tensors among its outputs, one sample at a time, and keeps only their statistics.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use muster_formats::tensor::{Array, Dtype};
 use rayon::prelude::*;
 
 use super::LayerInput;
 use super::histogram::{Histogram, Tally};
+use super::probe::exposing;
 use crate::Result;
-use crate::metrics::{Scores, floats_of};
-use crate::network::{Gathered, Layer, Network, Reach, Unit};
-use crate::onnx::Model;
-use crate::onnx::opset::Ranks;
-use crate::onnx::proto::ValueInfo;
-use crate::runtime::{Runner, Runtime};
+use crate::metrics::floats_of;
+use crate::network::{Layer, Network, Reach, Unit};
+use crate::runtime::Runtime;
 use crate::samples::Samples;
-
-fn exposing<'a>(
-    runtime: &Runtime,
-    model: &Model,
-    names: impl IntoIterator<Item = &'a str>,
-) -> Result<Runner> {
-    let mut model = model.clone();
-    let graph = model.graph_mut();
-    let known: BTreeSet<String> =
-        graph.input.iter().chain(&graph.output).map(|value| value.name.clone()).collect();
-    let added = names.into_iter().filter(|&name| !known.contains(name));
-    graph.output.extend(added.map(|name| ValueInfo { name: name.to_owned(), ..ValueInfo::default() }));
-    runtime.sharing_cores().load(&model)
-}
-
-/// The ranks that preparing the model depends on, and whether it is a classifier.
-pub fn ranks(runtime: &Runtime, gathered: &Gathered, samples: &Samples<'_>) -> Result<(Ranks, bool)> {
-    let (wanted, own_outputs) = (gathered.wanted_ranks(), gathered.0.graph().output.len());
-    let mut runner = exposing(runtime, &gathered.0, wanted.iter().copied())?;
-    let batch = samples.batches(runner.inputs(), 1)?.next().expect("there is a sample")?;
-    runner.run(&batch, |outputs| {
-        let seen = batch.arrays.iter().chain(outputs).filter(|array| wanted.contains(&*array.name));
-        let first = outputs.iter().take(own_outputs).find_map(|output| Scores::of(output, batch.fed));
-        Ok((
-            seen.map(|array| (array.name.clone(), array.shape.len())).collect(),
-            first.is_some_and(|scores| scores.is_one_row()),
-        ))
-    })
-}
 
 /// Sums over a layer's input.
 struct InputSums<'a> {
@@ -120,7 +89,7 @@ type Found = (BTreeMap<String, Histogram>, BTreeMap<String, LayerInput>);
 
 /// A histogram of each tensor that any settings could quantise, and what each layer reads.
 pub fn values(runtime: &Runtime, network: &Network, samples: &Samples<'_>) -> Result<Found> {
-    let watched = network.place(|_| true, Reach::WIDEST, |_| true).tensors;
+    let watched = network.place(|_| true, &HashSet::new(), Reach::WIDEST, |_| true).tensors;
     let mut runner = exposing(runtime, &network.model, watched.iter().copied())?;
     let mut tallies: Vec<(&str, Tally)> = watched.iter().map(|&name| (name, Tally::default())).collect();
     let mut sums: Vec<InputSums<'_>> = network.layers().map(InputSums::new).collect();

@@ -1,39 +1,22 @@
 //! Ranks layers by the harm that quantising each alone does, against the time that it would take in float.
+//!
+//! Each measurement loads the whole model. So that their count does not grow with the model, the layers of a very deep
+//! one are measured in groups, and the worst groups are halved. Small errors add up, so a group's is shared out.
 
-use super::Sensitivity;
-use crate::metrics::floats_of;
-use crate::network::{Layer, Unit};
-use crate::runtime::{Runner, Runtime};
-use crate::samples::{Batch, Samples};
+use std::collections::HashSet;
+
+use super::{Sensitivity, probe};
+use crate::network::{Layer, Reach, Unit};
+use crate::runtime::Runtime;
+use crate::samples::Samples;
 use crate::settings::Settings;
 use crate::{Quantiser, Result};
 
-/// The error varies little between samples, and the model is run on these once for each layer.
-const SAMPLES: usize = 16;
+/// Up to this many layers are measured one by one.
+const GROUPS: usize = 160;
+const HALVINGS: usize = 32;
 /// A float layer among integer ones converts and reorders each value, which takes as long as this many products.
 const WORK_PER_VALUE: f64 = 50.0;
-
-/// The values of each float output, batch after batch.
-fn outputs_of(mut runner: Runner, batches: &[Batch<'_>]) -> Result<Vec<Vec<Vec<f32>>>> {
-    let run = |batch| {
-        runner.run(batch, |outputs| Ok(outputs.iter().filter_map(floats_of).map(Into::into).collect()))
-    };
-    batches.iter().map(run).collect()
-}
-
-/// The mean over outputs of the squared error, over the variance.
-fn relative_error(exact: &[Vec<Vec<f32>>], found: &[Vec<Vec<f32>>]) -> f64 {
-    let of_output = |(exact, found): (&Vec<f32>, &Vec<f32>)| {
-        let mean = exact.iter().map(|&value| f64::from(value)).sum::<f64>() / exact.len().max(1) as f64;
-        let spread: f64 = exact.iter().map(|&value| (f64::from(value) - mean).powi(2)).sum();
-        let squares = exact.iter().zip(found).map(|(&exact, &found)| f64::from(exact - found).powi(2));
-        // A single number has no spread, and an output whose shape changed is wholly wrong.
-        let error = squares.sum::<f64>() / if spread > 0.0 { spread } else { 1.0 + mean * mean };
-        if exact.len() == found.len() && error.is_finite() { error } else { 1.0 }
-    };
-    let errors: Vec<f64> = exact.iter().flatten().zip(found.iter().flatten()).map(of_output).collect();
-    errors.iter().sum::<f64>() / errors.len().max(1) as f64
-}
 
 fn work_of(unit: &Unit, layer: &Layer, quantiser: &Quantiser<'_>) -> f64 {
     let count = |name: &str| quantiser.statistics.histograms.get(name).map(|histogram| histogram.count());
@@ -44,36 +27,57 @@ fn work_of(unit: &Unit, layer: &Layer, quantiser: &Quantiser<'_>) -> f64 {
     written * depth + WORK_PER_VALUE * (read + written)
 }
 
+/// Neighbouring layers, and the error of quantising just them.
+struct Group<'a> {
+    layers: &'a [(&'a Unit, &'a Layer)],
+    error: f64,
+}
+
 pub fn rank(
     runtime: &Runtime,
     quantiser: &Quantiser<'_>,
     samples: &Samples<'_>,
     progress: impl Fn(usize, usize),
 ) -> Result<Vec<Sensitivity>> {
-    let runner = runtime.load(&quantiser.network.model)?;
-    let few = samples.at_most(SAMPLES);
-    let batches: Vec<Batch<'_>> = few.batches(runner.inputs(), 1)?.collect::<Result<_>>()?;
-    let exact = outputs_of(runner, &batches)?;
-    let (mut ranking, count) = (Vec::new(), quantiser.network.layers().count());
-    for (done, (unit, layer)) in quantiser.network.layers().enumerate() {
-        progress(done, count);
-        let alone = quantiser.with_layers(&Settings::default(), |other| other.name == layer.name)?;
-        // A layer whose input was never finite cannot be quantised, and has no place in the ranking.
-        if alone.int8_layers > 0 {
-            let error = relative_error(&exact, &outputs_of(runtime.load(&alone.model)?, &batches)?);
-            ranking.push(Sensitivity {
-                layer: layer.name.clone(),
-                error,
-                work: work_of(unit, layer, quantiser),
-            });
-        }
+    // A layer whose input was never finite cannot be quantised, and has no place in the ranking.
+    let possible = quantiser.place(|_| true, &quantiser.faulty, Reach::WIDEST).units;
+    let layers = Vec::from_iter(possible.into_iter().filter_map(|unit| Some((unit, unit.layer()?))));
+    if layers.is_empty() {
+        let problem = "no layer gets finite values from these samples; check how they were scaled";
+        return Err(quantiser.network.model.fault(problem));
     }
-    progress(count, count);
-    if ranking.is_empty() {
-        return Err(quantiser
-            .network
-            .model
-            .fault("no layer gets finite values from these samples; check how they were scaled"));
+    let exact = &probe::outputs_of(runtime, &quantiser.network.model, samples)?;
+    let count = layers.len().min(GROUPS);
+    let halvings = (layers.len() - count).min(HALVINGS);
+    let mut done = 0..;
+    let mut measure = |layers| {
+        progress(done.next().unwrap_or(0), count + 2 * halvings);
+        let mut group = Group { layers, error: 0.0 };
+        let names: HashSet<&str> = group.layers.iter().map(|(_, layer)| &*layer.name).collect();
+        let is_chosen = |layer: &Layer| names.contains(&*layer.name);
+        let alone = quantiser.with_nodes(&Settings::default(), is_chosen, &quantiser.faulty)?;
+        group.error = probe::relative_error(exact, &probe::outputs_of(runtime, &alone.model, samples)?);
+        Ok(group)
+    };
+    let edge = |place: usize| place * layers.len() / count;
+    let mut groups: Vec<Group<'_>> =
+        (0..count).map(|place| measure(&layers[edge(place)..edge(place + 1)])).collect::<Result<_>>()?;
+    for _ in 0..halvings {
+        let divisible = (0..groups.len()).filter(|&at| groups[at].layers.len() > 1);
+        let worst = divisible.max_by(|&one, &other| groups[one].error.total_cmp(&groups[other].error));
+        let worst = groups.swap_remove(worst.expect("there are more layers than groups")).layers;
+        let (first, second) = worst.split_at(worst.len() / 2);
+        groups.extend([measure(first)?, measure(second)?]);
+    }
+    progress(1, 1);
+
+    let mut ranking = Vec::new();
+    for Group { layers, error } in groups {
+        ranking.extend(layers.iter().map(|(unit, layer)| Sensitivity {
+            layer: layer.name.clone(),
+            error: error / layers.len() as f64,
+            work: work_of(unit, layer, quantiser),
+        }));
     }
     let total: f64 = ranking.iter().map(|layer| layer.work).sum();
     ranking.iter_mut().for_each(|layer| layer.work /= total);

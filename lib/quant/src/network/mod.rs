@@ -7,7 +7,7 @@ mod unit;
 use std::collections::{BTreeSet, HashSet};
 
 pub use placement::{Placement, Reach};
-pub use unit::{Kind, Layer, Unit};
+pub use unit::{Kind, Layer, Unit, has_faulty_kernel};
 
 use crate::Result;
 use crate::onnx::Model;
@@ -17,8 +17,22 @@ use crate::onnx::opset::{self, Ranks};
 /// What the names of integer operators hold, in ONNX and in ONNX Runtime's own domain.
 const QUANTISED_MARKS: [&str; 7] =
     ["Quantize", "quantizeLinear", "QLinear", "Integer", "QGemm", "QAttention", "NBits"];
+/// The IR version that came with operator set 13.
+const IR_VERSION: i64 = 7;
+/// Before this IR version, every graph had to list its constants among its inputs.
+const CONSTANTS_APART: i64 = 4;
 
-/// A model whose weights are constants. The rest of its preparation depends on the ranks of some tensors.
+/// How a model is prepared. Calibration finds the way that keeps its results.
+#[derive(Clone, Copy)]
+pub struct Preparation<'a> {
+    pub ranks: &'a Ranks,
+    /// What an older operator set is raised to.
+    pub operator_set: i64,
+    /// The tensors whose nodes are not folded into a layer.
+    pub unfolded: &'a BTreeSet<String>,
+}
+
+/// A model whose weights are constants.
 pub struct Gathered(pub Model);
 
 impl Gathered {
@@ -34,7 +48,10 @@ impl Gathered {
         if !model.graph_mut().sort() {
             return Err(model.fault("its nodes read each other in a circle; export it again"));
         }
+        let ir_version = model.proto.ir_version();
+        simplify::drop_constant_inputs(model.graph_mut(), ir_version < CONSTANTS_APART);
         simplify::gather_constants(model.graph_mut());
+        model.proto.ir_version = Some(ir_version.max(IR_VERSION));
         Ok(Self(model))
     }
 
@@ -42,10 +59,10 @@ impl Gathered {
         opset::wanted_ranks(&self.0).chain(simplify::wanted_ranks(self.0.graph())).collect()
     }
 
-    pub fn into_network(self, ranks: &Ranks) -> Result<Network> {
-        let mut model = self.0;
-        opset::raise(&mut model, ranks)?;
-        simplify::fold_into_layers(model.graph_mut(), ranks);
+    pub fn network(&self, preparation: Preparation<'_>) -> Result<Network> {
+        let mut model = self.0.clone();
+        opset::raise(&mut model, preparation.operator_set, preparation.ranks)?;
+        simplify::fold_into_layers(model.graph_mut(), preparation);
         let index = Index::new(model.graph());
         let mut units: Vec<Unit> =
             (0..index.graph.node.len()).filter_map(|at| Unit::at(at, &index)).collect();
@@ -59,14 +76,14 @@ impl Gathered {
     }
 }
 
-/// Makes the layers' names distinct, and fit for parameters.
+/// Makes the layers' names distinct.
 fn name_layers(units: &mut [Unit]) {
     let mut taken = HashSet::new();
     for unit in units {
         let Kind::Layer(layer) = &mut unit.kind else { continue };
-        layer.name = layer.name.replace(|letter: char| "{}?".contains(letter) || letter.is_control(), "_");
+        let mut endings = std::iter::once("+".to_owned()).chain(std::iter::repeat(unit.node.to_string()));
         while !taken.insert(layer.name.clone()) {
-            layer.name.push('+');
+            layer.name.extend(endings.next());
         }
     }
 }
@@ -80,5 +97,16 @@ pub struct Network {
 impl Network {
     pub fn layers(&self) -> impl Iterator<Item = (&Unit, &Layer)> {
         self.units.iter().filter_map(|unit| Some((unit, unit.layer()?)))
+    }
+
+    /// How parameters call each node, in the graph's order.
+    pub fn names(&self) -> Vec<String> {
+        let mut names = Vec::from_iter(self.model.graph().node.iter().map(|node| node.label()));
+        self.layers().for_each(|(unit, layer)| names[unit.node].clone_from(&layer.name));
+        names
+    }
+
+    pub fn allows_scales_per_channel(&self) -> bool {
+        opset::version(&self.model) >= opset::PER_CHANNEL
     }
 }

@@ -3,7 +3,7 @@
 //! An integer convolution needs a quantised output, and a product of matrices can give a float one. A node between
 //! layers joins them only if its inputs are quantised anyway and a later integer node wants its output.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Kind, Layer, Network, Unit};
 use crate::onnx::graph::Index;
@@ -30,10 +30,11 @@ pub struct Placement<'a> {
 }
 
 impl Network {
-    /// `has_range` tells which tensors can be quantised at all.
+    /// The `kept` nodes stay in float. `has_range` tells which tensors can be quantised at all.
     pub fn place(
         &self,
         is_chosen: impl Fn(&Layer) -> bool,
+        kept: &HashSet<usize>,
         reach: Reach,
         has_range: impl Fn(&str) -> bool,
     ) -> Placement<'_> {
@@ -45,7 +46,8 @@ impl Network {
                 && unit.inputs.iter().all(|input| has_range(input))
                 && (has_range(&unit.output) || !needs_output(unit))
         };
-        let mut units: Vec<&Unit> = self.units.iter().filter(computes).collect();
+        let free = || self.units.iter().filter(|unit| !kept.contains(&unit.node));
+        let mut units: Vec<&Unit> = free().filter(computes).collect();
         let writes_integers = |unit: &&&Unit| {
             needs_output(unit)
                 || (reach.matmul_outputs && has_range(&unit.output) && !index.is_output(&unit.output))
@@ -56,7 +58,7 @@ impl Network {
             units.iter().flat_map(|unit| &unit.inputs).map(String::as_str).collect();
 
         let (mut available, mut possible) = (&wanted | &integer_outputs, Vec::new());
-        for unit in &self.units {
+        for unit in free() {
             let is_allowed =
                 unit.kind == Kind::Movement || (unit.kind == Kind::Arithmetic && reach.arithmetic);
             let is_inner = has_range(&unit.output) && !index.is_output(&unit.output);

@@ -1,39 +1,43 @@
 //! Edits that leave a float model's results as they are, and bring its layers into the one form that is quantised.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::Preparation;
 use crate::onnx::graph::{Additions, Index};
-use crate::onnx::opset::Ranks;
 use crate::onnx::proto::{Graph, Node, Tensor};
 
-/// Makes every weight a constant of its own, however the exporter wrote it.
-pub fn gather_constants(graph: &mut Graph) {
-    // An initializer that is also an input could be overridden, so a runtime would not treat it as constant.
+/// An initializer that is also an input could be overridden, so a runtime would not treat it as constant.
+pub fn drop_constant_inputs(graph: &mut Graph, in_subgraphs: bool) {
     let initialised: HashSet<&str> = graph.initializer.iter().map(|tensor| &*tensor.name).collect();
     graph.input.retain(|input| !initialised.contains(&*input.name));
-    loop {
-        let index = Index::new(graph);
-        let fold = |node: &Node| {
-            let name = node.sole_output().filter(|name| !index.is_output(name))?.to_owned();
-            Some(Tensor { name, ..constant_made_by(node, &index)? })
-        };
-        let folded: Vec<Option<Tensor>> = graph.node.iter().map(fold).collect();
-        if folded.iter().all(Option::is_none) {
-            return;
-        }
-        let mut stays = folded.iter().map(Option::is_none);
-        graph.node.retain(|_| stays.next() == Some(true));
-        graph.initializer.extend(folded.into_iter().flatten());
+    for inner in graph.node.iter_mut().filter(|_| in_subgraphs).flat_map(Node::subgraphs_mut) {
+        drop_constant_inputs(inner, true);
     }
 }
 
-fn constant_made_by(node: &Node, index: &Index<'_>) -> Option<Tensor> {
+/// Makes every weight of a sorted graph a constant of its own, however the exporter wrote it.
+pub fn gather_constants(graph: &mut Graph) {
+    let outputs: HashSet<&str> = graph.output.iter().map(|output| &*output.name).collect();
+    let constants = &mut graph.initializer;
+    let mut places: HashMap<String, usize> =
+        constants.iter().map(|tensor| tensor.name.clone()).zip(0..).collect();
+    graph.node.retain(|node| {
+        let Some(name) = node.sole_output().filter(|name| !outputs.contains(name)) else { return true };
+        let input = places.get(node.input_at(0)).map(|&place| &constants[place]);
+        let Some(tensor) = constant_made_by(node, input) else { return true };
+        places.insert(name.to_owned(), constants.len());
+        constants.push(Tensor { name: name.to_owned(), ..tensor });
+        false
+    });
+}
+
+fn constant_made_by(node: &Node, input: Option<&Tensor>) -> Option<Tensor> {
     match node.operator() {
         "Constant" => node.find("value")?.t.clone(),
-        "Identity" => index.constant(node.input_at(0)).cloned(),
+        "Identity" => input.cloned(),
         "Transpose" if node.find("perm").is_none_or(|order| order.ints == [1, 0]) => {
-            let [rows, columns] = index.float_shape(node.input_at(0))?[..] else { return None };
-            let values = index.floats(node.input_at(0))?;
+            let [rows, columns] = input?.float_shape()?[..] else { return None };
+            let values = input?.floats()?;
             let turned: Vec<f32> =
                 (0..values.len()).map(|at| values[at % rows * columns + at / rows]).collect();
             Some(Tensor::of(&[columns, rows], &turned))
@@ -68,21 +72,21 @@ pub fn wanted_ranks(graph: &Graph) -> Vec<&str> {
 }
 
 /// Folds into each layer the bias and the batch normalisation that follow it, and a Gemm's factors.
-pub fn fold_into_layers(graph: &mut Graph, ranks: &Ranks) {
+pub fn fold_into_layers(graph: &mut Graph, Preparation { ranks, unfolded, .. }: Preparation<'_>) {
     loop {
         let (index, mut additions) = (Index::new(graph), Additions::to(graph));
         let (mut nodes, mut absorbed, mut has_changed) = (Vec::new(), HashSet::new(), false);
         for (at, node) in graph.node.iter().enumerate() {
-            let mut folder = Folder { index: &index, additions: &mut additions, node };
+            let mut folder = Folder { index: &index, additions: &mut additions, unfolded, node };
             let folded = match node.operator() {
                 _ if absorbed.contains(&at) => continue,
                 "Conv" => folder.convolution(),
                 "MatMul" if ranks.get(node.input_at(0)) == Some(&2) => folder.matrix_product(),
-                "Gemm" => folder.gemm().map(|plain| (plain, at)),
+                "Gemm" => folder.gemm().map(|plain| (plain, Vec::new())),
                 _ => None,
             };
             has_changed |= folded.is_some();
-            absorbed.extend(folded.as_ref().map(|(_, follower)| *follower));
+            absorbed.extend(folded.iter().flat_map(|(_, followers)| followers.iter().copied()));
             nodes.push(folded.map_or_else(|| node.clone(), |(layer, _)| layer));
         }
         additions.apply(graph, nodes);
@@ -95,6 +99,7 @@ pub fn fold_into_layers(graph: &mut Graph, ranks: &Ranks) {
 struct Folder<'a> {
     index: &'a Index<'a>,
     additions: &'a mut Additions,
+    unfolded: &'a BTreeSet<String>,
     node: &'a Node,
 }
 
@@ -111,51 +116,67 @@ impl Folder<'_> {
         layer.set_input(place, name);
     }
 
-    /// The layer with its follower in it, and that follower's place.
-    fn convolution(&mut self) -> Option<(Node, usize)> {
-        let (node, index) = (self.node, self.index);
-        let shape = index.float_shape(node.input_at(1)).filter(|shape| shape.len() > 2)?;
-        let (at, follower) = index.sole_reader(node.sole_output()?)?;
-        let mut layer = Node { output: vec![follower.sole_output()?.to_owned()], ..node.clone() };
-        let mut bias = self.bias_of(shape[0])?;
-        if let Some((_, place)) = added_bias(node, shape[0], shape.len() - 2, index) {
-            bias.iter_mut()
-                .zip(index.floats(follower.input_at(place))?)
-                .for_each(|(bias, more)| *bias += more);
-        } else if follower.operator() == "BatchNormalization" && follower.integer("spatial") != Some(0) {
-            let per_channel =
-                |place| index.floats(follower.input_at(place)).filter(|all| all.len() == shape[0]);
-            let (gain, shift, mean, variance) =
-                (per_channel(1)?, per_channel(2)?, per_channel(3)?, per_channel(4)?);
-            let mut weights = index.floats(node.input_at(1))?;
-            for (channel, filter) in weights.chunks_mut(shape[1..].iter().product()).enumerate() {
-                let factor =
-                    gain[channel] / (variance[channel] + follower.float("epsilon").unwrap_or(1e-5)).sqrt();
+    fn foldable_output<'n>(&self, node: &'n Node) -> Option<&'n str> {
+        node.sole_output().filter(|&name| !self.unfolded.contains(name))
+    }
+
+    /// The layer with its followers in it, and their places.
+    fn convolution(&mut self) -> Option<(Node, Vec<usize>)> {
+        let (mut layer, index) = (self.node.clone(), self.index);
+        let shape = index.float_shape(layer.input_at(1)).filter(|shape| shape.len() > 2)?;
+        let (mut bias, mut factors, mut followers) = (self.bias_of(shape[0])?, None, Vec::new());
+        while let Some((at, follower)) = layer.sole_output().and_then(|name| index.sole_reader(name)) {
+            let Some(output) = self.foldable_output(follower) else { break };
+            if let Some((_, place)) = added_bias(&layer, shape[0], shape.len() - 2, index) {
+                let added = index.floats(follower.input_at(place))?;
+                bias.iter_mut().zip(added).for_each(|(bias, more)| *bias += more);
+            } else if let Some([gain, shift, mean, variance]) = self.normalisation(follower, shape[0]) {
+                let epsilon = follower.float("epsilon").unwrap_or(1e-5);
+                for (channel, total) in factors.get_or_insert(vec![1.0; shape[0]]).iter_mut().enumerate() {
+                    let factor = gain[channel] / (variance[channel] + epsilon).sqrt();
+                    *total *= factor;
+                    bias[channel] = (bias[channel] - mean[channel]) * factor + shift[channel];
+                }
+            } else {
+                break;
+            }
+            layer.output = vec![output.to_owned()];
+            followers.push(at);
+        }
+        followers.first()?;
+        if let Some(factors) = factors {
+            let mut weights = index.floats(layer.input_at(1))?;
+            for (filter, factor) in weights.chunks_mut(shape[1..].iter().product()).zip(factors) {
                 filter.iter_mut().for_each(|weight| *weight *= factor);
-                bias[channel] = (bias[channel] - mean[channel]) * factor + shift[channel];
             }
             self.replace(&mut layer, 1, "weight", Tensor::of(&shape, &weights));
-        } else {
-            return None;
         }
         self.replace(&mut layer, 2, "bias", Tensor::list(&bias));
-        Some((layer, at))
+        Some((layer, followers))
+    }
+
+    /// The constants of a batch normalisation, if `node` is one that has them for each channel.
+    fn normalisation(&self, node: &Node, channels: usize) -> Option<[Vec<f32>; 4]> {
+        let per_channel = |place| self.index.floats(node.input_at(place)).filter(|all| all.len() == channels);
+        (node.operator() == "BatchNormalization" && node.integer("spatial") != Some(0)).then_some(())?;
+        Some([per_channel(1)?, per_channel(2)?, per_channel(3)?, per_channel(4)?])
     }
 
     /// The runtime makes a Gemm of this pair by itself, but then finds a float bias and runs it in float.
-    fn matrix_product(&mut self) -> Option<(Node, usize)> {
+    fn matrix_product(&mut self) -> Option<(Node, Vec<usize>)> {
         let [_, channels] = self.index.float_shape(self.node.input_at(1))?[..] else { return None };
         let (at, place) = added_bias(self.node, channels, 0, self.index)?;
         let add = &self.index.graph.node[at];
+        self.foldable_output(add)?;
         let mut layer = Node { op_type: "Gemm".to_owned(), output: add.output.clone(), ..self.node.clone() };
         layer.set_input(2, add.input_at(place).to_owned());
-        Some((layer, at))
+        Some((layer, vec![at]))
     }
 
     /// Without factors, and with a plain list for its bias.
     fn gemm(&mut self) -> Option<Node> {
         let (mut layer, index) = (self.node.clone(), self.index);
-        layer.sole_output()?;
+        self.foldable_output(&layer)?;
         let shape = index.float_shape(layer.input_at(1)).filter(|shape| shape.len() == 2)?;
         let channels = shape[usize::from(layer.integer("transB").unwrap_or(0) == 0)];
         let [alpha, beta] = ["alpha", "beta"].map(|name| layer.take(name).map_or(1.0, |factor| factor.f()));

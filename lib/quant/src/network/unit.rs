@@ -53,6 +53,7 @@ impl Unit {
     pub fn at(at: usize, index: &Index<'_>) -> Option<Self> {
         let node = &index.graph.node[at];
         let (kind, activations) = match node.operator() {
+            _ if has_faulty_kernel(node) => return None,
             "MatMul" if index.constant(node.input_at(1)).is_none() => (Kind::Product, 2),
             "Conv" | "MatMul" | "Gemm" => (Kind::Layer(layer_of(node, index)?), 1),
             "Add" | "Mul" => (Kind::Arithmetic, 2),
@@ -75,6 +76,14 @@ impl Unit {
         let output = activation.map_or(Some(own), |(_, next)| next.sole_output())?.to_owned();
         Some(Self { kind, node: at, activation: activation.map(|(at, _)| at), inputs, output })
     }
+}
+
+/// Whether the runtime's integer kernel is known to differ. Calibration finds such nodes too, but only at its shapes.
+pub fn has_faulty_kernel(node: &Node) -> bool {
+    let is_set = |name| node.integer(name).is_some_and(|flag| flag != 0);
+    // It counts the cells of a window that lie beyond the padding, and has no dilations.
+    node.operator() == "AveragePool"
+        && ((is_set("ceil_mode") && is_set("count_include_pad")) || node.find("dilations").is_some())
 }
 
 fn picks_values(resize: &Node) -> bool {
@@ -100,7 +109,7 @@ fn layer_of(node: &Node, index: &Index<'_>) -> Option<Layer> {
     let has_no_factors =
         ["alpha", "beta"].iter().all(|name| node.float(name).is_none_or(|factor| factor == 1.0));
     (has_plain_bias && has_no_factors).then(|| Layer {
-        name: if node.name.is_empty() { node.output.concat() } else { node.name.clone() },
+        name: node.label(),
         is_convolution,
         axis,
         is_input_transposed: node.integer("transA").is_some_and(|flag| flag != 0),

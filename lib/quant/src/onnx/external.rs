@@ -81,8 +81,8 @@ fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
 }
 
 /// Gives each external tensor its bytes, and returns the files that they came from.
-pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<Bytes>> {
-    let (mut files, mut places) = (Vec::<Bytes>::new(), HashMap::new());
+pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<(PathBuf, Bytes)>> {
+    let (mut files, mut places) = (Vec::<(PathBuf, Bytes)>::new(), HashMap::new());
     for tensor in tensors(model).filter(|tensor| tensor.data_location == EXTERNAL) {
         let entries = std::mem::take(&mut tensor.external_data);
         let value = |key: &str| entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value);
@@ -90,9 +90,10 @@ pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<Bytes>> {
         if !places.contains_key(location) {
             let file = resolve(path, location)?;
             places.insert(location.to_owned(), files.len());
-            files.push(map(&file).map_err(Error::reading(&file))?);
+            let bytes = map(&file).map_err(Error::reading(&file))?;
+            files.push((file, bytes));
         }
-        let file = &files[places[location]];
+        let (_, file) = &files[places[location]];
         let span = || {
             let start = value("offset").map_or(Some(0), |offset| offset.parse::<usize>().ok())?;
             let end =
@@ -112,7 +113,7 @@ pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<Bytes>> {
 
 /// Moves the large tensors of a model that will be saved at `path` to `PATH.data`, and returns that file's size.
 pub fn detach(model: &mut ModelProto, path: &Path) -> Result<u64> {
-    let data = muster_formats::lock::beside(path, "data");
+    let data = super::Model::weights_path(path);
     let location = data.file_name().unwrap_or_default().to_string_lossy();
     let (mut file, mut end) = (AtomicFile::create(&data).map_err(Error::writing(&data))?, 0_usize);
     for tensor in tensors(model) {

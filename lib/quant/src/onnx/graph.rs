@@ -59,12 +59,14 @@ impl<'a> Index<'a> {
 /// What is being added to a graph: constants, and names that nothing in it has yet.
 pub struct Additions {
     taken: HashSet<String>,
+    /// How often each name has been asked for.
+    asked: HashMap<String, usize>,
     constants: Vec<Tensor>,
 }
 
 impl Additions {
     pub fn to(graph: &Graph) -> Self {
-        let mut additions = Self { taken: HashSet::new(), constants: Vec::new() };
+        let mut additions = Self { taken: HashSet::new(), asked: HashMap::new(), constants: Vec::new() };
         additions.avoid(graph);
         additions
     }
@@ -79,9 +81,15 @@ impl Additions {
     }
 
     pub fn name(&mut self, base: &str, role: &str) -> String {
-        let numbered = (2..).map(|number| format!("{base}_{role}_{number}"));
-        let mut names = std::iter::once(format!("{base}_{role}")).chain(numbered);
-        names.find(|name| self.taken.insert(name.clone())).expect("the numbers do not end")
+        let plain = format!("{base}_{role}");
+        let asked = self.asked.entry(plain.clone()).or_default();
+        loop {
+            *asked += 1;
+            let name = if *asked == 1 { plain.clone() } else { format!("{plain}_{asked}") };
+            if self.taken.insert(name.clone()) {
+                return name;
+            }
+        }
     }
 
     /// Adds a constant, and returns its name.
@@ -116,7 +124,7 @@ impl Graph {
         for (at, node) in self.node.iter().enumerate() {
             // A subgraph may use the name of its own node's output for something else.
             let is_read = |name: &&str| {
-                node.input.iter().any(|input| input == name) || index.producers.get(name) != Some(&at)
+                index.producers.get(name) != Some(&at) || node.input.iter().any(|input| input == name)
             };
             for &producer in
                 node.reads().into_iter().filter(is_read).filter_map(|name| index.producers.get(name))

@@ -5,7 +5,7 @@ pub(crate) mod graph;
 mod node;
 pub(crate) mod opset;
 pub(crate) mod proto;
-mod tensor;
+pub(crate) mod tensor;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -28,13 +28,19 @@ pub struct Model {
     pub(crate) proto: ModelProto,
     path: PathBuf,
     /// Its own file, then those of its weights.
-    files: Vec<Bytes>,
+    files: Vec<(PathBuf, Bytes)>,
 }
 
 impl Model {
     /// Reads a model and its external weights.
     pub fn open(path: &Path) -> Result<Self> {
         let file = external::map(path).map_err(Error::reading(path))?;
+        if file.len() > LARGEST_FILE {
+            return Err(Error::file(
+                path,
+                "an ONNX file holds at most 2 GiB; export it with external weights",
+            ));
+        }
         let broken = |reason: &str| {
             Error::file(
                 path,
@@ -47,7 +53,8 @@ impl Model {
             return Err(broken("it lacks a graph or its operator sets"));
         }
         let weights = external::attach(&mut proto, path)?;
-        Ok(Self { proto, path: path.to_owned(), files: std::iter::once(file).chain(weights).collect() })
+        let files = std::iter::once((path.to_owned(), file)).chain(weights).collect();
+        Ok(Self { proto, path: path.to_owned(), files })
     }
 
     /// The file that it was read or made from.
@@ -55,14 +62,29 @@ impl Model {
         &self.path
     }
 
+    /// The files that it was read from.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, _)| &**path)
+    }
+
+    /// Where the external weights of a model that is saved at `path` go.
+    pub fn weights_path(path: &Path) -> PathBuf {
+        muster_formats::lock::beside(path, "data")
+    }
+
+    /// Whether [`Model::save`] puts its weights there.
+    pub fn needs_external_weights(&self) -> bool {
+        self.proto.encoded_len() >= LARGEST_FILE
+    }
+
     /// The bytes of the files that it was read from.
     pub fn size(&self) -> u64 {
-        self.files.iter().map(|file| file.len() as u64).sum()
+        self.files.iter().map(|(_, file)| file.len() as u64).sum()
     }
 
     /// A hash of those files.
     pub fn fingerprint(&self) -> u64 {
-        self.files.iter().fold(0, |hash, file| xxh3_64_with_seed(file, hash))
+        self.files.iter().fold(0, |hash, (_, file)| xxh3_64_with_seed(file, hash))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
@@ -79,7 +101,7 @@ impl Model {
 
     /// The model as one message, unless it is too large for that.
     pub(crate) fn to_bytes(&self) -> Option<Vec<u8>> {
-        (self.proto.encoded_len() < LARGEST_FILE).then(|| self.proto.encode_to_vec())
+        (!self.needs_external_weights()).then(|| self.proto.encode_to_vec())
     }
 
     /// Writes it whole or not at all, and returns its size. From 2 GiB on, its weights go to `PATH.data`.

@@ -3,6 +3,7 @@
 use super::proto::{Attribute, Graph, Node};
 
 /// `AttributeProto.AttributeType`.
+const FLOAT: i32 = 1;
 const INT: i32 = 2;
 const STRING: i32 = 3;
 
@@ -24,6 +25,12 @@ impl Node {
     /// Its operator if that is a standard one, and else nothing, since another domain may reuse any name.
     pub fn operator(&self) -> &str {
         if is_standard(&self.domain) { &self.op_type } else { "" }
+    }
+
+    /// Its name, or else its output's, made fit for a parameter.
+    pub fn label(&self) -> String {
+        let name = if self.name.is_empty() { &self.output.concat() } else { &self.name };
+        name.replace(|letter: char| "{}?".contains(letter) || letter.is_control(), "_")
     }
 
     /// Empty for an input that is left out.
@@ -65,6 +72,16 @@ impl Node {
     pub fn set_integer(&mut self, name: &str, value: i64) {
         self.take(name);
         self.attribute.push(Attribute { name: name.into(), kind: INT, i: Some(value), ..Default::default() });
+    }
+
+    pub fn set_float(&mut self, name: &str, value: f32) {
+        self.take(name);
+        self.attribute.push(Attribute {
+            name: name.into(),
+            kind: FLOAT,
+            f: Some(value),
+            ..Default::default()
+        });
     }
 
     pub fn set_text(&mut self, name: &str, value: &'static str) {

@@ -228,6 +228,8 @@ struct Type {
 
 #[derive(Message)]
 struct TensorType {
+    #[prost(int32, tag = "1")]
+    element: i32,
     #[prost(message, optional, tag = "2")]
     shape: Option<Shape>,
 }
@@ -245,6 +247,16 @@ struct Axis {
 }
 
 impl ValueInfo {
+    /// For an output, whose type the runtime finds.
+    pub fn untyped(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn of_any_shape(name: &str, element: i32) -> Self {
+        let kind = Type { tensor: Some(TensorType { element, shape: None }) };
+        Self { kind: Some(kind.encode_to_vec().into()), ..Self::untyped(name) }
+    }
+
     pub fn has_fixed_shape(&self) -> bool {
         let shape = self.kind.clone().and_then(|kind| Type::decode(kind).ok()?.tensor?.shape);
         shape.is_some_and(|shape| shape.axes.iter().all(|axis| axis.length > Some(0)))

@@ -12,17 +12,19 @@ use rayon::prelude::*;
 
 use self::grid::Grid;
 use crate::calibration::Statistics;
-use crate::network::{Gathered, Kind, Layer, Network, Placement, Reach};
+use crate::network::{Gathered, Kind, Layer, Network, Placement, Reach, has_faulty_kernel};
 use crate::onnx::Model;
 use crate::onnx::graph::Index;
-use crate::settings::{Precision, Settings};
+use crate::settings::{Granularity, Precision, Settings};
 use crate::{Error, Result};
 
 /// A float model with its statistics.
 pub struct Quantiser<'a> {
-    original: &'a Model,
+    pub(crate) original: &'a Model,
     pub(crate) network: Network,
     pub(crate) statistics: &'a Statistics,
+    /// The places of the nodes that the runtime gets wrong in int8.
+    pub(crate) faulty: HashSet<usize>,
 }
 
 /// What some settings give.
@@ -44,54 +46,82 @@ impl<'a> Quantiser<'a> {
                 model.fault("the statistics are of another model; run `onnx-quant calibrate` on this one")
             );
         }
-        Ok(Self::of(model, gathered.into_network(&statistics.ranks)?, statistics))
+        Ok(Self::of(model, gathered.network(statistics.checks.preparation(&statistics.ranks))?, statistics))
     }
 
     pub(crate) fn of(original: &'a Model, network: Network, statistics: &'a Statistics) -> Self {
-        Self { original, network, statistics }
+        let nodes = network.model.graph().node.iter().enumerate();
+        let faulty = nodes.filter(|(_, node)| {
+            has_faulty_kernel(node) || statistics.checks.faulty.contains(&node.output.concat())
+        });
+        Self { faulty: faulty.map(|(at, _)| at).collect(), original, network, statistics }
+    }
+
+    /// The nodes that stay in float under any settings, since the runtime gets them wrong in int8.
+    pub fn faulty_nodes(&self) -> Vec<String> {
+        let names = self.network.names().into_iter().enumerate();
+        names.filter(|(at, _)| self.faulty.contains(at)).map(|(_, name)| name).collect()
+    }
+
+    /// The end of a message about a layer that does not exist.
+    pub(crate) fn advice_on_layer(&self, name: &str) -> String {
+        spelling::nearest(name, self.network.layers().map(|(_, layer)| &*layer.name)).map_or_else(
+            || "`onnx-quant layers` lists them".to_owned(),
+            |near| format!("did you mean {near:?}?"),
+        )
     }
 
     /// The same settings give the same bytes on any machine.
     pub fn quantise(&self, settings: &Settings) -> Result<Quantised> {
-        let names = || self.network.layers().map(|(_, layer)| layer.name.as_str());
-        if let Some(stranger) = settings.layers.keys().find(|name| names().all(|known| known != *name)) {
-            let advice = spelling::nearest(stranger, names()).map_or_else(
-                || "`onnx-quant layers` lists them".to_owned(),
-                |near| format!("did you mean {near:?}?"),
-            );
-            return Err(Error::Settings(format!("the model has no layer {stranger:?}; {advice}")));
+        let names = self.network.names();
+        let known: HashSet<&String> = names.iter().collect();
+        if let Some(unknown) = settings.layers.keys().find(|name| !known.contains(name)) {
+            let advice = self.advice_on_layer(unknown);
+            return Err(Error::Settings(format!("the model has no layer {unknown:?}; {advice}")));
         }
         let unnamed =
             self.statistics.ranking.iter().filter(|ranked| !settings.layers.contains_key(&ranked.layer));
         let sensitive: HashSet<&str> =
             unnamed.take(settings.float_layers).map(|ranked| &*ranked.layer).collect();
-        self.with_layers(settings, |layer| {
-            settings
-                .layers
-                .get(&layer.name)
-                .map_or(!sensitive.contains(&*layer.name), |&way| way == Precision::Int8)
-        })
+        let is_named_float = |name: &str| settings.layers.get(name) == Some(&Precision::Float);
+        let mut kept: HashSet<usize> = (0..names.len()).filter(|&at| is_named_float(&names[at])).collect();
+        // A layer needs less to stay in float than other nodes do.
+        self.network.layers().for_each(|(unit, _)| _ = kept.remove(&unit.node));
+        kept.extend(&self.faulty);
+        let is_chosen = |layer: &Layer| !is_named_float(&layer.name) && !sensitive.contains(&*layer.name);
+        self.with_nodes(settings, is_chosen, &kept)
     }
 
-    pub(crate) fn place(&self, is_chosen: impl Fn(&Layer) -> bool, reach: Reach) -> Placement<'_> {
-        self.network.place(is_chosen, reach, |name| self.statistics.histograms.contains_key(name))
+    pub(crate) fn place(
+        &self,
+        is_chosen: impl Fn(&Layer) -> bool,
+        kept: &HashSet<usize>,
+        reach: Reach,
+    ) -> Placement<'_> {
+        self.network.place(is_chosen, kept, reach, |name| self.statistics.histograms.contains_key(name))
     }
 
-    pub(crate) fn with_layers(
+    /// Quantises the chosen layers, and keeps the runtime's integer kernels away from the `kept` nodes.
+    pub(crate) fn with_nodes(
         &self,
         settings: &Settings,
         is_chosen: impl Fn(&Layer) -> bool,
+        kept: &HashSet<usize>,
     ) -> Result<Quantised> {
+        let mut settings = settings.clone();
+        if !self.network.allows_scales_per_channel() {
+            settings.granularity = Granularity::PerTensor;
+        }
         let [matmul_outputs, products, arithmetic] =
             [settings.matmul_outputs, settings.products, settings.between_layers]
                 .map(|way| way == Precision::Int8);
-        let placement = self.place(is_chosen, Reach { matmul_outputs, products, arithmetic });
+        let placement = self.place(is_chosen, kept, Reach { matmul_outputs, products, arithmetic });
         let placed: HashSet<usize> = placement.units.iter().map(|unit| unit.node).collect();
         let (int8, float): (Vec<_>, Vec<_>) =
             self.network.layers().partition(|(unit, _)| placed.contains(&unit.node));
         let model = match placed.is_empty() {
             true => self.original.clone(),
-            false => emit::model(self, &placement, &self.grids(&placement, settings), settings)?,
+            false => emit::model(self, &placement, kept, &self.grids(&placement, &settings), &settings)?,
         };
         let float_layers = float.iter().map(|(_, layer)| layer.name.clone()).collect();
         Ok(Quantised { model, int8_layers: int8.len(), float_layers })

@@ -1,6 +1,6 @@
 //! Products of one input, such as attention's queries, keys and values, run faster as one product that is then split.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::weights::Rounded;
 use crate::network::{Placement, Unit};
@@ -13,12 +13,12 @@ pub fn find<'a>(
     has_scale_per_channel: impl Fn(&Unit) -> bool,
 ) -> HashMap<usize, Vec<&'a Unit>> {
     let mut by_input = BTreeMap::<&str, Vec<&Unit>>::new();
+    let placed: HashSet<usize> = placement.units.iter().map(|unit| unit.node).collect();
     for &unit in &placement.units {
         let Some((at, place)) = unit.layer().and_then(|layer| layer.added_bias) else { continue };
         let has_plain_bias =
             index.float_shape(index.graph.node[at].input_at(place)).is_some_and(|shape| shape.len() == 1);
-        let ends_in_float = !placement.integer_outputs.contains(&*unit.output)
-            && placement.units.iter().all(|other| other.node != at);
+        let ends_in_float = !placement.integer_outputs.contains(&*unit.output) && !placed.contains(&at);
         if has_plain_bias && ends_in_float && has_scale_per_channel(unit) {
             by_input.entry(&unit.inputs[0]).or_default().push(unit);
         }

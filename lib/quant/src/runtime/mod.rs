@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use muster_formats::tensor::Array;
 use ort::environment::Environment;
 use ort::logging::LogLevel;
-use ort::session::builder::SessionBuilder;
+use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use ort::session::{Session, SessionInputValue};
 use ort::value::{DynTensor, ValueType};
 
@@ -23,13 +23,14 @@ pub struct Runtime {
     environment: Environment,
     threads: usize,
     spins: bool,
+    optimises: bool,
 }
 
 /// The runtime's reason on one line, without the place in its source code.
 fn reason(message: &str) -> String {
     let words: Vec<&str> =
         message.split_whitespace().filter(|word| !word.starts_with("/onnxruntime_src")).collect();
-    words.join(" ").trim_end_matches('.').to_owned()
+    format!("{:.600}", words.join(" ").trim_end_matches('.'))
 }
 
 impl Runtime {
@@ -40,7 +41,7 @@ impl Runtime {
     #[allow(unsafe_code)]
     pub unsafe fn start(threads: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
-        Ok(Self { environment: unsafe { library::load() }?, threads, spins: true })
+        Ok(Self { environment: unsafe { library::load() }?, threads, spins: true, optimises: true })
     }
 
     /// The same with another number of threads.
@@ -53,8 +54,16 @@ impl Runtime {
         Self { spins: false, ..self.clone() }
     }
 
+    /// The same, but it runs each node as it is written.
+    pub(crate) fn literal(&self) -> Self {
+        Self { optimises: false, ..self.clone() }
+    }
+
     fn builder(&self) -> ort::Result<SessionBuilder> {
-        let builder = Session::builder(&self.environment)?.with_log_level(LogLevel::Fatal)?;
+        let mut builder = Session::builder(&self.environment)?.with_log_level(LogLevel::Fatal)?;
+        if !self.optimises {
+            builder = builder.with_optimization_level(GraphOptimizationLevel::Disable)?;
+        }
         Ok(builder.with_intra_threads(self.threads)?.with_intra_op_spinning(self.spins)?)
     }
 
@@ -176,7 +185,8 @@ impl Runner {
         let fed = self.feed(batch)?;
         let inputs: Vec<SessionInputValue<'_>> = fed.tensors.iter().map(Into::into).collect();
         let outputs = self.session.run(&inputs[..]).map_err(failure(&self.path, batch.origin))?;
-        read(&outputs.keys().filter_map(|name| values::borrow(name, outputs.get(name)?)).collect::<Vec<_>>())
+        let outputs = Vec::from_iter(outputs.iter());
+        read(&Vec::from_iter(outputs.iter().filter_map(|(name, value)| values::borrow(name, value))))
     }
 
     /// Runs the model and nothing else, for timing.

@@ -1,8 +1,11 @@
 //! Writes the graph: each integer node between DequantizeLinear and QuantizeLinear nodes, as runtimes expect it.
 
+mod float;
+
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::grid::Grid;
 use super::weights::{Float, Rounded};
@@ -32,11 +35,14 @@ struct Writer<'a> {
     traceable: HashSet<String>,
     /// By the place of an Add after a MatMul: that of its constant, and the corrected constant.
     corrected: HashMap<usize, (usize, String)>,
+    /// The names of codes by their type, shape and hash, so that weights that layers share are stored once.
+    stored: HashMap<(i32, Vec<i64>, u128), String>,
 }
 
 pub fn model(
     quantiser: &Quantiser<'_>,
     placement: &Placement<'_>,
+    kept: &HashSet<usize>,
     grids: &HashMap<&str, Grid>,
     settings: &Settings,
 ) -> Result<Model> {
@@ -79,6 +85,7 @@ pub fn model(
         dequantised: HashMap::new(),
         traceable: HashSet::new(),
         corrected: HashMap::new(),
+        stored: HashMap::new(),
     };
     graph.input.iter().for_each(|input| writer.after_float(&input.name));
     let units: HashMap<usize, &Unit> = placement.units.iter().map(|&unit| (unit.node, unit)).collect();
@@ -86,7 +93,8 @@ pub fn model(
         network.units.iter().filter(|unit| unit.kind == Kind::Movement).map(|unit| unit.node).collect();
     let groups = siblings::find(placement, index, |unit| {
         let weights = &constants[&unit.node].weights;
-        weights.zero_point == 0
+        network.allows_scales_per_channel()
+            && weights.zero_point == 0
             && unit.layer().is_some_and(|layer| layer.shape[1..] == [weights.scales.len()])
     });
     let mut absorbed = HashSet::new();
@@ -101,6 +109,7 @@ pub fn model(
                 absorbed.extend(unit.activation.filter(|_| writes_integers));
                 writer.integer_node(unit, constants.get(&at), writes_integers);
             }
+            None if kept.contains(&at) => writer.fenced_node(at, node.clone(), movements.contains(&at)),
             None => writer.float_node(at, node.clone(), movements.contains(&at)),
         }
     }
@@ -177,26 +186,6 @@ impl Writer<'_> {
         Some((old, old.floats()?.iter().zip(&weights.shifts).map(|(bias, shift)| bias - shift).collect()))
     }
 
-    fn float_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
-        if let Some((place, constant)) = self.corrected.remove(&at) {
-            node.set_input(place, constant);
-            node.op_type = self.bias_operator().to_owned();
-        }
-        let follows_integers = self.traceable.contains(node.input_at(0));
-        if follows_integers && matches!(node.operator(), "Conv" | "ConvTranspose" | "Gemm" | "MatMul") {
-            // ONNX Runtime would quantise the weights of a layer that lies between quantised tensors. It does not
-            // look through a Sum of one term.
-            let shielded = self.additions.name(node.input_at(0), "float");
-            self.nodes.push(Node::new("Sum", &[node.input_at(0)], &shielded));
-            node.set_input(0, shielded);
-        } else if follows_integers
-            && (moves_values || matches!(node.operator(), "Identity" | "Dropout" | "Cast" | "Pad"))
-        {
-            self.traceable.extend(node.output.iter().cloned());
-        }
-        self.push_float(node);
-    }
-
     fn integer_node(&mut self, unit: &Unit, constants: Option<&Constants>, writes_integers: bool) {
         let mut node = self.index.graph.node[unit.node].clone();
         for (place, input) in unit.inputs.iter().enumerate() {
@@ -227,9 +216,15 @@ impl Writer<'_> {
         let shape = if scales.len() == 1 { Vec::new() } else { vec![scales.len()] };
         let scale = Tensor::of(&shape, scales);
         let zero_points = Tensor { dims: scale.dims.clone(), ..zero_points };
-        let [codes, scale, zero_point] =
-            [("quantized", codes), ("scale", scale), ("zero_point", zero_points)]
-                .map(|(role, tensor)| self.additions.constant(base, role, tensor));
+        let key =
+            (codes.data_type, codes.dims.clone(), xxh3_128(codes.raw_data.as_deref().unwrap_or_default()));
+        let codes = self
+            .stored
+            .entry(key)
+            .or_insert_with(|| self.additions.constant(base, "quantized", codes))
+            .clone();
+        let [scale, zero_point] = [("scale", scale), ("zero_point", zero_points)]
+            .map(|(role, tensor)| self.additions.constant(base, role, tensor));
         let output = self.additions.name(base, "dequantized");
         let mut node = Node::new("DequantizeLinear", &[&codes, &scale, &zero_point], &output);
         if !shape.is_empty() {

@@ -2,6 +2,8 @@
 //!
 //! All samples of a file have one shape, so a folder of files gives shapes that vary.
 
+mod selection;
+
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +11,12 @@ use muster_formats::spelling;
 use muster_formats::tensor::{Array, Dtype, TensorFile};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub use self::selection::Division;
 use crate::metrics::floats_of;
 use crate::{Error, Result};
 
+/// The most samples in one run.
+pub const LARGEST_BATCH: usize = 1 << 16;
 const LABEL: &str = "label";
 const EXTENSIONS: [&str; 3] = ["safetensors", "npy", "npz"];
 
@@ -58,6 +63,11 @@ impl Files {
             )),
         };
         paths.into_iter().map(open).collect::<Result<_>>().map(Self)
+    }
+
+    /// Their paths.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(path, _)| &**path)
     }
 
     /// Their tensors.
@@ -180,8 +190,7 @@ pub struct Samples<'a> {
 pub(crate) struct Batch<'a> {
     /// In the model's order, and of its types.
     pub arrays: Vec<Array<'a>>,
-    /// Which file it is from, and that file's path.
-    pub part: usize,
+    /// The file that it is from.
     pub origin: &'a Path,
     pub rows: &'a [usize],
     /// A model with a fixed batch size gets some of the rows again, to fill it.
@@ -216,22 +225,14 @@ impl<'a> Samples<'a> {
         self.parts[0].labels().is_some()
     }
 
-    pub(crate) fn part(&self, place: usize) -> &'a Part<'a> {
-        &self.parts[place]
+    /// The labels of each file, whole.
+    pub(crate) fn all_labels(&self) -> Vec<&'a Array<'a>> {
+        self.parts.iter().filter_map(Part::labels).collect()
     }
 
-    /// Up to `limit` of them, spread evenly, since files are often sorted by class or by length.
-    pub fn at_most(&self, limit: usize) -> Self {
-        let (count, mut place) = (self.count(), 0);
-        let limit = limit.clamp(1, count);
-        let mut is_kept = || {
-            place += 1;
-            (place * limit + count / 2) / count != ((place - 1) * limit + count / 2) / count
-        };
-        Self {
-            parts: self.parts,
-            rows: self.rows.iter().map(|rows| rows.iter().copied().filter(|_| is_kept()).collect()).collect(),
-        }
+    /// Each file that has some of them, with their rows.
+    pub(crate) fn by_file(&self) -> impl Iterator<Item = (&'a Part<'a>, &[usize])> {
+        self.parts.iter().zip(self.rows.iter().map(Vec::as_slice)).filter(|(_, rows)| !rows.is_empty())
     }
 
     /// Each of them `times` in a row.
@@ -269,11 +270,13 @@ impl<'a> Samples<'a> {
             let fixes = |(input, ((_, is_bare), ..)): (&Input, &((_, bool), _, _))| {
                 if *is_bare { Some(1) } else { *input.shape.first()? }
             };
-            plans.push((
-                place,
-                inputs.iter().zip(&served).filter_map(fixes).min().map(|fixed| fixed.max(1)),
-                served,
-            ));
+            let fixed = inputs.iter().zip(&served).filter_map(fixes).min().map(|fixed| fixed.max(1));
+            if let Some(fixed) = fixed.filter(|&fixed| fixed > LARGEST_BATCH) {
+                return Err(Error::Settings(format!(
+                    "the model takes batches of {fixed}, and the most is {LARGEST_BATCH}; export it with a smaller batch"
+                )));
+            }
+            plans.push((place, fixed, served));
         }
         Ok(plans.into_iter().flat_map(move |(part, fixed, served)| {
             let origin = self.parts[part].path;
@@ -287,7 +290,7 @@ impl<'a> Samples<'a> {
                     array.shape.drain(..usize::from(is_bare));
                     arrays.push(Array { name: name.clone(), ..array });
                 }
-                Ok(Batch { arrays, part, origin, rows, fed: filled.len() })
+                Ok(Batch { arrays, origin, rows, fed: filled.len() })
             })
         }))
     }

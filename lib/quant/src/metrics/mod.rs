@@ -1,0 +1,115 @@
+//! Accuracy against labels, and likeness to another model's outputs.
+
+mod explained;
+mod labels;
+mod likeness;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use muster_formats::tensor::{Array, Codec, Dtype};
+
+pub use self::labels::Marks;
+pub use self::likeness::Likeness;
+
+/// The values of a tensor of any float type.
+pub fn floats_of<'a>(array: &'a Array<'_>) -> Option<Cow<'a, [f32]>> {
+    match (array.dtype, bytemuck::try_cast_slice(&array.bytes)) {
+        (Dtype::F32, Ok(values)) => Some(Cow::Borrowed(values)),
+        _ if Codec::of(array.dtype).ok()?.is_float => {
+            Some(array.numbers().ok()?.map(|number| number.as_f64() as f32).collect())
+        }
+        _ => None,
+    }
+}
+
+/// A float output, as rows of scores along its last axis that is longer than 1.
+pub struct Scores<'a> {
+    values: Cow<'a, [f32]>,
+    samples: usize,
+    /// Of one sample.
+    shape: Vec<usize>,
+}
+
+impl<'a> Scores<'a> {
+    /// `None` unless it is of floats, and is the output of one sample or starts with the axis of `samples`.
+    pub fn of(array: &'a Array<'_>, samples: usize) -> Option<Self> {
+        let shape = array.shape.strip_prefix(&[samples]).or((samples == 1).then_some(&array.shape))?;
+        Some(Self { values: floats_of(array)?, samples, shape: longer_axes(shape) })
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.values.iter().all(|value| value.is_finite())
+    }
+
+    fn classes(&self) -> usize {
+        self.shape.last().map_or(1, |&length| length.max(1))
+    }
+
+    fn sample(&self, place: usize) -> &[f32] {
+        let size = self.shape.iter().product::<usize>();
+        &self.values[place * size..][..size]
+    }
+}
+
+/// A running mean.
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    fn add(&mut self, value: impl Into<f64>) {
+        self.sum += value.into();
+        self.count += 1;
+    }
+
+    fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+}
+
+fn first_greatest(row: &[f32]) -> usize {
+    (0..row.len()).fold(0, |best, place| if row[place] > row[best] { place } else { best })
+}
+
+/// Whether a row of several numbers adds up to 1, none being negative.
+fn are_probabilities(row: &[f32]) -> bool {
+    let total: f64 = row.iter().copied().map(f64::from).sum();
+    row.len() > 1 && row.iter().all(|&score| score >= 0.0) && (total - 1.0).abs() < 5e-3
+}
+
+fn longer_axes(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&length| length != 1).collect()
+}
+
+/// How often each answer came.
+#[derive(Default)]
+struct Counts(HashMap<u64, u64>);
+
+impl Counts {
+    fn add(&mut self, answer: u64) {
+        *self.0.entry(answer).or_default() += 1;
+    }
+
+    fn share_of_commonest(&self, answers: usize) -> f64 {
+        let mut counts = Vec::from_iter(self.0.values().copied());
+        counts.sort_unstable();
+        counts.iter().rev().take(answers).sum::<u64>() as f64 / counts.iter().sum::<u64>().max(1) as f64
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn array(shape: &[usize], values: &[f32]) -> Array<'static> {
+        Array {
+            name: String::new(),
+            dtype: Dtype::F32,
+            shape: shape.to_vec(),
+            bytes: bytemuck::cast_slice(values).to_vec().into(),
+        }
+    }
+}
