@@ -6,8 +6,9 @@ use std::io::Read;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use muster_boost::{Distribution, Error, FileError, Model, Schema, Simd, Stranger};
-use muster_formats::table::{self, DateOrder, DecimalMark, Heading, Options};
+use muster_boost::{Cause, Dataset, Distribution, Error, FileError, Model, Schema, Simd, Stranger};
+use muster_formats::spelling::excerpt;
+use muster_formats::table::{self, DateOrder, DecimalMark, Heading, Options, Source};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -49,8 +50,12 @@ fn decimal_mark() -> impl TypedValueParser<Value = DecimalMark> {
 }
 
 fn date_order() -> impl TypedValueParser<Value = DateOrder> {
-    let order = |name: String| if name == "day-first" { DateOrder::DayFirst } else { DateOrder::MonthFirst };
-    PossibleValuesParser::new(["day-first", "month-first"]).map(order)
+    let order = |name: String| match &*name {
+        "day-first" => DateOrder::DayFirst,
+        "month-first" => DateOrder::MonthFirst,
+        _ => DateOrder::YearFirst,
+    };
+    PossibleValuesParser::new(["day-first", "month-first", "year-first"]).map(order)
 }
 
 /// The parser of a quantile's level.
@@ -128,20 +133,43 @@ pub fn read_model(path: &Path) -> Result<Model, Failure> {
 }
 
 /// What a table held that a model does not use, over all batches or ranks.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Omissions {
     rows_without_target: usize,
-    strangers: BTreeMap<usize, Stranger>,
+    totals: usize,
+    unseen_fields: Vec<String>,
+    strangers: BTreeMap<(usize, Cause), Stranger>,
 }
 
 impl Omissions {
+    /// The most notes about cells.
+    const NOTED: usize = 20;
+
+    /// Those that show before any row of `source` is read.
+    pub fn of(source: &Source) -> Self {
+        Self { unseen_fields: source.unseen_fields().to_vec(), ..Self::default() }
+    }
+
     /// Counts one more part of the table.
-    pub fn add(&mut self, rows_without_target: usize, strangers: impl IntoIterator<Item = Stranger>) {
-        self.rows_without_target += rows_without_target;
+    pub fn add(&mut self, dataset: &Dataset) {
+        self.rows_without_target += dataset.rows_without_target();
+        self.totals += dataset.totals();
+        self.add_strangers(dataset.strangers());
+    }
+
+    /// Counts the parts that another rank has.
+    pub fn merge(&mut self, other: Self) {
+        self.rows_without_target += other.rows_without_target;
+        self.totals += other.totals;
+        self.add_strangers(other.strangers.into_values());
+    }
+
+    /// Counts more cells that the model does not know.
+    pub fn add_strangers(&mut self, strangers: impl IntoIterator<Item = Stranger>) {
         for stranger in strangers {
             let cells = stranger.cells;
             self.strangers
-                .entry(stranger.feature)
+                .entry((stranger.feature, stranger.cause))
                 .and_modify(|known| known.cells += cells)
                 .or_insert(stranger);
         }
@@ -149,22 +177,43 @@ impl Omissions {
 
     /// Tells the user, in a note for each kind.
     pub fn report(&self, file: &str, schema: &Schema) {
+        // An absent field is a missing cell, so nothing else would show that a field of JSON lines was renamed.
+        if let [first, others @ ..] = &self.unseen_fields[..] {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            note(format!(
+                "{file}: its first rows lack the field {first:?}{more}; absent fields count as missing"
+            ));
+        }
+        if self.totals > 0 {
+            note(format!("{file}: {} row(s) that are totals of other rows are left out", self.totals));
+        }
         if self.rows_without_target > 0 {
             note(format!(
                 "{file}: {} row(s) without a value for {:?} are left out",
                 self.rows_without_target, schema.target
             ));
         }
-        for Stranger { feature, word, cells } in self.strangers.values() {
+        for Stranger { feature, cause, word, cells } in self.strangers.values().take(Self::NOTED) {
             let feature = &schema.features[*feature];
-            let wanted = match &feature.categories {
-                Some(categories) => format!("among the model's {} categories", categories.len()),
-                None => "numbers".to_owned(),
+            let fate = match (cause, &feature.categories) {
+                (Cause::Gap, _) => {
+                    " are missing, as none was in training; forecasts allow for any of its values".to_owned()
+                }
+                (Cause::Doubtful, _) => {
+                    format!(", such as {word:?}, fit several categories and count as the most frequent")
+                }
+                (Cause::Unknown, None) => format!(", such as {word:?}, are not numbers and count as missing"),
+                (Cause::Unknown, Some(categories)) => {
+                    format!(
+                        ", such as {word:?}, are not among the model's {} categories and count as missing",
+                        categories.len()
+                    )
+                }
             };
-            note(format!(
-                "{file}: {cells} cell(s) of column {:?}, such as {word:?}, are not {wanted} and count as missing",
-                feature.name,
-            ));
+            note(format!("{file}: {cells} cell(s) of column {:?}{fate}", excerpt(&feature.name)));
+        }
+        if self.strangers.len() > Self::NOTED {
+            note(format!("{file}: {} more columns have such cells", self.strangers.len() - Self::NOTED));
         }
     }
 }

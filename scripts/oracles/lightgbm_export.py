@@ -3,10 +3,17 @@
 Usage, after a change to the export:
     MUSTER_BLESS=1 cargo test -p muster-boost --lib lightgbm
     python scripts/oracles/lightgbm_export.py
+
+It also runs the recipe of docs/inspecting.md, for which the tools must be on the PATH.
 """
 
+import contextlib
 import csv
 import itertools
+import json
+import re
+import subprocess
+import tempfile
 from pathlib import Path
 
 import lightgbm
@@ -22,7 +29,29 @@ COLUMNS = {
 }
 
 
+def check_recipe() -> None:
+    """On what pandas misreads by default: integer categories, spaces after commas, and `None`."""
+    manual = (FOLDER.parents[1] / "docs" / "inspecting.md").read_text()
+    (recipe,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    shops, pools, sizes = ["7", "12", "30", ""], ["None", "small", "NA"], ["0.1", "2.5", "null"]
+    rows = list(itertools.product(shops, pools, sizes))
+    lines = [f"{', '.join(row)}, {index}\n" for index, row in enumerate(rows)]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("new.csv").write_text("shop, pool, size, y\n" + "".join(lines * 20))
+        for line in [
+            "pgbm-fit --train new.csv --target y --categorical shop --n-estimators 20 --model m",
+            "pgbm-inspect --model m --export-lightgbm price.txt --dump price.json",
+            "pgbm-predict --model m --input new.csv --output ours",
+        ]:
+            subprocess.run(line.split(), check=True, capture_output=True)
+        found: dict[str, np.ndarray] = {}
+        exec(recipe, found)
+        ours = [json.loads(line)["mean"] for line in Path("ours").read_text().splitlines()]
+    np.testing.assert_allclose(found["means"], ours, rtol=1e-12)
+
+
 def main() -> None:
+    check_recipe()
     table = FOLDER / "rows.csv"
     with table.open("w", newline="") as file:
         # The first column keeps a row of missing cells from being a blank line.

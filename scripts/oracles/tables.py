@@ -1,4 +1,4 @@
-"""Writes testdata/tables/: one made-up table, as pandas and pyarrow save it in several formats."""
+"""Writes testdata/tables/: made-up tables, as pandas, pyarrow and NumPy save them."""
 
 import datetime
 import decimal
@@ -48,6 +48,40 @@ def sales() -> pa.Table:
     return pa.table(columns, pa.schema(fields))
 
 
+def declared() -> None:
+    """Columns whose types say what their cells cannot. `sold` follows the region alone."""
+    rows = range(ROWS)
+    frame = pd.DataFrame(
+        {
+            "region": [["NA", None, "EU", ""][row % 4] for row in rows],
+            "shop": pd.Categorical([row % 3 for row in rows]),
+            "stars": pd.Categorical([row % 5 for row in rows], ordered=True),
+            "grade": [["1", "2", "3", "4", "1", "2", "5A"][row % 7] for row in rows],
+            "zip": [["01067", "1067"][row // 2 % 2] for row in rows],
+            "price": [f"{row * 7 % ROWS}.25" for row in rows],
+            "day": [f"2024-01-{row % 9 + 1:02}" for row in rows],
+            "sold": [[100, 0, 10, 20][row % 4] for row in rows],
+        },
+        index=pd.Index([row * row % 7 for row in rows], name="bay"),
+    )
+    frame.to_parquet(FOLDER / "pandas.parquet", write_statistics=False)
+    # Without pandas' notes, only Arrow's schema tells of the dictionaries.
+    table = pa.Table.from_pandas(frame[["shop", "stars", "sold"]], preserve_index=False)
+    pq.write_table(table.replace_schema_metadata(), FOLDER / "arrow.parquet")
+
+
+def from_numpy() -> None:
+    """`y` is ten times the first column of `x`, and follows the town among the records."""
+    x = np.array([[row % 4, row % 3] for row in range(ROWS)], "f4")
+    np.savez_compressed(FOLDER / "named.npz", names=["a", "b"], X=x, y=10 * x[:, 0])
+    fields = [("town", "U4"), ("size", "f4"), ("day", "M8[D]"), ("at", "i2", (2,)), ("y", "i8")]
+    rows = [
+        (["Köln", "Ulm"][row % 2], row % 3, row % 5, (row % 7, -1), 10 + 10 * (row % 2))
+        for row in range(ROWS)
+    ]
+    np.save(FOLDER / "records.npy", np.array(rows, np.dtype(fields, align=True)))
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     table = sales()
@@ -71,7 +105,8 @@ def main() -> None:
         store_decimal_as_integer=True,
         **small,
     )
-    pq.write_table(table, FOLDER / "zstd.parquet", compression="zstd", **small)
+    for codec in ["zstd", "lz4", "brotli"]:
+        pq.write_table(table, FOLDER / f"{codec}.parquet", compression=codec, **small)
     pq.write_table(
         table,
         FOLDER / "zstd-v2.parquet",
@@ -85,13 +120,14 @@ def main() -> None:
         {
             "tags": [[1, 2], [], [3]],
             "shop": [{"floor": 1}, None, {"floor": 3}],
-            "code": ["1", "2", "many"],
-            "packed": [1, 2, 3],
+            "day": ["2024-01-01", "2024-01-02", "soon"],
             "sold": [1, 2, 3],
             "__index_level_0__": [7, 8, 9],
         }
     )
-    pq.write_table(odd, FOLDER / "odd.parquet", compression={"packed": "brotli"}, **small)
+    pq.write_table(odd, FOLDER / "odd.parquet", **small)
+    declared()
+    from_numpy()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,19 @@
 //! `tensor-cat`: lists, summarises, compares and converts tensor files.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use muster::destination::spare_inputs;
 use muster::exit::{Exit, Failure, finish};
-use muster::output::emit;
+use muster::output::{emit, note};
 use muster::tensors::{in_file, write_tensors};
 use muster_formats::spelling;
-use muster_formats::tensor::{Array, Codec, Difference, Dtype, Format, Summary, TensorFile, Tolerance};
+use muster_formats::tensor::{
+    Array, Codec, Contents, Difference, Dtype, Error, Format, LONE_NAME, NonTensor, Summary, TensorFile,
+    Tolerance,
+};
 use serde_json::json;
 
 /// Lists, summarises, compares and converts tensor files
@@ -64,7 +69,7 @@ enum Command {
         #[arg(long, value_name = "FORMAT")]
         to: Option<Format>,
 
-        /// The type of every tensor, such as f32, bf16 or i64. Floats are rounded; integers must be exact
+        /// The type of every tensor, such as f32, bf16 or i64. Floats are rounded, and integers never
         #[arg(long, value_name = "TYPE", value_parser = dtype)]
         dtype: Option<Dtype>,
     },
@@ -92,22 +97,28 @@ fn open(path: &Path) -> Result<TensorFile, Failure> {
 }
 
 impl Flags {
-    /// The file's tensors, or those that `--tensor` names.
-    fn select<'a>(&self, file: &'a TensorFile, path: &Path) -> Result<Vec<Array<'a>>, Failure> {
-        let mut arrays = file.arrays().map_err(in_file(path))?;
-        if let Some(name) = self.tensor.iter().find(|&name| arrays.iter().all(|array| array.name != *name)) {
-            let advice = spelling::advice(name, arrays.iter().map(|array| array.name.as_str()));
+    /// All that the file holds, or what `--tensor` names.
+    fn select<'a>(&self, file: &'a TensorFile, path: &Path) -> Result<Contents<'a>, Failure> {
+        let Contents { mut arrays, mut others } = file.contents().map_err(in_file(path))?;
+        let names = || arrays.iter().map(|array| &*array.name).chain(others.iter().map(|other| &*other.name));
+        let known: HashSet<&str> = names().collect();
+        if let Some(name) = self.tensor.iter().find(|name| !known.contains(name.as_str())) {
+            let advice = spelling::advice(name, names());
             return Err(Failure::bad_input(format!("{} has no tensor {name:?}; {advice}", path.display())));
         }
-        arrays.retain(|array| self.tensor.is_empty() || self.tensor.contains(&array.name));
-        Ok(arrays)
+        let wanted: HashSet<&String> = self.tensor.iter().collect();
+        arrays.retain(|array| wanted.is_empty() || wanted.contains(&array.name));
+        others.retain(|other| wanted.is_empty() || wanted.contains(&other.name));
+        Ok(Contents { arrays, others })
     }
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     match &flags.command {
         Command::List { file: path } | Command::Summary { file: path } => {
-            for array in flags.select(&open(path)?, path)? {
+            let file = open(path)?;
+            let Contents { arrays, others } = flags.select(&file, path)?;
+            for array in arrays {
                 let mut line = json!({"name": array.name, "dtype": array.dtype, "shape": array.shape});
                 if let Command::Summary { .. } = flags.command {
                     let Summary { extremes, mean, sd, non_finite } =
@@ -120,6 +131,9 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
                 }
                 emit(&line)?;
             }
+            others.iter().try_for_each(|other| {
+                emit(&json!({"name": other.name, "dtype": other.code, "shape": other.shape}))
+            })?;
         }
         Command::Compare { found, expected, atol, rtol } => {
             compare(flags, found, expected, Tolerance { absolute: *atol, relative: *rtol })?
@@ -130,20 +144,48 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
             let format = to
                 .map_or_else(implied, Ok)
                 .map_err(|fault| Failure::bad_input(format!("{}: {fault}", output.display())))?;
+            spare_inputs("the output", output, [input])?;
             let file = open(input)?;
-            let mut arrays = flags.select(&file, input)?;
-            for array in &mut arrays {
-                if let Some(dtype) = dtype.filter(|&dtype| dtype != array.dtype) {
-                    let cast = array.numbers().and_then(|numbers| {
-                        Array::from_numbers(&array.name, dtype, array.shape.clone(), numbers)
-                    });
-                    *array = cast.map_err(in_file(input))?;
+            let Contents { mut arrays, others } = flags.select(&file, input)?;
+            if let Some(NonTensor { name, code, .. }) = others.first() {
+                let fault = format!("{}: {name:?} holds {code}, which is no tensor", input.display());
+                if arrays.is_empty() || !flags.tensor.is_empty() {
+                    return Err(Failure::bad_input(format!("{fault}; pick one of numbers with --tensor")));
                 }
+                note(format!("{fault}; {} such array(s) are left out", others.len()));
             }
+            dtype.map(|dtype| cast(&mut arrays, dtype)).transpose().map_err(in_file(input))?;
             write_tensors(output, format, &arrays, file.notes())?;
         }
     }
     Ok(Exit::Done)
+}
+
+/// Where floats go to another type of floats, the integers beside them that it would round keep their own.
+fn cast(arrays: &mut [Array<'_>], dtype: Dtype) -> Result<(), Error> {
+    let is_float = |dtype| Codec::of(dtype).is_ok_and(|codec| codec.is_float);
+    let spares_integers = is_float(dtype) && arrays.iter().any(|array| is_float(array.dtype));
+    for array in arrays.iter_mut().filter(|array| array.dtype != dtype) {
+        match array.cast(dtype) {
+            Err(Error::Value { name, number, .. }) if spares_integers && !is_float(array.dtype) => {
+                note(format!("{name:?} stays {}, since {dtype} would round its {number}", array.dtype))
+            }
+            cast => *array = cast?,
+        }
+    }
+    Ok(())
+}
+
+/// Each of the `expected` with its namesake among those `found`, and then those that only were found.
+fn paired<'a, T>(
+    found: &'a [T],
+    expected: &'a [T],
+    name: fn(&T) -> &str,
+) -> Vec<(Option<&'a T>, Option<&'a T>)> {
+    let mut unpaired: HashMap<&str, &T> = found.iter().map(|one| (name(one), one)).collect();
+    let mut pairs = Vec::from_iter(expected.iter().map(|other| (unpaired.remove(name(other)), Some(other))));
+    pairs.extend(found.iter().filter(|one| unpaired.contains_key(name(one))).map(|one| (Some(one), None)));
+    pairs
 }
 
 fn compare(
@@ -155,28 +197,15 @@ fn compare(
     let (found_file, expected_file) = (open(found_path)?, open(expected_path)?);
     let (found, expected) =
         (flags.select(&found_file, found_path)?, flags.select(&expected_file, expected_path)?);
-    // A .npy or CSV file has no name of its own for its tensor.
-    let named = |arrays: &'_ [Array<'_>], name: &str| arrays.iter().position(|array| array.name == name);
-    let pairs: Vec<(Option<usize>, Option<usize>)> = match (found.len(), expected.len()) {
-        (1, 1)
-            if [&found[0], &expected[0]]
-                .iter()
-                .any(|array| array.name == muster_formats::tensor::LONE_NAME) =>
-        {
-            vec![(Some(0), Some(0))]
+    let pairs = match (&found.arrays[..], &expected.arrays[..]) {
+        // A .npy or CSV file has no name of its own for its tensor.
+        ([one], [other]) if one.name == LONE_NAME || other.name == LONE_NAME => {
+            vec![(Some(one), Some(other))]
         }
-        _ => (expected.iter().enumerate().map(|(index, array)| (named(&found, &array.name), Some(index))))
-            .chain(
-                (0..found.len())
-                    .filter(|&index| named(&expected, &found[index].name).is_none())
-                    .map(|index| (Some(index), None)),
-            )
-            .collect(),
+        (found, expected) => paired(found, expected, |array| &array.name),
     };
     let mut lines = Vec::new();
-    for (found, expected) in
-        pairs.iter().map(|(one, other)| (one.map(|index| &found[index]), other.map(|index| &expected[index])))
-    {
+    for (found, expected) in pairs {
         let name = expected.or(found).map(|array| &array.name);
         lines.push(match found.zip(expected).filter(|(found, expected)| found.shape == expected.shape) {
             Some((found, expected)) => {
@@ -186,6 +215,10 @@ fn compare(
             None => json!({"name": name, "equal": false, "found": found.map(Array::description), "expected": expected.map(Array::description)}),
         });
     }
+    // No other format can hold these, so they count only where both files have them.
+    let others = paired(&found.others, &expected.others, |other| &other.name).into_iter();
+    let others = others.filter_map(|(found, expected)| found.zip(expected));
+    lines.extend(others.map(|(found, expected)| json!({"name": expected.name, "equal": found == expected})));
     // A reader that leaves early must not turn a difference into exit 0.
     let printed = lines.iter().try_for_each(emit);
     match lines.iter().filter(|line| line["equal"] == false).count() {

@@ -14,7 +14,7 @@ fn faults_in_a_table() {
         (b"x,y\r\n\"a\r\nb\",2\r\nc,4,5\r\n", "t, line 4: this row has 3 cells, not 2"),
         (b"x,y\n1,2\n3,many\n", "t, line 3: column \"y\" holds numbers, but this cell is \"many\""),
         (b"x,y\n1,2\n3,-inf\n", "t, line 3: column \"y\" must be finite"),
-        (b"x,y\n$1,2\n$3,4\n", "t, line 2: column \"x\" holds numbers, but this cell is \"$1\""),
+        (b"x,y\n$1,2\n3+,4\n", "t, line 3: column \"x\" holds numbers, but this cell is \"3+\""),
         (b"x;y\n1.234;2\n5;6\n", "t, line 2: \"1.234\" in column \"x\" depends on which mark"),
         (b"x,y\n1,2\n3,\"4\n5,6\n", "t, line 3: a quote opens here and never closes"),
         (b"x,z\n1,2\n", "t: there is no column \"y\""),

@@ -37,21 +37,21 @@ pub fn mixed() -> String {
 }
 
 #[test]
-fn says_what_each_column_is_and_warns_of_identifiers() {
+fn says_what_each_column_is_and_which_are_left_out() {
     let report = Scratch::empty().report_of(&mixed(), "--target y --ignore note");
-    let cure = "if it only identifies rows, name it in --ignore";
+    let (fate, cure) = ("is left out as an identifier", "to learn from it, name it in");
     let expected = format!(
         "Columns of t:
   target      y
-  numbers     n, size, same, none
+  numbers     size, same, none
   booleans    sale
   dates       day (day first)
-  categories  code (60), town (3)
-  ignored     note
+  categories  town (3)
+  ignored     note, n, code
   constant    same
   empty       none
-pgbm-fit: t: column \"n\" goes up by one from row to row; {cure}
-pgbm-fit: t: column \"code\" has 60 different words in 60 cells; {cure}
+pgbm-fit: t: column \"n\" {fate}: it numbers the rows; {cure} --numeric
+pgbm-fit: t: column \"code\" {fate}: it has 60 different words in 60 cells; {cure} --categorical
 "
     );
     assert_eq!(report, expected);

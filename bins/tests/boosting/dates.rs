@@ -34,7 +34,7 @@ fn an_order_that_no_cell_settles_is_an_error_until_it_is_stated() {
     scratch.write("t", days(|_, month| format!("01/{month:02}/2024")));
     scratch.refuses(
         &format!("{FIT} --train t --target y --model model"),
-        "t, line 17: \"01/02/2024\" in column \"day\" may start with its day or with its month; say so with --date-order",
+        "t, line 17: \"01/02/2024\" in column \"day\" is a date that can be read in more than one order; say which with --date-order",
     );
     scratch.model(&format!("{FIT} --train t --target y --date-order day-first"));
     assert_eq!(scratch.rounded_means("day\n2024-03-01\n01/02/2024\n", ""), [30.0, 20.0]);

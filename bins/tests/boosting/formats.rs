@@ -1,10 +1,17 @@
 //! Parquet and JSON lines, as pyarrow and Python write them, beside the CSV of the same table.
 
 use crate::columns::FIT;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, number};
 
-pub const FORMATS: [&str; 5] =
-    ["sales.jsonl", "snappy.parquet", "gzip-int96.parquet", "zstd.parquet", "zstd-v2.parquet"];
+pub const FORMATS: [&str; 7] = [
+    "sales.jsonl",
+    "snappy.parquet",
+    "gzip-int96.parquet",
+    "zstd.parquet",
+    "zstd-v2.parquet",
+    "lz4.parquet",
+    "brotli.parquet",
+];
 
 #[test]
 fn every_format_gives_the_model_and_the_forecasts_of_the_csv() {
@@ -34,18 +41,53 @@ fn parquet_cells_are_kept_as_csv_would_write_them() {
 }
 
 #[test]
+fn parquet_columns_are_what_they_are_declared_to_be() {
+    let scratch = Scratch::empty();
+    let report = |file: &str| {
+        scratch.exits(0, &format!("{FIT} --train $TESTDATA/tables/{file} --target sold --model model")).1
+    };
+    assert!(report("arrow.parquet").contains("  numbers     stars\n  categories  shop (3)\n"));
+    let (report, expected) = (
+        report("pandas.parquet"),
+        "  numbers     stars, price
+  dates       day
+  categories  region (3), shop (3), grade (5), zip (2)
+  ignored     bay\n",
+    );
+    assert!(report.contains(expected), "{report}");
+    let lines = scratch.json("pgbm-predict --model model --input $TESTDATA/tables/pandas.parquet");
+    assert_eq!([0, 1, 2, 3].map(|row| number(&lines[row], "mean").round()), [100.0, 0.0, 10.0, 20.0]);
+    let later = ["NA", "", "null"].map(|region| format!("{region},0,0,1,1067,0.25,2024-01-01\n")).concat();
+    assert_eq!(
+        scratch.rounded_means(&format!("region,shop,stars,grade,zip,price,day\n{later}"), ""),
+        [100.0, 0.0, 0.0]
+    );
+}
+
+#[test]
+fn numpy_files_are_tables_though_they_hold_strings() {
+    let scratch = Scratch::empty();
+    scratch.model(&format!("{FIT} --train $TESTDATA/tables/named.npz"));
+    assert_eq!(scratch.rounded_means("x0,x1\n3,0\n1,2\n", ""), [30.0, 10.0]);
+    let (_, report) =
+        scratch.exits(0, &format!("{FIT} --train $TESTDATA/tables/records.npy --target y --model model"));
+    assert!(report.contains("size, at0, at1\n  dates       day\n  categories  town (2)\n"), "{report}");
+    assert_eq!(scratch.rounded_means("town,size,day,at0,at1\nKöln,0,1970-01-01,0,-1\n", ""), [10.0]);
+    let kept = &scratch
+        .json("pgbm-predict --model model --input $TESTDATA/tables/records.npy --keep day --keep at0")[9];
+    assert!(kept["day"] == "1970-01-05T00:00:00Z" && kept["at0"] == "2", "{kept}");
+}
+
+#[test]
 fn faults_in_parquet_are_named_with_their_cure() {
     let scratch = Scratch::empty();
     let fit = |ignore: &str| {
         format!("{FIT} --train $TESTDATA/tables/odd.parquet --target sold --model model --ignore {ignore}")
     };
-    scratch.refuses(&fit("code,packed"), "column \"tags\" holds lists");
-    scratch.refuses(&fit("tags,code"), "column \"packed\" is compressed with BROTLI");
-    scratch.refuses(
-        &fit("tags,packed"),
-        "odd.parquet: row 3: column \"code\" holds numbers, but this cell is \"many\"",
-    );
-    assert!(scratch.exits(0, &fit("tags,code,packed")).1.contains("  numbers     shop.floor\n"));
+    scratch.refuses(&fit("day"), "column \"tags\" holds lists");
+    scratch
+        .refuses(&fit("tags"), "odd.parquet: row 3: column \"day\" holds dates, but this cell is \"soon\"");
+    assert!(scratch.exits(0, &fit("tags,day")).1.contains("  numbers     shop.floor\n"));
     scratch.refuses(
         &format!("head -c 900 $TESTDATA/tables/zstd.parquet | {FIT} --train - --target sold --model model"),
         "this Parquet file is damaged or cut short",

@@ -227,7 +227,7 @@ fn faults_are_named_and_leave_no_file() {
         ("--input credit.csv --weight wait", "no column \"wait\""),
         ("--input <(sed 1s/Price/Cost/ credit.csv)", "no column \"Price\""),
         ("--importance split --dump", "both write to standard output"),
-        ("--export-lightgbm ./model", "would replace the file of --model"),
+        ("--export-lightgbm ./model", "would replace the input model"),
         ("--dump page", "would replace the file of --dump"),
         ("--export-lightgbm absent/text", "cannot write it"),
     ] {

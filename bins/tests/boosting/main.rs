@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod calibrating;
+mod cells;
 mod columns;
 #[path = "../common/scratch.rs"]
 mod common;
@@ -10,12 +11,15 @@ mod drawn;
 mod fitting;
 mod formats;
 mod headerless;
+mod identifiers;
 mod inspecting;
 mod launching;
+mod layouts;
 mod losses;
 mod predicting;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod sameness;
 mod scratch;
 #[cfg(feature = "mpi")]
 mod shared_tables;
@@ -24,3 +28,4 @@ mod shell;
 mod stopping;
 mod streaming;
 mod tables;
+mod totals;

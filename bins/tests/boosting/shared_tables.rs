@@ -2,7 +2,9 @@
 
 use crate::columns::{FIT, mixed};
 use crate::formats::FORMATS;
-use crate::scratch::Scratch;
+use crate::identifiers::sorted_by_target;
+use crate::scratch::{Scratch, generated};
+use crate::totals::subtotalled;
 
 /// The model, and what is said of the table.
 fn outcome(scratch: &Scratch, launcher: &str, flags: &str) -> (Vec<u8>, String) {
@@ -31,7 +33,10 @@ fn ranks_infer_and_warn_alike() {
         "t.jsonl",
         "{\"x\":1,\"y\":1}\n{\"x\":2,\"y\":2}\n".repeat(40_000) + "{\"late\":true,\"y\":9}\n",
     );
-    for flags in ["--train t.csv --target y", "--train t.jsonl --target y"] {
+    scratch.write("totals.csv", subtotalled());
+    scratch.write("sorted.csv", sorted_by_target("entry", &generated(1500, 2), 0));
+    for file in ["t.csv", "t.jsonl", "totals.csv", "sorted.csv"] {
+        let flags = &format!("--train {file} --target y");
         assert_eq!(outcome(&scratch, "mpirun -n 4", flags), outcome(&scratch, "", flags));
     }
 }
@@ -41,8 +46,10 @@ fn ranks_infer_and_warn_alike() {
 fn an_empty_worker_gives_the_same_model() {
     let scratch = Scratch::empty();
     scratch.write("t", mixed());
-    scratch
-        .exits(0, ": > part0; cp t part1; head -n 1 t > part2; head -n 3 t > two; sed -i s,01/03,13/03, two");
+    scratch.exits(
+        0,
+        "set -e; : > part0; cp t part1; head -n 1 t > part2; head -n 3 t > two; sed -i s,01/03,13/03, two",
+    );
     let model = |launcher, table| outcome(&scratch, launcher, &format!("--train {table} --target y")).0;
     assert!(model("mpirun -n 3", "part{rank}") == model("", "t"));
     assert!(model("mpirun -n 4", "two") == model("", "two"));

@@ -9,7 +9,7 @@ fn converse(scratch: &Scratch, flags: &str, messages: &[&str]) -> Vec<String> {
         .iter()
         .map(|message| format!("printf '{message}' >&3; read -r answer <&4; echo \"$answer\"; "))
         .collect();
-    let start = "mkfifo in out; pgbm-predict --model model --input -";
+    let start = "set -e; mkfifo in out; pgbm-predict --model model --input -";
     let line =
         format!("{start} {flags} < in > out & exec 3> in 4< out; rm in out; {turns} exec 3>&-; wait $!");
     scratch.exits(0, &line).0.lines().map(str::to_owned).collect()
@@ -23,11 +23,12 @@ fn means(answers: &[String]) -> Vec<f64> {
 #[test]
 fn answers_each_row_before_the_next_is_written() {
     let scratch = Scratch::empty();
-    let rows = table("x,town,y", |row| ["1.5,Ulm,10", "2.5,Ulm,20"][row % 2].to_owned());
+    let rows = table("x,town,y", |row| ["1.5,Ulm,10", "2.5,Ulm,20", ",,10"][row % 3].to_owned());
     scratch.report_of(&rows, "--target y");
     for messages in [
         ["x,town\\n1.5,Ulm\\n", "2.5,Ulm\\n", "1.5,Ulm\\n"],
         ["Title\\r\\ntown;x\\r\\n\"a\\nb\";1,5\\r\\nUlm;2", ",5\\r\\n", "\\r\\nUlm;1\\r\\n"],
+        ["x,town\\n,\\n", "2.5,Ulm\\n", "1.5,Ulm\\n"],
         ["{\"x\":1.5}\\n", "{\"town\":\"Ulm\",\"x\":2.5}\\n", "{\"x\":1}\\n"],
     ] {
         assert_eq!(means(&converse(&scratch, "", &messages)), [10.0, 20.0, 10.0], "{messages:?}");

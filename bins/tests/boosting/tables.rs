@@ -24,6 +24,7 @@ fn text_as_people_save_it() {
         CLEAN.replace(',', ";"),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , "),
+        german.replace("1250", "1.250"),
         format!("sep=;\n{german}"),
         CLEAN.replace('\n', "\n\n,,\n"),
         format!("Price,,\nHouses, as of May\n\n{CLEAN}"),

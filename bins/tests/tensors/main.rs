@@ -59,6 +59,40 @@ fn every_format_gives_back_what_went_in() {
 }
 
 #[test]
+fn strings_beside_tensors_and_records_are_read() {
+    let folder = Scratch::new();
+    let listed = folder.json("tensor-cat list $TESTDATA/tables/named.npz");
+    assert_eq!(listed[2], json!({"name": "names", "dtype": "<U1", "shape": [2]}));
+    let (_, note) = folder.exits(0, "tensor-cat convert $TESTDATA/tables/named.npz a.safetensors");
+    assert!(note.contains("\"names\" holds <U1, which is no tensor"), "{note}");
+    assert_eq!(folder.json("tensor-cat compare a.safetensors $TESTDATA/tables/named.npz").len(), 2);
+    let at = &folder.json("tensor-cat convert $TESTDATA/tables/records.npy --tensor at")[0];
+    assert_eq!((&at["shape"], &at["data"][18], &at["data"][19]), (&json!([60, 2]), &json!(2), &json!(-1)));
+}
+
+#[test]
+fn no_integer_is_rounded() {
+    let folder = Scratch::new();
+    let halves = folder.json("tensor-cat convert numpy.npz --dtype bf16");
+    assert_eq!(
+        (&halves[0]["dtype"], &halves[1]),
+        (&json!("BF16"), &tensor("n", "I64", &[2], json!([(1_i64 << 62) + 1, -1])))
+    );
+    let ids = folder.json(r"printf 'id\n9007199254740993\n2\n' | tensor-cat convert -");
+    assert_eq!(ids, [tensor("x", "I64", &[2, 1], json!([(1_i64 << 53) + 1, 2]))]);
+    for (line, words) in [
+        (
+            "tensor-cat convert numpy.npz out.npy --tensor n --dtype f64",
+            "value 0 of \"n\" is 4611686018427387905",
+        ),
+        (r"printf 'a\n70000\n' | tensor-cat convert - out.npy --dtype f16", "is 70000.0, which is no F16"),
+        (r"printf 'a\n9007199254740993\n0.5\n' | tensor-cat convert - out.npy", "no type holds both"),
+    ] {
+        folder.refuses_whole(line, words);
+    }
+}
+
+#[test]
 fn a_summary_is_of_the_finite_values() {
     let folder = Scratch::new();
     assert_eq!(
@@ -107,7 +141,7 @@ fn bad_input_is_named_and_writes_nothing() {
         ("tensor-cat convert numpy.npz out.npy", "there are 5"),
         ("tensor-cat convert numpy.npz out.txt", "is no format"),
         ("tensor-cat convert numpy.npz out.npz --dtype i32", "value 0 of \"w\" is 0.1"),
-        ("tensor-cat convert numpy.npz out.npz --dtype bf16", "NumPy has no type BF16"),
+        ("tensor-cat convert numpy.npz out.npz --tensor w --dtype bf16", "NumPy has no type BF16"),
         (r"printf '1,2\n3,4\n' | tensor-cat convert - out.npy", "put a header"),
         (r"printf 'a,b\n3,x\n' | tensor-cat convert - out.npy", "line 2"),
         (

@@ -37,6 +37,22 @@ pub enum Error {
     NoFeatures { file: String },
     #[error("{file}: no row has a value for {target:?}; give at least one")]
     NoRows { file: String, target: String },
+    #[error(
+        "{file}: row {row} is labelled a total and dwarfs the others, but is not their sum; \
+         delete it, or if it is a true row, move it up"
+    )]
+    UnevenTotal { file: String, row: u64 },
+    #[error(
+        "{file}: row {row} has {cell:?} among numbers or dates, but is no sum of other rows; \
+         delete the row, or correct or empty the cell"
+    )]
+    StrayLabel { file: String, row: u64, cell: String },
+    #[error("{file}: it has rows that sum up others, such as a Total at its end; delete them")]
+    LateTotal { file: String },
+    #[error(
+        "{file}: its column {column:?} fits both {one:?} and {other:?} of the model; give each under its own name"
+    )]
+    OneColumnForTwo { file: String, column: String, one: String, other: String },
     #[error("{file}: {rows} rows are more than the limit of {} for one rank; use more ranks", u32::MAX)]
     TooManyRows { file: String, rows: usize },
     #[error("{file} would be left over by {ranks} rank(s); run {} ranks, or remove it", .last + 1)]

@@ -32,7 +32,7 @@ mod simd;
 mod train;
 
 pub use bins::BinnedTable;
-pub use data::{Columns, Dataset, Feature, Form, Oddity, Remark, Role, Schema, Side, Stranger};
+pub use data::{Cause, Columns, Dataset, Feature, Form, Gaps, Oddity, Remark, Role, Schema, Side, Stranger};
 pub use error::Error;
 pub use fit::{Fit, Summary, Training};
 pub use gpu::Accelerator;

@@ -6,13 +6,14 @@ use std::path::Path;
 use muster::boosting::{CommonFlags, Omissions};
 use muster::output::note;
 use muster_boost::{Columns, Dataset, Feature, Form, Oddity, Remark, Schema, Side};
+use muster_formats::spelling::excerpt;
 use muster_formats::table::DateOrder;
 
 use crate::job::Job;
 
 /// The most names in a line of the report.
 const LISTED: usize = 40;
-/// The most warnings of identifiers.
+/// The most notes about identifiers.
 const WARNED: usize = 10;
 
 #[derive(clap::Args)]
@@ -23,16 +24,16 @@ pub struct ColumnFlags {
     #[arg(long, value_name = "COLUMN")]
     target: Option<String>,
 
-    /// Columns not to learn from
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    /// Columns not to learn from, between commas
+    #[arg(long, value_name = "COLUMNS")]
     ignore: Vec<String>,
 
-    /// Columns to read as categories, even if they hold numbers or dates
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    /// Columns to read as categories, even if they hold numbers or dates, or seem to identify rows
+    #[arg(long, value_name = "COLUMNS")]
     categorical: Vec<String>,
 
-    /// Columns to read as numbers, also if written like $5 or 12%; their words count as missing
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    /// Columns to read as numbers, even if they seem to identify rows; their words count as missing
+    #[arg(long, value_name = "COLUMNS")]
     numeric: Vec<String>,
 }
 
@@ -54,9 +55,9 @@ impl ColumnFlags {
 /// Tells what was left out of a table, and for the one that `schema` was inferred from, what its columns are.
 /// All ranks call it together.
 pub fn report(schema: &Schema, dataset: &Dataset, path: &Path, job: &Job) {
-    let mut omissions = Omissions::default();
-    let own = (dataset.rows_without_target(), Vec::from_iter(dataset.strangers()));
-    job.collective().gather(own).into_iter().for_each(|(rows, strangers)| omissions.add(rows, strangers));
+    let (mut own, mut omissions) = (Omissions::default(), Omissions::default());
+    own.add(dataset);
+    job.collective().gather(own).into_iter().for_each(|other| omissions.merge(other));
     if !job.is_leader() {
         return;
     }
@@ -64,29 +65,34 @@ pub fn report(schema: &Schema, dataset: &Dataset, path: &Path, job: &Job) {
     if let Some(remarks) = dataset.remarks() {
         // Like a note, it must not end the run if standard error is closed.
         let _ = io::stderr().write_all(listing(&file, schema, remarks).as_bytes());
-        for warning in remarks.iter().filter_map(|remark| warning(remark, schema)).take(WARNED) {
-            note(format!("{file}: {warning}; if it only identifies rows, name it in --ignore"));
-        }
+        remarks
+            .iter()
+            .filter_map(warning)
+            .take(WARNED)
+            .for_each(|warning| note(format!("{file}: {warning}")));
     }
     omissions.report(&file, schema);
 }
 
 /// A line for each kind of column.
 fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
-    let described: Vec<_> = schema.features.iter().map(|feature| describe(feature, schema)).collect();
+    let described: Vec<_> = schema.features.iter().zip(schema.feature_date_orders()).map(describe).collect();
     let of_kind = |kind: &'static str| {
         (kind, described.iter().filter(|(own, _)| *own == kind).map(|(_, name)| name.clone()).collect())
     };
     let with = |oddity: Oddity| {
         let remarks = remarks.iter().filter(|remark| remark.oddity == oddity);
-        remarks.map(|remark| schema.features[remark.feature].name.clone()).collect()
+        remarks.map(|remark| remark.column.clone()).collect()
     };
-    let target = schema.target.clone() + if schema.has_boolean_target { " (boolean)" } else { "" };
-    let lines: [(&str, Vec<String>); 8] = [
+    let form =
+        schema.target_unit.map(String::from).or(schema.has_boolean_target.then(|| "boolean".to_owned()));
+    let target = schema.target.clone() + &form.map(|form| format!(" ({form})")).unwrap_or_default();
+    let lines: [(&str, Vec<String>); 9] = [
         ("target", vec![target]),
         of_kind("numbers"),
         of_kind("booleans"),
         of_kind("dates"),
+        of_kind("times"),
         of_kind("categories"),
         ("ignored", schema.ignored.clone()),
         ("constant", with(Oddity::Constant)),
@@ -97,33 +103,42 @@ fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
     for (kind, names) in lines.iter().filter(|(_, names)| !names.is_empty()) {
         let (listed, others) = names.split_at(names.len().min(LISTED));
         let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let listed = Vec::from_iter(listed.iter().map(|name| excerpt(name)));
         text += &format!("  {kind:<10}  {}{more}\n", listed.join(", "));
     }
     text
 }
 
 /// A feature's line in the listing, and its entry there.
-fn describe(feature: &Feature, schema: &Schema) -> (&'static str, String) {
-    let name = &feature.name;
-    match (&feature.categories, feature.form) {
-        (Some(categories), _) => ("categories", format!("{name} ({})", categories.len())),
-        (None, Form::Number | Form::Lenient) => ("numbers", name.clone()),
-        (None, Form::Boolean) => ("booleans", name.clone()),
-        (None, Form::Date) => match schema.date_order(name) {
-            Some(DateOrder::DayFirst) => ("dates", format!("{name} (day first)")),
-            Some(DateOrder::MonthFirst) => ("dates", format!("{name} (month first)")),
-            None => ("dates", name.clone()),
-        },
-    }
+fn describe((feature, order): (&Feature, Option<DateOrder>)) -> (&'static str, String) {
+    let (kind, detail) = match (&feature.categories, feature.form) {
+        (Some(categories), _) => ("categories", Some(categories.len().to_string())),
+        (None, Form::Number | Form::Lenient) => ("numbers", None),
+        (None, Form::Measured(unit)) => ("numbers", Some(unit.to_string())),
+        (None, Form::Boolean) => ("booleans", None),
+        (None, Form::Date) => ("dates", order.map(|order| format!("{} first", order.first()))),
+        (None, Form::Time) => ("times", None),
+    };
+    (kind, feature.name.clone() + &detail.map(|detail| format!(" ({detail})")).unwrap_or_default())
 }
 
-fn warning(remark: &Remark, schema: &Schema) -> Option<String> {
-    let name = &schema.features[remark.feature].name;
-    match remark.oddity {
-        Oddity::RowNumber => Some(format!("column {name:?} goes up by one from row to row")),
-        Oddity::Identifier { words, cells } => {
-            Some(format!("column {name:?} has {words} different words in {cells} cells"))
+fn warning(remark: &Remark) -> Option<String> {
+    let name = excerpt(&remark.column);
+    let (reason, flag) = match remark.oddity {
+        Oddity::Empty | Oddity::Constant => return None,
+        Oddity::MaybeSerial => {
+            return Some(format!(
+                "column {name:?} counts the rows, and the target follows it; if it only identifies rows, name it in --ignore"
+            ));
         }
-        Oddity::Empty | Oddity::Constant => None,
-    }
+        Oddity::Serial => ("it numbers the rows".to_owned(), "--numeric"),
+        Oddity::Named => ("it is named as one, and most of its numbers differ".to_owned(), "--numeric"),
+        Oddity::Index => ("it is a data frame's index".to_owned(), "--numeric, --categorical or --time"),
+        Oddity::Identifier { words, cells } => {
+            (format!("it has {words} different words in {cells} cells"), "--categorical")
+        }
+    };
+    Some(format!(
+        "column {name:?} is left out as an identifier: {reason}; to learn from it, name it in {flag}"
+    ))
 }

@@ -6,8 +6,8 @@ use muster::boosting::Omissions;
 use muster::exit::Failure;
 use muster::output::note;
 use muster_boost::inspect::{Assessment, Assessor, PermutationImportance, Permuter, Rows};
-use muster_boost::{Dataset, Error, Model, Schema};
-use muster_formats::table::{Kind, Problem, Request, Source};
+use muster_boost::{Dataset, Error, Gaps, Model, Schema};
+use muster_formats::table::{Kind, Options, Problem, Request, Source};
 
 use crate::flags::{Flags, Importance};
 
@@ -33,20 +33,21 @@ impl Findings {
         let assessor = Assessor::new(model, &flags.quantiles, flags.coverage);
         let mut assessor = if flags.report.is_some() { assessor.with_curve() } else { assessor };
         let (mut omissions, mut rows_before, mut weighty_rows, mut used_rows) =
-            (Omissions::default(), 0, 0, 0);
-        for table in source.batches(requests) {
-            let dataset = if is_labelled {
-                Dataset::labelled(table?, schema)
-            } else {
-                Dataset::unlabelled(table?, schema)
-            };
+            (Omissions::of(&source), 0, 0, 0);
+        let datasets: Box<dyn Iterator<Item = Result<Dataset, Error>>> = match is_labelled {
+            true => Box::new(Dataset::batches(source, requests, schema)),
+            false => Box::new(source.batches(requests).map(|table| Ok(Dataset::unlabelled(table?, schema)))),
+        };
+        for dataset in datasets {
+            let dataset = dataset?;
             let rows = Rows::checked(&dataset, model, weight_column, rows_before)
                 .map_err(|error| Failure::bad_input(format!("{file}: {error}")))?;
             if is_labelled {
                 assessor.add(&rows, flags.common.simd());
+                omissions.add_strangers(Gaps::of(&dataset, model).strangers());
             }
             permuter.iter_mut().for_each(|permuter| permuter.add(&rows));
-            omissions.add(dataset.rows_without_target(), dataset.strangers());
+            omissions.add(&dataset);
             rows_before += dataset.table().rows();
             (used_rows, weighty_rows) =
                 (used_rows + dataset.rows(), weighty_rows + rows.with_weight().count());
@@ -77,7 +78,7 @@ fn open(
     flags: &Flags,
     needs_target: bool,
 ) -> Result<(Source, Vec<Request>), Failure> {
-    let mut options = flags.common.options(schema);
+    let mut options = Options { allows_labels: needs_target, ..flags.common.options(schema) };
     options.optional_fields.extend(needs_target.then_some(&*schema.target));
     let source = Source::open(input, &options)?;
     let is_absent = |error: &Error| match error {
@@ -88,13 +89,5 @@ fn open(
         Err(error) if !needs_target && is_absent(&error) => schema.feature_requests(&source)?,
         requests => requests?,
     };
-    if let unseen @ [_, ..] = source.unseen_fields() {
-        note(format!(
-            "{}: its first rows lack {} field(s), such as {:?}; absent fields count as missing",
-            source.file(),
-            unseen.len(),
-            unseen[0]
-        ));
-    }
     Ok((source, requests))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, level};
+use muster::destination::spare_inputs;
 use muster::exit::Failure;
 
 /// Scores a model on a table, ranks its features, and writes it in other forms
@@ -115,9 +116,9 @@ impl Flags {
                 "{one} and {other} would both write to standard output; give {other} a file"
             )));
         }
-        let mut taken = vec![("--model", self.model.as_path())];
-        taken.extend(self.input.as_deref().map(|path| ("--input", path)));
+        let mut taken: Vec<(&str, &Path)> = Vec::new();
         for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
+            spare_inputs(flag, path, self.input.iter().chain([&self.model]))?;
             if let Some((other, _)) = taken.iter().find(|(_, other)| is_same_file(path, other)) {
                 return Err(Failure::bad_input(format!(
                     "{}: {flag} would replace the file of {other}; give it another name",

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use muster::boosting::{CommonFlags, Omissions, family, level, read_model};
-use muster::destination::Destination;
+use muster::destination::{Destination, spare_inputs};
 use muster::exit::{Exit, Failure, finish};
 use muster::output::note;
-use muster_boost::{Dataset, Distribution, Law, Model, Schema};
+use muster_boost::{Dataset, Distribution, Gaps, Law, Model, Schema};
 use muster_formats::table::{Kind, Options, Request, Source};
 
 use lines::{Batch, Lines};
@@ -30,7 +30,7 @@ struct Flags {
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
 
-    /// CSV, JSON lines, Parquet, safetensors or .npy; - for standard input
+    /// CSV, JSON lines, Parquet, safetensors, .npy or .npz; - for standard input
     #[arg(long, value_name = "TABLE")]
     input: PathBuf,
 
@@ -84,6 +84,7 @@ fn main() -> ExitCode {
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {
+    spare_inputs("--output", &flags.output, [&flags.model, &flags.input])?;
     flags.common.start_threads(1)?;
     // Once glibc has freed a block this large, it keeps smaller ones for the next batch. Otherwise it returns
     // them to the system, and each batch faults its pages in again.
@@ -97,20 +98,29 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     let mut destination = Destination::open(&flags.output)?;
     // The header waits for the first batch, so that a small table with a fault prints nothing.
     let mut header = lines.header();
-    let (mut omissions, mut first_row) = (Omissions::default(), 0);
+    let (mut omissions, mut first_row, mut empty_line) = (Omissions::of(&source), 0, None);
     for table in source.batches(requests) {
         let dataset = Dataset::unlabelled(table?, &model.schema);
-        let forecasts = model.forecast(&dataset, flags.common.simd());
+        let gaps = Gaps::of(&dataset, &model);
+        let forecasts = gaps.forecast(flags.common.simd());
         let kept = kept_columns.clone().map(|column| dataset.table().texts(column)).collect();
         let targets = flags.density.then(|| dataset.table().values(features));
         destination.put(&std::mem::take(&mut header))?;
         lines.write(&Batch { first_row, forecasts, targets, kept }, |text| destination.put(text))?;
-        omissions.add(0, dataset.strangers());
+        omissions.add_strangers(dataset.strangers().chain(gaps.strangers()));
+        empty_line = empty_line.or(dataset.table().first_empty_line().map(|rows| first_row + rows as u64));
         first_row += dataset.rows() as u64;
     }
     destination.put(&header)?;
     destination.finish()?;
     omissions.report(&file, &model.schema);
+    // Whoever lays the output beside the input's lines must know.
+    if let Some(rows) = empty_line.filter(|&rows| rows < first_row) {
+        note(format!(
+            "{file}: empty lines, such as the one before row {}, are no rows and get no forecast",
+            rows + 1
+        ));
+    }
     Ok(Exit::Done)
 }
 
@@ -135,21 +145,13 @@ fn overridden(mut model: Model, flags: &Flags) -> Result<Model, Failure> {
 
 /// The input, with requests for the features, for the target if it is needed, and for the kept columns.
 fn open(flags: &Flags, schema: &Schema) -> Result<(Source, Vec<Request>), Failure> {
-    let mut options = Options { is_live: true, ..flags.common.options(schema) };
+    let mut options = Options { is_live: true, keeps_blank_rows: true, ..flags.common.options(schema) };
     options.optional_fields.extend(flags.density.then_some(&*schema.target));
     let source = Source::open(&flags.input, &options)?;
     let mut requests =
         if flags.density { schema.labelled_requests(&source)? } else { schema.feature_requests(&source)? };
     for name in &flags.keep {
         requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
-    }
-    // An absent field is a missing cell, so nothing else would show that its name is misspelt.
-    if let [first, others @ ..] = source.unseen_fields() {
-        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        note(format!(
-            "{}: its first rows lack the field {first:?}{more}; absent fields count as missing",
-            source.file()
-        ));
     }
     Ok((source, requests))
 }

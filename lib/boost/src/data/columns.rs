@@ -4,10 +4,13 @@ use std::collections::HashSet;
 
 use muster_formats::table::{DateOrder, DecimalMark, Heading, Options, Source};
 
+use super::remarks::Standing;
 use super::{Feature, Form, Schema};
 use crate::Error;
 
 /// What the user says of a training table's columns.
+///
+/// An item of `ignore`, `categorical` or `numeric` is a column's name, or else several between commas.
 #[derive(Clone, Debug, Default)]
 pub struct Columns {
     /// The column to forecast, by name or else by position; by default a tensor file's `y`.
@@ -58,20 +61,32 @@ impl Columns {
             schema.options(None)
         });
         let Self { decimal, date_order, .. } = *self;
-        Options { decimal, date_order, heading: self.heading.unwrap_or(usual.heading), ..usual }
+        Options {
+            decimal,
+            date_order,
+            heading: self.heading.unwrap_or(usual.heading),
+            allows_labels: true,
+            ..usual
+        }
     }
 
-    /// The schema of `source` as far as its header tells: only the features named as such have categories.
-    pub(super) fn resolve(&self, source: &Source) -> Result<Schema, Error> {
+    /// The schema of `source` as far as its header tells, where only the features named as such have categories.
+    /// With it comes each feature's standing.
+    pub(super) fn resolve(&self, source: &Source) -> Result<(Schema, Vec<Standing>), Error> {
         let (names, target) = (source.names(), self.target_in(source)?);
+        let most_commas = names.iter().map(|name| name.matches(',').count()).max().unwrap_or(0);
         let find = |names: &[String]| {
-            names.iter().map(|name| source.column(name)).collect::<Result<HashSet<_>, _>>()
+            let names = names.iter().flat_map(|list| names_in(list, source, most_commas));
+            names.map(|name| source.column(&name)).collect::<Result<HashSet<_>, _>>()
         };
-        let weights =
-            self.sides.iter().filter(|side| side.role == Role::Weight).map(|side| side.name.clone());
-        let mut ignored = find(&self.ignore)?;
-        // The target may be its own weight.
-        ignored.extend(find(&Vec::from_iter(weights))?.into_iter().filter(|&column| column != target));
+        let (mut ignored, mut sides) = (find(&self.ignore)?, HashSet::new());
+        for Side { name, role } in &self.sides {
+            match source.column(name)? {
+                // The target may be its own weight.
+                column if *role == Role::Weight && column != target => ignored.insert(column),
+                column => sides.insert(column),
+            };
+        }
         let (categorical, numeric) = (find(&self.categorical)?, find(&self.numeric)?);
         if ignored.contains(&target) || categorical.contains(&target) {
             return Err(Error::TargetAsFeature(names[target].clone()));
@@ -84,6 +99,7 @@ impl Columns {
             is_headerless: source.is_headerless(),
             ..Schema::default()
         };
+        let mut standings = Vec::new();
         // A column without a name is the row number that pandas and R write.
         for (column, name) in
             names.iter().enumerate().filter(|&(column, name)| column != target && !name.is_empty())
@@ -91,6 +107,8 @@ impl Columns {
             if ignored.contains(&column) {
                 schema.ignored.push(name.clone());
             } else {
+                let is_named = [&categorical, &numeric, &sides].iter().any(|named| named.contains(&column));
+                standings.push(Standing { declared: source.declared(column), is_named });
                 schema.features.push(Feature {
                     name: name.clone(),
                     categories: categorical.contains(&column).then(Vec::new),
@@ -101,7 +119,7 @@ impl Columns {
         if schema.features.is_empty() {
             return Err(Error::NoFeatures { file: source.file().to_owned() });
         }
-        Ok(schema)
+        Ok((schema, standings))
     }
 
     fn target_in(&self, source: &Source) -> Result<usize, Error> {
@@ -116,4 +134,22 @@ impl Columns {
             None => Err(Error::NoTarget { file: source.file().to_owned(), advice: source.advice("") }),
         }
     }
+}
+
+/// The names in a list. Commas divide it, except within a name of `source`, which may also be quoted as in CSV.
+fn names_in(list: &str, source: &Source, most_commas: usize) -> Vec<String> {
+    let (mut pieces, mut names) = (&Vec::from_iter(list.split(','))[..], Vec::new());
+    while let [first, ..] = pieces {
+        let joined = |count: usize| {
+            let name = pieces[..count].join(",");
+            let unquoted = name.trim().strip_prefix('"').and_then(|name| name.strip_suffix('"'));
+            let unquoted = unquoted.map(|name| name.replace("\"\"", "\""));
+            Some(([name].into_iter().chain(unquoted).find(|name| source.has_column(name))?, count))
+        };
+        let longest = (1..=pieces.len().min(most_commas + 1)).rev().find_map(joined);
+        let (name, count) = longest.unwrap_or_else(|| ((*first).to_owned(), 1));
+        names.push(name);
+        pieces = &pieces[count..];
+    }
+    names
 }

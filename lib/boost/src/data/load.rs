@@ -5,10 +5,15 @@ use std::path::Path;
 
 use muster_collective::Collective;
 use muster_formats::shards::Shards;
-use muster_formats::table::{self, DecimalMark, Kind, Options, Problem, Request, Share, Source, Table};
+use muster_formats::table::{
+    self, DecimalMark, Declared, Kind, Options, Problem, Request, Share, Source, Table,
+};
 
-use super::inference::{Guess, Plan, Vocabulary};
-use super::{Columns, Dataset, Form, Role, Schema, Side, copies, remarks};
+use super::categories::Vocabulary;
+use super::inference::{Guess, Plan};
+use super::{
+    Columns, Dataset, Feature, Form, Oddity, Remark, Role, Schema, Side, copies, gaps, remarks, totals,
+};
 use crate::Error;
 
 impl Dataset {
@@ -21,30 +26,44 @@ impl Dataset {
     ) -> Result<(Schema, Self), Error> {
         let input = Input::open(path, &columns.options(None), collective)?;
         let own = input.is_in_use().then(|| columns.resolve(&input.source)).transpose()?;
-        let schemas = collective.gather(own.clone());
-        let mut schema = schemas.into_iter().flatten().next().ok_or_else(|| input.no_rows(columns))?;
+        let first = collective.gather(own.clone()).into_iter().flatten().next();
+        let (mut schema, standings) = first.ok_or_else(|| input.no_rows(columns))?;
         let mut plan = input.plan(&schema, &columns.sides)?;
-        if let Some(own) = own.filter(|own| own.features.len() > schema.features.len()) {
+        if let Some((own, _)) = own.filter(|(own, _)| own.features.len() > schema.features.len()) {
             return Err(input.extra_column(own, &plan.requests));
         }
-        let features = schema.features.len();
-        for index in 0..features {
-            if plan.requests[index].kind == Kind::Number {
-                plan.guess(index, Guess::Feature(columns.date_order));
+        let (features, order) = (schema.features.len(), columns.date_order);
+        for (index, standing) in standings.iter().enumerate() {
+            match standing.declared {
+                _ if plan.requests[index].kind != Kind::Number => {}
+                Some(Declared::Text) => plan.guess(index, Guess::Text { is_categorical: false, order }),
+                Some(Declared::Categories) => plan.guess(index, Guess::Text { is_categorical: true, order }),
+                Some(Declared::Index) | None => plan.guess(index, Guess::Feature(order)),
             }
         }
         plan.guess(features, Guess::Amount);
-        let table = plan
+        let mut table = plan
             .read(&input.share(collective)?, collective)
             .map_err(|error| with_cure(error, &schema, &columns.sides))?;
+        let totals = totals_in(&mut table, &plan, &schema, path, collective)?;
         // One bin is for missing cells.
         let vocabulary = |index: usize| Vocabulary::agree(table.words(index), max_bin - 1, collective);
         let vocabularies: Vec<_> = (0..features)
             .map(|index| (plan.requests[index].kind == Kind::Word).then(|| vocabulary(index)))
             .collect();
         schema.learn(&plan.requests, &vocabularies, &columns.sides);
-        let mut dataset = Self::checked(table, &schema, path, collective)?;
-        dataset.remarks = Some(remarks::agree(&dataset, &schema, &vocabularies, collective));
+        let mut dataset = Self::without_totals(table, &schema, &totals).checked(&schema, path, collective)?;
+
+        let oddities = remarks::agree(&dataset, &schema, &standings, &vocabularies, collective);
+        let remark = |(feature, oddity): (&Feature, &Option<Oddity>)| {
+            Some(Remark { column: feature.name.clone(), oddity: (*oddity)? })
+        };
+        dataset.remarks = Some(schema.features.iter().zip(&oddities).filter_map(remark).collect());
+        let is_identifier =
+            |column: usize| oddities.get(column).copied().flatten().is_some_and(Oddity::is_identifier);
+        dataset.retain_columns(|column| !is_identifier(column) && column <= features + columns.sides.len());
+        schema.leave_out(is_identifier);
+        schema.stand_ins = gaps::stand_ins(&dataset, collective);
         Ok((schema, dataset))
     }
 
@@ -75,28 +94,35 @@ impl Dataset {
                 absent_sides.push(index);
             }
         }
-        let table = input.plan(schema, &sides)?.read(&input.share(collective)?, collective)?;
-        let mut dataset = Self::checked(table, schema, path, collective)?;
+        let mut plan = input.plan(schema, &sides)?;
+        let mut table = plan.read(&input.share(collective)?, collective)?;
+        let totals = totals_in(&mut table, &plan, schema, path, collective)?;
+        let mut dataset = Self::without_totals(table, schema, &totals).checked(schema, path, collective)?;
         dataset.absent_sides = absent_sides;
         Ok(dataset)
     }
 
-    fn checked(
-        table: Table,
-        schema: &Schema,
-        path: &Path,
-        collective: &dyn Collective,
-    ) -> Result<Self, Error> {
-        let file = path.display().to_string();
-        if table.rows() > u32::MAX as usize {
-            return Err(Error::TooManyRows { file, rows: table.rows() });
+    fn checked(self, schema: &Schema, path: &Path, collective: &dyn Collective) -> Result<Self, Error> {
+        if !collective.any(self.rows() > 0) {
+            return Err(Error::NoRows { file: path.display().to_string(), target: schema.target.clone() });
         }
-        let dataset = Self::labelled(table, schema);
-        if !collective.any(dataset.rows() > 0) {
-            return Err(Error::NoRows { file, target: schema.target.clone() });
-        }
-        Ok(dataset)
+        Ok(self)
     }
+}
+
+/// The rows that sum up others, once it is known that rows can be numbered in 32 bits.
+fn totals_in(
+    table: &mut Table,
+    plan: &Plan,
+    schema: &Schema,
+    path: &Path,
+    collective: &dyn Collective,
+) -> Result<Vec<u32>, Error> {
+    let file = path.display().to_string();
+    if table.rows() > u32::MAX as usize {
+        return Err(Error::TooManyRows { file, rows: table.rows() });
+    }
+    totals::find(table, &plan.requests, schema.features.len(), &file, collective)
 }
 
 impl Schema {
@@ -107,17 +133,33 @@ impl Schema {
             feature.form = match request.kind {
                 Kind::Boolean => Form::Boolean,
                 Kind::Date(_) => Form::Date,
+                Kind::Time => Form::Time,
+                Kind::Measured(unit) => Form::Measured(unit),
                 _ => feature.form,
             };
         }
-        self.has_boolean_target = requests[self.features.len()].kind == Kind::Boolean;
+        match requests[self.features.len()].kind {
+            Kind::Boolean => self.has_boolean_target = true,
+            Kind::Measured(unit) => self.target_unit = Some(unit),
+            _ => {}
+        }
         let features = self.features.iter().map(|feature| &feature.name);
         let names = features.chain([&self.target]).chain(sides.iter().map(|side| &side.name));
+        let mut columns = HashSet::new();
         for (name, request) in names.zip(requests) {
-            if let (Kind::Date(Some(order)), None) = (request.kind, self.date_order(name)) {
+            if let Kind::Date(Some(order)) = request.kind
+                && columns.insert(name)
+            {
                 self.date_orders.push((name.clone(), order));
             }
         }
+    }
+
+    /// Turns the features at some positions into ignored columns.
+    fn leave_out(&mut self, is_left_out: impl Fn(usize) -> bool) {
+        let mut positions = 0..;
+        let left_out = self.features.extract_if(.., |_| positions.next().is_some_and(&is_left_out));
+        self.ignored.extend(left_out.map(|feature| feature.name));
     }
 }
 
@@ -128,8 +170,11 @@ fn with_cure(error: table::Error, schema: &Schema, sides: &[Side]) -> Error {
         others.all(|other| other.to_lowercase() != column.to_lowercase())
     };
     match error.problem.cause() {
-        Problem::NotANumber { column, .. } if is_only_feature(column) => Error::WordAmongNumbers(error),
+        Problem::NotANumber { column, .. } | Problem::OtherUnit { column, .. } if is_only_feature(column) => {
+            Error::WordAmongNumbers(error)
+        }
         Problem::NotADate { column, .. }
+        | Problem::NotATime { column, .. }
         | Problem::NotABoolean { column, .. }
         | Problem::NotCells { column, .. }
             if is_only_feature(column) =>
@@ -173,7 +218,7 @@ impl<'a> Input<'a> {
             copies::compare(path, source.names(), collective)?;
         }
         let fields = collective.gather(source.fields_in_share(part.0, part.1)?);
-        source.lead_with_fields(fields.into_iter().flatten());
+        source.set_fields(fields);
         Ok(Self { path, source, part })
     }
 
@@ -189,19 +234,23 @@ impl<'a> Input<'a> {
 
     /// The error of a shard whose `own` schema has more than was requested.
     fn extra_column(&self, own: Schema, requests: &[Request]) -> Error {
-        let found: HashSet<usize> = requests.iter().map(|request| request.column).collect();
+        let read = requests.iter().filter(|request| request.kind != Kind::Label);
+        let found: HashSet<usize> = read.map(|request| request.column).collect();
         let is_extra = |name: &String| self.source.column(name).is_ok_and(|column| !found.contains(&column));
         let column = own.features.into_iter().map(|feature| feature.name).find(is_extra).unwrap_or_default();
         Error::ExtraColumnInShard { file: self.source.file().to_owned(), column }
     }
 
-    /// The features and the target as `schema` has them, and then the sides.
+    /// The features and the target as `schema` has them, the sides, and then columns that may label a total.
     fn plan(&self, schema: &Schema, sides: &[Side]) -> Result<Plan, Error> {
         let mut plan = Plan::new(if self.is_in_use() {
             schema.labelled_requests(&self.source)?
         } else {
-            let kinds = schema.features.iter().map(|feature| schema.kind(feature, &self.source));
-            kinds.chain([schema.target_kind()]).map(|kind| Request { column: 0, kind }).collect()
+            schema
+                .kinds(&self.source)
+                .chain([schema.target_kind()])
+                .map(|kind| Request { column: 0, kind })
+                .collect()
         });
         for side in sides {
             let column = if self.is_in_use() { self.source.column(&side.name)? } else { 0 };
@@ -215,6 +264,7 @@ impl<'a> Input<'a> {
                 }
             }
         }
+        plan.requests.extend(totals::label_requests(&self.source, &plan.requests));
         Ok(plan)
     }
 

@@ -1,6 +1,11 @@
 //! The columns that a model was trained on, and how to find them in another table.
 
-use muster_formats::table::{DateOrder, DecimalMark, Heading, Kind, Options, Request, Source};
+use std::collections::HashMap;
+
+use muster_formats::spelling::folded_name;
+use muster_formats::table::{
+    DateOrder, DecimalMark, Heading, Kind, Options, Request, Source, Unit, is_missing,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -20,9 +25,16 @@ pub struct Schema {
     /// Whether the training table was text without a header.
     #[serde(default)]
     pub is_headerless: bool,
-    /// The columns whose dates started with a day or a month, and with which.
+    /// The columns whose dates could be read in several orders, and which they had.
     #[serde(default)]
     pub date_orders: Vec<(String, DateOrder)>,
+    /// What the target was written with, such as `$`.
+    #[serde(default)]
+    pub target_unit: Option<Unit>,
+    /// For each feature that had a value in every training row, some of its quantiles; see [`Gaps`](super::Gaps).
+    /// The other features have none, and nor has any in a file before version 3.
+    #[serde(default)]
+    pub stand_ins: Vec<Vec<f64>>,
 }
 
 /// One column that trees split on.
@@ -50,6 +62,10 @@ pub enum Form {
     Boolean,
     /// They are seconds since 1970.
     Date,
+    /// They are the seconds of a time of day, of a duration, or of a day without a year.
+    Time,
+    /// They are numbers that were written with this unit.
+    Measured(Unit),
 }
 
 impl Schema {
@@ -63,13 +79,37 @@ impl Schema {
             Some(name) if name.parse::<i64>().is_ok() => Heading::Present,
             _ => Heading::Likely,
         };
-        Options { expected_column, decimal, heading, optional_fields: names.collect(), ..Options::default() }
+        let unused_fields = self.ignored.iter().chain([&self.target]).map(String::as_str).collect();
+        Options {
+            expected_column,
+            decimal,
+            heading,
+            features: names.collect(),
+            unused_fields,
+            ..Options::default()
+        }
     }
 
     /// A request for each feature, found by name, or by position where there are no names.
     pub fn feature_requests(&self, source: &Source) -> Result<Vec<Request>, Error> {
-        let columns = self.feature_columns(source)?.into_iter().zip(&self.features);
-        Ok(columns.map(|(column, feature)| Request { column, kind: self.kind(feature, source) }).collect())
+        let columns = self.feature_columns(source)?;
+        let mut readers = HashMap::new();
+        for (&column, feature) in columns.iter().zip(&self.features) {
+            if let Some(one) = readers.insert(column, &feature.name) {
+                let (file, column) = (source.file().to_owned(), source.names()[column].clone());
+                return Err(Error::OneColumnForTwo {
+                    file,
+                    column,
+                    one: one.clone(),
+                    other: feature.name.clone(),
+                });
+            }
+        }
+        Ok(columns
+            .into_iter()
+            .zip(self.kinds(source))
+            .map(|(column, kind)| Request { column, kind })
+            .collect())
     }
 
     /// A request for each feature, and then one for the target.
@@ -84,23 +124,45 @@ impl Schema {
     }
 
     pub(super) fn target_kind(&self) -> Kind {
-        if self.has_boolean_target { Kind::Boolean } else { Kind::Finite }
-    }
-
-    pub(super) fn kind(&self, feature: &Feature, source: &Source) -> Kind {
-        match feature.form {
-            _ if feature.categories.is_some() => Kind::Word,
-            Form::Number => Kind::Number,
-            Form::Lenient => Kind::Lenient,
-            Form::Boolean => Kind::Boolean,
-            Form::Date => Kind::Date(source.date_order().or(self.date_order(&feature.name))),
+        if self.has_boolean_target {
+            Kind::Boolean
+        } else {
+            self.target_unit.map_or(Kind::Finite, Kind::Measured)
         }
     }
 
-    /// What a column's dates started with in the training table, unless it was the year.
+    /// How to read each feature.
+    pub(super) fn kinds(&self, source: &Source) -> impl Iterator<Item = Kind> {
+        let is_na = |word: &String| !word.is_empty() && is_missing(word.as_bytes());
+        let kind = move |(feature, order): (&Feature, _)| match (&feature.categories, feature.form) {
+            (Some(categories), _) => {
+                if categories.iter().any(is_na) {
+                    Kind::WordOrNa
+                } else {
+                    Kind::Word
+                }
+            }
+            (None, Form::Number) => Kind::Number,
+            (None, Form::Measured(unit)) => Kind::Measured(unit),
+            (None, Form::Lenient) => Kind::Lenient,
+            (None, Form::Boolean) => Kind::Boolean,
+            (None, Form::Date) => Kind::Date(source.date_order().or(order)),
+            (None, Form::Time) => Kind::Time,
+        };
+        self.features.iter().zip(self.feature_date_orders()).map(kind)
+    }
+
+    /// The order that a column's dates had in the training table, unless they needed none.
     pub fn date_order(&self, column: &str) -> Option<DateOrder> {
-        let column = column.to_lowercase();
-        self.date_orders.iter().find(|(name, _)| name.to_lowercase() == column).map(|&(_, order)| order)
+        let column = folded_name(column);
+        self.date_orders.iter().find(|(name, _)| folded_name(name) == column).map(|&(_, order)| order)
+    }
+
+    /// The same for each feature.
+    pub fn feature_date_orders(&self) -> impl Iterator<Item = Option<DateOrder>> {
+        let orders: HashMap<&String, DateOrder> =
+            self.date_orders.iter().map(|(name, order)| (name, *order)).collect();
+        self.features.iter().map(move |feature| orders.get(&feature.name).copied())
     }
 
     fn feature_columns(&self, source: &Source) -> Result<Vec<usize>, Error> {

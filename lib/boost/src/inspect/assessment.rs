@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Rows;
 use super::binary::{BinaryScore, Chance};
-use crate::{Forecast, Law, Model, Score, Scorer, Simd};
+use crate::{Forecast, Gaps, Law, Model, Score, Scorer, Simd};
 
 /// How the forecasts' quantiles at one level fared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -112,7 +112,7 @@ impl<'a> Assessor<'a> {
     /// Adds the next rows of the table, which have targets.
     pub fn add(&mut self, Rows { dataset, weights }: &Rows, simd: Simd) {
         let (law, targets) = (self.model.law(), dataset.targets());
-        let forecasts = self.model.forecast(dataset, simd);
+        let forecasts = Gaps::of(dataset, self.model).forecast(simd);
         self.scorer.add_weighted(law, &forecasts, targets, weights);
         self.tallies.par_iter_mut().for_each(|tally| tally.add(law, &forecasts, targets, weights));
         if matches!(law, Law::Binary) {

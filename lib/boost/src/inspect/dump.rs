@@ -40,9 +40,10 @@ pub fn dump(model: &Model, out: &mut impl Write) -> io::Result<()> {
 fn feature(feature: &Feature) -> Value {
     let kind = match feature.form {
         _ if feature.categories.is_some() => "category",
-        Form::Number | Form::Lenient => "number",
+        Form::Number | Form::Lenient | Form::Measured(_) => "number",
         Form::Boolean => "boolean",
         Form::Date => "date",
+        Form::Time => "time",
     };
     json!({"name": feature.name, "type": kind, "categories": feature.categories})
 }

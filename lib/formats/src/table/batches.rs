@@ -14,6 +14,8 @@ use super::{Error, MAX_RECORD_BYTES, Problem, Request, Table, batch};
 
 /// The text in one batch.
 const BATCH_BYTES: usize = 4 << 20;
+/// More in a wide table: so much for each column.
+const COLUMN_BYTES: usize = 256;
 /// The cells of a binary file in one batch.
 const BATCH_CELLS: usize = 1 << 20;
 
@@ -92,7 +94,7 @@ impl TextCursor {
             // Its head may have been one row.
             self.dialect.notation = notation_of(records);
         }
-        let batches = if records.text.len() - length > MAX_RECORD_BYTES {
+        let batches = if records.text.len() - length > MAX_RECORD_BYTES + 1 {
             Err(Fault { offset: length, problem: Problem::LongRecord })
         } else {
             batch::parse(records, 0..length, &self.dialect, requests)
@@ -107,7 +109,8 @@ impl TextCursor {
         let complete = |text: &[u8]| Records { text, delimiter: self.dialect.delimiter }.complete_length();
         // The writer of a live pipe may send nothing more until the rows of its head are answered.
         if !self.is_all_read && (!self.input.is_live() || complete(&self.pending) == 0) {
-            self.is_all_read = self.input.read_more(&mut self.pending, BATCH_BYTES, 0)?;
+            let wanted = BATCH_BYTES.max(COLUMN_BYTES * self.dialect.width).min(MAX_RECORD_BYTES);
+            self.is_all_read = self.input.read_more(&mut self.pending, wanted, 0)?;
         }
         Ok(if self.is_all_read { self.pending.len() } else { complete(&self.pending) })
     }

@@ -4,10 +4,8 @@ use std::borrow::Cow;
 
 /// The cells that mean "missing", in any letter case.
 const MISSING: [&str; 8] = ["", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"];
-/// What spreadsheets put around a number to show its unit.
-const UNITS: &str = "$€£¥₹%";
-/// What else they put around and between its digits.
-const DRESSING: &str = "()+-−.,'’ \u{a0}\u{202f}";
+/// What people put around and between the digits of a number.
+const DRESSING: &str = "$€£¥₹%()+-−.,'’ \u{a0}\u{202f}";
 
 /// The mark between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +17,7 @@ pub enum DecimalMark {
 }
 
 impl DecimalMark {
-    fn byte(self) -> u8 {
+    pub(super) fn byte(self) -> u8 {
         match self {
             Self::Point => b'.',
             Self::Comma => b',',
@@ -29,8 +27,12 @@ impl DecimalMark {
     /// The mark that `cell` proves its file to use. `1,5` proves it, but `1,500` may be a thousand and a half.
     pub(super) fn proved_by(cell: &[u8]) -> Option<Self> {
         [Self::Point, Self::Comma].into_iter().find(|mark| {
-            cell.contains(&mark.byte()) && mark.parse(cell).is_some() && mark.other().ungroup(cell).is_none()
+            cell.contains(&mark.byte()) && mark.read(cell).is_some() && mark.other().ungroup(cell).is_none()
         })
+    }
+
+    fn read(self, cell: &[u8]) -> Option<f64> {
+        self.parse(cell).or_else(|| self.ungroup(cell))
     }
 
     fn other(self) -> Self {
@@ -63,14 +65,19 @@ impl DecimalMark {
     }
 
     /// Reads a number whose thousands are set apart by the other mark or by spaces.
-    fn ungroup(self, cell: &[u8]) -> Option<f64> {
+    pub(super) fn ungroup(self, cell: &[u8]) -> Option<f64> {
         let cell = str::from_utf8(cell).ok()?;
         let (whole, fraction) = cell.split_once(self.byte() as char).unwrap_or((cell, "0"));
         let separators = [self.other().byte() as char, ' ', '\u{a0}', '\u{202f}', '\''];
         let mut groups = whole.trim_start_matches(['-', '+']).split(separators);
         let first = groups.next()?;
-        let is_grouped =
-            (1..=3).contains(&first.len()) && !first.starts_with('0') && groups.all(|group| group.len() == 3);
+        // India writes 12,34,567.
+        let is_indian = self == Self::Point && whole.contains(',') && first.len() < 3;
+        let is_grouped = (1..=3).contains(&first.len())
+            && !first.starts_with('0')
+            && groups.next_back().is_none_or(|last| last.len() == 3)
+            && (groups.clone().all(|group| group.len() == 3)
+                || is_indian && groups.all(|group| group.len() == 2));
         is_grouped.then(|| format!("{}.{fraction}", whole.replace(separators, "")).parse().ok())?
     }
 }
@@ -80,7 +87,9 @@ impl DecimalMark {
 pub enum Notation {
     /// The user named the decimal mark, so the other one separates thousands.
     Stated(DecimalMark),
-    /// The file's start shows the decimal mark.
+    /// Cells at the file's start prove this decimal mark, and none proves the other.
+    Proved(DecimalMark),
+    /// It is the file's usual decimal mark.
     Seen(DecimalMark),
     /// Nothing shows it.
     Unknown,
@@ -117,20 +126,8 @@ impl Notation {
     #[inline(always)]
     pub fn plain(self, cell: &[u8]) -> Option<f64> {
         match self {
-            Self::Stated(mark) | Self::Seen(mark) => mark.parse(cell),
+            Self::Stated(mark) | Self::Proved(mark) | Self::Seen(mark) => mark.parse(cell),
             Self::Unknown => None,
-        }
-    }
-
-    /// Reads a number without its unit. An accountant's parentheses make it negative.
-    pub fn read_dressed(self, cell: &[u8]) -> Cell {
-        let bare =
-            decode(cell).replace(|letter| UNITS.contains(letter), "").replace('−', "-").replace('’', "'");
-        let negated = bare.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-        match self.read(negated.unwrap_or(&bare).trim().as_bytes()) {
-            Cell::Number(number) if negated.is_some() => Cell::Number(-number),
-            Cell::Missing => Cell::Word,
-            meaning => meaning,
         }
     }
 
@@ -144,18 +141,20 @@ impl Notation {
         if let Self::Stated(mark) = self {
             return mark.ungroup(cell).map_or(Cell::Word, Cell::Number);
         }
-        let [point, comma] = [DecimalMark::Point, DecimalMark::Comma]
-            .map(|mark| mark.parse(cell).or_else(|| mark.ungroup(cell)));
+        let [point, comma] = [DecimalMark::Point, DecimalMark::Comma].map(|mark| mark.read(cell));
         match (point, comma) {
             (None, None) => Cell::Word,
             (Some(number), _) if number.is_nan() => Cell::Missing,
             (Some(number), None) | (None, Some(number)) => Cell::Number(number),
             (Some(point), Some(comma)) if point == comma => Cell::Number(point),
+            (Some(point), Some(_)) if self == Self::Proved(DecimalMark::Point) => Cell::Number(point),
+            (Some(_), Some(comma)) if self == Self::Proved(DecimalMark::Comma) => Cell::Number(comma),
             (Some(_), Some(_)) => Cell::Ambiguous,
         }
     }
 }
 
+/// Whether a cell is one of the ways in which programs write that there is no value.
 pub fn is_missing(cell: &[u8]) -> bool {
     cell.len() <= 4 && MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing.as_bytes()))
 }
@@ -174,14 +173,12 @@ fn bit(cell: &[u8], names: [&str; 2]) -> Option<f64> {
     names.iter().position(|name| cell.eq_ignore_ascii_case(name.as_bytes())).map(|bit| bit as f64)
 }
 
-/// Whether a word is a number in some dress, such as `$1,200` or `12%`.
-pub fn is_dressed_number(word: &str) -> bool {
+/// Whether a word is meant as a number, even if none can be read from it, as with `10+` or `1,2,3`.
+pub fn is_meant_as_number(word: &str) -> bool {
     let is_date = word.trim_start_matches('-').contains('-');
     !is_date
         && word.contains(|letter: char| letter.is_ascii_digit())
-        && word
-            .chars()
-            .all(|letter| letter.is_ascii_digit() || UNITS.contains(letter) || DRESSING.contains(letter))
+        && word.chars().all(|letter| letter.is_ascii_digit() || DRESSING.contains(letter))
 }
 
 /// A cell's text. What is not UTF-8 comes from a spreadsheet on Windows.
@@ -196,8 +193,7 @@ pub fn decode(cell: &[u8]) -> Cow<'_, str> {
 mod tests {
     use super::Cell::{Ambiguous, Missing, Number, Word};
     use super::DecimalMark::{Comma, Point};
-    use super::Notation::{Seen, Stated, Unknown};
-    use super::*;
+    use super::Notation::{Proved, Seen, Stated, Unknown};
 
     #[test]
     fn a_number_is_never_guessed() {
@@ -208,6 +204,8 @@ mod tests {
             (Seen(Comma), "1,234", Number(1.234)),
             (Seen(Comma), "1.234", Ambiguous),
             (Seen(Comma), "-1.234.567,5", Number(-1_234_567.5)),
+            (Proved(Point), "1,234", Number(1234.0)),
+            (Proved(Comma), "1.234", Number(1234.0)),
             (Unknown, "1.234", Ambiguous),
             (Unknown, "0,234", Number(0.234)),
             (Unknown, "1 234", Number(1234.0)),
@@ -221,15 +219,5 @@ mod tests {
         ] {
             assert_eq!(notation.read(cell.as_bytes()), meaning, "{cell} under {notation:?}");
         }
-    }
-
-    #[test]
-    fn tells_dressed_numbers_from_words() {
-        assert!(["$1,200", "12%", "(3.5)", "−4", "9,50 €"].into_iter().all(is_dressed_number));
-        assert!(!["2024-01-02", "18-25", "B52", "-"].into_iter().any(is_dressed_number));
-        let undressed = ["$1,200.5", "12%", "($3.5)", "−4", "9,50 €", "$1,200", "$"]
-            .map(|cell| Seen(Point).read_dressed(cell.as_bytes()));
-        assert_eq!(undressed[..5], [1200.5, 12.0, -3.5, -4.0, 9.5].map(Number));
-        assert_eq!(undressed[5..], [Ambiguous, Word]);
     }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::amount::Amount;
 use super::cell::{self, Cell, Notation};
 use super::census::Tally;
 use super::date::Moment;
-use super::{DateOrder, Kind, MAX_FINITE, Problem};
-
-/// How much of a cell a message quotes.
-const QUOTED_LETTERS: usize = 60;
+use super::{DateOrder, Kind, Label, MAX_FINITE, Problem, Unit};
+use crate::spelling;
 
 #[derive(Default)]
 pub struct Column {
@@ -17,8 +16,11 @@ pub struct Column {
     /// Each different word with its count.
     pub words: Vec<(String, u64)>,
     pub tally: Tally,
+    pub has_gaps: bool,
     /// The first word that [`Kind::Lenient`] passed over, and the count of all.
     pub strays: Option<(String, u64)>,
+    /// The cells such as `Total` that stood where no word may, by their rows. `None` if they are errors.
+    pub labels: Option<Vec<(usize, String)>>,
     word_indices: HashMap<Box<[u8]>, usize>,
 }
 
@@ -28,35 +30,43 @@ pub enum Refusal {
     NotANumber,
     NotFinite,
     AmbiguousNumber,
+    OtherUnit(Unit),
+    BareShare,
     NotABoolean,
     NotADate,
+    NotATime,
     AmbiguousDate,
     DateAgainst(DateOrder),
+    TooLong,
 }
 
 impl Refusal {
     #[cold]
     pub fn of(self, column: &str, cell: &[u8]) -> Problem {
-        let (column, cell) = (column.to_owned(), quoted(cell.trim_ascii()));
+        let (column, cell) = (spelling::excerpt(column).into_owned(), quoted(cell.trim_ascii()));
         match self {
             Self::NotANumber => Problem::NotANumber { column, cell },
             Self::NotFinite => Problem::NotFinite { column, cell },
             Self::AmbiguousNumber => Problem::AmbiguousNumber { column, cell },
+            Self::OtherUnit(unit) => Problem::OtherUnit { column, cell, unit },
+            Self::BareShare => Problem::BareShare { column, cell },
             Self::NotABoolean => Problem::NotABoolean { column, cell },
             Self::NotADate => Problem::NotADate { column, cell },
+            Self::NotATime => Problem::NotATime { column, cell },
             Self::AmbiguousDate => Problem::AmbiguousDate { column, cell },
             Self::DateAgainst(order) => Problem::DateAgainstOrder { column, cell, order },
+            Self::TooLong => Problem::LongRecord,
         }
     }
 }
 
 fn quoted(cell: &[u8]) -> String {
-    cell::decode(cell).chars().take(QUOTED_LETTERS).collect()
+    spelling::excerpt(&cell::decode(cell)).into_owned()
 }
 
 impl Column {
-    pub fn with_capacity(rows: usize) -> Self {
-        Self { values: Vec::with_capacity(rows), ..Self::default() }
+    pub fn new(rows: usize, allows_labels: bool) -> Self {
+        Self { values: Vec::with_capacity(rows), labels: allows_labels.then(Vec::new), ..Self::default() }
     }
 
     /// Frees what only reading needs.
@@ -80,9 +90,33 @@ impl Column {
     pub fn push(&mut self, raw: &[u8], kind: Kind, notation: Notation) -> Result<(), Refusal> {
         if !(takes_numbers(kind) && notation.plain(raw).is_some_and(|number| self.push_number(number, kind)))
         {
-            let value = self.read(raw, kind, notation)?;
-            self.values.push(value);
+            self.push_unusual(raw, kind, notation)?;
         }
+        Ok(())
+    }
+
+    /// Adds a string of a format that has a null of its own, so that `NA` is a word like any other.
+    #[inline(always)]
+    pub fn push_string(&mut self, raw: &[u8], kind: Kind, notation: Notation) -> Result<(), Refusal> {
+        let cell = raw.trim_ascii();
+        if !(matches!(kind, Kind::Word | Kind::WordOrNa) || kind == Kind::Any && cell::is_missing(cell)) {
+            return self.push(raw, kind, notation);
+        }
+        let index = self.count_word(cell);
+        self.values.push(index);
+        Ok(())
+    }
+
+    fn push_unusual(&mut self, raw: &[u8], kind: Kind, notation: Notation) -> Result<(), Refusal> {
+        let value = match (self.read(raw, kind, notation), &mut self.labels) {
+            (Err(_), Some(labels)) if Label::of(&cell::decode(raw)).is_some() => {
+                labels.push((self.values.len(), cell::decode(raw).trim().to_owned()));
+                f64::NAN
+            }
+            (value, _) => value?,
+        };
+        self.has_gaps |= value.is_nan();
+        self.values.push(value);
         Ok(())
     }
 
@@ -90,37 +124,64 @@ impl Column {
         let cell = raw.trim_ascii();
         match kind {
             Kind::Verbatim => Ok(self.count_word(raw)),
+            Kind::WordOrNa if !cell.is_empty() => Ok(self.count_word(cell)),
             _ if cell::is_missing(cell) => Ok(f64::NAN),
             Kind::Word => Ok(self.count_word(cell)),
+            Kind::Label if cell.iter().all(u8::is_ascii_digit) => Ok(f64::NAN),
+            Kind::Label => Ok(Label::of(&cell::decode(cell)).map_or(f64::NAN, Label::to_value)),
             Kind::Boolean => read_boolean(cell, notation).ok_or(Refusal::NotABoolean),
-            Kind::Date(order) => {
-                let moment = Moment::parse(cell).ok_or(Refusal::NotADate)?;
-                moment.value(order).ok_or(order.map_or(Refusal::AmbiguousDate, Refusal::DateAgainst))
-            }
+            Kind::Date(order) => match Moment::parse(cell) {
+                None | Some(Moment::Yearless(_)) => Err(Refusal::NotADate),
+                Some(moment) => {
+                    moment.value(order).ok_or(order.map_or(Refusal::AmbiguousDate, Refusal::DateAgainst))
+                }
+            },
+            Kind::Time => match Moment::parse(cell) {
+                Some(Moment::Yearless(seconds)) => Ok(seconds),
+                _ => Err(Refusal::NotATime),
+            },
+            Kind::Unknown | Kind::Any => Ok(self.read_unknown(cell, kind, notation)),
             _ => self.read_number(cell, kind, notation),
         }
     }
 
+    fn read_unknown(&mut self, cell: &[u8], kind: Kind, notation: Notation) -> f64 {
+        // What was a word before need not be tried as a date again.
+        if let Some(&index) = self.word_indices.get(cell) {
+            self.words[index].1 += 1;
+            return index as f64;
+        }
+        match notation.read(cell) {
+            Cell::Missing => f64::NAN,
+            Cell::Number(number) => {
+                self.tally.numbers += 1;
+                number
+            }
+            _ if kind == Kind::Any => self.tally.count(cell, 1).unwrap_or_else(|| self.count_word(cell)),
+            _ => self.count_word(cell),
+        }
+    }
+
     fn read_number(&mut self, cell: &[u8], kind: Kind, notation: Notation) -> Result<f64, Refusal> {
-        let meaning = match notation.read(cell) {
-            Cell::Word if kind == Kind::Lenient => notation.read_dressed(cell),
-            meaning => meaning,
+        let bare = notation.read(cell);
+        let amount = (bare == Cell::Word).then(|| Amount::parse(&cell::decode(cell))).flatten();
+        let (meaning, unit) = match &amount {
+            Some(amount) if kind == Kind::Lenient => (amount.declared_value(notation), Unit::default()),
+            Some(amount) => (amount.value(notation), amount.unit),
+            None => (bare, Unit::default()),
         };
         match (meaning, kind) {
             (Cell::Missing, _) => Ok(f64::NAN),
-            (Cell::Number(number), Kind::Finite) if number.abs() > MAX_FINITE => Err(Refusal::NotFinite),
-            (Cell::Number(number), _) => {
-                self.tally.numbers += 1;
-                Ok(number)
-            }
-            (_, Kind::Unknown) => Ok(self.count_word(cell)),
-            (_, Kind::Any) => Ok(self.tally.count(cell).unwrap_or_else(|| self.count_word(cell))),
             (Cell::Ambiguous, _) => Err(Refusal::AmbiguousNumber),
             (Cell::Word, Kind::Lenient) => Ok(cell::boolean(cell).unwrap_or_else(|| {
                 self.strays.get_or_insert_with(|| (quoted(cell), 0)).1 += 1;
                 f64::NAN
             })),
             (Cell::Word, _) => Err(Refusal::NotANumber),
+            (Cell::Number(number), _) => {
+                self.tally.numbers += 1;
+                checked(number, unit, kind)
+            }
         }
     }
 
@@ -138,6 +199,21 @@ impl Column {
 #[inline(always)]
 fn takes_numbers(kind: Kind) -> bool {
     matches!(kind, Kind::Unknown | Kind::Any | Kind::Number | Kind::Finite | Kind::Lenient)
+}
+
+/// A number that was written with `unit`, if a column of `kind` may hold it.
+fn checked(number: f64, unit: Unit, kind: Kind) -> Result<f64, Refusal> {
+    match kind {
+        Kind::Finite | Kind::Measured(_) if number.abs() > MAX_FINITE => Err(Refusal::NotFinite),
+        Kind::Measured(own) if own == unit => Ok(number),
+        Kind::Measured(own) if !unit.is_none() => Err(Refusal::OtherUnit(own)),
+        // A spreadsheet holds 12% as 0.12, and writes that once the format is gone.
+        Kind::Measured(own) if own.is_percent() && number != 0.0 && number.abs() <= 1.0 => {
+            Err(Refusal::BareShare)
+        }
+        _ if unit.is_none() || unit.is_currency() => Ok(number),
+        _ => Err(Refusal::NotANumber),
+    }
 }
 
 fn read_boolean(cell: &[u8], notation: Notation) -> Option<f64> {

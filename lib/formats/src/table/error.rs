@@ -3,8 +3,8 @@
 use std::{fmt, io};
 
 use super::input::HEAD_BYTES;
-use super::{DateOrder, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES};
-use crate::tensor;
+use super::{DateOrder, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES, Unit};
+use crate::{spelling, tensor};
 
 /// A problem and its place.
 #[derive(Debug, thiserror::Error)]
@@ -52,9 +52,11 @@ pub enum Problem {
         "it has {0} columns, and the limit is {MAX_COLUMNS}; check that rows and columns are not swapped"
     )]
     TooWide(usize),
-    #[error("there is no column {name:?}; {advice}")]
+    #[error("{0} rows are more than the limit of {limit} for one rank; use more ranks", limit = u32::MAX)]
+    TooLong(usize),
+    #[error("there is no column {:?}; {advice}", spelling::excerpt(.name))]
     UnknownColumn { name: String, advice: String },
-    #[error("more than one column is named {0:?}; rename all but one")]
+    #[error("more than one column is named {:?}; rename all but one", spelling::excerpt(.0))]
     DuplicateColumn(String),
     #[error(
         "this row has {found} cells, not {expected}; add the missing ones, or quote cells that hold {delimiter:?}"
@@ -62,6 +64,11 @@ pub enum Problem {
     Ragged { found: usize, expected: usize, delimiter: char },
     #[error("a quote opens here and never closes; close it, and double any quote inside the cell")]
     OpenQuote,
+    #[error(
+        "a stray quote opens here, and would make one cell of the next {0} line(s); \
+         remove it, or put quotes around its cell and double the one inside"
+    )]
+    StrayQuote(u64),
     #[error("this row is longer than the limit of {} MiB; look for a quote that never closes", MAX_RECORD_BYTES >> 20)]
     LongRecord,
     #[error(
@@ -73,6 +80,12 @@ pub enum Problem {
          say so with --decimal point or --decimal comma"
     )]
     AmbiguousNumber { column: String, cell: String },
+    #[error("column {column:?} is in {unit}, but this cell is {cell:?}; convert it")]
+    OtherUnit { column: String, cell: String, unit: Unit },
+    #[error(
+        "column {column:?} is in %, so {cell:?} may be a percentage or a share of 1; write it with its %"
+    )]
+    BareShare { column: String, cell: String },
     #[error(
         "column {column:?} must be finite and within ±{MAX_FINITE:e}, but this cell is {cell}; correct or empty it"
     )]
@@ -96,22 +109,28 @@ pub enum Problem {
     )]
     NotADate { column: String, cell: String },
     #[error(
-        "{cell:?} in column {column:?} may start with its day or with its month; \
-         say so with --date-order day-first or --date-order month-first"
+        "column {column:?} holds times without a year, but this cell is {cell:?}; write it as the others, or leave it empty"
+    )]
+    NotATime { column: String, cell: String },
+    #[error(
+        "{cell:?} in column {column:?} is a date that can be read in more than one order; \
+         say which with --date-order day-first, month-first or year-first"
     )]
     AmbiguousDate { column: String, cell: String },
     #[error(
         "the dates of column {column:?} start with the {}, which {cell:?} cannot; \
          correct it, or say with --date-order how this table writes them",
-        if *.order == DateOrder::DayFirst { "day" } else { "month" }
+        .order.first()
     )]
     DateAgainstOrder { column: String, cell: String, order: DateOrder },
     #[error("{0}; give one JSON object per line")]
     NotAnObject(String),
     #[error("this Parquet file is damaged or cut short ({0}); copy it or write it again")]
     DamagedParquet(String),
-    #[error("column {column:?} is compressed with {codec}; write it with Snappy, gzip or Zstandard")]
-    UnknownCodec { column: String, codec: String },
+    #[error(
+        "column {column:?} is compressed with {codec}; write it with Snappy, gzip, Zstandard, LZ4 or Brotli"
+    )]
+    UnknownCodec { column: String, codec: &'static str },
     #[error("column {column:?} holds {contents}, which a cell cannot; convert it to numbers or text")]
     NotCells { column: String, contents: &'static str },
     /// A problem in a file that has no lines. Rows count from 1.

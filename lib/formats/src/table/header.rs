@@ -8,6 +8,7 @@ use super::cell::{self, Cell, Notation};
 use super::dialect::is_blank;
 use super::records::Records;
 use super::{Options, Problem};
+use crate::spelling::folded_name;
 
 /// The commonest first.
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -43,10 +44,18 @@ pub fn position(name: &str, width: usize) -> Option<usize> {
     }
 }
 
-/// Whether one of `names` is `expected`, in any letter case.
+/// Whether one of `names` is `expected`, in any spelling.
 pub fn mentions(names: &[String], expected: Option<&str>) -> bool {
-    let expected = expected.map(str::to_lowercase);
-    names.iter().any(|name| Some(name.to_lowercase()) == expected)
+    let Some(expected) = expected.map(folded_name) else { return false };
+    // Each cell of the first rows is asked, and most give themselves away by their first letter.
+    let may_be = |name: &&String| {
+        name.bytes().next().is_none_or(|first| {
+            !first.is_ascii_alphanumeric()
+                || !name.is_ascii()
+                || expected.as_bytes().first() == Some(&first.to_ascii_lowercase())
+        })
+    };
+    names.iter().filter(may_be).any(|name| folded_name(name) == expected)
 }
 
 #[derive(Clone)]
@@ -76,7 +85,12 @@ impl Header {
         }
         // Any row may hold a small number, so finding the expected one proves nothing.
         let is_full = |record: &&Self| record.names.len() == last.names.len() && record.filled().count() > 1;
-        let candidate = records.iter().find(is_full).unwrap_or(first);
+        // R quotes its header, and gives the names of rows no cell in it.
+        let is_of_r = text.starts_with(b"\"")
+            && records
+                .get(1)
+                .is_some_and(|row| row.names.len() == first.names.len() + 1 && row.values().count() > 1);
+        let candidate = records.iter().find(is_full).filter(|_| !is_of_r).unwrap_or(first);
         match options.heading {
             Heading::Present => Ok(Some(candidate.clone())),
             _ if is_values && !(first.is_distinct_integers() && mentions(&first.names, expected)) => {
@@ -146,9 +160,8 @@ impl Header {
 
     /// Of the first records under each delimiter, the first that is most like a header.
     fn find(text: &[u8], expected: Option<&str>) -> Option<Self> {
-        let expected = expected.map(str::to_lowercase);
         let mut best = None;
-        let mut best_score = (0, 0);
+        let mut best_score = (0, false, 0);
         for delimiter in DELIMITERS {
             let records = Records { text, delimiter };
             let mut parser = records.parser();
@@ -158,25 +171,40 @@ impl Header {
                     break;
                 }
                 let names = trimmed(&record);
-                let score = likelihood(&names, expected.as_deref());
+                let score = likelihood(&names, expected);
                 if score > best_score {
                     best_score = score;
                     best = Some(Self { delimiter, names, end: parser.position().byte() as usize });
                 }
             }
         }
-        best
+        if best_score.0 == 0 { Self::divided_by_spaces(text, expected).or(best) } else { best }
+    }
+
+    /// The first record, if spaces divide it and the rows below it, as they do in R's `write.table`.
+    fn divided_by_spaces(text: &[u8], expected: Option<&str>) -> Option<Self> {
+        let records = Records { text, delimiter: b' ' };
+        let (mut parser, mut record) = (records.parser(), ByteRecord::new());
+        parser.read_byte_record(&mut record).ok()?;
+        let header =
+            Self { delimiter: b' ', names: trimmed(&record), end: parser.position().byte() as usize };
+        let width = header.names.len();
+        let fits = parser.read_byte_record(&mut record).ok()? && (width..=width + 1).contains(&record.len());
+        let is_plain =
+            text.starts_with(b"\"") || !text[..header.end].iter().any(|byte| DELIMITERS.contains(byte));
+        (fits && is_plain && mentions(&header.names, expected)).then_some(header)
     }
 }
 
-/// Ranks records as headers. Best is the widest that names the expected column and is no title of one cell.
+/// Ranks records as headers. Best is the widest that names the expected column, and is neither a title of one cell
+/// nor a row that holds that name among its values.
 /// If none names it, the error should list the names of the one with the most words.
-fn likelihood(names: &[String], expected: Option<&str>) -> (usize, usize) {
+fn likelihood(names: &[String], expected: Option<&str>) -> (usize, bool, usize) {
     let filled = names.iter().filter(|name| !name.is_empty());
-    if filled.clone().any(|name| Some(&*name.to_lowercase()) == expected) {
-        (filled.take(2).count(), names.len())
+    if mentions(names, expected) {
+        (filled.clone().take(2).count(), !filled.clone().any(|name| is_value(name)), names.len())
     } else {
-        (0, filled.map(|name| if name.contains(char::is_alphabetic) { 4 } else { 1 }).sum())
+        (0, false, filled.map(|name| if name.contains(char::is_alphabetic) { 4 } else { 1 }).sum())
     }
 }
 

@@ -9,10 +9,10 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytes;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Problem, parquet};
+use super::{MAX_RECORD_BYTES, Problem, parquet};
 use crate::bytes::Bytes;
 use crate::inflation::Gunzip;
-use crate::tensor::is_tensor_file;
+use crate::tensor::{is_npz, is_tensor_file};
 
 /// How much of a file's start its format and dialect are judged from.
 pub const HEAD_BYTES: usize = 1 << 20;
@@ -38,7 +38,7 @@ pub type Suffices<'a> = &'a dyn Fn(&[u8]) -> bool;
 
 /// Tensors, Parquet, or text whose lines end in `\n` and whose delimiters are ASCII.
 pub struct Input {
-    /// The first [`HEAD_BYTES`], or all of a shorter input, or what a pipe gave before it paused.
+    /// The first [`HEAD_BYTES`] or a longer first line, or all of a shorter input, or what a pipe gave before it paused.
     pub head: Vec<u8>,
     /// Whether it can be read only once.
     pub is_pipe: bool,
@@ -63,7 +63,7 @@ impl Input {
         if input.head.starts_with(GZIP) {
             input = input.through(Gunzip::new)?;
         }
-        if is_tensor_file(&input.head) || parquet::starts(&input.head) {
+        if is_tensor_file(&input.head) || is_npz(&input.head) || parquet::starts(&input.head) {
             return Ok(input);
         }
         if let Some((_, format)) = FOREIGN.iter().find(|(magic, _)| input.head.starts_with(magic)) {
@@ -72,14 +72,31 @@ impl Input {
         if Encoding::for_bom(&input.head).is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8) {
             input = input.through(DecodeReaderBytes::new)?;
         }
-        if has_zeros(&input.head) {
+        // Exports of fixed width leave zeros in cells too, but not in names.
+        if input.head.split(|&byte| byte == b'\n').next().is_some_and(has_zeros) {
             return Err(Problem::Foreign("binary data, or UTF-16 without a byte-order mark"));
         }
         let count = |byte| memchr::memchr_iter(byte, &input.head).count();
         if count(b'\r') > 2 * count(b'\n') {
             input = input.through(ReturnsAsNewlines)?;
         }
+        input.read_first_line()?;
         Ok(input)
+    }
+
+    /// A row may be longer than a header may.
+    fn read_first_line(&mut self) -> io::Result<()> {
+        let mut head = std::mem::take(&mut self.head);
+        let mut searched = 0;
+        while (HEAD_BYTES..=MAX_RECORD_BYTES + 1).contains(&head.len()) && !head[searched..].contains(&b'\n')
+        {
+            searched = head.len();
+            if self.read_more(&mut head, HEAD_BYTES, 0)? {
+                break;
+            }
+        }
+        self.head = head;
+        Ok(())
     }
 
     fn read_head(&mut self, suffices: impl Fn(&[u8]) -> bool) -> io::Result<()> {
@@ -134,7 +151,7 @@ impl Input {
     pub fn inspect<T>(&mut self, look: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
         match self.mapped()? {
             Some(bytes) => Ok(look(&bytes)),
-            None => self.rest.read_to_end(&mut self.head).map(|_| look(&self.head)),
+            None => self.read_text().map(|()| look(&self.head)),
         }
     }
 
@@ -146,8 +163,26 @@ impl Input {
         }
     }
 
+    /// The same for text, but only up to a line that is longer than any may be.
+    pub fn into_text(mut self) -> io::Result<Bytes> {
+        match self.mapped()? {
+            Some(bytes) => Ok(bytes),
+            None => self.read_text().map(|()| Bytes::Owned(self.head)),
+        }
+    }
+
+    fn read_text(&mut self) -> io::Result<()> {
+        let step = MAX_RECORD_BYTES + 2;
+        let is_endless =
+            |text: &[u8]| text.len() >= step && memchr::memrchr(b'\n', &text[text.len() - step..]).is_none();
+        while !is_endless(&self.head)
+            && self.rest.by_ref().take(step as u64).read_to_end(&mut self.head)? == step
+        {}
+        Ok(())
+    }
+
     fn mapped(&self) -> io::Result<Option<Bytes>> {
-        self.plain.as_ref().filter(|_| self.head.len() == HEAD_BYTES).map(Bytes::map).transpose()
+        self.plain.as_ref().filter(|_| self.head.len() >= HEAD_BYTES).map(Bytes::map).transpose()
     }
 }
 

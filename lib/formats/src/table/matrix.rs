@@ -1,14 +1,27 @@
-//! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one.
+//! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one; or else the
+//! fields of a structured array.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::header::positional_names;
 use super::{MAX_COLUMNS, Problem};
 use crate::bytes::Bytes;
-use crate::tensor::{self, Dtype, Tensor};
+use crate::spelling;
+use crate::tensor::{self, Dtype, Storage, Structured, Tensor};
+
+/// How many tensors an error describes.
+const LISTED: usize = 12;
+/// How much one thread searches at a time.
+const SEARCH_BYTES: usize = 1 << 18;
 
 pub struct Matrix {
     bytes: Bytes,
     pub rows: usize,
     pub names: Vec<String>,
+    /// The tensor `x`, unless the columns are fields with names of their own.
+    x: Option<Tensor>,
     columns: Vec<Strided>,
 }
 
@@ -16,19 +29,42 @@ pub struct Matrix {
 struct Strided {
     start: usize,
     step: usize,
-    gather: Gather,
+    values: Values,
+}
+
+enum Values {
+    Numbers(Gather),
+    Text(Storage),
 }
 
 type Gather = fn(column: &[u8], step: usize, rows: &[u32], out: &mut [f64]);
 
 impl Matrix {
-    pub fn new(bytes: Bytes) -> Result<Self, Problem> {
-        let tensors = tensor::list(&bytes)?;
-        let misshapen = || {
-            let describe = |tensor: &Tensor| format!("{} {:?}", tensor.name, tensor.shape).trim().to_owned();
-            Problem::NotAMatrix(tensors.iter().map(describe).collect::<Vec<_>>().join(", "))
+    pub fn new(mut bytes: Bytes) -> Result<Self, Problem> {
+        let tensors = if tensor::is_npz(&bytes) {
+            let (values, tensors) = tensor::unpack_npz(&bytes)?;
+            bytes = Bytes::Owned(values);
+            tensors
+        } else if tensor::is_npy(&bytes) && Structured::of(&bytes)?.is_some() {
+            return Self::of_fields(bytes);
+        } else {
+            tensor::list(&bytes)?
         };
-        let x = tensors.iter().find(|tensor| ["x", ""].contains(&&*tensor.name)).ok_or_else(misshapen)?;
+        let misshapen = || {
+            let describe = |tensor: &Tensor| format!("{} {:?}", tensor.name, tensor.shape);
+            let listed = tensors
+                .iter()
+                .take(LISTED)
+                .map(|tensor| spelling::excerpt(describe(tensor).trim()).into_owned());
+            Problem::NotAMatrix(if tensors.is_empty() {
+                "no numbers".to_owned()
+            } else {
+                Vec::from_iter(listed).join(", ")
+            })
+        };
+        let named =
+            |names: &[&str]| names.iter().find_map(|name| tensors.iter().find(|tensor| tensor.name == *name));
+        let x = named(&["x", "X", ""]).ok_or_else(misshapen)?;
         let [rows, width] = x.shape[..] else { return Err(misshapen()) };
         match width {
             0 => return Err(misshapen()),
@@ -39,20 +75,58 @@ impl Matrix {
         let (across, step) = if x.column_major { (rows * size, size) } else { (size, width * size) };
         let mut names = positional_names(width);
         let mut columns: Vec<Strided> = (0..width)
-            .map(|column| Strided { start: x.bytes.start + column * across, step, gather })
+            .map(|column| Strided {
+                start: x.bytes.start + column * across,
+                step,
+                values: Values::Numbers(gather),
+            })
             .collect();
-        if let Some(y) = tensors.iter().find(|tensor| tensor.name == "y") {
+        if let Some(y) = named(&["y", "Y"]) {
             if y.shape != [rows] && y.shape != [rows, 1] {
                 return Err(misshapen());
             }
-            names.push(y.name.clone());
-            columns.push(Strided {
-                start: y.bytes.start,
-                step: y.dtype.bitsize() / 8,
-                gather: gather_for(y.dtype)?,
-            });
+            names.push("y".to_owned());
+            let values = Values::Numbers(gather_for(y.dtype)?);
+            columns.push(Strided { start: y.bytes.start, step: y.dtype.bitsize() / 8, values });
         }
-        Ok(Self { bytes, rows, names, columns })
+        Ok(Self { bytes, rows, names, x: Some(x.clone()), columns })
+    }
+
+    fn of_fields(bytes: Bytes) -> Result<Self, Problem> {
+        let Structured { fields, shape, record_size: step, bytes: records } =
+            Structured::of(&bytes)?.expect("it is structured");
+        let [rows] = shape[..] else {
+            return Err(Problem::NotAMatrix(format!("records in the shape {shape:?}")));
+        };
+        let (first, mut names, mut columns) = (bytes.len() - records.len(), Vec::new(), Vec::new());
+        for field in fields {
+            let count = field.shape.iter().product::<usize>();
+            if names.len().saturating_add(count) > MAX_COLUMNS {
+                return Err(Problem::TooWide(names.len().saturating_add(count)));
+            }
+            for index in 0..count {
+                names.push(if field.shape.is_empty() {
+                    field.name.clone()
+                } else {
+                    format!("{}{index}", field.name)
+                });
+                let values = match field.storage {
+                    Storage::Numbers(dtype) => Values::Numbers(gather_for(dtype)?),
+                    storage => Values::Text(storage),
+                };
+                columns.push(Strided {
+                    start: first + field.offset + index * field.storage.size(),
+                    step,
+                    values,
+                });
+            }
+        }
+        Ok(Self { bytes, rows, names, x: None, columns })
+    }
+
+    /// Whether its columns are named by their positions.
+    pub fn is_positional(&self) -> bool {
+        self.x.is_some()
     }
 
     /// Stops holding the rows that were read in memory.
@@ -60,12 +134,44 @@ impl Matrix {
         self.bytes.release();
     }
 
-    /// Reads `column` at `rows`, which count from `first_row`.
+    /// The cells of `column` in `rows`, if it holds strings or dates.
+    pub fn texts(&self, column: usize, rows: Range<usize>) -> Option<impl Iterator<Item = Vec<u8>>> {
+        let Strided { start, step, values: Values::Text(storage) } = self.columns[column] else {
+            return None;
+        };
+        Some(rows.map(move |row| storage.text(&self.bytes[start + row * step..][..storage.size()])))
+    }
+
+    /// Reads a `column` of numbers at `rows`, which count from `first_row`.
     pub fn gather(&self, column: usize, first_row: usize, rows: &[u32], out: &mut [f64]) {
-        let Strided { start, step, gather } = self.columns[column];
-        if !rows.is_empty() {
+        if let Strided { start, step, values: Values::Numbers(gather) } = self.columns[column]
+            && !rows.is_empty()
+        {
             gather(&self.bytes[start + first_row * step..], step, rows, out);
         }
+    }
+
+    /// Whether `x` is known to have no NaN in `rows`. One pass over them is far faster than one for each column.
+    pub fn is_complete(&self, rows: Range<usize>) -> bool {
+        fn has_nan<const SIZE: usize>(bytes: &[u8], is_nan: impl Fn([u8; SIZE]) -> bool + Sync) -> bool {
+            let search =
+                |part: &[u8]| part.as_chunks().0.iter().fold(false, |found, &value| found | is_nan(value));
+            bytes.par_chunks(SEARCH_BYTES).any(search)
+        }
+        self.x.as_ref().filter(|x| !x.column_major).is_some_and(|x| {
+            let step = self.columns[0].step;
+            let bytes = &self.bytes[x.bytes.start..][rows.start * step..rows.end * step];
+            match x.dtype {
+                Dtype::F32 => !has_nan(bytes, |value| f32::from_le_bytes(value).is_nan()),
+                Dtype::F64 => !has_nan(bytes, |value| f64::from_le_bytes(value).is_nan()),
+                _ => true,
+            }
+        })
+    }
+
+    /// Whether a column is one of `x`.
+    pub fn is_in_x(&self, column: usize) -> bool {
+        self.x.as_ref().is_some_and(|x| column < x.shape[1])
     }
 }
 

@@ -4,7 +4,8 @@
 //! number reads as it does in CSV and is copied digit for digit, and Python's bare `NaN` is a missing cell.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use serde::de::IgnoredAny;
 
@@ -12,8 +13,13 @@ use super::batch::Batch;
 use super::cell::{self, Notation};
 use super::dialect::Dialect;
 use super::error::Fault;
-use super::{Problem, Request};
+use super::fields::{Fields, Matcher};
+use super::{MAX_COLUMNS, MAX_RECORD_BYTES, Problem, Request};
 use crate::jsonl;
+use crate::spelling::folded_name;
+
+/// How deeply `serde_json` lets values nest, unless it is only passing over them.
+const MAX_DEPTH: usize = 128;
 
 /// Whether text is meant as JSON lines. If a comment comes first, it is better refused than read as a header.
 pub fn start(text: &[u8]) -> bool {
@@ -31,9 +37,9 @@ fn opens_object(text: &[u8]) -> bool {
     text.mark(b'{').is_some() && matches!(text.0.first(), Some(b'"' | b'}'))
 }
 
-/// The names of the fields in the order in which they first appear, up to the first fault.
-pub fn names(text: &[u8]) -> (Vec<String>, Option<Fault>) {
-    let (mut names, mut known) = (Vec::<String>::new(), HashSet::new());
+/// The fields of `text`, up to the first fault.
+pub fn names(text: &[u8]) -> (Fields, Option<Fault>) {
+    let (mut names, mut known, mut fault) = (Vec::<String>::new(), HashSet::new(), None);
     for (offset, line) in lines(text) {
         let mut position = 0;
         let learnt = fields(line, |name, _| {
@@ -44,34 +50,73 @@ pub fn names(text: &[u8]) -> (Vec<String>, Option<Fault>) {
             }
             position += 1;
         });
-        if let Err(problem) = learnt {
-            return (names, Some(Fault { offset, problem }));
+        let too_wide = (names.len() > MAX_COLUMNS).then_some(Problem::TooWide(names.len()));
+        fault = learnt.err().or(too_wide).map(|problem| Fault { offset, problem });
+        if fault.is_some() {
+            break;
         }
     }
-    (names, None)
+    let different: HashSet<String> = names.iter().map(|name| folded_name(name)).collect();
+    let twins = if different.len() < names.len() { twins(text) } else { Vec::new() };
+    (Fields { names, twins }, fault)
+}
+
+/// The folded names of which some line holds two spellings.
+fn twins(text: &[u8]) -> Vec<String> {
+    let (mut keys, mut last_seen, mut twins) = (HashMap::new(), HashMap::new(), BTreeSet::new());
+    for (offset, line) in lines(text) {
+        let _ = fields(line, |name, _| {
+            let key: &Rc<str> =
+                keys.entry(name.clone()).or_insert_with(|| folded_name(&cell::decode(&name)).into());
+            if last_seen
+                .insert(key.clone(), (offset, name.clone()))
+                .is_some_and(|(at, other)| at == offset && other != name)
+            {
+                twins.insert(key.clone());
+            }
+        });
+    }
+    twins.iter().map(ToString::to_string).collect()
 }
 
 /// Adds the rows of `text` to `batch`.
 pub fn read(text: &[u8], dialect: &Dialect, requests: &[Request], batch: &mut Batch) -> Result<(), Fault> {
-    let names = &dialect.names;
-    let columns: HashMap<&[u8], usize> = names.iter().map(String::as_bytes).zip(0..).collect();
-    let mut row = vec![Value::default(); names.len()];
-    for (offset, line) in lines(text) {
-        row.fill(Value::default());
+    let (names, features) = (&dialect.names, dialect.expected.features);
+    let mut matcher = Matcher::new(dialect, requests);
+    let (mut row, mut unread) = (vec![None; names.len()], Vec::new());
+    for (offset, line) in all_lines(text) {
+        if line.is_empty() {
+            batch.first_empty_line = batch.first_empty_line.or((offset < text.len()).then_some(batch.rows));
+            continue;
+        }
+        row.fill(None);
+        unread.clear();
         let mut next = 0;
-        let place = |name: Cow<[u8]>, value| {
-            // Fields mostly keep their order from line to line.
-            let usual = names.get(next).is_some_and(|usual| *usual.as_bytes() == *name).then_some(next);
-            if let Some(column) = usual.or_else(|| columns.get(&*name).copied()) {
-                (row[column], next) = (value, column + 1);
+        let place = |name, value| {
+            let name: Cow<[u8]> = name;
+            let exact = matcher.exactly(&name, next);
+            let column = exact.or_else(|| matcher.loosely(&name));
+            next = column.map_or(next, |column| column + 1);
+            match column.filter(|&column| matcher.is_requested(column)) {
+                Some(column) if exact.is_some() || row[column].is_none() => row[column] = Some(value),
+                Some(_) => {}
+                None => unread.push(name),
             }
         };
         fields(line, place).map_err(|problem| Fault { offset, problem })?;
+        if !unread.is_empty() && row[..features].iter().any(Option::is_none) {
+            let checked = matcher.check(unread.iter().map(|name| &**name), |feature| row[feature].is_none());
+            checked.map_err(|problem| Fault { offset, problem })?;
+        }
         for (request, column) in requests.iter().zip(&mut batch.columns) {
-            let Value { text, is_string } = &row[request.column];
-            column
-                .push(text, request.kind, if *is_string { dialect.notation } else { Notation::TYPED })
-                .map_err(|refusal| Fault { offset, problem: refusal.of(&names[request.column], text) })?;
+            let (text, is_string) = row[request.column]
+                .as_ref()
+                .map_or((&[][..], false), |value: &Value| (&value.text, value.is_string));
+            let pushed = match is_string && !text.trim_ascii().is_empty() {
+                true => column.push_string(text, request.kind, dialect.notation),
+                false => column.push(text, request.kind, Notation::TYPED),
+            };
+            pushed.map_err(|refusal| Fault { offset, problem: refusal.of(&names[request.column], text) })?;
         }
         batch.rows += 1;
     }
@@ -80,21 +125,28 @@ pub fn read(text: &[u8], dialect: &Dialect, requests: &[Request], batch: &mut Ba
 
 /// The lines that are not blank, each with its offset.
 fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    all_lines(text).filter(|(_, line)| !line.is_empty())
+}
+
+fn all_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let mut next = 0;
-    memchr::memchr_iter(b'\n', text).chain([text.len()]).filter_map(move |end| {
+    memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
         let start = std::mem::replace(&mut next, end + 1);
-        Some((start, text[start..end].trim_ascii())).filter(|(_, line)| !line.is_empty())
+        (start, text[start..end].trim_ascii())
     })
 }
 
 /// A field's value. That of `null` is empty, and that of a list or an object is its JSON.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Value<'a> {
     text: Cow<'a, [u8]>,
     is_string: bool,
 }
 
 fn fields<'a>(line: &'a [u8], visit: impl FnMut(Cow<'a, [u8]>, Value<'a>)) -> Result<(), Problem> {
+    if line.len() > MAX_RECORD_BYTES {
+        return Err(Problem::LongRecord);
+    }
     Line(line).object(visit).ok_or_else(|| {
         Problem::NotAnObject(match serde_json::from_slice::<jsonl::Object>(line) {
             Err(error) if !error.is_data() => {
@@ -103,6 +155,11 @@ fn fields<'a>(line: &'a [u8], visit: impl FnMut(Cow<'a, [u8]>, Value<'a>)) -> Re
             _ => "this is not an object".to_owned(),
         })
     })
+}
+
+fn is_too_deep(value: &[u8]) -> bool {
+    memchr::memchr2_iter(b'[', b'{', value).nth(MAX_DEPTH - 1).is_some()
+        && serde_json::from_slice::<serde_json::Value>(value).is_err()
 }
 
 /// The part of a line that has not been read yet.
@@ -132,7 +189,7 @@ impl<'a> Line<'a> {
     fn value(&mut self) -> Option<Value<'a>> {
         let text = match self.0.first()? {
             b'"' => return Some(Value { text: self.string()?, is_string: true }),
-            b'[' | b'{' => self.parsed::<IgnoredAny>()?.1,
+            b'[' | b'{' => Some(self.parsed::<IgnoredAny>()?.1).filter(|text| !is_too_deep(text))?,
             _ => {
                 let length = self.0.iter().position(|&byte| matches!(byte, b',' | b'}' | ..=b' '))?;
                 match self.0.split_off(..length)? {

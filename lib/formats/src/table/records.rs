@@ -58,7 +58,7 @@ impl Records<'_> {
         record_start(rank)..record_start(rank + 1)
     }
 
-    /// Splits `range` into runs of whole records, of about `length` bytes each.
+    /// Splits `range` into runs of whole records, of about `length` bytes each, which is less than a record may be.
     pub(super) fn chunks(self, range: Range<usize>, length: usize) -> Result<Vec<Range<usize>>, Fault> {
         let within = Self { text: &self.text[..range.end], ..self };
         let mut chunks = Vec::new();
@@ -71,10 +71,13 @@ impl Records<'_> {
                     .record_end(quote)
                     .map_err(|offset| Fault { offset, problem: Problem::OpenQuote })?,
             };
-            if end - start > length + MAX_RECORD_BYTES {
+            if end - start > MAX_RECORD_BYTES {
+                // Only the last record can be longer than `length`.
                 let offset =
-                    memchr::memrchr(b'\n', &self.text[..start + length]).map_or(0, |newline| newline + 1);
-                return Err(Fault { offset, problem: Problem::LongRecord });
+                    start + Self { text: &self.text[start..start + length], ..self }.complete_length();
+                if self.text[offset..end].trim_ascii_end().len() > MAX_RECORD_BYTES {
+                    return Err(Fault { offset, problem: Problem::LongRecord });
+                }
             }
             chunks.push(start..end);
             start = end;
@@ -84,14 +87,26 @@ impl Records<'_> {
 
     /// The length of the whole records at the start of text that may go on.
     pub fn complete_length(self) -> usize {
-        let mut end = self.text.len();
-        loop {
-            end = memchr::memrchr(b'\n', &self.text[..end]).map_or(0, |newline| newline + 1);
-            match self.open_quote(0, end) {
-                Some(quote) => end = quote,
-                None => return end,
-            }
+        let after_last_line =
+            |range: Range<usize>| Some(range.start + memchr::memrchr(b'\n', &self.text[range])? + 1);
+        let end = after_last_line(0..self.text.len()).unwrap_or(0);
+        let Some(open) = self.open_quote(0, end) else { return end };
+        let (mut complete, mut outside) = (0, 0);
+        for cell in (Self { text: &self.text[..open], ..self }).quoted_cells() {
+            complete = after_last_line(outside..cell.start).unwrap_or(complete);
+            outside = cell.end;
         }
+        after_last_line(outside..open).unwrap_or(complete)
+    }
+
+    /// Where each quoted cell lies, with its quotes.
+    pub fn quoted_cells(self) -> impl Iterator<Item = Range<usize>> + Clone {
+        let next = move |from: usize| {
+            let quotes = memchr::memchr_iter(b'"', &self.text[from..]);
+            let quote = quotes.map(|offset| from + offset).find(|&quote| self.opens(quote))?;
+            Some(quote..self.after_quoted(quote + 1)?)
+        };
+        std::iter::successors(next(0), move |cell| next(cell.end))
     }
 
     /// The start of the first line at or after `at`.

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::batch::Batch;
+use super::cell::Notation;
 use super::census::Tally;
 use super::matrix::Matrix;
 use super::{Census, Kind, MAX_FINITE, Problem, Request};
@@ -18,13 +19,84 @@ pub struct Table {
     columns: Vec<Column>,
     /// The row at which each run of values ends.
     run_ends: Vec<usize>,
+    first_empty_line: Option<usize>,
+    /// Whether the mapped matrix is known to have no gap in these rows.
+    is_complete: OnceLock<bool>,
 }
 
 struct Column {
     values: Values,
     words: Vec<(String, u64)>,
     tally: Tally,
+    /// Of runs.
+    has_gaps: bool,
     strays: Option<(String, u64)>,
+    labels: Vec<(usize, String)>,
+}
+
+impl Column {
+    fn of(values: Values) -> Self {
+        Self {
+            values,
+            words: Vec::new(),
+            tally: Tally::default(),
+            has_gaps: false,
+            strays: None,
+            labels: Vec::new(),
+        }
+    }
+
+    /// From the consecutive parts that were parsed.
+    fn of_parts(parts: impl Iterator<Item = super::column::Column>) -> Self {
+        let (mut column, mut words) = (Self::of(Values::Runs(Vec::new())), Vocabulary::default());
+        let (mut runs, mut rows) = (Vec::new(), 0);
+        for part in parts {
+            column.tally.add(part.tally);
+            column.has_gaps |= part.has_gaps;
+            if let Some((word, count)) = part.strays {
+                column.strays.get_or_insert((word, 0)).1 += count;
+            }
+            column.labels.extend(part.labels.into_iter().flatten().map(|(row, label)| (rows + row, label)));
+            rows += part.values.len();
+            runs.push(words.adopt(part.words, part.values));
+        }
+        Self { values: Values::Runs(runs), words: words.words, ..column }
+    }
+
+    fn of_matrix(
+        matrix: &Arc<Matrix>,
+        rows: Range<usize>,
+        Request { column, kind }: Request,
+    ) -> Result<Self, Problem> {
+        let name = &matrix.names[column];
+        if let Some(texts) = matrix.texts(column, rows.clone()) {
+            let mut part = super::column::Column::new(rows.len(), false);
+            for (row, text) in (rows.start + 1..).zip(texts) {
+                let pushed = part.push(&text, kind, Notation::TYPED);
+                pushed.map_err(|refusal| Problem::InRow { row, problem: refusal.of(name, &text).into() })?;
+            }
+            return Ok(Self::of_parts([part].into_iter()));
+        }
+        if !matches!(kind, Kind::Finite | Kind::Word | Kind::WordOrNa | Kind::Verbatim) {
+            let values = Values::Mapped { matrix: matrix.clone(), column, first_row: rows.start };
+            return Ok(Self { tally: Tally::of_numbers(rows.len() as u64), ..Self::of(values) });
+        }
+        let mut values = vec![0.0; rows.len()];
+        matrix.gather(column, rows.start, &Vec::from_iter(0..rows.len() as u32), &mut values);
+        let (mut words, has_gaps) = (Vocabulary::default(), has_nan(&values));
+        if kind != Kind::Finite {
+            for value in values.iter_mut().filter(|value| kind == Kind::Verbatim || !value.is_nan()) {
+                *value = words.count(value.to_string(), 1);
+            }
+        } else if let Some(row) = values.iter().position(|value| value.abs() > MAX_FINITE) {
+            return Err(Problem::NotFiniteInTensor {
+                column: name.clone(),
+                row: rows.start + row,
+                value: values[row],
+            });
+        }
+        Ok(Self { words: words.words, has_gaps, ..Self::of(Values::Runs(vec![values])) })
+    }
 }
 
 enum Values {
@@ -43,22 +115,18 @@ impl Table {
                 Some(*end)
             })
             .collect();
-        let column = |index: usize| {
-            let mut words = Vocabulary::default();
-            let (mut runs, mut tally, mut strays) = (Vec::new(), Tally::default(), None);
-            for part in batches.iter_mut().map(|batch| std::mem::take(&mut batch.columns[index])) {
-                tally.add(part.tally);
-                if let Some((word, count)) = part.strays {
-                    strays.get_or_insert((word, 0)).1 += count;
-                }
-                runs.push(words.adopt(part.words, part.values));
-            }
-            Column { values: Values::Runs(runs), words: words.words, tally, strays }
+        let column = |index| {
+            Column::of_parts(batches.iter_mut().map(|batch| std::mem::take(&mut batch.columns[index])))
         };
+        let columns = (0..width).map(column).collect();
+        let mut ends = batches.iter().zip(&run_ends);
+        let first_empty_line = ends.find_map(|(batch, end)| Some(end - batch.rows + batch.first_empty_line?));
         Self {
             rows: run_ends.last().copied().unwrap_or(0),
-            columns: (0..width).map(column).collect(),
+            columns,
             run_ends,
+            first_empty_line,
+            ..Self::default()
         }
     }
 
@@ -67,37 +135,19 @@ impl Table {
         rows: Range<usize>,
         requests: &[Request],
     ) -> Result<Self, Problem> {
-        let column = |&Request { column, kind }: &Request| {
-            let values = Values::Mapped { matrix: matrix.clone(), column, first_row: rows.start };
-            if !matches!(kind, Kind::Finite | Kind::Word | Kind::Verbatim) {
-                let tally = Tally::of_numbers(rows.len() as u64);
-                return Ok(Column { values, words: Vec::new(), tally, strays: None });
-            }
-            let mut values = vec![0.0; rows.len()];
-            matrix.gather(column, rows.start, &Vec::from_iter(0..rows.len() as u32), &mut values);
-            let mut words = Vocabulary::default();
-            if kind != Kind::Finite {
-                for value in values.iter_mut().filter(|value| kind == Kind::Verbatim || !value.is_nan()) {
-                    *value = words.count(value.to_string(), 1);
-                }
-            } else if let Some(row) = values.iter().position(|value| value.abs() > MAX_FINITE) {
-                let column = matrix.names[column].clone();
-                return Err(Problem::NotFiniteInTensor { column, row: rows.start + row, value: values[row] });
-            }
-            Ok(Column {
-                values: Values::Runs(vec![values]),
-                words: words.words,
-                tally: Tally::default(),
-                strays: None,
-            })
-        };
-        let columns = requests.iter().map(column).collect::<Result<_, _>>()?;
-        Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()] })
+        let columns = requests.iter().map(|&request| Column::of_matrix(matrix, rows.clone(), request));
+        let columns = columns.collect::<Result<_, _>>()?;
+        Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()], ..Self::default() })
     }
 
     /// How many rows it has.
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// How many rows came before the first empty line that was passed over.
+    pub fn first_empty_line(&self) -> Option<usize> {
+        self.first_empty_line
     }
 
     /// The different words of a column, each with its count.
@@ -108,6 +158,46 @@ impl Table {
     /// The first word that a [`Kind::Lenient`] column took for a missing cell, and the count of all such words.
     pub fn strays(&self, column: usize) -> Option<&(String, u64)> {
         self.columns[column].strays.as_ref()
+    }
+
+    /// The cells such as `Total` that stood among a column's numbers or dates, by their rows. They count as missing.
+    pub fn labels(&self, column: usize) -> &[(usize, String)] {
+        &self.columns[column].labels
+    }
+
+    /// Whether some cell of a column is missing.
+    pub fn has_gaps(&self, column: usize) -> bool {
+        match &self.columns[column].values {
+            Values::Runs(_) => self.columns[column].has_gaps,
+            Values::Mapped { matrix, column: own, first_row } => {
+                let search = || matrix.is_complete(*first_row..first_row + self.rows);
+                !(*self.is_complete.get_or_init(search) && matrix.is_in_x(*own))
+                    && has_nan(&self.values(column))
+            }
+        }
+    }
+
+    /// Drops the columns for which `keep` does not hold. The others move up.
+    pub fn retain_columns(&mut self, keep: impl Fn(usize) -> bool) {
+        let mut positions = 0..;
+        self.columns.retain(|_| positions.next().is_some_and(&keep));
+    }
+
+    /// Takes the words of `rows`, which ascend, out of the counts.
+    pub fn discount(&mut self, rows: &[u32]) {
+        let mut values = vec![0.0; rows.len()];
+        for column in 0..self.columns.len() {
+            self.gather(column, rows, &mut values);
+            let words = &mut self.columns[column].words;
+            for &word in values.iter().filter(|word| !word.is_nan()) {
+                words.get_mut(word as usize).into_iter().for_each(|(_, count)| *count -= 1);
+            }
+        }
+    }
+
+    /// What a column of [`Kind::Word`] would hold if it were read as [`Kind::Any`].
+    pub fn census_of_text(&self, column: usize) -> Census {
+        Census::of_text(self.words(column))
     }
 
     /// What a column of [`Kind::Unknown`] or [`Kind::Any`] holds in these rows.
@@ -145,6 +235,10 @@ impl Table {
     pub fn texts(&self, column: usize) -> Vec<&str> {
         self.values(column).into_iter().map(|word| &*self.words(column)[word as usize].0).collect()
     }
+}
+
+fn has_nan(values: &[f64]) -> bool {
+    values.iter().any(|value| value.is_nan())
 }
 
 /// Numbers a column's words across batches.

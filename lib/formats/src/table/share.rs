@@ -9,7 +9,7 @@ use super::matrix::Matrix;
 use super::parquet::{Parquet, Reader};
 use super::records::Records;
 use super::source::Format;
-use super::{Crossing, Error, Request, Table, batch};
+use super::{Crossing, Error, Problem, Request, Table, batch};
 use crate::bytes::Bytes;
 
 /// One rank's part of a table.
@@ -39,11 +39,14 @@ impl Share {
             Format::Tensors(matrix) => (share_of(matrix.rows), Contents::Tensors(matrix)),
             Format::Parquet(parquet) => (share_of(parquet.rows), Contents::Parquet(parquet)),
             Format::Text(dialect, input) => {
-                let bytes = input.into_bytes().map_err(|problem| Error::of_file(&file, problem))?;
+                let bytes = input.into_text().map_err(|problem| Error::of_file(&file, problem))?;
                 let records = Records { text: &bytes[dialect.body..], delimiter: dialect.delimiter };
                 (records.share(rank, size, exchange), Contents::Text(dialect, bytes))
             }
         };
+        if !matches!(contents, Contents::Text(..)) && range.len() > u32::MAX as usize {
+            return Err(Error::of_file(&file, Problem::TooLong(range.len())));
+        }
         Ok(Self { file, range, contents })
     }
 

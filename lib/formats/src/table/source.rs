@@ -1,18 +1,23 @@
 //! An opened table, and its columns.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::dialect::{Dialect, Layout};
 use super::error::{Fault, count_lines};
+use super::fields::{Expected, Fields};
 use super::header::{self, Heading};
 use super::input::{HEAD_BYTES, Input, Suffices};
 use super::matrix::Matrix;
+use super::names::Index;
 use super::parquet::{self, Parquet};
 use super::records::Records;
-use super::{Batches, Crossing, DateOrder, DecimalMark, Error, Problem, Request, Share, objects};
-use crate::{spelling, tensor};
+use super::{
+    Batches, Crossing, DateOrder, DecimalMark, Declared, Error, MAX_COLUMNS, MAX_RECORD_BYTES, Problem,
+    Request, Share, objects,
+};
+use crate::spelling::{self, folded_name};
+use crate::tensor;
 
 /// What helps to read a table.
 #[derive(Clone, Debug, Default)]
@@ -25,8 +30,17 @@ pub struct Options<'a> {
     pub date_order: Option<DateOrder>,
     /// Whether there is a header.
     pub heading: Heading,
-    /// Fields of JSON lines that are columns even if the first lines lack them, as long as they have one.
+    /// Fields of JSON lines that are columns even if the first lines lack them. A line that has other fields in
+    /// their place is an error.
+    pub features: Vec<&'a str>,
+    /// Further fields that are columns even if the first lines lack them.
     pub optional_fields: Vec<&'a str>,
+    /// Fields that are known to be something else than misspelt features.
+    pub unused_fields: Vec<&'a str>,
+    /// Whether a row of empty cells is a row, because something is owed for each.
+    pub keeps_blank_rows: bool,
+    /// Whether a [`Label`](super::Label) may stand among numbers or dates, to be [looked into](super::Table::labels).
+    pub allows_labels: bool,
     /// Whether a pipe's rows are wanted as they come, because their writer may be waiting for an answer.
     pub is_live: bool,
 }
@@ -37,7 +51,8 @@ pub struct Source {
     is_pipe: bool,
     date_order: Option<DateOrder>,
     format: Format,
-    unseen_fields: usize,
+    index: Index,
+    unseen_fields: Vec<String>,
 }
 
 pub(super) enum Format {
@@ -48,14 +63,21 @@ pub(super) enum Format {
 
 impl Format {
     fn of(input: Input, options: &Options) -> Result<Self, Problem> {
-        if tensor::is_tensor_file(&input.head) {
+        if tensor::is_tensor_file(&input.head) || tensor::is_npz(&input.head) {
             return Ok(Self::Tensors(Arc::new(Matrix::new(input.into_bytes()?)?)));
         }
         if parquet::starts(&input.head) {
-            return Ok(Self::Parquet(Arc::new(Parquet::new(input.into_bytes()?, options.decimal)?)));
+            return Ok(Self::Parquet(Arc::new(Parquet::new(input.into_bytes()?, options)?)));
+        }
+        if input.head.len() > MAX_RECORD_BYTES + 1 && !input.head[..MAX_RECORD_BYTES + 2].contains(&b'\n') {
+            return Err(Problem::LongRecord);
         }
         let dialect = Dialect::sniff(&input.head, options)?;
-        if dialect.body == HEAD_BYTES { Err(Problem::LongHeader) } else { Ok(Self::Text(dialect, input)) }
+        match dialect.names.len() {
+            _ if dialect.body >= HEAD_BYTES => Err(Problem::LongHeader),
+            0..=MAX_COLUMNS => Ok(Self::Text(dialect, input)),
+            width => Err(Problem::TooWide(width)),
+        }
     }
 }
 
@@ -68,21 +90,27 @@ impl Source {
         let unreadable = |problem| Error::of_file(&file, problem);
         let input = Input::open(path, options.is_live.then_some(suffices)).map_err(unreadable)?;
         let (is_pipe, format) = (input.is_pipe, Format::of(input, options).map_err(unreadable)?);
-        let mut source = Self { file, is_pipe, date_order: options.date_order, format, unseen_fields: 0 };
-        if source.is_objects() {
-            source.assume_fields(&options.optional_fields);
-        }
+        let (index, date_order) = (Index::default(), options.date_order);
+        let mut source = Self { file, is_pipe, date_order, format, index, unseen_fields: Vec::new() };
+        source.expect_fields(options);
         Ok(source)
     }
 
-    fn assume_fields(&mut self, fields: &[&str]) {
-        let seen: HashSet<String> = self.names().iter().map(|name| name.to_lowercase()).collect();
-        let unseen = fields.iter().filter(|field| !seen.contains(&field.to_lowercase()));
-        let unseen: Vec<String> = unseen.map(|&field| field.to_owned()).collect();
-        if unseen.len() < fields.len() || seen.is_empty() {
-            self.unseen_fields = unseen.len();
-            self.add_fields(unseen);
-        }
+    fn expect_fields(&mut self, options: &Options) {
+        let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, input) = &mut self.format else {
+            return;
+        };
+        let (fields, _) = objects::names(&input.head[dialect.body..]);
+        dialect.names =
+            options.features.iter().chain(&options.optional_fields).map(|&name| name.to_owned()).collect();
+        let unused = options.unused_fields.iter().filter(|name| !options.optional_fields.contains(name));
+        let unused = unused.map(|name| folded_name(name)).collect();
+        dialect.expected =
+            Expected { features: options.features.len(), assumed: dialect.names.len(), unused };
+        let seen = Index::default();
+        let is_unseen = |name: &&String| seen.find(name, &fields.names).is_empty();
+        self.unseen_fields = dialect.names.iter().filter(is_unseen).cloned().collect();
+        self.set_fields(vec![fields]);
     }
 
     /// Its name in messages.
@@ -97,7 +125,7 @@ impl Source {
 
     /// Whether it is a tensor file, whose columns are named by their position.
     pub fn is_tensors(&self) -> bool {
-        matches!(self.format, Format::Tensors(_))
+        matches!(&self.format, Format::Tensors(matrix) if matrix.is_positional())
     }
 
     /// Whether it is delimited text without a header, whose columns are named as a tensor's are.
@@ -105,8 +133,9 @@ impl Source {
         matches!(&self.format, Format::Text(dialect, _) if dialect.layout == Layout::Positions)
     }
 
-    fn is_objects(&self) -> bool {
-        matches!(&self.format, Format::Text(dialect, _) if dialect.layout == Layout::Objects)
+    /// Whether it is delimited text, as spreadsheets write.
+    pub fn is_delimited(&self) -> bool {
+        matches!(&self.format, Format::Text(dialect, _) if dialect.layout != Layout::Objects)
     }
 
     /// Its columns' names: none if it is empty.
@@ -118,16 +147,20 @@ impl Source {
         }
     }
 
-    /// Those of [`Options::optional_fields`] that its first lines lack.
+    /// What its file says of a column.
+    pub fn declared(&self, column: usize) -> Option<Declared> {
+        if let Format::Parquet(parquet) = &self.format { parquet.declared[column] } else { None }
+    }
+
+    /// The [features](Options::features) and [optional fields](Options::optional_fields) that its first lines lack.
     pub fn unseen_fields(&self) -> &[String] {
-        &self.names()[self.names().len() - self.unseen_fields..]
+        &self.unseen_fields
     }
 
     /// The fields that appear in the share of `rank`, if it is JSON lines. Any line may bring a new one.
-    pub fn fields_in_share(&mut self, rank: usize, size: usize) -> Result<Vec<String>, Error> {
-        let is_objects = self.is_objects();
-        let (true, Format::Text(dialect, input)) = (is_objects, &mut self.format) else {
-            return Ok(Vec::new());
+    pub fn fields_in_share(&mut self, rank: usize, size: usize) -> Result<Fields, Error> {
+        let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, input) = &mut self.format else {
+            return Ok(Fields::default());
         };
         if self.is_pipe && size > 1 {
             return Err(Error::of_file(&self.file, Problem::SharedPipe));
@@ -147,41 +180,31 @@ impl Source {
         input.inspect(find).map_err(|problem| Error::of_file(&self.file, problem))?
     }
 
-    /// Makes `fields` the first columns of JSON lines, in that order.
-    pub fn lead_with_fields(&mut self, fields: impl IntoIterator<Item = String>) {
-        if let Format::Text(Dialect { layout: Layout::Objects, names, .. }, _) = &mut self.format {
-            let earlier = std::mem::take(names);
-            self.unseen_fields = 0;
-            self.add_fields(fields.into_iter().chain(earlier));
-        }
-    }
-
-    fn add_fields(&mut self, fields: impl IntoIterator<Item = String>) {
-        if let Format::Text(dialect, _) = &mut self.format {
-            let mut known: HashSet<String> = dialect.names.iter().cloned().collect();
-            dialect.names.extend(fields.into_iter().filter(|field| known.insert(field.clone())));
+    /// Makes the fields of all `shares` the columns of JSON lines, after those that it was opened with.
+    pub fn set_fields(&mut self, shares: Vec<Fields>) {
+        if let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, _) = &mut self.format {
+            dialect.names = Fields::columns(&dialect.names, &dialect.expected, shares);
             dialect.width = dialect.names.len();
+            self.index = Index::default();
         }
     }
 
-    /// The position of the column `name`, or failing that of `name` in another letter case.
+    /// Whether some column has `name`, in any spelling.
+    pub fn has_column(&self, name: &str) -> bool {
+        !self.index.find(name, self.names()).is_empty()
+    }
+
+    /// The position of the column `name`, or failing that of `name` in another spelling.
     /// Where columns have no names of their own, a [position](Source::position) will do.
     pub fn column(&self, name: &str) -> Result<usize, Error> {
-        let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..self.names().len()).filter(|&column| matches(&self.names()[column])).collect()
-        };
-        let mut found = matching(&|other| other == name);
-        if found.is_empty() {
-            let name = name.trim().to_lowercase();
-            found = matching(&|other| other.to_lowercase() == name);
-        }
-        if found.is_empty() && (self.is_tensors() || self.is_headerless()) {
-            found.extend(self.position(name));
-        }
-        let problem = match found[..] {
+        let by_position = || self.position(name).filter(|_| self.is_tensors() || self.is_headerless());
+        let problem = match *self.index.find(name, self.names()) {
             [column] => return Ok(column),
             [] if self.names().is_empty() => Problem::Empty,
-            [] => Problem::UnknownColumn { name: name.to_owned(), advice: self.advice(name) },
+            [] => match by_position() {
+                Some(column) => return Ok(column),
+                None => Problem::UnknownColumn { name: name.to_owned(), advice: self.advice(name) },
+            },
             _ => Problem::DuplicateColumn(name.to_owned()),
         };
         Err(Error::of_file(&self.file, problem))

@@ -166,6 +166,22 @@ impl<'a> Array<'a> {
         Ok(self.bytes.chunks_exact(codec.size).map(codec.read))
     }
 
+    /// The same values in another type. Only a float may be rounded, and not to infinity.
+    pub fn cast(&self, dtype: Dtype) -> Result<Array<'static>, Error> {
+        let cast = Array::from_numbers(&self.name, dtype, self.shape.clone(), self.numbers()?)?;
+        let is_lost = |(_, (own, new)): &(usize, (Number, Number))| match own {
+            Number::Integer(_) => new.as_integer() != own.as_integer() || !new.as_f64().is_finite(),
+            Number::Float(float) => float.is_finite() && !new.as_f64().is_finite(),
+        };
+        let lost = self.numbers()?.zip(cast.numbers()?).enumerate().find(is_lost);
+        match lost {
+            Some((index, (own, _))) => {
+                Err(Error::Value { name: cast.name, index, number: own.to_string(), dtype })
+            }
+            None => Ok(cast),
+        }
+    }
+
     /// Its type and shape in words, as `F32 [3, 2]`.
     pub fn description(&self) -> String {
         format!("{} {:?}", self.dtype, self.shape)

@@ -1,17 +1,14 @@
 //! Whole files of tensors, in five formats. A file is read by its content, and written by its extension.
 
 use std::collections::HashMap;
-use std::io::{self, Cursor, Read, Write};
+use std::io::Write;
 use std::path::Path;
 
 use safetensors::SafeTensors;
 use safetensors::tensor::{Metadata, TensorInfo};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Array, Error, is_tensor_file, list, npy, text};
+use super::{Array, Contents, Error, MAX_HEADER_BYTES, is_npy, is_tensor_file, list, npy, npz, text};
 use crate::bytes::Bytes;
-use crate::inflation;
 
 const ZIP: &[u8] = b"PK";
 /// The name of the one tensor of a `.npy` or CSV file.
@@ -42,22 +39,29 @@ impl TensorFile {
 
     /// Its tensors, in their order.
     pub fn arrays(&self) -> Result<Vec<Array<'_>>, Error> {
-        let mut arrays = match &*self.0 {
+        Ok(self.contents()?.arrays)
+    }
+
+    /// Its tensors, and whatever else it holds.
+    pub fn contents(&self) -> Result<Contents<'_>, Error> {
+        let only = |arrays| Contents { arrays, others: Vec::new() };
+        let mut contents = match &*self.0 {
+            file if is_npy(file) => Contents::of_npy("", file)?,
             file if is_tensor_file(file) => {
-                list(file)?.into_iter().map(|tensor| Array::within(file, tensor)).collect()
+                only(list(file)?.into_iter().map(|tensor| Array::within(file, tensor)).collect())
             }
-            file if Self::is_binary(file) => unzipped(file)?,
-            file => text::read(file)?,
+            file if Self::is_binary(file) => npz::read(file)?,
+            file => only(text::read(file)?),
         };
-        if let [only] = &mut arrays[..]
+        if let [only] = &mut contents.arrays[..]
             && only.name.is_empty()
         {
             only.name = LONE_NAME.to_owned();
         }
         let mut names = std::collections::HashSet::new();
-        match arrays.iter().find(|array| !names.insert(array.name.clone())) {
+        match contents.arrays.iter().find(|array| !names.insert(array.name.clone())) {
             Some(repeated) => Err(Error::Repeated(repeated.name.clone())),
-            None => Ok(arrays),
+            None => Ok(contents),
         }
     }
 
@@ -65,27 +69,6 @@ impl TensorFile {
     pub fn notes(&self) -> Notes {
         SafeTensors::read_metadata(&self.0).ok()?.1.metadata().clone()
     }
-}
-
-fn unzipped(file: &[u8]) -> Result<Vec<Array<'static>>, Error> {
-    let mut archive = ZipArchive::new(Cursor::new(file))?;
-    let count = archive.len();
-    let sizes = (0..count).map(|index| archive.by_index_raw(index).map(|entry| u128::from(entry.size())));
-    if sizes.sum::<Result<u128, _>>()? > inflation::limit(file.len() as u64).into() {
-        return Err(Error::Inflated(inflation::exceeded()));
-    }
-    let member = |index| {
-        let (mut entry, mut bytes) = (archive.by_index(index)?, Vec::new());
-        let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
-        let Some(name) = name.strip_suffix(".npy") else { return Err(Error::Member(name)) };
-        let size = entry.size();
-        (&mut entry)
-            .take(size.saturating_add(1))
-            .read_to_end(&mut bytes)
-            .map_err(zip::result::ZipError::from)?;
-        Ok(Array { name: name.to_owned(), ..Array::within(&bytes, npy::describe(&bytes)?).into_owned() })
-    };
-    (0..count).map(member).collect()
 }
 
 /// A format to write.
@@ -124,7 +107,7 @@ impl Format {
     pub fn write(self, arrays: &[Array<'_>], notes: Notes, output: &mut impl Write) -> Result<(), Error> {
         match (self, arrays) {
             (Self::Safetensors, _) => write_safetensors(arrays, notes, output),
-            (Self::Npz, _) => write_npz(arrays, output),
+            (Self::Npz, _) => npz::write(arrays, output),
             (Self::JsonLines, _) => arrays.iter().try_for_each(|array| text::write_json(array, output)),
             (Self::Npy, [only]) => [&npy::header_of(only)?[..], &only.bytes]
                 .iter()
@@ -157,21 +140,10 @@ fn write_safetensors(arrays: &[Array<'_>], notes: Notes, output: &mut impl Write
     }
     let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() > MAX_HEADER_BYTES {
+        return Err(Error::LongHeader);
+    }
     let length = (header.len() as u64).to_le_bytes();
     let mut parts = [&length[..], &header].into_iter().chain(ordered.iter().map(|array| &*array.bytes));
     parts.try_for_each(|part| output.write_all(part)).map_err(Error::Write)
-}
-
-fn write_npz(arrays: &[Array<'_>], output: &mut impl Write) -> Result<(), Error> {
-    let headers: Vec<Vec<u8>> = arrays.iter().map(npy::header_of).collect::<Result<_, _>>()?;
-    // In memory, so that sizes stand before the members, where simple readers look for them.
-    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    let mut add = |(array, header): (&Array<'_>, &Vec<u8>)| {
-        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        archive
-            .start_file(format!("{}.npy", array.name), options.large_file(array.bytes.len() >= 1 << 31))?;
-        archive.write_all(header).and_then(|()| archive.write_all(&array.bytes))
-    };
-    let added: io::Result<()> = arrays.iter().zip(&headers).try_for_each(&mut add);
-    added.and_then(|()| output.write_all(archive.finish()?.get_ref())).map_err(Error::Write)
 }

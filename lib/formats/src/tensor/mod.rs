@@ -1,21 +1,28 @@
 //! Tensor files. Safetensors and NumPy's `.npy` are read in place; `.npz`, CSV and JSON lines are copied.
 
 mod array;
+mod fields;
 mod file;
 mod npy;
+mod npz;
 mod statistics;
 mod text;
 
 use std::ops::Range;
 
 pub use array::{Array, Codec, Number};
+pub use fields::{Contents, NonTensor};
+pub(crate) use fields::{Storage, Structured};
 pub use file::{Format, LONE_NAME, Notes, TensorFile};
+pub(crate) use npz::{is_npz, unpack_npz};
 pub use safetensors::Dtype;
 use safetensors::SafeTensors;
 pub use statistics::{Difference, Summary, Tolerance};
 
 /// The longest header of a safetensors or `.npy` file.
 const MAX_HEADER_BYTES: usize = 16_000_000;
+/// As in NumPy.
+const MAX_AXES: usize = 64;
 
 /// Why tensors cannot be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +34,12 @@ pub enum Error {
     Npy(&'static str),
     #[error("values of type {0} cannot be read; save them as little-endian float32 or float64")]
     Type(String),
+    #[error(
+        "it holds Python's objects, which only Python can read; convert them with astype(float) or astype(str)"
+    )]
+    Objects,
+    #[error("its records are nested or empty; save each field as an array of its own, with numpy.savez")]
+    NestedFields,
     #[error("not a whole .npz file ({0}); write or copy it again")]
     Npz(#[from] zip::result::ZipError),
     #[error(
@@ -39,6 +52,8 @@ pub enum Error {
     LongHeader,
     #[error("two tensors are called {0:?}; rename one")]
     Repeated(String),
+    #[error("a tensor has more than the limit of {MAX_AXES} axes; reshape it")]
+    TooManyAxes,
     #[error("{name:?} has {values} values, which do not fill the shape {shape:?}; correct either")]
     Shape { name: String, shape: Vec<usize>, values: usize },
     #[error("value {index} of {name:?} is {number}, which is no {dtype}; choose a type that holds it")]
@@ -77,12 +92,16 @@ pub struct Tensor {
 /// Whether a file that starts with `head` holds tensors.
 pub fn is_tensor_file(head: &[u8]) -> bool {
     // Safetensors starts with a length of 8 bytes, whose high half is zero, and then a JSON object.
-    head.starts_with(npy::MAGIC) || head.get(4..9) == Some(b"\0\0\0\0{")
+    is_npy(head) || head.get(4..9) == Some(b"\0\0\0\0{")
+}
+
+pub(crate) fn is_npy(head: &[u8]) -> bool {
+    head.starts_with(npy::MAGIC)
 }
 
 /// The tensors of a file, in their order there.
 pub fn list(file: &[u8]) -> Result<Vec<Tensor>, Error> {
-    if file.starts_with(npy::MAGIC) {
+    if is_npy(file) {
         return Ok(vec![npy::describe(file)?]);
     }
     if file.first_chunk().is_some_and(|&length| u64::from_le_bytes(length) > MAX_HEADER_BYTES as u64) {

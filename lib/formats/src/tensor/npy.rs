@@ -1,6 +1,9 @@
 //! The header of a `.npy` file: a Python dictionary of three keys, after a version and a length.
 
-use super::{Array, Dtype, Error, MAX_HEADER_BYTES, Tensor};
+use std::ops::Range;
+
+use super::{Array, Dtype, Error, MAX_AXES, MAX_HEADER_BYTES, Tensor};
+use crate::spelling;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -19,22 +22,64 @@ const TYPES: [(&str, Dtype); 12] = [
     ("<i8", Dtype::I64),
 ];
 
+pub const MISFIT: Error = Error::Npy("its length does not fit its shape");
+const UNREADABLE: Error = Error::Npy("its header cannot be understood");
+
+pub struct Header<'a> {
+    /// The text from the values' type on: a code in quotes, or a list of fields.
+    pub descr: &'a str,
+    pub shape: Vec<usize>,
+    pub column_major: bool,
+    /// Where the values start.
+    pub start: usize,
+}
+
+impl<'a> Header<'a> {
+    pub fn of(file: &'a [u8]) -> Result<Self, Error> {
+        let (header, start) = header(file).ok_or(Error::Npy("its header is cut short"))?;
+        if header.len() > MAX_HEADER_BYTES {
+            return Err(Error::LongHeader);
+        }
+        let after = |key: &str| header.rsplit_once(key).map(|(_, rest)| rest.trim_start()).ok_or(UNREADABLE);
+        let shape = between(after("'shape':")?, '(', ')').and_then(lengths).ok_or(UNREADABLE)?;
+        if shape.len() > MAX_AXES {
+            return Err(Error::TooManyAxes);
+        }
+        let column_major = after("'fortran_order':").is_ok_and(|order| order.starts_with("True"));
+        Ok(Self { descr: after("'descr':")?, shape, column_major, start })
+    }
+
+    /// The code of the values' type, unless they are records.
+    pub fn code(&self) -> Option<&'a str> {
+        between(self.descr, '\'', '\'')
+    }
+
+    /// Where the values lie in `file`, if each has `size` bytes.
+    pub fn values(&self, file: &[u8], size: usize) -> Result<Range<usize>, Error> {
+        let values = self.start..file.len();
+        if size_of_all(&self.shape, size)? == values.len() { Ok(values) } else { Err(MISFIT) }
+    }
+}
+
 pub fn describe(file: &[u8]) -> Result<Tensor, Error> {
-    let (header, start) = header(file).ok_or(Error::Npy("its header is cut short"))?;
-    if header.len() > MAX_HEADER_BYTES {
-        return Err(Error::LongHeader);
-    }
-    let unreadable = || Error::Npy("its header cannot be understood");
-    let dtype = dtype(between(header, "'descr':", '\'', '\'').ok_or_else(unreadable)?)?;
-    let shape = between(header, "'shape':", '(', ')').ok_or_else(unreadable)?;
-    let lengths = shape.split(',').map(str::trim).filter(|length| !length.is_empty());
-    let shape: Vec<usize> = lengths.map(str::parse).collect::<Result<_, _>>().map_err(|_| unreadable())?;
-    let size = shape.iter().try_fold(dtype.bitsize() / 8, |size, &length| size.checked_mul(length));
-    if size != Some(file.len() - start) {
-        return Err(Error::Npy("its length does not fit its shape"));
-    }
-    let column_major = header.replace(' ', "").contains("'fortran_order':True");
-    Ok(Tensor { name: String::new(), dtype, shape, column_major, bytes: start..file.len() })
+    let header = Header::of(file)?;
+    let dtype = dtype(header.code().ok_or(UNREADABLE)?)?;
+    let bytes = header.values(file, dtype.bitsize() / 8)?;
+    Ok(Tensor { name: String::new(), dtype, shape: header.shape, column_major: header.column_major, bytes })
+}
+
+/// The inside of a tuple such as `(3, 2)`.
+pub fn lengths(tuple: &str) -> Option<Vec<usize>> {
+    tuple
+        .split(',')
+        .map(str::trim)
+        .filter(|length| !length.is_empty())
+        .map(|length| length.parse().ok())
+        .collect()
+}
+
+pub fn size_of_all(shape: &[usize], size: usize) -> Result<usize, Error> {
+    shape.iter().try_fold(size, |size, &length| size.checked_mul(length)).ok_or(MISFIT)
 }
 
 /// The dictionary's text, and where the values start.
@@ -47,19 +92,17 @@ fn header(file: &[u8]) -> Option<(&str, usize)> {
     Some((str::from_utf8(file.get(start..start + length)?).ok()?, start + length))
 }
 
-fn between<'a>(header: &'a str, key: &str, open: char, close: char) -> Option<&'a str> {
-    Some(header.split_once(key)?.1.trim_start().strip_prefix(open)?.split_once(close)?.0)
+fn between(text: &str, open: char, close: char) -> Option<&str> {
+    Some(text.strip_prefix(open)?.split_once(close)?.0)
 }
 
-fn dtype(code: &str) -> Result<Dtype, Error> {
+pub fn dtype(code: &str) -> Result<Dtype, Error> {
     // Some writers give a single byte an order too.
     let is_named =
         |known: &str| known == code || (known.starts_with('|') && code.strip_prefix('<') == known.get(1..));
-    TYPES
-        .iter()
-        .find(|(known, _)| is_named(known))
-        .map(|&(_, dtype)| dtype)
-        .ok_or_else(|| Error::Type(code.to_owned()))
+    TYPES.iter().find(|(known, _)| is_named(known)).map(|&(_, dtype)| dtype).ok_or_else(|| {
+        if code == "|O" { Error::Objects } else { Error::Type(spelling::excerpt(code).into_owned()) }
+    })
 }
 
 /// What stands before an array's bytes in its file, padded so that they are aligned.

@@ -13,7 +13,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 use super::damaged;
 use crate::table::cell::Notation;
 use crate::table::column::{Column, Refusal};
-use crate::table::{Kind, Problem};
+use crate::table::{Kind, MAX_RECORD_BYTES, Problem};
 
 const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
@@ -112,6 +112,7 @@ impl Meaning {
 }
 
 enum Value<'a> {
+    Null,
     Text(&'a [u8]),
     Double(f64),
     Single(f32),
@@ -212,30 +213,35 @@ impl Run<'_> {
         let mut values = values.iter();
         Ok(levels.into_iter().try_for_each(|level| {
             let value = if level == self.defined { values.next() } else { None };
-            self.push(value.map_or(Value::Text(b""), &value_of))
+            self.push(value.map_or(Value::Null, &value_of))
         }))
     }
 
     #[inline(always)]
     fn push(&mut self, value: Value) -> Result<(), Refused> {
         let mut digits = zmij::Buffer::new();
-        let (text, notation) = match value {
-            Value::Text(text) => (text, self.notation),
+        let text = match value {
+            Value::Null => &[],
+            Value::Text(text) if text.len() > MAX_RECORD_BYTES => return Err((Refusal::TooLong, Vec::new())),
+            Value::Text(text) => {
+                let pushed = self.column.push_string(text, self.kind, self.notation);
+                return pushed.map_err(|refusal| (refusal, text.to_vec()));
+            }
             Value::Double(number) if self.column.push_number(number, self.kind) => return Ok(()),
             Value::Integer(integer, Meaning::Plain)
                 if self.column.push_number(integer as i64 as f64, self.kind) =>
             {
                 return Ok(());
             }
-            Value::Double(number) => (digits.format(number).as_bytes(), Notation::TYPED),
+            Value::Double(number) => digits.format(number).as_bytes(),
             // Widened as it is, 0.7 would fall below a threshold that was learnt from the text "0.7".
-            Value::Single(number) => (digits.format(number).as_bytes(), Notation::TYPED),
+            Value::Single(number) => digits.format(number).as_bytes(),
             Value::Integer(integer, meaning) => {
                 self.text.clear();
                 meaning.write(integer, &mut self.text).expect("writing to memory cannot fail");
-                (&self.text[..], Notation::TYPED)
+                &self.text[..]
             }
         };
-        self.column.push(text, self.kind, notation).map_err(|refusal| (refusal, text.to_vec()))
+        self.column.push(text, self.kind, Notation::TYPED).map_err(|refusal| (refusal, text.to_vec()))
     }
 }

@@ -1,6 +1,7 @@
 //! A Parquet file seen as a table. Its columns are read side by side, a page at a time.
 
 mod cells;
+mod declared;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
+use parquet::basic::ConvertedType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use rayon::prelude::*;
@@ -16,7 +18,7 @@ use rayon::prelude::*;
 use super::batch::Batch;
 use super::cell::Notation;
 use super::column::Column;
-use super::{DecimalMark, MAX_COLUMNS, Problem, Request, Table};
+use super::{Declared, MAX_COLUMNS, Options, Problem, Request, Table};
 use crate::bytes::Bytes;
 use cells::Cells;
 
@@ -30,6 +32,7 @@ pub fn starts(head: &[u8]) -> bool {
 
 pub struct Parquet {
     pub names: Vec<String>,
+    pub declared: Vec<Option<Declared>>,
     pub rows: usize,
     /// For each name, its column in the file.
     leaves: Vec<usize>,
@@ -38,6 +41,7 @@ pub struct Parquet {
     metadata: ParquetMetaData,
     file: Shared,
     notation: Notation,
+    allows_labels: bool,
 }
 
 #[derive(Clone)]
@@ -50,11 +54,12 @@ impl AsRef<[u8]> for Shared {
 }
 
 impl Parquet {
-    pub fn new(bytes: Bytes, decimal: Option<DecimalMark>) -> Result<Self, Problem> {
+    pub fn new(bytes: Bytes, options: &Options) -> Result<Self, Problem> {
         let file = Shared(Arc::new(bytes));
         let whole = bytes::Bytes::from_owner(file.clone());
         let metadata = without_panic(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&whole)?))?;
-        let (mut names, mut leaves) = (Vec::new(), Vec::new());
+        let noted = declared::of(metadata.file_metadata());
+        let (mut names, mut declared, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
         for (leaf, column) in metadata.file_metadata().schema_descr().columns().iter().enumerate() {
             let name = match column.path().parts() {
                 // The row index of pandas, which has no name in CSV either.
@@ -63,6 +68,9 @@ impl Parquet {
                 parts => parts.join(".").trim().to_owned(),
             };
             if column.max_rep_level() == 0 || names.last() != Some(&name) {
+                let is_text = [ConvertedType::UTF8, ConvertedType::ENUM].contains(&column.converted_type());
+                declared
+                    .push(noted.get(&column.path().string()).copied().or(is_text.then_some(Declared::Text)));
                 names.push(name);
                 leaves.push(leaf);
             }
@@ -77,7 +85,8 @@ impl Parquet {
             rows += more as usize;
             group_ends.push(rows);
         }
-        Ok(Self { names, rows, leaves, group_ends, metadata, file, notation: Notation::of_typed(decimal) })
+        let (notation, allows_labels) = (Notation::of_typed(options.decimal), options.allows_labels);
+        Ok(Self { names, declared, rows, leaves, group_ends, metadata, file, notation, allows_labels })
     }
 }
 
@@ -106,7 +115,7 @@ impl Reader {
         let columns = columns.into_iter().collect::<Result<_, _>>()?;
         self.row += rows;
         parquet.file.0.release();
-        Ok(Table::of_batches(vec![Batch { rows, columns }], self.cursors.len()))
+        Ok(Table::of_batches(vec![Batch { rows, columns, first_empty_line: None }], self.cursors.len()))
     }
 }
 
@@ -119,7 +128,7 @@ struct Cursor {
 
 impl Cursor {
     fn read(&mut self, parquet: &Parquet, mut row: usize, end: usize) -> Result<Column, Problem> {
-        let (name, mut column) = (&parquet.names[self.request.column], Column::default());
+        let (name, mut column) = (&parquet.names[self.request.column], Column::new(0, parquet.allows_labels));
         // Only the file vouches for the count of its rows.
         let _ = column.values.try_reserve_exact(end - row);
         while row < end {

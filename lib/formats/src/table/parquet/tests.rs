@@ -15,7 +15,7 @@ const FILES: [&[u8]; 4] = [
 
 /// The text of each row from `start` on, read `step` rows at a time.
 fn rows(file: Vec<u8>, start: usize, step: usize) -> Result<Vec<Vec<String>>, Problem> {
-    let parquet = Arc::new(Parquet::new(Bytes::Owned(file), None)?);
+    let parquet = Arc::new(Parquet::new(Bytes::Owned(file), &Options::default())?);
     let width = parquet.names.len();
     let requests = Vec::from_iter((0..width).map(|column| Request { column, kind: Kind::Verbatim }));
     let (mut reader, mut rows) = (Reader::new(parquet, &requests, start), Vec::new());
