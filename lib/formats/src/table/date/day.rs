@@ -62,22 +62,52 @@ struct Parts {
 }
 
 impl Day {
+    /// Most days are three numbers, and need no search for their layout. With it comes the text of its time.
+    pub fn leading_numbers(cell: &[u8]) -> Option<(Self, &[u8])> {
+        let (mut numbers, mut index, mut mark) = ([(0, 0); 3], 0, None);
+        for (at, &byte) in cell.iter().enumerate() {
+            let (value, digits) = &mut numbers[index];
+            match byte {
+                b'0'..=b'9' if *digits < 4 => {
+                    (*value, *digits) = (10 * *value + i32::from(byte - b'0'), *digits + 1)
+                }
+                b'-' | b'/' | b'.' if index < 2 && *mark.get_or_insert(byte) == byte => index += 1,
+                b'T' | b' ' if at + 1 < cell.len() => {
+                    return Some((Self::of_numbers(numbers, mark?.into())?, &cell[at + 1..]));
+                }
+                _ => return None,
+            }
+        }
+        Some((Self::of_numbers(numbers, mark?.into())?, &[]))
+    }
+
+    /// From three values, each with its count of digits, and the mark between them.
+    fn of_numbers(numbers: [(i32, usize); 3], mark: char) -> Option<Self> {
+        match numbers {
+            [(year, 4), (month, 1..=2), (day, 1..=2)] => civil(year, month, day).map(Self::Certain),
+            [(first, width @ 1..=2), (second, other @ 1..=2), (last, digits @ (2 | 4))]
+                // 1.2.10 is a version, and 1-2-10 a code.
+                if digits == 4 || mark == '/' || other == 2 && (width == 2 || mark == '.') =>
+            {
+                let year = full_year(last, digits);
+                let from_year = if (width, digits) == (2, 2) { civil(full_year(first, 2), second, last) } else { None };
+                let readings = [civil(year, second, first), civil(year, first, second), from_year];
+                Some(Self::Numbers { readings, ends: [first, last], is_dashed: mark == '-' })
+            }
+            _ => None,
+        }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         use Part::{Month, Number, Period};
         let Parts { parts, count, marks, has_space, has_foreign_month } = Parts::of(text)?;
         let mark = marks[0].unwrap_or(' ');
-        let is_evenly_marked = "-/.".contains(mark) && marks[1] == marks[0];
         let certain = |year, month, day| civil(year, month, day).map(Self::Certain);
         match parts[..count] {
-            [Number(year, 4), Number(month, ..=2), Number(day, ..=2)] if is_evenly_marked => certain(year, month, day),
-            [Number(first, width @ ..=2), Number(second, other @ ..=2), Number(last, digits @ (2 | 4))]
-                // 1.2.10 is a version, and 1-2-10 a code.
-                if is_evenly_marked && (digits == 4 || mark == '/' || other == 2 && (width == 2 || mark == '.')) =>
+            [Number(first, width), Number(second, other), Number(last, digits)]
+                if "-/.".contains(mark) && marks[1] == marks[0] =>
             {
-                let year = full_year(last, digits);
-                let from_year = civil(full_year(first, 2), second, last).filter(|_| (width, digits) == (2, 2));
-                let readings = [civil(year, second, first), civil(year, first, second), from_year];
-                Some(Self::Numbers { readings, ends: [first, last], is_dashed: mark == '-' })
+                Self::of_numbers([(first, width), (second, other), (last, digits)], mark)
             }
             [Number(year, 4), Number(month, 2)] | [Number(month, ..=2), Number(year, 4)]
                 if "-/".contains(mark) && !has_space && is_recent(year) =>
@@ -198,8 +228,9 @@ fn starts_one_of(word: &str, names: &str) -> bool {
     names.match_indices(word).any(|(at, _)| at == 0 || names[..at].ends_with(' '))
 }
 
-pub fn civil(year: i32, month: i32, day: i32) -> Option<Date> {
-    Date::new(year as i16, month as i8, day as i8).ok()
+fn civil(year: i32, month: i32, day: i32) -> Option<Date> {
+    // Many readings fail, and it takes time to build their errors.
+    if month > 12 || day > 31 { None } else { Date::new(year as i16, month as i8, day as i8).ok() }
 }
 
 fn full_year(year: i32, digits: usize) -> i32 {

@@ -33,21 +33,30 @@ impl Moment {
         if cell.len() > LONGEST {
             return None;
         }
-        if let Some((day, time)) = iso_day(cell) {
-            let time = if time.is_empty() { Some((0, 0)) } else { time::parse(time, 23) };
-            if let Some(time) = time {
-                return Some(Self::Certain(seconds(day, 1970, time)));
-            }
-        }
-        let cell = cell::decode(cell);
-        let cell = rearranged(&cell).map_or(cell, Into::into);
-        let (day, time) = split(&cell);
-        if let Some(days) = duration_in_days(day).filter(|_| !time.is_empty()) {
+        let of_numbers = || {
+            let (day, time) = Day::leading_numbers(cell)?;
+            Self::of(day, time)
+        };
+        of_numbers().or_else(|| {
+            let cell = cell::decode(cell);
+            Self::of_text(&cell).or_else(|| Self::of_text(&rearranged(&cell)?))
+        })
+    }
+
+    fn of_text(cell: &str) -> Option<Self> {
+        let (day, time) = split(cell);
+        if !time.is_empty()
+            && let Some(days) = duration_in_days(day)
+        {
             let (seconds, nanoseconds) = time::parse(time.as_bytes(), LONGEST_DURATION_HOURS)?;
             return Some(Self::Yearless((86_400 * days + seconds) as f64 + f64::from(nanoseconds) / 1e9));
         }
-        let time = if time.is_empty() { (0, 0) } else { time::parse(time.as_bytes(), 23)? };
-        match Day::parse(day)? {
+        Self::of(Day::parse(day)?, time.as_bytes())
+    }
+
+    fn of(day: Day, time: &[u8]) -> Option<Self> {
+        let time = if time.is_empty() { (0, 0) } else { time::parse(time, 23)? };
+        match day {
             Day::Certain(day) => Some(Self::Certain(seconds(day, 1970, time))),
             Day::Yearless(day) => Some(Self::Yearless(seconds(day, NO_YEAR, time))),
             Day::Numbers { readings: [None, None, None], .. } => None,
@@ -71,22 +80,6 @@ impl Moment {
             }
         }
     }
-}
-
-/// Most dates start as `2024-01-31`, and need no search for their layout. What follows may be a time.
-fn iso_day(cell: &[u8]) -> Option<(Date, &[u8])> {
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |number, digit| {
-            digit.is_ascii_digit().then(|| 10 * number + i32::from(digit - b'0'))
-        })
-    };
-    let (day, rest) = cell.split_first_chunk::<10>().filter(|(day, _)| day[4] == b'-' && day[7] == b'-')?;
-    let time = match rest {
-        [] => rest,
-        [b'T' | b' ', time @ ..] => time,
-        _ => return None,
-    };
-    Some((day::civil(number(&day[..4])?, number(&day[5..7])?, number(&day[8..])?)?, time))
 }
 
 /// The usual layout for those of C's `ctime`, of JavaScript, of ISO 8601 without its marks, and of a bare hour.
