@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use muster_formats::jsonl::Object;
 use muster_process::Signal;
@@ -10,8 +11,8 @@ use muster_process::halt::{Halt, Reason};
 use muster_process::host::{self, Turn, Use};
 use muster_process::job::{Exit, Job, Report};
 use muster_process::template::Values;
-use muster_study::TrialLine;
 use muster_study::store::Address;
+use muster_study::{Error, Patience, TrialLine, persist};
 
 use super::flags::variable;
 use crate::exit::Failure;
@@ -24,17 +25,24 @@ pub const STDERR_KEPT: usize = 2000;
 /// Slurm signals a job's processes one by one, so a command may die this long before its stage hears.
 const SIGNAL_SPREAD: Duration = Duration::from_millis(300);
 
+/// Runs `write` on `path`, and again while the disk is full and `patience` lasts.
+pub fn writing<T>(
+    path: &Path,
+    patience: &Patience,
+    mut write: impl FnMut() -> io::Result<T>,
+) -> Result<T, Failure> {
+    Ok(persist(Some(patience), || write().map_err(Error::at_path(path)))?)
+}
+
 /// Makes the trial's folder, with its parameters in it.
-pub fn prepare_folder(line: &TrialLine, dir: &Path) -> Result<(), Failure> {
+pub fn prepare_folder(line: &TrialLine, dir: &Path, patience: &Patience) -> Result<(), Failure> {
     let text = format!("{}\n", serde_json::Value::from(line.params().cloned().unwrap_or_default()));
     let path = dir.join(PARAMS_FILE);
     // An earlier attempt may still be reading the file.
-    if std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+    if fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
         return Ok(());
     }
-    std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, text)).map_err(|error| {
-        Failure::failed(format!("{}: {error}; check the folder's permissions and free space", path.display()))
-    })
+    writing(&path, patience, || fs::create_dir_all(dir).and_then(|()| fs::write(&path, &text)))
 }
 
 /// The job for a line whose folder is `dir`. `more` are further `{name}`s, which are also `MUSTER_NAME`.
@@ -50,8 +58,7 @@ pub fn job_for(
     builtins.extend(line.number().map(|number| ("trial", number.to_string())));
     builtins.extend(line.attempt().map(|attempt| ("attempt", attempt.to_string())));
     builtins.extend_from_slice(more);
-    let no_params = Object::new();
-    let params = line.params().unwrap_or(&no_params);
+    let params = &line.params_as_typed();
     let command = Values { params, inactive: &line.inactive(), builtins: &builtins }.expand(command)?;
 
     let mut variables = common_variables();

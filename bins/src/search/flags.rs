@@ -14,7 +14,7 @@ use muster_study::store::Address;
 use muster_study::{Connection, Study};
 
 use super::pacing::Backoff;
-use super::{connect, exit_for};
+use super::{DEFAULT_PATIENCE, abridged, connect, exit_for, patience_for_space};
 use crate::exit::Failure;
 use crate::output::note;
 
@@ -43,6 +43,21 @@ pub fn positive_seconds(text: &str) -> Result<Duration, String> {
 /// An environment variable, unless it is empty.
 pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// What a stage's times are measured on.
+#[derive(Args, Clone, Debug)]
+pub struct Machine {
+    /// This kind of machine's name; a study ranks times from only one kind [default: the processor and its count]
+    #[arg(long, env = "MUSTER_HARDWARE", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    hardware: Option<String>,
+}
+
+impl Machine {
+    /// What must match for two machines' times to be compared.
+    pub fn hardware(&self) -> String {
+        self.hardware.clone().unwrap_or_else(muster_process::host::hardware)
+    }
 }
 
 /// Where a study is.
@@ -88,7 +103,19 @@ impl Place {
 
     /// Creates or joins the study if the config describes one, and else waits for it for up to `wait`.
     pub fn join(&self, config: &Config, wait: Duration, halt: &Halt) -> Result<Study, Failure> {
-        let (connection, tag) = (connect(self.address(config)?)?, self.tag(config));
+        self.join_patiently(config, wait, DEFAULT_PATIENCE, halt)
+    }
+
+    /// Like [`Place::join`], waiting out a full disk for up to `patience`.
+    pub fn join_patiently(
+        &self,
+        config: &Config,
+        wait: Duration,
+        patience: Duration,
+        halt: &Halt,
+    ) -> Result<Study, Failure> {
+        let (mut connection, tag) = (connect(self.address(config)?)?, self.tag(config));
+        connection.set_patience(patience_for_space(halt, patience));
         let study = match config.describes_a_study() {
             true => Study::join(&connection, &tag, config)?,
             false => await_study(&connection, &tag, config, wait, halt)?,
@@ -194,7 +221,7 @@ impl StudyFlags {
         if !self.params.is_empty() {
             config.space = Some(
                 Space::from_shorthand(&self.params)
-                    .map_err(|fault| Failure::bad_input(format!("--param: {fault}")))?,
+                    .map_err(|fault| Failure::bad_input(abridged(format!("--param: {fault}"))))?,
             );
         }
         if !(self.minimize.is_empty() && self.maximize.is_empty()) {

@@ -7,6 +7,7 @@ pub mod stage;
 pub mod streak;
 pub mod studies;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,15 +18,30 @@ use muster_study::{Connection, Patience};
 use crate::exit::{Exit, Failure};
 use crate::output::note;
 
+/// How long a node keeps trying a store or a disk that fails.
+pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
+
+/// A message without the middle of any huge value that it quotes. Its start names the place, and its end the cure.
+pub fn abridged(message: impl Display) -> String {
+    const KEPT: usize = 600;
+    let message = message.to_string();
+    if message.len() <= 3 * KEPT {
+        return message;
+    }
+    let (start, end) = (message.floor_char_boundary(KEPT), message.floor_char_boundary(message.len() - KEPT));
+    format!("{} … {}", &message[..start], &message[end..])
+}
+
 impl From<muster_study::Error> for Failure {
     fn from(error: muster_study::Error) -> Self {
-        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
+        let exit = if error.is_bad_input() { Exit::BadInput } else { Exit::Failed };
+        Self::new(exit, abridged(&error))
     }
 }
 
 /// Opens a store, whose notices go to standard error.
 pub fn connect(address: Address) -> muster_study::Result<Connection> {
-    Connection::open(address, Arc::new(|message| note(message)))
+    Connection::open(address, Arc::new(|message| note(abridged(message))))
 }
 
 /// Names a store's error when it first occurs, then retries for `limit` or until the stage is halted.
@@ -38,6 +54,12 @@ pub fn patience(halt: &Halt, limit: Duration) -> Patience {
         }
         goes_on
     })
+}
+
+/// Like [`patience`], but only for a full disk.
+pub fn patience_for_space(halt: &Halt, limit: Duration) -> Patience {
+    let general = patience(halt, limit);
+    Arc::new(move |error, lasted| error.is_lack_of_space() && general(error, lasted))
 }
 
 /// A signal means that the same line resumes; a closed pipe is no fault of this stage.

@@ -22,7 +22,7 @@ pub struct Input {
 
 /// Bad input at a line of standard input.
 pub fn bad_line(position: u64, fault: impl std::fmt::Display) -> Failure {
-    Failure::bad_input(format!("standard input, line {position}: {fault}"))
+    Failure::bad_input(super::abridged(format!("standard input, line {position}: {fault}")))
 }
 
 /// What a stage wakes up for.

@@ -1,13 +1,15 @@
 //! The studies that trial lines name, each opened once.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use muster_formats::jsonl::Object;
+use muster_process::halt::Halt;
 use muster_study::store::Address;
 use muster_study::{Error, Patience, SharedStudy, Study, Tenancy, TrialLine};
 
-use super::connect;
 use super::flags::variable;
+use super::{connect, patience};
 use crate::exit::Failure;
 use crate::output::note;
 
@@ -29,13 +31,17 @@ pub fn conclude(
     tenancy: Option<Tenancy>,
     line: TrialLine,
     fields: Result<Option<Object>, Failure>,
+    halt: &Halt,
+    limit: Duration,
 ) -> Result<Option<TrialLine>, Failure> {
     let made = fields.as_ref().ok().cloned().flatten().map(|fields| line.with(fields));
+    // A stage that is ending takes its pipeline with it, and the lease then runs out by itself.
+    let patience = patience(halt, if fields.is_ok() { limit } else { Duration::ZERO });
     let made = match tenancy {
-        Some(tenancy) => tenancy.end(made),
-        None => made,
+        Some(tenancy) => tenancy.end(made, &patience).map_err(Failure::from),
+        None => Ok(made),
     };
-    fields.map(|_| made)
+    fields.and(made).or_else(|failure| halt.reason().map_or(Err(failure), |_| Ok(None)))
 }
 
 /// A cache of open studies.

@@ -153,3 +153,47 @@ fn a_trial_may_be_mpirun_under_another_mpirun() {
     let failed = lab.trials().into_iter().find(|trial| trial["state"] == "failed").unwrap();
     assert!(failed["error"].as_str().unwrap().contains("did you mean \"Price\"?"), "{failed}");
 }
+
+#[test]
+fn only_the_last_match_of_a_pattern_can_score() {
+    let lab = Lab::new();
+    let after_nine = |last: &str| run(&lab, &format!(r"--regex 'loss=(\S+)' -- printf 'loss=9\n{last}\n'"));
+    assert_eq!(after_nine("(final loss=0.1), done")["metrics"], json!({"loss": 0.1}));
+    for (last, failure) in [("loss=N/A", "no_score"), ("loss=0,5", "no_score"), ("loss=nan,", "nan")] {
+        assert_eq!(after_nine(last)["failure"], failure, "{last}");
+    }
+}
+
+#[test]
+fn a_choice_reaches_the_command_as_it_was_typed() {
+    let lab = Lab::new();
+    let trial = "sh -c 'echo {v} $MUSTER_PARAM_V >> seen; echo 1'";
+    for (study, choices) in [("names", "007,1e3,3.10"), ("numbers", "0.00001,1e-3,1e3")] {
+        lab.write("seen", "");
+        lab.json(&format!("tpe-suggest --study {study} --param v={choices} --trials 3 --follow | trial-run -- {trial} | trial-push"));
+        let expected: String = choices.split(',').map(|choice| format!("{choice} {choice}\n")).collect();
+        assert_eq!(lab.exits(0, "LC_ALL=C sort seen").0, expected);
+    }
+    let numbers = lab.json("tpe-study trials --study numbers");
+    assert!(numbers.iter().all(|trial| trial["params"]["v"].is_number()));
+    lab.write("line", json!({"params": {"v": 5}, "typed": {"v": "1e3"}}));
+    assert_eq!(lab.one("trial-run --dry-run -- {v} < line")["command"], json!(["5"]), "a stage changed it");
+}
+
+#[test]
+fn the_winner_runs_again_in_a_copy_of_its_folder() {
+    let lab = Lab::new();
+    let first =
+        "sh -c 'mkdir {dir}/m; echo won > {dir}/m/model; ln -s {dir}/m/model {dir}/latest; echo {trial}'";
+    lab.json(&format!("tpe-suggest {X} 2 --follow | trial-run -- {first} | trial-push"));
+    let listing = || lab.exits(0, "cd store/*/trials/1; grep -R '' . | sort").0;
+    let before = listing();
+    for copy in ["1.2", "1.3"] {
+        let again = lab.one("tpe-study best | trial-run -- sh -c 'echo again >> {dir}/latest; echo 5'");
+        let dir = again["dir"].as_str().unwrap();
+        assert!(dir.ends_with(&format!("/trials/{copy}")), "{dir}");
+        assert_eq!(lab.read(&format!("{dir}/m/model")), "won\nagain\n");
+    }
+    assert_eq!(listing(), before);
+    assert_eq!(lab.one("tpe-study gc --keep-best 0")["removed"]["folders"], 4);
+}

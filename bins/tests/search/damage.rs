@@ -38,7 +38,7 @@ fn any_torn_record_is_reported_and_the_study_goes_on() {
 fn foreign_files_are_reported_and_left_alone() {
     let lab = Lab::new();
     lab.json(&format!("tpe-suggest {X} 3 | {ECHO}; tpe-study gc"));
-    lab.exits(0, "find store -type d | while read -r folder; do echo '{\"half' > $folder/notes.json; done; echo x > store/*/files/summary.json");
+    lab.exits(0, "find store -type d | while read -r folder; do echo '{\"half' > $folder/notes.json; done; echo x | tee store/*/files/summary.json");
     let (lines, stderr) = lab.exits(0, &format!("tpe-suggest --follow | {ECHO}"));
     assert!(
         lines.lines().count() == 2 && stderr.contains("log/notes.json") && stderr.contains("summary.json"),
@@ -53,9 +53,53 @@ fn a_record_that_follows_a_lost_one_is_void() {
     let lab = Lab::new();
     lab.json(&format!("tpe-suggest {X} 3; tpe-study stop"));
     // As if a server had crashed, lost record 1, and given its place to another writer.
-    let replaced = fs::read_to_string(record(&lab, 1)).unwrap().replacen("\"id\":\"", "\"id\":\"other", 1);
-    fs::write(record(&lab, 1), replaced).unwrap();
-    assert_eq!(lab.one("tpe-suggest")["trial"], 2);
+    lab.exits(0, "cp -r store rival; rm rival/*/log/000000000[12].json; tpe-suggest --store rival");
+    fs::copy(lab.path(&format!("rival/{}/log/0000000001.json", lab.tag)), record(&lab, 1)).unwrap();
+    assert!(lab.says(0, "tpe-study status", "0000000002.json is damaged").contains("\"ending\":null"));
+}
+
+#[test]
+fn a_changed_record_or_summary_is_not_believed_and_its_trial_runs_again() {
+    let lab = Lab::new();
+    let node = format!("tpe-suggest {X} 3 --follow | trial-run -- echo 0.{{trial}} | trial-push");
+    lab.exits(
+        0,
+        &format!("{node}; tpe-study gc; sed -i 's/\"loss\":0.3/\"loss\":0.0/' store/*/files/summary.json"),
+    );
+    assert!(lab.says(0, "tpe-study status", "summary.json").contains("\"loss\":0.1"));
+
+    // The winner's result, behind a sound summary.
+    lab.exits(0, "tpe-study gc; sed -i 's/\"loss\":0.1/\"loss\":0.0/' store/*/log/*");
+    assert!(lab.says(1, "tpe-study best", "run the search again").contains("\"loss\":0.2"));
+    assert_eq!(lab.one(&node)["trial"], 1);
+    assert_eq!(lab.one("tpe-study best")["metrics"]["loss"], 0.1);
+}
+
+#[test]
+fn after_a_torn_segment_the_search_makes_up_its_budget_and_all_views_agree() {
+    let lab = Lab::new();
+    let node = format!("tpe-suggest {X} 101 --sampler random --follow | {ECHO}");
+    lab.json(&node);
+    // With the summary left as it is, and with the definition and four trials and a half gone from the log.
+    lab.exits(0, r"sed -i '1,9s/.*//; 11s/.\{9\}$//' store/*/log/0000000000.segment");
+    assert_eq!(lab.says(0, &node, "is damaged").lines().count(), 5);
+    assert_eq!(column(&lab.trials(), "/state"), json!(vec!["complete"; 101]));
+    assert_eq!(lab.status()["complete"], 101);
+}
+
+#[test]
+fn a_node_at_work_learns_of_damage_that_another_has_found() {
+    let lab = Lab::new();
+    let trial =
+        "sh -c 'echo >> runs; [ {trial} = 1 ] || until [ -e go ]; do sleep 0.02; done; echo 0.{trial}'";
+    let node = lab.start("node", &format!("tpe-suggest {X} 2 --follow | trial-run -- {trial} | trial-push"));
+    lab.await_lines("runs", 2);
+    lab.exits(
+        0,
+        "sed -i 's/\"loss\":0.1/\"loss\":0.0/' store/*/log/0000000002.json; tpe-study extend 1; touch go",
+    );
+    node.ends(0);
+    assert_eq!(column(&lab.trials(), "/metrics/loss"), json!([0.1, 0.2, 0.3]));
 }
 
 #[test]
@@ -72,18 +116,23 @@ fn a_result_never_lands_in_a_later_study_of_the_same_name() {
 fn a_newer_format_is_refused_and_not_overwritten() {
     let lab = Lab::new();
     lab.one(&format!("tpe-study init {X} 3"));
-    fs::write(record(&lab, 1), r#"{"format":2,"shape":"unknown"}"#).unwrap();
+    fs::write(record(&lab, 1), r#"{"format":3,"shape":"unknown"}"#).unwrap();
     lab.says(2, &format!("tpe-suggest {X} 3"), "upgrade Muster");
     assert!(!record(&lab, 2).exists());
 }
 
 #[test]
-fn a_study_of_format_1_opens_whole_and_goes_on() {
-    for remove_summary in ["true", "rm store/old/files/summary.json"] {
+fn a_study_of_each_format_opens_whole_and_goes_on() {
+    let summaries = ["true", "rm store/old/files/summary.json"];
+    for (format, remove_summary) in [1, 2].into_iter().flat_map(|format| summaries.map(|line| (format, line)))
+    {
         let lab = Lab::new();
         lab.exits(
             0,
-            &format!("cp -r {}/../testdata/store-v1 store; {remove_summary}", env!("CARGO_MANIFEST_DIR")),
+            &format!(
+                "cp -r {}/../testdata/store-v{format} store; {remove_summary}",
+                env!("CARGO_MANIFEST_DIR")
+            ),
         );
         let (status, stderr) = lab.exits(0, "tpe-study status --study old");
         assert!(

@@ -112,3 +112,94 @@ fn our_export_is_safe_in_a_spreadsheet_and_imports_again() {
         [lab.trials(), lab.json("tpe-study trials --study copy")].map(|trials| essentials(&trials));
     assert_eq!((&copy[..2], &copy[2]), (&original[..2], &json!([-1.0, -2.0, null])));
 }
+
+#[test]
+fn optunas_best_trial_is_ours_despite_attributes_constraints_and_half_drawn_trials() {
+    let lab = Lab::new();
+    let choices = |choices| json!({"type": "categorical", "choices": choices});
+    let space = json!({
+        "version": choices(json!(["3.9", "3.10", "007"])), "depth": choices(json!([null, 3, 5])),
+        "C": {"type": "float", "low": 1e-4, "high": 1}, "c": choices(json!(["None", "NA", "", " x"])),
+    });
+    lab.write("space", space);
+    lab.write("export", include_str!("../../../testdata/optuna-odd.csv"));
+    lab.json("tpe-study init --space space --trials 9; trial-push --import < export");
+    assert_eq!(
+        column(&lab.trials(), "/state"),
+        json!(["failed", "pruned", "failed", "complete", "complete", "failed"])
+    );
+    // Optuna's own best_params and best_value.
+    let best = lab.one("tpe-study best");
+    assert_eq!(best["params"], json!({"version": "3.9", "depth": 3, "C": 0.0011539490593862685, "c": ""}));
+    assert_eq!(best["metrics"]["loss"], 0.0011539490593862685);
+}
+
+#[test]
+fn a_column_that_could_be_either_of_two_things_is_refused() {
+    let lab = Lab::new();
+    lab.json(&format!(
+        "tpe-study init {X} 9 --maximize acc; tpe-study init --study two {X} 9 --minimize a --minimize b"
+    ));
+    let import = |table: &str| format!(r"printf '{table}\n' | trial-push --import");
+    lab.says(2, &import(r"value,params_x,user_attrs_acc\n0.7,0.5,0.9"), "user_attrs_acc");
+    lab.says(2, &(import(r"value,params_x\n0.7,0.5") + " --study two"), "which objective");
+    assert_eq!(
+        lab.one(&import(r"value,params_x,user_attrs_acc\n0.7,0.5,0.7"))["metrics"],
+        json!({"acc": 0.7})
+    );
+}
+
+#[test]
+fn our_trials_come_back_whole_whatever_their_metrics_are_called() {
+    let lab = Lab::new();
+    let names = [
+        "loss",
+        "Loss",
+        "value",
+        "values_0",
+        "number",
+        "duration",
+        "error",
+        "State",
+        "user_attrs_a",
+        "params_x",
+        "-d",
+        "lat",
+        "acc_loss",
+    ];
+    lab.write(
+        "metrics",
+        Value::from_iter(names.into_iter().zip(1..).map(|(name, at)| (name, f64::from(at) + 0.5))),
+    );
+    let space = |more: Value| json!({"x": {"type": "int", "low": 1, "high": 9}, "new": more});
+    lab.write("wider", json!({"space": space(json!({"type": "categorical", "choices": [null, "", "a"]})), "baseline": {"x": 0}}));
+    lab.write("c.json", json!({"baseline": {"x": 0}}));
+    let rest = r#"--node=@n --follow | trial-run -- sh -c 'echo "=a, \"b\"" >&2; [ {trial} != 2 ] && cat metrics' | trial-push"#;
+    lab.json(&format!("tpe-suggest --config c.json --param x=1..9 --trials 3 {rest}; tpe-study extend 3 --space wider; tpe-suggest {rest}"));
+    let whole = |trials: &[Value]| {
+        ["/params", "/state", "/metrics", "/node", "/error", "/failure"].map(|at| column(trials, at))
+    };
+    let original = whole(&lab.trials());
+    for (copy, form) in [("lines", ""), ("table", "--csv")] {
+        lab.one(&format!("tpe-study init --study {copy} --config c.json --param x=1..9 --trials 6; tpe-study extend --study {copy} --space wider > extended"));
+        lab.json(&format!("tpe-study trials {form} | trial-push --study {copy} --import"));
+        assert_eq!(whole(&lab.json(&format!("tpe-study trials --study {copy}"))), original, "{copy}");
+        assert_eq!(lab.says(0, &format!("tpe-study trials {form} | trial-push --import"), "skipped 6"), "");
+    }
+}
+
+#[test]
+fn a_lines_state_counts_in_any_tools_words() {
+    let lab = Lab::new();
+    lab.one(&format!("tpe-study init {X} 9"));
+    let line =
+        |(x, state)| format!("{}\n", json!({"params": {"x": x}, "metrics": {"loss": 0}, "state": state}));
+    lab.write(
+        "lines",
+        [(0.1, "FAIL"), (0.2, "pruned"), (0.3, "RUNNING"), (0.4, "COMPLETE")].map(line).concat(),
+    );
+    assert_eq!(
+        column(&lab.json("trial-push --import < lines"), "/state"),
+        json!(["failed", "pruned", "complete"])
+    );
+}

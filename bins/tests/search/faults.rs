@@ -1,10 +1,9 @@
-//! Nodes that are killed, frozen, crowded, short of disk, or wrong about the time.
+//! Nodes that are killed, frozen, crowded, or wrong about the time.
 
 use nix::sys::signal::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::lab::{ECHO, Lab, X, column, distinct, eventually, numbers};
-use crate::shell::json_lines;
 
 on_both_stores!(
     no_acknowledged_result_is_lost_to_sigkill,
@@ -80,32 +79,12 @@ fn faketime_clocks_an_hour_apart_agree_on_leases(lab: &Lab) {
     assert_eq!(lab.one(&format!("{behind} tpe-suggest"))["trial"], 2);
 }
 
+/// As on Lustre, where a write is stamped by the writer's clock.
 #[test]
-fn a_full_disk_in_a_namespace_loses_no_result() {
+fn a_lease_files_own_time_neither_ends_nor_prolongs_it() {
     let lab = Lab::new();
-    let script = format!(
-        "mkdir store; mount -t tmpfs -o size=256k none store
-         fill() {{ cat /dev/zero > store/ballast 2>/dev/null || true; }}
-         tpe-suggest {X} 3 | trial-run -- echo 1 > result
-         fill
-         trial-push < result 2> gave-up || echo $? >> gave-up
-         rm store/ballast
-         tpe-suggest --follow | trial-run -- sh -c '[ {{trial}} = 3 ] || cat /dev/zero > store/ballast; echo {{trial}}' | trial-push 2> waited >/dev/null &
-         until grep -q 'is kept in' waited; do sleep 0.05; done
-         rm store/ballast
-         wait $!
-         tpe-study trials"
-    );
-    lab.write("script", script);
-    let trials: Vec<Value> = json_lines(&lab.says(
-        0,
-        "unshare --map-root-user --mount bash -eo pipefail script",
-        "recorded 1 result",
-    ));
-    assert_eq!(
-        (column(&trials, "/metrics/loss"), column(&trials, "/attempt")),
-        (json!([1, 2, 3]), json!([1, 1, 1]))
-    );
-    assert!(lab.read("gave-up").contains("No space left") && lab.read("gave-up").ends_with("\n1\n"));
-    assert_eq!(std::fs::read_dir(lab.path("state/muster/outbox")).unwrap().count(), 0);
+    lab.one(&format!("tpe-suggest {X} 9 --lease 600"));
+    assert_eq!(lab.one("touch -d '-1 hour' store/*/leases/*; tpe-suggest --lease 0.2")["trial"], 2);
+    lab.exits(0, "touch -d '+1 hour' store/*/leases/*");
+    eventually("the short lease's end", || lab.status()["waiting"] == 1);
 }

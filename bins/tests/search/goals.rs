@@ -83,3 +83,16 @@ fn results_that_lack_the_objective_fail_and_stop_the_node() {
     lab.says(1, node, "did you mean \"acuracy\"?");
     assert_eq!(lab.status()["failed"], 5);
 }
+
+#[test]
+fn the_folders_of_exactly_the_front_are_kept_as_it_moves() {
+    let lab = Lab::new();
+    let trial = r#"echo '{"a": {x}, "b": {y}}'"#;
+    let study =
+        "--param x=0.0..1 --param y=0.0..1 --minimize a --minimize b --trials 25 --seed 2 --sampler random";
+    lab.json(&format!("tpe-suggest {study} --follow | trial-run -- {trial} | trial-push --keep-best 1"));
+    let mut front = numbers(&lab.json("tpe-study best"), "/trial");
+    front.sort_by(f64::total_cmp);
+    assert!(front.len() > 1);
+    assert_eq!(numbers(&lab.json("ls store/*/trials | sort -n"), ""), front);
+}

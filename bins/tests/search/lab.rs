@@ -59,7 +59,7 @@ impl Lab {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = shell::command(self.folder.path(), line);
+        let mut command = shell::command(self.folder.path(), &format!("set -e\n{line}"));
         for (name, _) in
             std::env::vars().filter(|(name, _)| name.starts_with("MUSTER_") || name.starts_with("SLURM_"))
         {

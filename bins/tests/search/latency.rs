@@ -87,9 +87,40 @@ fn the_user_may_share_the_host_and_a_trial_may_benchmark() {
 }
 
 #[test]
-fn unlike_hardware_is_warned_of() {
+fn a_study_ranks_times_from_one_kind_of_machine_only() {
+    for (goal, stages) in [
+        ("latency_ms", "trial-run -- echo 1 | latency-bench --runs 1 -- true"),
+        ("latency_ms", r#"trial-run -- echo '{"latency_ms": 1}'"#),
+        ("loss", "trial-run --elapsed -- true"),
+    ] {
+        let lab = Lab::new();
+        let node = |kind| {
+            format!(
+                "export MUSTER_HARDWARE={kind}; tpe-suggest {X} 2 --minimize {goal} | {stages} | trial-push"
+            )
+        };
+        lab.one(&node("old"));
+        assert_eq!(lab.says(2, &node("new"), "measured on \"old\", and cannot be ranked"), "");
+        assert_eq!(lab.one(&node("old"))["attempt"], 2, "the trial was handed back");
+        assert_eq!(column(&lab.trials(), "/hardware"), json!(["old", "old"]));
+    }
+}
+
+#[test]
+fn unlike_hardware_is_refused_in_an_import_but_is_harmless_where_no_time_is_ranked() {
     let lab = Lab::new();
-    let timed = format!("tpe-suggest {X} 3 | trial-run -- echo 1 | latency-bench --runs 1 -- true");
-    assert_eq!(lab.exits(0, &format!("{timed} | trial-push; {timed} | trial-push")).1, "");
-    lab.says(0, &format!("{timed} | sed 's/\"hardware\":\"/&Old /' | trial-push"), "different hardware");
+    let timed = |kind| {
+        format!("tpe-suggest {X} 3 | trial-run -- echo 1 | latency-bench --hardware {kind} --runs 1 -- true")
+    };
+    assert_eq!(lab.exits(0, &format!("{} | trial-push; {} | trial-push", timed("old"), timed("new"))).1, "");
+    lab.one(&format!("tpe-study init --study fast {X} 3 --minimize latency_ms"));
+    for form in ["", "--csv"] {
+        lab.says(
+            2,
+            &format!("tpe-study trials {form} | trial-push --study fast --import"),
+            "different hardware",
+        );
+    }
+    lab.write("c.json", json!({"constraints": {"latency_ms": {"max": 5}}}));
+    lab.says(2, "tpe-study extend --config c.json", "different hardware");
 }

@@ -58,3 +58,48 @@ fn the_trainers_progress_lines_work_as_they_are() {
     lab.json(&format!("tpe-suggest {space} --minimize crps --pruner halving --trials 2 --follow | trial-run -- {fit} | trial-push"));
     assert_eq!(column(&lab.trials(), "/state"), json!(["complete", "pruned"]));
 }
+
+/// Runs the points in order. `report` is the rest of a progress line, and a trial that `hangs` ends only if pruned.
+fn search(mut config: Value, report: &str, hangs: &str, points: &[i32]) -> Value {
+    let lab = Lab::new();
+    config["first"] = points.iter().map(|x| json!({"x": x})).collect();
+    lab.write("c.json", config);
+    let line = format!(r#"echo "{{\"step\": $step, {}}}""#, report.replace('\'', "\\\""));
+    lab.write("trial", format!("x=$1; for step in 1 2 3; do {line}; done\nif {hangs}; then sleep 600; fi\nsleep 0.3; step=9; {line}"));
+    lab.json(&format!("tpe-suggest --config c.json --param x=0..99 --trials {} --follow | trial-run -- sh trial {{x}} | trial-push", points.len()));
+    lab.trials()
+        .iter()
+        .filter(|trial| trial["state"] == "pruned")
+        .map(|trial| trial["params"]["x"].clone())
+        .collect()
+}
+
+#[test]
+fn a_trial_on_the_front_is_spared_and_a_dominated_one_is_not() {
+    let config = json!({"objective": {"minimize": ["error", "size"]}, "pruner": {"type": "halving", "metric": "error", "min_steps": 2}});
+    let report = "'error': $((x < 50 ? 50 - x : x)), 'size': $x";
+    assert_eq!(search(config, report, "[ $x = 90 ]", &[40, 10, 90]), json!([90]));
+}
+
+#[test]
+fn a_trial_outside_the_constraints_stops_no_other() {
+    let config = json!({"objective": {"maximize": "score"}, "constraints": {"size": {"max": 20}}, "pruner": {"type": "halving"}});
+    assert_eq!(search(config, "'score': $x, 'size': $x", "[ $x = 1 ]", &[90, 20, 1]), json!([1]));
+}
+
+#[test]
+fn a_watched_loss_points_the_way_that_is_stated_or_that_complete_trials_show() {
+    let report = "'val_loss': $((200 - x - step)), 'accuracy': $x";
+    for (direction, points) in [(json!(null), &[30, 40, 50, 95, 1][..]), (json!("minimize"), &[30, 95, 1])] {
+        let pruner =
+            json!({"type": "median", "metric": "val_loss", "direction": direction, "startup_trials": 1});
+        let config = json!({"objective": {"maximize": "accuracy"}, "pruner": pruner});
+        assert_eq!(search(config, report, "[ $x = 1 ]", points), json!([1]));
+    }
+}
+
+#[test]
+fn a_trial_that_diverges_from_the_lead_is_stopped() {
+    let report = "'loss': $([ $x = 1 -a $step != 1 ] && echo NaN || echo $x)";
+    assert_eq!(search(json!({"pruner": {"type": "median"}}), report, "[ $x = 1 ]", &[5, 1]), json!([1]));
+}

@@ -81,3 +81,14 @@ fn a_study_without_results_has_a_report_too() {
             && !page.contains("NaN")
     );
 }
+
+#[test]
+fn the_report_replaces_neither_the_config_nor_the_store() {
+    let lab = Lab::new();
+    lab.write("c.json", "{}");
+    lab.one(&format!("tpe-study init {X} 2"));
+    for output in ["./c.json", "store/*/log/0000000000.json"] {
+        lab.says(2, &format!("tpe-study report --config c.json -o {output}"), "would replace");
+    }
+    assert_eq!((lab.read("c.json"), &lab.status()["max_trials"]), ("{}".to_owned(), &json!(2)));
+}

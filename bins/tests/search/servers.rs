@@ -78,7 +78,7 @@ fn own_mongod_gets_kept_results_at_the_next_start_and_a_bad_one_blocks_nothing()
 fn own_mongod_with_a_deleted_and_a_damaged_document_goes_on() {
     let server = Mongod::start(&[]);
     let lab = Lab::with_store(server.url());
-    lab.json(&format!("for _ in 1 2 3; do tpe-suggest {X} 5 | {ECHO}; done"));
+    lab.json(&format!("for _ in 1 2 3; do tpe-suggest {X} 5 --lease 1 | {ECHO}; done"));
     administer(
         &server.url(),
         "pot",
@@ -91,6 +91,13 @@ fn own_mongod_with_a_deleted_and_a_damaged_document_goes_on() {
     );
     lab.says(0, &format!("tpe-suggest --follow | {ECHO}"), "is damaged and was skipped, as were 1 more");
     assert_eq!(lab.status()["complete"], 5);
+
+    let changed =
+        doc! {"$replaceOne": {"input": "$record", "find": "\"loss\":", "replacement": "\"loss\":-"}};
+    let update = doc! {"q": {"position": 6}, "u": [{"$set": {"record": changed}}]};
+    administer(&server.url(), "pot", doc! {"update": "muster.log", "updates": [update]});
+    assert_eq!(lab.one(&format!("tpe-suggest --follow | {ECHO}"))["trial"], 3);
+    assert!(lab.one("tpe-study best")["metrics"]["loss"].as_f64().unwrap() >= 0.0);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
 
-/// A longer line is cut here.
-const MAX_LINE_BYTES: usize = 1 << 20;
+use muster_formats::jsonl::MAX_LINE_BYTES;
 
 /// Splits a stream into trimmed lines that are not blank. A carriage return ends one too, as in a progress bar.
+/// Of a line that is longer than [`MAX_LINE_BYTES`] the end is kept, since a score is the last thing printed.
 #[derive(Debug, Default)]
 pub struct Lines {
     unfinished: Vec<u8>,
@@ -17,8 +17,10 @@ impl Lines {
     /// Takes more of the stream.
     pub fn feed(&mut self, bytes: &[u8], mut visit: impl FnMut(&str)) {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
-            self.unfinished
-                .extend_from_slice(&piece[..piece.len().min(MAX_LINE_BYTES - self.unfinished.len())]);
+            self.unfinished.extend_from_slice(piece);
+            if self.unfinished.len() > MAX_LINE_BYTES {
+                self.unfinished.drain(..self.unfinished.len() - MAX_LINE_BYTES / 2);
+            }
             if matches!(piece.last(), Some(b'\n' | b'\r')) {
                 self.finish(&mut visit);
             }

@@ -5,7 +5,16 @@ use std::fs;
 
 use nix::unistd::Pid;
 
-fn parent_of(pid: i32) -> Option<i32> {
+/// Every process that this one can see.
+pub(crate) fn all() -> impl Iterator<Item = i32> {
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub(crate) fn parent_of(pid: i32) -> Option<i32> {
     // The line reads `PID (NAME) STATE PARENT …`, and a name may hold any bytes.
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
@@ -15,10 +24,8 @@ fn parent_of(pid: i32) -> Option<i32> {
 /// Parents come before their children.
 pub(crate) fn of(root: Pid) -> Vec<Pid> {
     let mut children = HashMap::<i32, Vec<i32>>::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok())
-            && let Some(parent) = parent_of(pid)
-        {
+    for pid in all() {
+        if let Some(parent) = parent_of(pid) {
             children.entry(parent).or_default().push(pid);
         }
     }

@@ -38,7 +38,7 @@ pub fn stop_signals() -> Vec<i32> {
 }
 
 /// Whether the other end of a pipe or socket closes within `timeout`. A file never does.
-fn is_hung_up(stream: BorrowedFd<'_>, timeout: PollTimeout) -> bool {
+pub(crate) fn is_hung_up(stream: BorrowedFd<'_>, timeout: PollTimeout) -> bool {
     // Errors and hang-ups are reported even when no event is asked for.
     let mut polled = [PollFd::new(stream, PollFlags::empty())];
     while poll(&mut polled, timeout) == Err(Errno::EINTR) {}

@@ -84,8 +84,9 @@ pub trait Overseer {
     fn wants_stop(&mut self) -> Option<Signal>;
 }
 
-const STDOUT: usize = 0;
-const STDERR: usize = 1;
+// What waits in both pipes is in no known order. A result belongs on standard output, so that is read as the later.
+const STDERR: usize = 0;
+const STDOUT: usize = 1;
 const KEEPER: usize = 2;
 
 /// The indices of the open streams that can be read without blocking.
@@ -143,8 +144,8 @@ impl Job {
             spawned => spawned?,
         };
         let ends = [
-            keeper.stdout.take().map(OwnedFd::from),
             keeper.stderr.take().map(OwnedFd::from),
+            keeper.stdout.take().map(OwnedFd::from),
             Some(line.try_clone()?.into()),
         ];
         let mut streams = ends.map(|end| end.map(File::from));

@@ -2,6 +2,7 @@
 
 pub mod capture;
 mod descendants;
+pub mod downstream;
 mod environment;
 pub mod halt;
 pub mod host;

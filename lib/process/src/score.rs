@@ -35,6 +35,9 @@ fn collect_numbers(fields: Object, prefix: &str, numbers: &mut Object) {
     for (name, value) in fields {
         match value {
             Value::Number(_) | Value::Null => drop(numbers.insert(format!("{prefix}{name}"), value)),
+            Value::String(text) if number(&text) == Some(Value::Null) => {
+                numbers.insert(format!("{prefix}{name}"), Value::Null);
+            }
             Value::Object(inner) => collect_numbers(inner, &format!("{prefix}{name}."), numbers),
             _ => {}
         }
@@ -50,8 +53,8 @@ pub fn metrics_in(text: &str, name: &str) -> Object {
     numbers
 }
 
-/// The step and the value of `metric`, if `line` is a progress line. A trainer's `done` line is none.
-pub fn progress_in(line: &str, metric: &str, step_field: Option<&str>) -> Option<(f64, f64)> {
+/// The step and the numbers of `line`, if it reports on `metric`. A trainer's `done` line does not.
+pub fn progress_in(line: &str, metric: &str, step_field: Option<&str>) -> Option<(f64, Object)> {
     let fields = object(line).filter(|fields| fields.get("event").is_none_or(|event| event != "done"))?;
     let mut numbers = Object::new();
     collect_numbers(fields, "", &mut numbers);
@@ -59,7 +62,7 @@ pub fn progress_in(line: &str, metric: &str, step_field: Option<&str>) -> Option
         Some(field) => numbers.get(field),
         None => STEP_FIELDS.iter().find_map(|field| numbers.get(*field)),
     };
-    step?.as_f64().zip(numbers.get(metric)?.as_f64())
+    step?.as_f64().zip(numbers.contains_key(metric).then_some(numbers))
 }
 
 /// A regular expression that picks numbers out of lines.
@@ -80,18 +83,18 @@ impl std::str::FromStr for Pattern {
 
 impl Pattern {
     /// Adds what it matches in `line`: named groups under their names, and else the first group as `name`.
+    /// A match that is no number is added as text, so that an earlier one does not stand in for it.
     pub fn read(&self, line: &str, name: &str, metrics: &mut Object) {
         let names: Vec<(usize, &str)> =
             self.0.capture_names().enumerate().filter_map(|(group, name)| Some((group, name?))).collect();
         let unnamed = [(1, name)];
         for found in self.0.captures_iter(line) {
             for &(group, name) in if names.is_empty() { &unnamed[..] } else { &names } {
-                metrics.extend(
-                    found
-                        .get(group)
-                        .and_then(|text| number(text.as_str().trim()))
-                        .map(|value| (name.to_owned(), value)),
-                );
+                if let Some(text) = found.get(group).map(|text| text.as_str().trim()) {
+                    // `\S+` also takes the punctuation that follows a number in a sentence.
+                    let value = number(text.trim_end_matches([',', ';', '.', ')', ']', '}']));
+                    metrics.insert(name.to_owned(), value.unwrap_or_else(|| text.into()));
+                }
             }
         }
     }
@@ -120,11 +123,16 @@ mod tests {
 
     #[test]
     fn a_progress_line_has_a_step_and_is_not_the_last() {
+        let read = |line, step| {
+            progress_in(line, "loss", step).map(|(step, numbers)| (step, numbers["loss"].clone()))
+        };
         assert_eq!(
-            progress_in(r#"{"event":"update","update":20,"epoch":1,"loss":2}"#, "loss", None),
-            Some((20.0, 2.0))
+            read(r#"{"event":"update","update":20,"epoch":1,"loss":2}"#, None),
+            Some((20.0, json!(2)))
         );
-        assert_eq!(progress_in(r#"{"n":3,"loss":2}"#, "loss", Some("n")), Some((3.0, 2.0)));
+        assert_eq!(read(r#"{"n":3,"loss":2}"#, Some("n")), Some((3.0, json!(2))));
+        assert_eq!(read(r#"{"step":3,"loss":NaN}"#, None), Some((3.0, json!(null))));
+        assert_eq!(read(r#"{"step":3,"loss":"inf"}"#, None), Some((3.0, json!(null))));
         assert_eq!(progress_in(r#"{"event":"done","update":20,"loss":2}"#, "loss", None), None);
         assert_eq!(progress_in(r#"{"loss":2}"#, "loss", None), None);
     }

@@ -38,7 +38,9 @@ fn is_true(value: &Value) -> bool {
     match value {
         Value::Bool(flag) => *flag,
         Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !["", "0", "false", "no", "off"].contains(&text.to_lowercase().as_str()),
+        Value::String(text) => {
+            text.parse() != Ok(0.0) && !["", "false", "no", "off"].contains(&text.to_lowercase().as_str())
+        }
         other => !other.is_null(),
     }
 }
@@ -59,8 +61,8 @@ impl Values<'_> {
             2..=5 => 1,
             _ => 2,
         };
-        let mut near = names.filter(|name| spelling::edits(word, name) <= allowed_edits(name));
-        near.next().filter(|_| is_word && !OTHERS_NAMES.contains(&word))
+        let mut near = names.filter(|name| is_word && spelling::edits(word, name) <= allowed_edits(name));
+        near.next().filter(|_| !OTHERS_NAMES.contains(&word))
     }
 
     fn piece(&self, inside: &str) -> Result<Piece, String> {

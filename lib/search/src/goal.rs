@@ -7,7 +7,7 @@ use muster_formats::spelling;
 use serde::{Deserialize, Serialize};
 
 use crate::Metrics;
-use crate::pot::{AccuracyAndLatency, Anchors};
+use crate::pot::{AccuracyAndLatency, Anchors, LATENCY};
 use crate::ranking::{self, Score};
 
 /// Which way a metric is better.
@@ -36,6 +36,13 @@ pub struct Criterion {
     pub direction: Direction,
     /// A value that is good enough.
     pub target: Option<f64>,
+}
+
+impl Criterion {
+    /// Its metric among `metrics`, on a scale where lower is better.
+    pub fn cost_in(&self, metrics: &Metrics) -> Option<f64> {
+        Some(self.direction.cost(metrics.get(&self.metric)?.as_f64()?))
+    }
 }
 
 /// What is optimised.
@@ -87,6 +94,28 @@ impl Goal {
             Objective::Metrics(criteria) => criteria.iter().any(|criterion| criterion.target.is_some()),
             Objective::AccuracyAndLatency(_) => true,
         }
+    }
+
+    /// Whether `metric` helps to decide which result is the best. POT's winner is the fastest, whatever the weights.
+    pub fn reads(&self, metric: &str) -> bool {
+        self.constraints.contains_key(metric)
+            || self.criteria().iter().any(|criterion| criterion.metric == metric)
+            || (self.is_relative() && metric == LATENCY)
+    }
+
+    /// The objectives that a result may be wanted for although it is behind on `metric`.
+    pub fn rivals_of(&self, metric: &str) -> Vec<Criterion> {
+        let mut criteria = self.criteria();
+        if self.is_relative() {
+            return vec![Criterion {
+                metric: LATENCY.to_owned(),
+                direction: Direction::Minimize,
+                target: None,
+            }];
+        }
+        let has_several = criteria.len() > 1;
+        criteria.retain(|criterion| has_several && criterion.metric != metric);
+        criteria
     }
 
     /// Checks that a result has a finite value for each metric that the goal reads.
@@ -141,10 +170,9 @@ impl Judge<'_> {
     pub fn score(&self, metrics: &Metrics) -> Option<Score> {
         let value = |name: &String| metrics.get(name)?.as_f64();
         let costs = match &self.goal.objective {
-            Objective::Metrics(criteria) => criteria
-                .iter()
-                .map(|one| value(&one.metric).map(|v| one.direction.cost(v)))
-                .collect::<Option<_>>()?,
+            Objective::Metrics(criteria) => {
+                criteria.iter().map(|criterion| criterion.cost_in(metrics)).collect::<Option<_>>()?
+            }
             Objective::AccuracyAndLatency(loss) => vec![loss.assess(metrics, self.anchors)?.loss],
         };
         let mut excesses = Vec::new();

@@ -3,6 +3,7 @@
 //! A sampler moves all parameters towards the best trial together, so each one alone looks important. Boosted stumps
 //! credit a parameter only with what the others leave unexplained. Pure interactions are not seen.
 
+use crate::penalty::{PENALTY_GAP, ordinary_ceiling};
 use crate::space::{Domain, Point, Space};
 
 const BINS: usize = 24;
@@ -54,6 +55,7 @@ pub fn importance(space: &Space, points: &[Point], costs: &[f64]) -> Vec<f64> {
     let mut sorted = costs.to_vec();
     sorted.sort_by(f64::total_cmp);
     let ceiling = sorted.get((sorted.len() as f64 * CEILING) as usize).copied().unwrap_or_default();
+    let ceiling = ceiling.min(ordinary_ceiling(costs, PENALTY_GAP));
     let mean = costs.iter().map(|cost| cost.min(ceiling)).sum::<f64>() / costs.len() as f64;
     let mut residuals: Vec<f64> = costs.iter().map(|cost| cost.min(ceiling) - mean).collect();
 
@@ -64,11 +66,13 @@ pub fn importance(space: &Space, points: &[Point], costs: &[f64]) -> Vec<f64> {
     let mut gains = vec![0.0; domains.len()];
     for _ in 0..ROUNDS {
         let cuts = (0..domains.len()).map(|axis| (axis, best_cut(domains[axis], &binned[axis], &residuals)));
-        let Some((axis, (gain, side))) = cuts.max_by(|one, other| one.1.0.total_cmp(&other.1.0)) else {
+        let Some((axis, (gain, mut side))) = cuts.max_by(|one, other| one.1.0.total_cmp(&other.1.0)) else {
             break;
         };
         gains[axis] += gain;
-        let sides: Vec<usize> = binned[axis].iter().map(|bin| usize::from(side.contains(bin))).collect();
+        side.sort_unstable();
+        let sides: Vec<usize> =
+            binned[axis].iter().map(|bin| usize::from(side.binary_search(bin).is_ok())).collect();
         let mut totals = [(0.0, 0.0); 2];
         sides
             .iter()

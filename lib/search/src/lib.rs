@@ -1,8 +1,11 @@
 //! What to try next, and how good a result is. Pure computation: no files, clocks or processes.
 
+mod dominance;
 pub mod goal;
 pub mod importance;
+mod penalty;
 pub mod pot;
+pub mod progress;
 pub mod pruner;
 pub mod ranking;
 pub mod sampler;

@@ -24,7 +24,7 @@ impl Curve {
     }
 
     /// The cost at `step`, interpolated; `None` outside the reported steps.
-    fn at(&self, step: f64) -> Option<f64> {
+    pub fn at(&self, step: f64) -> Option<f64> {
         let after = self.0.partition_point(|&(reported, _)| reported < step);
         let &(end, end_cost) = self.0.get(after)?;
         if end == step {
@@ -95,14 +95,13 @@ impl Rule {
         matches!(self, Self::Halving { .. })
     }
 
-    /// Whether a trial whose `curve` has just reached a checkpoint should stop.
-    pub fn should_prune(&self, curve: &Curve, peers: &[Peer<'_>]) -> bool {
-        let Some((step, cost)) = curve.last() else { return false };
-        let ends = peers.iter().filter(|peer| peer.is_complete).filter_map(|peer| Some(peer.curve.last()?.0));
-        if ends.reduce(f64::max).is_some_and(|longest| step >= longest) {
-            // The trial is about to finish, so stopping it would lose a result and save nothing.
-            return false;
-        }
+    /// Whether any trial may be stopped as early as `step`.
+    pub fn has_begun(&self, step: f64) -> bool {
+        self.is_checkpoint(None, step)
+    }
+
+    /// Whether a trial that has just reached a checkpoint at `step`, with `cost` as its best, is behind its peers.
+    pub fn is_behind(&self, step: f64, cost: f64, peers: &[Peer<'_>]) -> bool {
         let comparable = peers.iter().filter(|peer| peer.is_complete || self.compares_running_trials());
         let mut costs: Vec<f64> = comparable.filter_map(|peer| peer.curve.at(step)).collect();
         costs.sort_by(f64::total_cmp);
@@ -132,8 +131,10 @@ mod tests {
 
     fn prunes(rule: Rule, own: &[f64], peers: &[f64], is_complete: bool) -> bool {
         let curves: Vec<Curve> = peers.iter().map(|&cost| curve(&[9.0, cost, cost])).collect();
-        rule.should_prune(
-            &curve(own),
+        let (step, cost) = curve(own).last().unwrap();
+        rule.is_behind(
+            step,
+            cost,
             &curves.iter().map(|curve| Peer { curve, is_complete }).collect::<Vec<_>>(),
         )
     }
@@ -144,7 +145,6 @@ mod tests {
         assert!(prunes(rule, &[9.0, 2.1], &[1.0, 2.0, 3.0], true));
         assert!(!prunes(rule, &[9.0, 2.0], &[1.0, 2.0, 3.0], true));
         assert!(!prunes(rule, &[1.5, 8.0], &[1.0, 2.0, 3.0], true), "the best value so far counts");
-        assert!(!prunes(rule, &[9.0, 8.0, 8.0], &[1.0, 2.0, 3.0], true), "the last step is never pruned");
         assert!(!prunes(rule, &[9.0, 8.0], &[1.0, 2.0], true));
         assert!(!prunes(rule, &[9.0, 8.0], &[1.0, 2.0, 3.0], false));
         assert!(!rule.is_checkpoint(None, 1.0) && rule.is_checkpoint(Some(1.0), 2.0));

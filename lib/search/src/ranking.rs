@@ -2,8 +2,12 @@
 
 use std::cmp::Ordering;
 
+use crate::dominance::Tree;
+
 /// Fronts are peeled until this many results are ranked; the rest follow by their first cost.
 const RANKED_BY_FRONT: usize = 1_000;
+/// A front that grows past this is found with a tree, and not by comparing each result with its members.
+const SCANNED: usize = 64;
 
 /// A result, on scales where lower is better.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +28,7 @@ impl Score {
         self.excesses.iter().filter(|&&excess| excess > 0.0).sum()
     }
 
-    fn dominates(&self, other: &Self) -> bool {
+    pub(crate) fn dominates(&self, other: &Self) -> bool {
         self.costs != other.costs && self.costs.iter().zip(&other.costs).all(|(mine, theirs)| mine <= theirs)
     }
 }
@@ -41,6 +45,10 @@ fn sorted(scores: &[&Score]) -> (Vec<usize>, Vec<usize>) {
 fn peel(scores: &[&Score], sorted: &[usize]) -> (Vec<usize>, Vec<usize>) {
     let (mut front, mut rest) = (Vec::<usize>::new(), Vec::new());
     for &index in sorted {
+        if front.len() > SCANNED {
+            let tree = Tree::new(&mut sorted.iter().map(|&index| scores[index]).collect::<Vec<_>>());
+            return sorted.iter().partition(|&&index| !tree.dominates(scores[index]));
+        }
         let is_dominated = front.iter().rev().any(|&leader| scores[leader].dominates(scores[index]));
         if is_dominated { &mut rest } else { &mut front }.push(index);
     }
@@ -92,6 +100,27 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn a_large_front_agrees_with_comparing_all_pairs() {
+        use rand::{RngExt, SeedableRng};
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(4);
+        for (objectives, levels) in [(2, 200), (3, 20), (5, 6)] {
+            // Near a plane on which all results tie, with many equal ones.
+            let mut score = |_| {
+                let mut costs: Vec<f64> =
+                    (1..objectives).map(|_| f64::from(random.random_range(0..levels))).collect();
+                costs.push(f64::from(random.random_range(0..3)) - costs.iter().sum::<f64>());
+                Score { costs, excesses: Vec::new() }
+            };
+            let scores: Vec<Score> = (0..900).map(&mut score).collect();
+            let mut found = front(&scores.iter().collect::<Vec<_>>());
+            found.sort_unstable();
+            let unbeaten =
+                (0..900).filter(|&index| !scores.iter().any(|other| other.dominates(&scores[index])));
+            assert!(found.len() > 2 * SCANNED && found.into_iter().eq(unbeaten), "{objectives} objectives");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]

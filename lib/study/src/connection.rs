@@ -15,6 +15,23 @@ pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 /// Given a store's error and how long it has lasted (zero at first), says whether to try again.
 pub type Patience = Arc<dyn Fn(&Error, Duration) -> bool + Send + Sync>;
 
+/// Runs an operation until it succeeds, fails for good, or `patience` ends.
+pub fn persist<T>(patience: Option<&Patience>, mut operation: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut failing_since: Option<Instant> = None;
+    loop {
+        let lasted = failing_since.map_or(Duration::ZERO, |since| since.elapsed());
+        match operation() {
+            Err(error @ Error::Store { may_pass: true, .. })
+                if patience.is_some_and(|goes_on| goes_on(&error, lasted)) =>
+            {
+                failing_since.get_or_insert_with(Instant::now);
+                std::thread::sleep(lasted.clamp(FIRST_PAUSE, LONGEST_PAUSE));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 enum Health {
     #[default]
@@ -68,24 +85,15 @@ impl Connection {
 
     /// Runs an operation until it succeeds or patience ends.
     pub(crate) fn persist<T>(&self, mut operation: impl FnMut(&dyn Store) -> Result<T>) -> Result<T> {
-        let mut failing_since: Option<Instant> = None;
-        loop {
-            let lasted = failing_since.map_or(Duration::ZERO, |since| since.elapsed());
-            match self.attempt(&mut operation) {
-                Err(error @ Error::Store { may_pass: true, .. })
-                    if self.patience.as_ref().is_some_and(|goes_on| goes_on(&error, lasted)) =>
-                {
-                    failing_since.get_or_insert_with(Instant::now);
-                    std::thread::sleep(lasted.clamp(FIRST_PAUSE, LONGEST_PAUSE));
-                }
-                outcome => {
-                    if outcome.is_ok() && failing_since.is_some() {
-                        (self.notify)(&format!("{} works again", self.address));
-                    }
-                    return outcome;
-                }
-            }
+        let mut tries = 0;
+        let outcome = persist(self.patience.as_ref(), || {
+            tries += 1;
+            self.attempt(&mut operation)
+        });
+        if outcome.is_ok() && tries > 1 {
+            (self.notify)(&format!("{} works again", self.address));
         }
+        outcome
     }
 
     /// Whether the store is failing, or was within the last `period`.

@@ -26,10 +26,20 @@ pub struct Pruner {
     pub rule: Rule,
     /// The field that is compared.
     pub metric: String,
-    /// Which way it is better.
+    /// Which way it is better; for a metric that is no objective, a guess unless it `is_direction_stated`.
     pub direction: Direction,
+    /// Whether the config gave the direction.
+    #[serde(default)]
+    pub is_direction_stated: bool,
     /// The field that counts progress, if it is none of the usual ones.
     pub step: Option<String>,
+}
+
+impl Pruner {
+    /// If not, it is learnt from complete trials.
+    pub(crate) fn knows_direction(&self, goal: &Goal) -> bool {
+        self.is_direction_stated || goal.criteria().iter().any(|criterion| criterion.metric == self.metric)
+    }
 }
 
 /// A study's settings. It never holds a command or a password.
@@ -67,6 +77,9 @@ pub struct Definition {
     pub benchmark: Object,
     /// The measurements taken over from the study that this one fine-tunes.
     pub fine_tunes: Option<Anchors>,
+    /// What those were measured on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<String>,
 }
 
 impl Definition {

@@ -1,5 +1,7 @@
 //! What can go wrong with a study.
 
+use std::io::ErrorKind;
+
 /// The result of anything that touches a study.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -23,18 +25,29 @@ pub enum Error {
     Config(#[from] muster_formats::jsonc::Error),
 }
 
+const FREE_SPACE: &str = "free some space there, as `tpe-study gc --keep-best N` does";
+
 impl Error {
+    /// Whether a disk or a quota is full.
+    pub fn is_lack_of_space(&self) -> bool {
+        matches!(self, Self::Store { cure: FREE_SPACE, .. })
+    }
+
     /// Whether the user's input is at fault, rather than something that happened while running.
     pub fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Store { .. } | Self::BaselineFailed { .. })
     }
 
-    pub(crate) fn at_path(path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
+    /// Makes the error for a file or folder that could not be used.
+    pub fn at_path(path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::Store {
             place: path.display().to_string(),
             reason: error.to_string(),
-            cure: "check the folder's permissions and free space",
-            may_pass: error.kind() != std::io::ErrorKind::PermissionDenied,
+            cure: match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => FREE_SPACE,
+                _ => "check the folder's permissions and free space",
+            },
+            may_pass: error.kind() != ErrorKind::PermissionDenied,
         }
     }
 }

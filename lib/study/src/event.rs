@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use muster_search::Metrics;
-use muster_search::pruner::Curve;
+use muster_search::progress::Reports;
 use serde::{Deserialize, Serialize};
 
 use crate::{Definition, State, Trial};
 
 /// The version of records and summaries.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// How the leases of processes that stay are named.
 pub(crate) const NODE_LEASE_PREFIX: &str = "node-";
@@ -56,7 +56,8 @@ pub(crate) enum Event {
     },
     Reported {
         number: u64,
-        curve: Curve,
+        #[serde(flatten)]
+        reports: Reports,
     },
     /// A result. It is whole, so that it survives damage to the event that started the trial.
     Finished(Trial),
@@ -103,6 +104,9 @@ pub(crate) struct Record {
     pub id: String,
     /// The `id` of the record before, as the writer saw it. If a crashed server lost that one, this one is void.
     pub after: Option<String>,
+    /// A hash of all earlier records, as the writer read them. A reader who differs must read them again.
+    #[serde(default)]
+    pub seen: Option<u64>,
     /// The store's time.
     pub at: f64,
     pub events: Vec<Event>,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// The fields that a study writes itself. It stores any other field as it was pushed.
-const OWN_FIELDS: [&str; 21] = [
+const OWN_FIELDS: [&str; 22] = [
     "store",
     "study",
     "study_id",
@@ -16,6 +16,7 @@ const OWN_FIELDS: [&str; 21] = [
     "attempt",
     "node",
     "params",
+    "typed",
     "inactive",
     "dir",
     "role",
@@ -84,6 +85,20 @@ impl TrialLine {
     /// The active parameters.
     pub fn params(&self) -> Option<&Params> {
         self.0.get("params")?.as_object()
+    }
+
+    /// The active parameters as a command gets them: a number as it was typed, unless a stage has changed it.
+    pub fn params_as_typed(&self) -> Params {
+        let mut params = self.params().cloned().unwrap_or_default();
+        for (name, text) in self.0.get("typed").and_then(Value::as_object).into_iter().flatten() {
+            let number = text.as_str().and_then(|text| text.parse::<f64>().ok());
+            if let Some(value) =
+                params.get_mut(name).filter(|value| number.is_some() && value.as_f64() == number)
+            {
+                value.clone_from(text);
+            }
+        }
+        params
     }
 
     /// The names of the parameters whose conditions do not hold.

@@ -8,9 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use muster_search::pruner::Curve;
+use muster_search::Metrics;
+use muster_search::goal::Criterion;
+use muster_search::progress::Progress;
 
-use crate::{Holder, Lease, Study, TrialLine};
+use crate::connection::persist;
+use crate::{Holder, Lease, Patience, Pruner, Result, Study, TrialLine};
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// A chatty command's reports are judged against a view of the study that is at most this old.
@@ -47,7 +50,7 @@ pub enum Eviction {
 }
 
 enum Message {
-    Progress { step: f64, cost: f64 },
+    Progress { step: f64, numbers: Metrics },
     WindDown(Duration),
 }
 
@@ -64,7 +67,9 @@ struct Watcher {
     attempt: Option<u32>,
     lease: Lease,
     eviction: Arc<OnceLock<Eviction>>,
-    curve: Curve,
+    /// The pruner as it was when the attempt began, and the objectives that it does not watch.
+    pruning: Option<(Pruner, Vec<Criterion>)>,
+    progress: Progress,
     looked: Instant,
     winding_down: Option<Holder>,
 }
@@ -74,7 +79,7 @@ impl Watcher {
         let period = (self.lease.holder().duration() / 3).min(LONGEST_BETWEEN_LOOKS);
         loop {
             match messages.recv_timeout(period.saturating_sub(self.looked.elapsed())) {
-                Ok(Message::Progress { step, cost }) => self.judge(step, cost),
+                Ok(Message::Progress { step, numbers }) => self.judge(step, &numbers),
                 Ok(Message::WindDown(grace)) => {
                     self.winding_down = self.study.lock().begin_winding_down(self.number, grace).ok()
                 }
@@ -95,29 +100,42 @@ impl Watcher {
         self.looked = Instant::now();
     }
 
-    fn judge(&mut self, step: f64, cost: f64) {
-        let rule = self.study.lock().definition().pruner.as_ref().map(|pruner| pruner.rule);
-        let Some(rule) = rule.filter(|_| self.eviction.get().is_none()) else { return };
-        let previous = self.curve.last().map(|(step, _)| step);
-        self.curve.push(step, cost);
-        if !rule.is_checkpoint(previous, step) {
+    fn judge(&mut self, step: f64, numbers: &Metrics) {
+        let Some((pruner, rivals)) = self.pruning.as_ref().filter(|_| self.eviction.get().is_none()) else {
+            return;
+        };
+        let (rule, value) = (pruner.rule, numbers.get(&pruner.metric).and_then(|value| value.as_f64()));
+        let rival_costs = rivals.iter().map(|rival| rival.cost_in(numbers)).collect();
+        if !self.progress.push(step, pruner.direction.cost(value.unwrap_or(f64::NAN)), rival_costs) {
             return;
         }
-        if rule.compares_running_trials() {
-            let _ = self.study.lock().report_progress(self.number, &self.curve);
+        let is_at_checkpoint = self.progress.is_at_checkpoint(rule);
+        if !is_at_checkpoint && !self.progress.seems_diverged() {
+            return;
+        }
+        if is_at_checkpoint && rule.compares_running_trials() {
+            self.publish_progress();
         } else if self.looked.elapsed() >= SHORTEST_BETWEEN_LOOKS {
             self.look();
         }
-        if self.study.lock().should_prune(self.number, &self.curve) {
+        if self.study.lock().should_prune(self.number, &self.progress) {
             let _ = self.eviction.set(Eviction::Pruned(step));
         }
+    }
+
+    /// A failure leaves other trials with one fewer to be compared with.
+    fn publish_progress(&self) {
+        let _ =
+            self.progress.reports().map(|reports| self.study.lock().report_progress(self.number, &reports));
     }
 }
 
 impl Tenancy {
     /// Starts to hold an attempt; `None` if, as of the study's last refresh, it is no longer held.
     pub fn begin(study: &SharedStudy, number: u64, attempt: Option<u32>) -> Option<Self> {
-        let lease = study.lock().share_lease(number, attempt)?;
+        let open = study.lock();
+        let (lease, goal, pruner) =
+            (open.share_lease(number, attempt)?, &open.definition().goal, open.definition().pruner.as_ref());
         let eviction = Arc::new(OnceLock::new());
         let watcher = Watcher {
             study: study.clone(),
@@ -125,7 +143,8 @@ impl Tenancy {
             attempt,
             lease,
             eviction: Arc::clone(&eviction),
-            curve: Curve::default(),
+            pruning: pruner.map(|pruner| (pruner.clone(), goal.rivals_of(&pruner.metric))),
+            progress: Progress::new(pruner.is_none_or(|pruner| pruner.knows_direction(goal))),
             looked: Instant::now(),
             winding_down: None,
         };
@@ -133,9 +152,9 @@ impl Tenancy {
         Some(Self { messages, eviction, thread: thread::spawn(move || watcher.run(&inbox)) })
     }
 
-    /// Passes on a progress line, with its value on a scale where lower is better.
-    pub fn report(&self, step: f64, cost: f64) {
-        let _ = self.messages.send(Message::Progress { step, cost });
+    /// Passes on a progress line's numbers. One that is not finite is null.
+    pub fn report(&self, step: f64, numbers: Metrics) {
+        let _ = self.messages.send(Message::Progress { step, numbers });
     }
 
     /// Says that the command is being stopped, and may use its folder for `grace` more.
@@ -152,24 +171,23 @@ impl Tenancy {
     ///
     /// Returns the line unless it should be dropped. A result counts if it comes first, whoever holds the trial. But
     /// a failure after a lost lease may be due to whatever lost it.
-    pub fn end(self, line: Option<TrialLine>) -> Option<TrialLine> {
+    /// `patience` is for handing back, without which a node that renews the lease would hold the trial for ever.
+    pub fn end(self, line: Option<TrialLine>, patience: &Patience) -> Result<Option<TrialLine>> {
         drop(self.messages);
-        let Ok(Watcher { study, number, attempt, curve, winding_down, .. }) = self.thread.join() else {
-            return line;
-        };
-        let mut study = study.lock();
-        winding_down.inspect(|holder| study.end_lease(holder));
-        // If the store fails here the lease runs out, which has the same effect later.
+        let Ok(watcher) = self.thread.join() else { return Ok(line) };
+        let Watcher { study, number, attempt, winding_down, .. } = &watcher;
+        winding_down.as_ref().inspect(|holder| study.lock().end_lease(holder));
         let Some(line) = line else {
-            let _ = study.hand_back(number, attempt);
-            return None;
+            return persist(Some(patience), || study.lock().hand_back(*number, *attempt)).map(|()| None);
         };
-        if line.has_ended() && study.refresh().is_ok() && study.holder_of(number, attempt).is_none() {
-            return None;
+        let is_taken_away = || {
+            let mut study = study.lock();
+            study.refresh().is_ok() && study.holder_of(*number, *attempt).is_none()
+        };
+        if line.has_ended() && is_taken_away() {
+            return Ok(None);
         }
-        if curve.last().is_some() {
-            let _ = study.report_progress(number, &curve);
-        }
-        Some(line)
+        watcher.publish_progress();
+        Ok(Some(line))
     }
 }

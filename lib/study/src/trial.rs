@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The `failure` of a trial whose nodes kept disappearing, which says nothing about its parameters.
 pub(crate) const LOST: &str = "lost";
+/// That of one that was timed on another kind of machine than the rest, which says nothing about them either.
+pub(crate) const HARDWARE: &str = "hardware";
 
 /// Where a trial stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

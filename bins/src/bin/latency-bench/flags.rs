@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::Parser;
-use muster::search::flags::{Place, positive_seconds, seconds};
+use muster::search::flags::{Machine, Place, positive_seconds, seconds};
 
 const MAX_CPUS: usize = 1024;
 
@@ -69,9 +69,12 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub wait: Option<Duration>,
 
-    /// How long a client or server keeps trying a store that fails in mid-study
+    /// How long to keep trying a store that fails in mid-study, or a disk that is full
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "600")]
     pub patience: Duration,
+
+    #[command(flatten)]
+    pub machine: Machine,
 
     #[command(flatten)]
     pub place: Place,

@@ -18,7 +18,7 @@ use muster::search::streak::Streak;
 use muster::search::studies::{Claim, Studies, conclude};
 use muster_process::halt::Halt;
 use muster_process::job::Job;
-use muster_study::TrialLine;
+use muster_study::{LATENCIES, TrialLine};
 
 use crate::flags::Flags;
 use crate::measure::{Bench, Measurement};
@@ -92,7 +92,11 @@ fn time_trial(
         Claim::Free(study) => (study, None),
         Claim::Gone => return Ok(None),
     };
-    let seconds = study.and_then(|study| study.lock().definition().benchmark_seconds());
-    let fields = Bench { flags, halt, tenancy: tenancy.as_ref(), seconds }.measure_trial(&line);
-    conclude(tenancy, line, fields)
+    let seconds = study.as_ref().and_then(|study| study.lock().definition().benchmark_seconds());
+    let ranking = study.filter(|_| tenancy.is_some());
+    let checked =
+        ranking.map_or(Ok(()), |study| study.lock().check_hardware(&flags.machine.hardware(), &LATENCIES));
+    let bench = Bench { flags, halt, tenancy: tenancy.as_ref(), seconds };
+    let fields = checked.map_err(Failure::from).and_then(|()| bench.measure_trial(&line));
+    conclude(tenancy, line, fields, halt, flags.patience)
 }

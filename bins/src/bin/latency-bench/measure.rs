@@ -7,6 +7,7 @@ use muster::exit::{Exit, Failure};
 use muster::search::command::{
     STDERR_KEPT, check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted,
 };
+use muster::search::patience_for_space;
 use muster_formats::jsonl::{Object, object};
 use muster_process::Signal;
 use muster_process::capture::{Lines, Tail};
@@ -149,10 +150,12 @@ impl Bench<'_> {
     pub fn measure_trial(&self, line: &TrialLine) -> Result<Option<Object>, Failure> {
         let job = job_for(&self.flags.command, line, line.dir().unwrap_or(Path::new(".")), &[])
             .map_err(Failure::bad_input)?;
-        line.dir().map(|dir| prepare_folder(line, dir)).transpose()?;
+        line.dir()
+            .map(|dir| prepare_folder(line, dir, &patience_for_space(self.halt, self.flags.patience)))
+            .transpose()?;
         Ok(match self.measure(job)? {
             Measurement::Timed(summary) => Some(object(
-                json!({"metrics": summary, "timed_on": host::name(), "hardware": host::hardware()}),
+                json!({"metrics": summary, "timed_on": host::name(), "hardware": self.flags.machine.hardware()}),
             )),
             Measurement::Failed { reason, stderr } => Some(failure_fields("benchmark", &reason, &stderr)),
             Measurement::Void => None,

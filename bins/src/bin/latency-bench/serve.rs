@@ -12,7 +12,7 @@ use muster::search::patience;
 use muster::search::stage::{Event, Stage};
 use muster::search::streak::Streak;
 use muster_study::config::Config;
-use muster_study::{Holder, Request, Study};
+use muster_study::{Holder, LATENCIES, Request, Study};
 
 use crate::flags::Flags;
 use crate::measure::Bench;
@@ -34,6 +34,7 @@ pub fn run(flags: &Flags, stage: Stage<()>) -> Result<Exit, Failure> {
     let wait = flags.wait.or(config.wait).unwrap_or(DEFAULT_WAIT);
     let mut study = flags.place.join(&Config::locating(config), wait, &stage.halt)?;
     study.set_patience(patience(&stage.halt, flags.patience));
+    study.check_hardware(&flags.machine.hardware(), &LATENCIES)?;
     let holder = Holder::new(LEASE, true);
     let lease = study.take_lease(holder.clone())?;
     if let Some(bell) = study.begin_serving(&holder)? {
@@ -86,6 +87,7 @@ impl Server<'_> {
 
     /// An interrupted benchmark leaves the request for the next server.
     fn answer(&mut self, mut request: Request) -> Result<(), Failure> {
+        self.study.check_hardware(&self.flags.machine.hardware(), &LATENCIES)?;
         let bench = Bench {
             flags: self.flags,
             halt: &self.stage.halt,

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use muster::destination::Destination;
+use muster::destination::{Destination, spare_inputs};
 use muster::exit::{Exit, Failure, finish};
 use muster::output::{emit, note};
 use muster::search::connect;
@@ -17,7 +17,7 @@ use muster::search::flags::{
 };
 use muster::search::stage::Stage;
 use muster_formats::jsonl::{Object, object};
-use muster_study::config::Config;
+use muster_study::config::{Config, Role};
 use muster_study::{Extension, Study, exchange};
 use serde_json::json;
 
@@ -78,7 +78,7 @@ enum Command {
     /// Start no further trial; running ones finish
     #[command(after_help = "Example:\n  tpe-study stop --study nightly")]
     Stop,
-    /// Add trials or time, or widen the space; with only --config, to what that says. It resumes a stopped study
+    /// Add trials or time, widen the space, or take over the changes in --config. It resumes a stopped study
     #[command(after_help = "Example:\n  tpe-study extend 50")]
     Extend {
         /// Trials to add
@@ -133,7 +133,7 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
         Command::Status { watch: None } => emit(&status_with_usage(&mut open()?)?)?,
         Command::Best => return best(&mut open()?),
         Command::Trials { csv } => trials(&mut open()?, *csv)?,
-        Command::Report { output } => report(&mut open()?, output.as_deref())?,
+        Command::Report { output } => report(place, output.as_deref())?,
         Command::List => {
             let connection = connect(place.address(&place.load_config()?)?)?;
             Study::all(&connection)?.iter_mut().try_for_each(|study| emit(&study.status()?))?;
@@ -144,17 +144,16 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
             emit(&study.status()?)?;
         }
         Command::Extend { count, trials, to, minutes, space } => {
-            let space = Config::load(None, space.as_deref())?.space;
-            extend(place, Extension { trials: count.or(*trials), to: *to, minutes: *minutes, space })?;
+            let amounts =
+                Extension { trials: count.or(*trials), to: *to, minutes: *minutes, ..Extension::default() };
+            extend(place, amounts, space.as_deref())?;
         }
         Command::Requeue { numbers } => {
             emit(&json!({"requeued": open()?.requeue(numbers, numbers.is_empty())?}))?
         }
         Command::Gc { keep_best } => {
             let mut study = open()?;
-            study.collect_garbage()?;
-            let removed =
-                keep_best.map(|count| study.keep_best_folders(count)).transpose()?.unwrap_or_default();
+            let removed = study.collect_garbage(*keep_best)?;
             emit(&json!({"removed": removed, "disk": study.usage()}))?;
         }
     }
@@ -179,19 +178,16 @@ fn init(place: &Place, flags: &StudyFlags, wait: Option<Duration>) -> Result<(),
     emit(&line)
 }
 
-fn extend(place: &Place, asked: Extension) -> Result<(), Failure> {
-    let config = place.load_config()?;
+fn extend(place: &Place, amounts: Extension, space: Option<&Path>) -> Result<(), Failure> {
+    let config = Config::load(place.config.as_deref(), space)?;
     let mut study = place.open(&config)?;
-    let extension = match asked {
-        Extension { trials: None, to: None, minutes: None, space: None } if config.describes_a_study() => {
-            let to = config
-                .max_trials
-                .filter(|&wanted| study.definition().max_trials.is_some_and(|budget| wanted > budget));
-            Extension { to, space: config.space, ..asked }
-        }
-        asked => asked,
+    // A client's config only says where the study is. So does one without a space, beside an amount.
+    let config = match config.role {
+        Some(Role::Client) => space.map(|space| Config::load(None, Some(space))).transpose()?,
+        _ => Some(config).filter(|config| config.space.is_some() || !amounts.has_amounts()),
     };
-    study.extend(&extension)?;
+    let is_only_config = space.is_none() && !amounts.has_amounts();
+    study.extend(&Extension { config, is_only_config, ..amounts })?;
     study.ending().inspect(|ending| note(format!("no trial will start yet: {ending}")));
     emit(&study.status()?)
 }
@@ -204,7 +200,8 @@ fn status_with_usage(study: &mut Study) -> Result<Object, Failure> {
 
 fn best(study: &mut Study) -> Result<Exit, Failure> {
     let history = study.history()?;
-    let is_over = study.status()?.is_over();
+    let status = study.status()?;
+    let is_over = status.is_over();
     let (judge, tag) = (study.judge(), study.tag());
     let best = history.best(judge);
     let Some(first) = best.first() else {
@@ -214,6 +211,11 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
         ));
     };
     best.iter().try_for_each(|trial| emit(&study.line_of(trial)))?;
+    if status.is_damaged && !is_over && !status.is_live {
+        return Err(Failure::failed(
+            "this is only the best of the results that can still be read; run the search again, which redoes the others",
+        ));
+    }
     let is_feasible = judge.score(&first.metrics).is_some_and(|score| score.is_feasible());
     if !is_feasible || (is_over && !best.iter().any(|trial| judge.is_satisfied(&trial.metrics))) {
         return Err(Failure::new(
@@ -224,10 +226,16 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-fn report(study: &mut Study, output: Option<&Path>) -> Result<(), Failure> {
+fn report(place: &Place, output: Option<&Path>) -> Result<(), Failure> {
     let path = output.unwrap_or(Path::new(if io::stdout().is_terminal() { "report.html" } else { "-" }));
+    spare_inputs("--output", path, &place.config)?;
+    let mut study = place.open(&place.load_config()?)?;
+    if study.address().keeps(path) {
+        let fault = "writing it would replace a file of the store; give --output another path";
+        return Err(Failure::bad_input(format!("{}: {fault}", path.display())));
+    }
     let mut destination = Destination::open(path)?;
-    destination.put(muster_study::report(study)?.as_bytes())?;
+    destination.put(muster_study::report(&mut study)?.as_bytes())?;
     let is_standard = matches!(destination, Destination::Standard);
     destination.finish()?;
     if is_standard { Ok(()) } else { emit(&json!({"report": path.display().to_string()})) }

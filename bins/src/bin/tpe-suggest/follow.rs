@@ -9,6 +9,7 @@ use muster::output::{emit, note};
 use muster::search::exit_for;
 use muster::search::pacing::{self, Backoff};
 use muster::search::stage::{Event, Stage};
+use muster_process::downstream::{Blockage, Downstream};
 use muster_process::halt::{self, Reason};
 use muster_study::{Claimant, Doorbell, Offer, Study, Wait};
 
@@ -16,6 +17,8 @@ use muster_study::{Claimant, Doorbell, Offer, Study, Wait};
 const UPLOADS_PER_SLOT: usize = 8;
 /// After a signal, the later stages get this long to push what has finished and to end what has not.
 const LAST_RESULTS: Duration = Duration::from_secs(1);
+/// While nothing happens to its trials, a node looks this often at the stages after it.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 pub struct Node {
     pub study: Study,
@@ -28,6 +31,14 @@ pub struct Node {
     pub server_seen: Instant,
     /// When this node's allocation ends.
     pub deadline: Option<Instant>,
+}
+
+fn swallowed_by(stages: &[String]) -> Failure {
+    Failure::failed(format!(
+        "a trial's line went into {}, and has not come out; a stage must pass on every line at once, \
+         as `jq --unbuffered`, `sed -u` and `stdbuf -oL` do",
+        stages.join(" or ")
+    ))
 }
 
 impl Node {
@@ -121,16 +132,34 @@ impl Node {
         self.stage.halt.reason().map(exit_for).map_or(outcome, Ok)
     }
 
+    /// A trial whose result was damaged is open again, although no stage is working on it.
+    fn hand_back_strays(&mut self, printed: &mut HashSet<u64>) -> Result<(), Failure> {
+        let held = self.study.trials_of(&self.claimant.holder);
+        printed.retain(|number| held.contains(number));
+        Ok(held.difference(printed).try_for_each(|&number| self.study.hand_back(number, None))?)
+    }
+
     fn stream(&mut self, in_flight: usize, linger: Option<Duration>) -> Result<Exit, Failure> {
         let (mut has_printed, mut backoff, mut last_held) = (false, Backoff::start(), (0, 0));
         let (mut is_rung, mut uploading) = (false, HashSet::new());
+        let (mut printed, mut downstream, mut looked) =
+            (HashSet::new(), Downstream::default(), Instant::now());
         while self.stage.halt.reason().is_none() {
             self.study.refresh()?;
+            self.hand_back_strays(&mut printed)?;
             let held @ (working, uploaded) = self.study.held_by(&self.claimant.holder, &uploading);
             if std::mem::replace(&mut last_held, held) != held {
                 backoff = Backoff::start();
             }
             let is_idle = held == (0, 0);
+            if !is_idle && backoff.waited().min(looked.elapsed()) >= BETWEEN_LOOKS {
+                looked = Instant::now();
+                match downstream.look() {
+                    Some(Blockage::Broken) => return Ok(Exit::Done),
+                    Some(Blockage::Swallowed(stages)) => return Err(swallowed_by(&stages)),
+                    None => {}
+                }
+            }
             let has_room = working < in_flight && uploaded < in_flight * UPLOADS_PER_SLOT;
             let lack_of_time = self.lack_of_time().filter(|_| has_room);
             match lack_of_time {
@@ -139,6 +168,7 @@ impl Node {
                 None if has_room => match self.study.reserve(&self.claimant)? {
                     Offer::Trial(line) => {
                         emit(&line)?;
+                        printed.extend(line.number());
                         uploading.retain(|&number| {
                             Some(number) != line.number() && self.study.holder_of(number, None).is_some()
                         });

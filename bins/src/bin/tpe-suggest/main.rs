@@ -116,7 +116,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     let mut study = if flags.resume {
         flags.place.open(&config)?
     } else {
-        flags.place.join(&config, wait, &stage.halt)?
+        flags.place.join_patiently(&config, wait, flags.patience, &stage.halt)?
     };
     if is_eval {
         return print_best(&mut study);

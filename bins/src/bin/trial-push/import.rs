@@ -1,15 +1,17 @@
 //! `trial-push --import`: finished trials from elsewhere, as JSON lines or as a CSV export.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
 use muster::exit::{Exit, Failure};
 use muster::output::{emit, note};
-use muster::search::exit_for;
 use muster::search::flags::Place;
-use muster::search::stage::{Event, Input, Stage, bad_line};
-use muster_study::{Study, Trial, exchange};
+use muster::search::stage::{Event, Stage, bad_line};
+use muster::search::{abridged, exit_for};
+use muster_formats::jsonl::MAX_LINE_BYTES;
+use muster_study::{Study, Trial, TrialLine, exchange};
+use tempfile::NamedTempFile;
 
 /// Lines are checked together and recorded when the input ends or pauses this long, so a bad file adds nothing.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -24,11 +26,8 @@ struct Importer {
 }
 
 impl Importer {
-    fn check(&mut self, Input { position, line }: &Input) -> Result<(), Failure> {
-        // An export of a study that is still running lists trials that have no result yet.
-        if line.text("state") != Some("running") {
-            self.checked.push(self.study.check_import(line).map_err(|fault| bad_line(*position, fault))?);
-        }
+    fn check(&mut self, line: &TrialLine) -> Result<(), String> {
+        self.checked.extend(self.study.check_import(line)?);
         Ok(())
     }
 
@@ -43,12 +42,34 @@ impl Importer {
     }
 }
 
+fn unreadable(error: io::Error) -> Failure {
+    Failure::bad_input(format!("standard input: {error}"))
+}
+
+/// Copies a table into a file, but not one endless line.
+fn spooled(mut input: impl BufRead) -> Result<NamedTempFile, Failure> {
+    let unwritten = |error: io::Error| Failure::failed(format!("{error}; check TMPDIR"));
+    let (copy, mut line) = (NamedTempFile::new().map_err(unwritten)?, Vec::new());
+    let mut output = io::BufWriter::new(copy.as_file());
+    while (&mut input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+        if line.len() > MAX_LINE_BYTES {
+            return Err(Failure::bad_input(
+                "standard input: a line is longer than the limit of 16 MiB; give CSV or JSON lines",
+            ));
+        }
+        output.write_all(&line).map_err(unwritten)?;
+        line.clear();
+    }
+    output.flush().map_err(unwritten)?;
+    drop(output);
+    Ok(copy)
+}
+
 pub fn run(place: &Place) -> Result<Exit, Failure> {
     let config = place.load_config()?;
     let study = place.open(&config)?;
     let mut importer =
         Importer { study, checked: Vec::new(), occurrences: HashMap::new(), known: 0, echo: Ok(()) };
-    let unreadable = |error: io::Error| Failure::bad_input(format!("standard input: {error}"));
     let mut input = io::BufReader::new(io::stdin());
     let start = input.fill_buf().map_err(unreadable)?;
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
@@ -57,22 +78,17 @@ pub fn run(place: &Place) -> Result<Exit, Failure> {
             return Ok(exit);
         }
     } else {
-        let mut copy = tempfile::NamedTempFile::new()
-            .map_err(|error| Failure::failed(format!("{error}; check TMPDIR")))?;
-        io::copy(&mut input, &mut copy).map_err(unreadable)?;
-        let rows = exchange::read_csv(copy.path(), "standard input", importer.study.definition());
-        for (row, line) in rows.map_err(Failure::bad_input)? {
-            let trial = importer.study.check_import(&line);
-            importer.checked.push(
-                trial.map_err(|fault| Failure::bad_input(format!("standard input, row {row}: {fault}")))?,
-            );
+        let refusal = |fault: String| Failure::bad_input(abridged(fault));
+        let rows = exchange::read_csv(spooled(input)?.path(), "standard input", importer.study.definition());
+        for (row, line) in rows.map_err(refusal)? {
+            importer.check(&line).map_err(|fault| refusal(format!("standard input, row {row}: {fault}")))?;
         }
     }
     importer.record()?;
     if importer.occurrences.is_empty() {
         note("standard input holds no finished trial");
     } else if importer.known > 0 {
-        note(format!("skipped {} result(s) that an earlier import added", importer.known));
+        note(format!("skipped {} result(s) that the study has already", importer.known));
     }
     importer.echo.map(|()| Exit::Done)
 }
@@ -86,7 +102,9 @@ fn read_lines(importer: &mut Importer, input: impl Read + Send + 'static) -> Res
         }
         stage.request_line();
         match stage.wait(if importer.checked.is_empty() { Duration::MAX } else { PAUSE }) {
-            Some(Event::Line(input)) => importer.check(&input)?,
+            Some(Event::Line(input)) => {
+                importer.check(&input.line).map_err(|fault| bad_line(input.position, fault))?
+            }
             Some(Event::End(ended)) => ended?,
             Some(Event::Wake | Event::Own(())) => {}
             None => importer.record()?,

@@ -1,8 +1,8 @@
 //! Gets one result after another into its study, through outages.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use muster::exit::Failure;
 use muster::output::{emit, note};
@@ -12,10 +12,12 @@ use muster::search::streak::Streak;
 use muster::search::studies::Studies;
 use muster_process::halt::{self, Halt};
 use muster_study::config::Config;
-use muster_study::{Error, Outbox, Patience, Receipt, Study, TrialLine};
+use muster_study::{Error, Outbox, Patience, Receipt, TrialLine};
 
 /// So many results in a row without the objective's metric mean that config and command disagree.
 const MAX_INCOMPLETE: u32 = 5;
+/// How long a full disk is waited out once the earlier stages have ended.
+const LAST_WAIT_FOR_SPACE: Duration = Duration::from_secs(10);
 
 /// The result that is on its way, and where it is kept once the store has failed.
 struct Pending {
@@ -49,7 +51,6 @@ pub struct Pusher<'a> {
     pending: Arc<Mutex<Option<Pending>>>,
     patience: Patience,
     incomplete: Streak,
-    hardware_warned_of: HashSet<String>,
 }
 
 impl<'a> Pusher<'a> {
@@ -58,7 +59,8 @@ impl<'a> Pusher<'a> {
         let (shared, halt) = (Arc::clone(&pending), halt.clone());
         // The stages before this one decide how long an outage is worth sitting out.
         let patience: Patience = Arc::new(move |error, lasted| {
-            let goes_on = halt::has_upstream() && halt.reason().is_none();
+            let may_clear = error.is_lack_of_space() && lasted < LAST_WAIT_FOR_SPACE;
+            let goes_on = (halt::has_upstream() || may_clear) && halt.reason().is_none();
             if let Some(pending) = shared
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -77,7 +79,6 @@ impl<'a> Pusher<'a> {
             pending,
             patience,
             incomplete: Streak::new(MAX_INCOMPLETE),
-            hardware_warned_of: HashSet::new(),
         })
     }
 
@@ -125,27 +126,14 @@ impl<'a> Pusher<'a> {
             return Ok(());
         };
         let echoed = emit(&recorded);
-        self.after_recording(&mut study.lock(), &recorded);
+        if let Some(Err(error)) = self.keep_best.map(|count| study.lock().keep_best_folders(count)) {
+            note(format!("warning: a trial's folder was not deleted: {error}"));
+        }
         echoed?;
         if !line.has_ended() {
             self.incomplete.count(&recorded)?;
             recorded.error().inspect(|error| note(format!("trial {number} failed: {error}")));
         }
         Ok(())
-    }
-
-    fn after_recording(&mut self, study: &mut Study, line: &TrialLine) {
-        if let Some(own) = line.text("hardware")
-            && let Some((other, node)) = study.hardware().iter().find(|(hardware, _)| *hardware != own)
-            && self.hardware_warned_of.insert(own.to_owned())
-        {
-            note(format!(
-                "warning: latencies come from different hardware, and cannot be compared: {own} here, but {other} on {node}. \
-                 In master mode one machine measures them all"
-            ));
-        }
-        if let Some(Err(error)) = self.keep_best.map(|count| study.keep_best_folders(count)) {
-            note(format!("warning: a trial's folder was not deleted: {error}"));
-        }
     }
 }

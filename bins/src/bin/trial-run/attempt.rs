@@ -8,9 +8,10 @@ use std::time::Duration;
 use muster::exit::{Exit, Failure};
 use muster::output::note;
 use muster::search::command::{
-    check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted,
+    check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted, writing,
 };
 use muster::search::flags::variable;
+use muster::search::patience_for_space;
 use muster::search::stage::Input;
 use muster::search::studies::{Claim, conclude};
 use muster_formats::jsonl::{Object, object};
@@ -18,7 +19,7 @@ use muster_process::Signal;
 use muster_process::halt::Halt;
 use muster_process::host::{self, Use};
 use muster_process::job::{self, Job};
-use muster_study::{Eviction, Pruner, Tenancy, TrialLine};
+use muster_study::{Eviction, LATENCIES, Patience, Pruner, Tenancy, TrialLine};
 use serde_json::json;
 
 use crate::flags::Flags;
@@ -28,6 +29,8 @@ use crate::scoring::{ResultFile, averaged, metrics_of};
 
 /// Keeps a command that always exits 75 at once from spinning.
 const SHORTEST_TURN: Duration = Duration::from_millis(500);
+/// How often a run that failed for lack of space is repeated. The command itself may be what fills the disk.
+const RETRIES_FOR_SPACE: u32 = 2;
 
 /// How a run ended.
 enum Verdict {
@@ -48,6 +51,10 @@ pub struct Attempt<'a> {
     pruner: Option<Pruner>,
     /// The metrics that the study optimises.
     objectives: Vec<String>,
+    /// Why the study cannot rank this machine's `--elapsed`, if it cannot.
+    unfit_hardware: Option<Failure>,
+    /// For a full disk.
+    patience: Patience,
 }
 
 /// The command as it is recorded.
@@ -72,7 +79,11 @@ impl<'a> Attempt<'a> {
         let definition = study.as_ref().map(|study| study.definition());
         let criteria = definition.iter().flat_map(|definition| definition.goal.criteria());
         let objectives = criteria.map(|criterion| criterion.metric).chain([flags.metric.clone()]).collect();
+        let ranking = study.as_ref().filter(|_| flags.elapsed && tenancy.is_some());
+        let checked = ranking.map(|study| study.check_hardware(&flags.machine.hardware(), &[&flags.metric]));
         Self {
+            unfit_hardware: checked.and_then(Result::err).map(Failure::from),
+            patience: patience_for_space(halt, flags.patience),
             flags,
             halt,
             is_abandoned,
@@ -84,13 +95,24 @@ impl<'a> Attempt<'a> {
     }
 
     /// The line to print; `None` if the trial was handed back or taken away.
-    pub fn run(self, Input { line, .. }: Input) -> Result<Option<TrialLine>, Failure> {
-        let outcome = match line.dir().map(Path::to_owned) {
-            Some(dir) => self.run_in(&line, &dir),
-            None => (tempfile::tempdir().map_err(|error| Failure::failed(format!("{error}; check TMPDIR"))))
-                .and_then(|dir| self.run_in(&line, dir.path())),
+    pub fn run(mut self, Input { mut line, .. }: Input) -> Result<Option<TrialLine>, Failure> {
+        let outcome = self.unfit_hardware.take().map_or_else(|| self.run_in_its_folder(&mut line), Err);
+        conclude(self.tenancy, line, outcome, self.halt, self.flags.patience)
+    }
+
+    fn run_in_its_folder(&self, line: &mut TrialLine) -> Result<Option<Object>, Failure> {
+        let Some(mut dir) = line.dir().map(Path::to_owned) else {
+            let dir =
+                tempfile::tempdir().map_err(|error| Failure::failed(format!("{error}; check TMPDIR")))?;
+            return self.run_in(line, dir.path());
         };
-        conclude(self.tenancy, line, outcome)
+        // The files of a recorded trial are those that earned its score, and stay as they are.
+        if line.is_recorded() {
+            self.job(line, &dir, 1)?;
+            dir = writing(&dir, &self.patience, || folder::copy_for_rerun(&dir))?;
+            line.set("dir", dir.display().to_string());
+        }
+        self.run_in(line, &dir)
     }
 
     fn job(&self, line: &TrialLine, dir: &Path, repeat: u32) -> Result<Job, Failure> {
@@ -115,13 +137,17 @@ impl<'a> Attempt<'a> {
         let request = format!("{template:?} {repeats} {metric} {regex:?} {result:?} {elapsed}");
         let (number, attempt) = (line.number().unwrap_or_default(), line.attempt().unwrap_or(1));
         // A requeued trial, unlike one that was cut short, is meant to be run again.
-        if let Some(fields) = folder::kept_result(dir, &request, attempt).filter(|_| line.is_resumed()) {
+        let is_usable = |fields: &Object| {
+            line.is_resumed()
+                && fields.get("hardware").is_none_or(|kind| *kind == self.flags.machine.hardware())
+        };
+        if let Some(fields) = folder::kept_result(dir, &request, attempt).filter(is_usable) {
             note(format!(
                 "trial {number} had finished before its last attempt was cut short; using that result"
             ));
             return Ok(Some(fields));
         }
-        prepare_folder(line, dir)?;
+        prepare_folder(line, dir, &self.patience)?;
         let Some(_turn) = take_turn(Use::Trial, self.flags.share_host, || self.interruption().is_some())?
         else {
             return Ok(None);
@@ -129,7 +155,7 @@ impl<'a> Attempt<'a> {
 
         let (mut runs, mut seconds) = (Vec::new(), 0.0);
         let mut fields = loop {
-            let (verdict, elapsed) = self.run_once(line, dir, runs.len() as u32 + 1)?;
+            let (verdict, elapsed) = self.run_with_room(line, dir, runs.len() as u32 + 1)?;
             seconds += elapsed.as_secs_f64();
             match verdict {
                 Verdict::Scored(metrics) => runs.push(metrics),
@@ -145,9 +171,42 @@ impl<'a> Attempt<'a> {
         ));
         fields.extend(variable("SLURM_JOB_ID").map(|job| ("slurm_job_id".to_owned(), job.into())));
         if !fields.contains_key("error") && !fields.contains_key("pruned") {
+            if *elapsed || LATENCIES.iter().any(|latency| fields["metrics"].get(latency).is_some()) {
+                fields.insert("hardware".to_owned(), self.flags.machine.hardware().into());
+            }
+            fields.extend(elapsed.then(|| ("timed".to_owned(), metric.as_str().into())));
             folder::keep_result(dir, &request, attempt, &fields);
         }
         Ok(Some(fields))
+    }
+
+    /// A run that fails on a full disk says nothing about its parameters, so it is repeated once there is room.
+    fn run_with_room(
+        &self,
+        line: &TrialLine,
+        dir: &Path,
+        repeat: u32,
+    ) -> Result<(Verdict, Duration), Failure> {
+        for _ in 0..RETRIES_FOR_SPACE {
+            let run = self.run_once(line, dir, repeat)?;
+            let (Verdict::Ended(fields), _) = &run else { return Ok(run) };
+            let stderr = fields.get("stderr").and_then(|text| text.as_str()).unwrap_or_default();
+            let says_so =
+                ["No space left on device", "Disk quota exceeded"].iter().any(|words| stderr.contains(words));
+            if fields.contains_key("pruned") || (!says_so && folder::check_room(dir).is_ok()) {
+                return Ok(run);
+            }
+            note(format!(
+                "trial {} failed for lack of space, and runs again",
+                line.number().unwrap_or_default()
+            ));
+            self.halt.sleep(SHORTEST_TURN);
+            writing(dir, &self.patience, || folder::check_room(dir))?;
+            if self.interruption().is_some() {
+                return Ok((Verdict::Void, run.1));
+            }
+        }
+        self.run_once(line, dir, repeat)
     }
 
     fn run_once(&self, line: &TrialLine, dir: &Path, repeat: u32) -> Result<(Verdict, Duration), Failure> {
@@ -168,8 +227,8 @@ impl<'a> Attempt<'a> {
         };
         // Later repeats would report the same steps again.
         let pruning = self.pruner.as_ref().zip(self.tenancy.as_ref()).filter(|_| repeat == 1);
-        let mut listener =
-            Listener::new(self.flags, folder::create_logs(dir, self.flags.max_log)?, pruning, &interruption);
+        let logs = writing(dir, &self.patience, || folder::create_logs(dir, self.flags.max_log))?;
+        let mut listener = Listener::new(self.flags, logs, pruning, &interruption);
         let report = job
             .run(&mut listener)
             .map_err(|error| Failure::failed(format!("cannot start a process: {error}")))?;

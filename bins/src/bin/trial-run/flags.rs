@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::Parser;
-use muster::search::flags::{positive_seconds, seconds};
+use muster::search::flags::{Machine, positive_seconds, seconds};
 use muster_process::score::Pattern;
 
 /// Runs a command for each trial line on standard input, without a shell, and prints the line with its metrics.
@@ -68,6 +68,13 @@ pub struct Flags {
     /// Run even while a benchmark runs on this host
     #[arg(long, env = "MUSTER_SHARE_HOST", value_parser = clap::builder::FalseyValueParser::new())]
     pub share_host: bool,
+
+    /// How long to keep trying a disk that is full
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "600")]
+    pub patience: Duration,
+
+    #[command(flatten)]
+    pub machine: Machine,
 
     /// Print each line with its command, and run nothing
     #[arg(long)]

@@ -4,18 +4,19 @@
 //! that no two processes ever write to one file.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::path::Path;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
-use muster::exit::Failure;
 use muster_formats::jsonl::Object;
 use muster_process::capture::CappedLog;
 use serde::{Deserialize, Serialize};
 
 const RECEIPT: &str = "trial-run.json";
+/// A disk that cannot take this much is full.
+const PROBE_BYTES: usize = 64 << 10;
 
 /// Creates the next run's standard output and standard error.
-pub fn create_logs(dir: &Path, limit: usize) -> Result<[CappedLog; 2], Failure> {
+pub fn create_logs(dir: &Path, limit: usize) -> io::Result<[CappedLog; 2]> {
     let mut run = 1;
     loop {
         let path = |stream: &str| {
@@ -23,16 +24,65 @@ pub fn create_logs(dir: &Path, limit: usize) -> Result<[CappedLog; 2], Failure> 
         };
         match File::create_new(path("stdout")).and_then(|stdout| Ok([stdout, File::create(path("stderr"))?]))
         {
-            Ok(files) => return Ok(files.map(|file| CappedLog::new(file, limit))),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => run += 1,
-            Err(error) => {
-                return Err(Failure::failed(format!(
-                    "{}: {error}; check the folder's permissions and free space",
-                    dir.display()
-                )));
-            }
+            created => return created.map(|files| files.map(|file| CappedLog::new(file, limit))),
         }
     }
+}
+
+/// Fails if the folder's disk or quota is full, and with no other error.
+pub fn check_room(dir: &Path) -> io::Result<()> {
+    let written = tempfile::tempfile_in(dir)
+        .and_then(|mut probe| probe.write_all(&[1; PROBE_BYTES]).and_then(|()| probe.sync_data()));
+    match written {
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn is_our_own(name: &str) -> bool {
+    name == RECEIPT
+        || (name.ends_with(".log") && (name.starts_with("stdout.") || name.starts_with("stderr.")))
+}
+
+/// Copies what the command left under `within` of a trial's folder. A link into that folder leads into the copy.
+fn copy_files(original: &Path, copy: &Path, within: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(original.join(within))? {
+        let entry = entry?;
+        let (name, found) = (within.join(entry.file_name()), entry.metadata()?);
+        let target = copy.join(&name);
+        if found.is_dir() {
+            fs::create_dir(target)?;
+            copy_files(original, copy, &name)?;
+        } else if found.is_symlink() {
+            let link = fs::read_link(entry.path())?;
+            let inside = link.strip_prefix(original).map(|inside| copy.join(inside));
+            std::os::unix::fs::symlink(inside.as_ref().unwrap_or(&link), target)?;
+        } else if found.is_file() && !name.to_str().is_some_and(is_our_own) {
+            fs::copy(entry.path(), &target)?;
+            // `--result` and `make` go by a file's time.
+            File::open(target)?.set_modified(found.modified()?)?;
+        }
+    }
+    Ok(())
+}
+
+/// A copy of a finished trial's folder `N`, as `N.2` or the next that is free, in which it can be run again.
+pub fn copy_for_rerun(dir: &Path) -> io::Result<PathBuf> {
+    let dir: PathBuf = std::path::absolute(dir)?.components().collect();
+    dir.parent().map(fs::create_dir_all).transpose()?;
+    let mut run = 2;
+    let copy = loop {
+        let copy = dir.with_added_extension(run.to_string());
+        match fs::create_dir(&copy) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => run += 1,
+            created => break created.map(|()| copy)?,
+        }
+    };
+    if dir.is_dir() {
+        copy_files(&dir, &copy, Path::new("")).inspect_err(|_| drop(fs::remove_dir_all(&copy)))?;
+    }
+    Ok(copy)
 }
 
 /// A success, noted before it is printed. If a later stage dies with the line, the retry need not run the command.

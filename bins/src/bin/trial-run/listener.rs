@@ -68,10 +68,10 @@ impl<'a> Listener<'a> {
         }
         line.clone_into(&mut self.printed.last_line);
         if let Some((pruner, tenancy)) = self.pruning
-            && let Some((step, value)) = score::progress_in(line, &pruner.metric, pruner.step.as_deref())
+            && let Some((step, numbers)) = score::progress_in(line, &pruner.metric, pruner.step.as_deref())
         {
-            tenancy.report(step, pruner.direction.cost(value));
-            self.printed.progress.insert(pruner.metric.clone(), value.into());
+            self.printed.progress.insert(pruner.metric.clone(), numbers[&pruner.metric].as_f64().into());
+            tenancy.report(step, numbers);
         }
     }
 

@@ -40,10 +40,19 @@ pub fn metrics_of(
         (score::metrics_in(&printed.last_line, name), lack)
     };
     let has_number = metrics.values().any(Value::is_number);
-    if let Some((name, _)) =
-        metrics.iter().find(|(name, value)| value.is_null() && (!has_number || objectives.contains(name)))
+    match metrics
+        .iter()
+        .find(|(name, value)| !value.is_number() && (!has_number || objectives.contains(name)))
     {
-        return Err(("nan", format!("{name} is NaN or infinite")));
+        Some((name, Value::String(text))) => {
+            let quoted: String = text.chars().take(QUOTED_CHARS).collect();
+            return Err((
+                "no_score",
+                format!("no score: the last match of --regex for {name} is {quoted:?}, which is no number"),
+            ));
+        }
+        Some((name, _)) => return Err(("nan", format!("{name} is NaN or infinite"))),
+        None => {}
     }
     metrics.retain(|_, value| value.is_number());
     if has_number { Ok(metrics) } else { Err(("no_score", format!("no score: {lack}"))) }

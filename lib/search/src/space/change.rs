@@ -1,8 +1,10 @@
 //! One space against another: how they differ, whether one widens the other, and narrowing around a point.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use super::{Domain, Parameter, Range, Space, same_value};
+use super::{Choices, Domain, Parameter, Range, Space, same_value};
 use crate::Params;
 
 /// The share of each numeric range that [`Space::around`] keeps on either side of the point.
@@ -68,11 +70,12 @@ impl Space {
 
     /// A smaller space around `best`. A choice on which `best` agrees with `baseline` is fixed.
     pub fn around(&self, best: &Params, baseline: Option<&Params>) -> Self {
-        let is_parent = |axis| self.parameters.iter().flat_map(|p| &p.conditions).any(|c| c.parent == axis);
+        let parents: HashSet<usize> =
+            self.parameters.iter().flat_map(|p| &p.conditions).map(|c| c.parent).collect();
         let mut narrowed = self.clone();
         for (axis, Parameter { name, domain, .. }) in narrowed.parameters.iter_mut().enumerate() {
             // Conditions refer to their parents' coordinates, so parents stay as they are.
-            let Some(value) = best.get(name).filter(|_| !is_parent(axis)) else { continue };
+            let Some(value) = best.get(name).filter(|_| !parents.contains(&axis)) else { continue };
             match (&*domain, value.as_f64()) {
                 (Domain::Range(range), Some(centre)) => {
                     let edge = |offset: f64| range.value_at(range.unit_of(centre) + offset);
@@ -83,7 +86,7 @@ impl Space {
                     .and_then(|baseline| baseline.get(name))
                     .is_some_and(|kept| same_value(kept, value)) =>
                 {
-                    *domain = Domain::Choices(vec![value.clone()]);
+                    *domain = Domain::Choices(Choices::single(value.clone()));
                 }
                 _ => {}
             }

@@ -1,15 +1,19 @@
 //! The parameters of a study, and the coordinates in which samplers see them.
 
 mod change;
+mod choices;
 mod range;
 mod shorthand;
 mod written;
+
+use std::collections::{BTreeMap, HashMap};
 
 use muster_formats::spelling;
 use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::Params;
+pub use choices::Choices;
 pub use range::Range;
 
 /// One coordinate per parameter: a number's place between 0 and 1, or a choice's index.
@@ -21,8 +25,8 @@ pub type Point = Vec<f64>;
 pub enum Domain {
     /// Floats or integers.
     Range(Range),
-    /// Distinct text, numbers, booleans or null, in no order.
-    Choices(Vec<Value>),
+    /// Listed values.
+    Choices(Choices),
 }
 
 /// A parameter is active only while an earlier one has one of these values.
@@ -30,6 +34,7 @@ pub enum Domain {
 struct Condition {
     parent: usize,
     values: Vec<Value>,
+    /// In rising order.
     coordinates: Vec<f64>,
 }
 
@@ -41,12 +46,22 @@ pub struct Parameter {
     /// Its values.
     pub domain: Domain,
     conditions: Vec<Condition>,
+    /// By a number as JSON prints it, how it was typed, if that differs.
+    typed: BTreeMap<String, String>,
 }
 
 /// Checked parameters, each after those that it depends on. It is read and written in the config's form.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Space {
     parameters: Vec<Parameter>,
+    /// By name, each parameter's place.
+    axes: HashMap<String, usize>,
+}
+
+impl PartialEq for Space {
+    fn eq(&self, other: &Self) -> bool {
+        self.parameters == other.parameters
+    }
 }
 
 /// JSON tools rewrite `1.0` as `1`, so numbers are compared by value.
@@ -84,9 +99,7 @@ impl Domain {
             Self::Range(range) => {
                 value.as_f64().filter(|&number| range.contains(number)).map(|n| range.unit_of(n))
             }
-            Self::Choices(choices) => {
-                choices.iter().position(|choice| same_value(choice, value)).map(|i| i as f64)
-            }
+            Self::Choices(choices) => choices.position(value).map(|index| index as f64),
         }
     }
 
@@ -106,12 +119,13 @@ impl Domain {
         }
     }
 
-    /// `value` in the domain's own spelling: 3 for an integer given as 3.0.
-    fn respell(&self, value: &Value) -> Option<Value> {
-        let coordinate = self.coordinate_of(value)?;
+    /// The coordinate of a value that a user gave, and the value in the domain's own spelling: 3 for 3.0.
+    fn respell(&self, value: &Value) -> Option<(f64, Value)> {
         match self {
-            Self::Range(range) => value.as_f64().map(|number| range.json(number)),
-            Self::Choices(_) => Some(self.value_at(coordinate)),
+            Self::Range(range) => Some((self.coordinate_of(value)?, range.json(value.as_f64()?))),
+            Self::Choices(choices) => {
+                choices.meant_by(value).map(|index| (index as f64, choices[index].clone()))
+            }
         }
     }
 }
@@ -119,7 +133,9 @@ impl Domain {
 impl Parameter {
     /// Whether its conditions hold, given the coordinates before its own.
     pub fn is_active(&self, point: &[f64]) -> bool {
-        self.conditions.iter().all(|condition| condition.coordinates.contains(&point[condition.parent]))
+        self.conditions.iter().all(|Condition { parent, coordinates, .. }| {
+            coordinates.binary_search_by(|wanted| wanted.total_cmp(&point[*parent])).is_ok()
+        })
     }
 }
 
@@ -134,8 +150,17 @@ impl Space {
         self.parameters.iter().map(|parameter| parameter.name.as_str())
     }
 
-    fn find(&self, name: &str) -> Option<&Parameter> {
-        self.parameters.iter().find(|parameter| parameter.name == name)
+    /// The parameter of this name.
+    pub fn find(&self, name: &str) -> Option<&Parameter> {
+        self.axes.get(name).map(|&axis| &self.parameters[axis])
+    }
+
+    /// The numbers in `params` that were typed otherwise than JSON prints them, as they were typed.
+    pub fn as_typed(&self, params: &Params) -> Params {
+        let typed = |Parameter { name, typed, .. }: &Parameter| {
+            Some((name.clone(), typed.get(&params.get(name)?.to_string())?.as_str().into()))
+        };
+        self.parameters.iter().filter(|parameter| !parameter.typed.is_empty()).filter_map(typed).collect()
     }
 
     /// Builds a point in order, asking for the coordinate of each parameter that turns out active.
@@ -168,6 +193,11 @@ impl Space {
 
     /// Checks a point that a user gave, and returns it in the space's own order and spelling, less inactive values.
     pub fn admit(&self, params: &Params) -> Result<Params, String> {
+        self.admit_without(params, |_| false)
+    }
+
+    /// Like [`Space::admit`], but the parameters that `may_lack` names need no value.
+    pub fn admit_without(&self, params: &Params, may_lack: impl Fn(&str) -> bool) -> Result<Params, String> {
         if let Some(stranger) = params.keys().find(|name| self.find(name).is_none()) {
             return Err(format!(
                 "the space has no parameter {stranger:?}; {}",
@@ -176,16 +206,15 @@ impl Space {
         }
         let (mut point, mut admitted) = (Point::new(), Params::new());
         for parameter @ Parameter { name, domain, .. } in &self.parameters {
-            if !parameter.is_active(&point) {
+            if !parameter.is_active(&point) || (!params.contains_key(name) && may_lack(name)) {
                 point.push(f64::NAN);
                 continue;
             }
             let value =
                 params.get(name).ok_or_else(|| format!("{name:?} has no value; give one from {domain}"))?;
-            let (coordinate, value) =
-                (domain.coordinate_of(value).zip(domain.respell(value))).ok_or_else(|| {
-                    format!("{name:?} is {value}, outside {domain}; correct it or widen the space")
-                })?;
+            let (coordinate, value) = domain.respell(value).ok_or_else(|| {
+                format!("{name:?} is {value}, outside {domain}; correct it or widen the space")
+            })?;
             point.push(coordinate);
             admitted.insert(name.clone(), value);
         }

@@ -1,5 +1,7 @@
 //! Parameters as they are typed on a command line: `lr=1e-4..0.1:log`, `act=relu,gelu`, `m=0.0..1 if opt=sgd`.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::Space;
@@ -27,11 +29,11 @@ fn parameter(entry: &str) -> Option<(String, Written)> {
     let (name, values) = clauses.next()??;
     let mut written = match values.split_once("..") {
         Some((low, rest)) if low.trim().parse::<f64>().is_ok() => range(low.trim(), rest.trim())?,
-        _ => Written { choices: Some(list(values)?), ..Written::default() },
+        _ => listed(values)?,
     };
     for clause in clauses {
         let (parent, values) = clause?;
-        written.when.insert(parent.trim().to_owned(), list(values)?.into());
+        written.when.insert(parent.trim().to_owned(), listed(values)?.choices?.into());
     }
     Some((name.trim().to_owned(), written))
 }
@@ -51,10 +53,29 @@ fn range(low: &str, rest: &str) -> Option<Written> {
     })
 }
 
-fn list(values: &str) -> Option<Vec<Value>> {
-    let value =
-        |text: &str| (!text.is_empty()).then(|| serde_json::from_str(text).unwrap_or_else(|_| text.into()));
-    values.split(',').map(str::trim).map(value).collect()
+/// Whether the number that `text` spells would print with other digits, as 3.10 does. An exponent is only notation.
+fn loses_digits(text: &str, number: f64, value: &Value) -> bool {
+    !text.contains(['e', 'E'])
+        && ![value.to_string(), number.to_string()].iter().any(|printed| printed == text)
+}
+
+/// Choices. Their numbers are all text if one would lose a digit, or if two are spellings of one value.
+fn listed(values: &str) -> Option<Written> {
+    let read = |text| {
+        (!str::is_empty(text)).then(|| (text, serde_json::from_str(text).unwrap_or_else(|_| text.into())))
+    };
+    let choices: Vec<(&str, Value)> = values.split(',').map(str::trim).map(read).collect::<Option<_>>()?;
+    let numbers = || choices.iter().filter_map(|(text, value)| Some((*text, value.as_f64()?, value)));
+    let mut seen = HashSet::new();
+    let are_names = numbers().any(|(text, number, value)| {
+        loses_digits(text, number, value) || !seen.insert((number + 0.0).to_bits())
+    });
+    let spellings =
+        numbers().filter(|_| !are_names).map(|(text, _, value)| (value.to_string(), text.to_owned()));
+    let typed = spellings.filter(|(printed, text)| printed != text).collect();
+    let choice =
+        |(text, value): (&str, Value)| if are_names && value.is_number() { text.into() } else { value };
+    Some(Written { choices: Some(choices.into_iter().map(choice).collect()), typed, ..Written::default() })
 }
 
 #[cfg(test)]
@@ -82,6 +103,30 @@ mod tests {
             "at": {"type": "categorical", "choices": ["../a"]},
         });
         assert_eq!(Space::from_shorthand(&typed).unwrap(), space(written));
+    }
+
+    #[test]
+    fn a_choice_loses_neither_a_digit_nor_its_notation() {
+        for (values, choices, typed) in [
+            ("3.9,3.10,auto", json!(["3.9", "3.10", "auto"]), json!([null, null, null])),
+            ("007,8,1.0", json!(["007", 8, 1.0]), json!([null, null, null])),
+            (
+                "1e3,1e-3,0.0000001,0.5",
+                json!([1e3, 1e-3, 1e-7, 0.5]),
+                json!(["1e3", "1e-3", "0.0000001", null]),
+            ),
+            ("1e3,1000,true", json!(["1e3", "1000", true]), json!([null, null, null])),
+            ("123456789012345678901234", json!(["123456789012345678901234"]), json!([null])),
+        ] {
+            let space = Space::from_shorthand(&[format!("v={values}")]).unwrap();
+            assert_eq!(Value::from_iter(space.grid().map(|point| point["v"].clone())), choices);
+            assert_eq!(
+                Value::from_iter(space.grid().map(|point| json!(space.as_typed(&point).get("v")))),
+                typed
+            );
+        }
+        let space = Space::from_shorthand(&["v=3.1,3.9,3.10", "w=a,b if v=3.9", "z=a,b if v=3.10"]).unwrap();
+        assert_eq!(space.grid().count(), 5);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A space as configs and stores write it, and the checks on the way in.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::fmt;
 
 use muster_formats::spelling;
@@ -8,10 +10,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::range::LARGEST_EXACT;
-use super::{Condition, Domain, Parameter, Range, Space, same_value};
+use super::{Choices, Condition, Domain, Parameter, Range, Space};
 
 const MAX_PARAMETERS: usize = 5_000;
 const MAX_CHOICES: usize = 10_000;
+/// A message lists no more of a parameter's choices.
+const CHOICES_SHOWN: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,6 +47,8 @@ pub(super) struct Written {
     pub choices: Option<Vec<Value>>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub when: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub typed: BTreeMap<String, String>,
 }
 
 impl Written {
@@ -53,7 +59,7 @@ impl Written {
         }
     }
 
-    fn choices(&self) -> Result<Vec<Value>, String> {
+    fn choices(&self) -> Result<Choices, String> {
         if self.low.or(self.high).or(self.step).is_some() || self.log {
             return Err("a categorical has only \"choices\"; remove low, high, step and log".into());
         }
@@ -61,12 +67,7 @@ impl Written {
         if choices.is_empty() || choices.len() > MAX_CHOICES {
             return Err(format!("\"choices\" has {} values; list 1 to {MAX_CHOICES}", choices.len()));
         }
-        match (1..choices.len())
-            .find(|&index| choices[..index].iter().any(|c| same_value(c, &choices[index])))
-        {
-            Some(index) => Err(format!("the choice {} is listed twice; remove one", choices[index])),
-            None => Ok(choices),
-        }
+        Choices::new(choices).map_err(|choice| format!("the choice {choice} is listed twice; remove one"))
     }
 
     fn range(&self) -> Result<Range, String> {
@@ -97,27 +98,47 @@ impl Written {
     }
 }
 
+/// The entries' indices in their own order, except that each waits for its parents. Those in a circle are left out.
+fn parents_first(entries: &[(String, Written)]) -> Vec<usize> {
+    let indices: HashMap<&String, usize> = entries.iter().map(|(name, _)| name).zip(0..).collect();
+    let (mut children, mut awaited) = (vec![Vec::new(); entries.len()], vec![0; entries.len()]);
+    for (child, (_, written)) in entries.iter().enumerate() {
+        for &parent in written.when.keys().filter_map(|name| indices.get(name)) {
+            children[parent].push(child);
+            awaited[child] += 1;
+        }
+    }
+    let mut ready: BinaryHeap<_> =
+        (0..entries.len()).filter(|&index| awaited[index] == 0).map(Reverse).collect();
+    let mut order = Vec::with_capacity(entries.len());
+    while let Some(Reverse(next)) = ready.pop() {
+        order.push(next);
+        for &child in &children[next] {
+            awaited[child] -= 1;
+            ready.extend((awaited[child] == 0).then_some(Reverse(child)));
+        }
+    }
+    order
+}
+
 impl Space {
     /// Checks the parameters, and puts each after those that it depends on.
-    pub(super) fn from_written(mut waiting: Vec<(String, Written)>) -> Result<Self, String> {
-        if waiting.is_empty() || waiting.len() > MAX_PARAMETERS {
-            return Err(format!("the space has {} parameters; give 1 to {MAX_PARAMETERS}", waiting.len()));
+    pub(super) fn from_written(entries: Vec<(String, Written)>) -> Result<Self, String> {
+        if entries.is_empty() || entries.len() > MAX_PARAMETERS {
+            return Err(format!("the space has {} parameters; give 1 to {MAX_PARAMETERS}", entries.len()));
         }
-        let names: Vec<String> = waiting.iter().map(|(name, _)| name.clone()).collect();
-        let mut space = Self { parameters: Vec::new() };
-        while let Some((first_name, _)) = waiting.first() {
-            let is_ready = |(_, written): &(String, Written)| {
-                written.when.keys().all(|parent| space.find(parent).is_some() || !names.contains(parent))
-            };
-            let ready = waiting.iter().position(is_ready);
-            let ready = ready.ok_or_else(|| {
-                format!("the conditions of {first_name:?} go in a circle; remove one \"when\"")
-            })?;
-            let (name, written) = waiting.remove(ready);
+        let names: Vec<String> = entries.iter().map(|(name, _)| name.clone()).collect();
+        let mut space = Self { parameters: Vec::new(), axes: HashMap::new() };
+        for (name, written) in parents_first(&entries).into_iter().map(|index| &entries[index]) {
             let parameter = space
-                .checked(&name, &written, &names)
+                .checked(name, written, &names)
                 .map_err(|fault| format!("parameter {name:?}: {fault}"))?;
+            space.axes.insert(name.clone(), space.parameters.len());
             space.parameters.push(parameter);
+        }
+        if space.parameters.len() < entries.len() {
+            let name = names.iter().find(|name| space.find(name).is_none()).unwrap_or(&names[0]);
+            return Err(format!("the conditions of {name:?} go in a circle; remove one \"when\""));
         }
         Ok(space)
     }
@@ -133,26 +154,34 @@ impl Space {
             return Err("it is defined twice; remove one".into());
         }
         let condition = |(parent_name, wanted): (&String, &Value)| {
-            let parent = self.names().position(|name| name == parent_name).ok_or_else(|| {
+            let parent = self.axes.get(parent_name).copied().ok_or_else(|| {
                 let advice = spelling::advice(parent_name, names.iter().map(String::as_str));
                 format!("\"when\" names {parent_name:?}, which is no parameter; {advice}")
             })?;
             let domain = &self.parameters[parent].domain;
             let values = wanted.as_array().cloned().unwrap_or_else(|| vec![wanted.clone()]);
-            let coordinates: Option<Vec<f64>> =
-                values.iter().map(|value| domain.coordinate_of(value)).collect();
-            match coordinates {
+            let found: Option<(Vec<f64>, Vec<Value>)> =
+                values.iter().map(|value| domain.respell(value)).collect();
+            match found {
                 _ if matches!(domain, Domain::Range(range) if !range.integer) => {
                     Err(format!("\"when\" cannot test the float {parent_name:?}; make that categorical"))
                 }
-                Some(coordinates) if !values.is_empty() => Ok(Condition { parent, values, coordinates }),
+                Some((mut coordinates, values)) if !values.is_empty() => {
+                    coordinates.sort_by(f64::total_cmp);
+                    Ok(Condition { parent, values, coordinates })
+                }
                 _ => {
                     Err(format!("{parent_name:?} is never {wanted}; in \"when\", list values from {domain}"))
                 }
             }
         };
         let conditions = written.when.iter().map(condition).collect::<Result<_, String>>()?;
-        Ok(Parameter { name: name.to_owned(), domain: written.domain()?, conditions })
+        Ok(Parameter {
+            name: name.to_owned(),
+            domain: written.domain()?,
+            conditions,
+            typed: written.typed.clone(),
+        })
     }
 
     pub(super) fn written(&self, parameter: &Parameter) -> Written {
@@ -161,12 +190,15 @@ impl Space {
         };
         let when = parameter.conditions.iter().map(named).collect();
         match &parameter.domain {
-            Domain::Choices(choices) => {
-                Written { choices: Some(choices.clone()), when, ..Written::default() }
-            }
+            Domain::Choices(choices) => Written {
+                choices: Some(choices.to_vec()),
+                when,
+                typed: parameter.typed.clone(),
+                ..Written::default()
+            },
             &Domain::Range(Range { low, high, log, step, integer }) => {
                 let kind = if integer { Kind::Int } else { Kind::Float };
-                Written { kind, low: Some(low), high: Some(high), log, step, choices: None, when }
+                Written { kind, low: Some(low), high: Some(high), log, step, when, ..Written::default() }
             }
         }
     }
@@ -175,7 +207,15 @@ impl Space {
 impl fmt::Display for Domain {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Choices(choices) => write!(out, "{}", Value::from(choices.clone())),
+            Self::Choices(choices) if choices.len() > CHOICES_SHOWN => {
+                write!(
+                    out,
+                    "{} and {} more",
+                    Value::from(&choices[..CHOICES_SHOWN]),
+                    choices.len() - CHOICES_SHOWN
+                )
+            }
+            Self::Choices(choices) => write!(out, "{}", Value::from(&choices[..])),
             Self::Range(range) => {
                 write!(out, "{}..{}", range.json(range.low), range.json(range.high))?;
                 match range.step {
@@ -214,6 +254,11 @@ impl<'de> Deserialize<'de> for Space {
                         .domain()
                         .map_err(|fault| de::Error::custom(format!("parameter {name:?}: {fault}")))?;
                     entries.push((name, written));
+                    if entries.len() > MAX_PARAMETERS {
+                        return Err(de::Error::custom(format!(
+                            "a space has at most {MAX_PARAMETERS} parameters; give fewer"
+                        )));
+                    }
                 }
                 Space::from_written(entries).map_err(de::Error::custom)
             }
@@ -256,8 +301,33 @@ mod tests {
     }
 
     #[test]
+    fn the_largest_spaces_are_read_in_any_order_and_larger_ones_refused() {
+        // Each depends on the one after it, which is the worst order.
+        let chain = |count: usize| {
+            let entry = |index: usize| match index + 1 {
+                next if next < count => format!("p{index}=a,b if p{next}=a"),
+                _ => format!("p{index}=a,b"),
+            };
+            Space::from_shorthand(&(0..count).map(entry).collect::<Vec<_>>())
+        };
+        assert!(
+            chain(MAX_PARAMETERS).unwrap().names().eq((0..MAX_PARAMETERS).rev().map(|i| format!("p{i}")))
+        );
+        assert!(chain(MAX_PARAMETERS + 1).unwrap_err().contains("give 1 to 5000"));
+        let listing = |count: usize| {
+            Space::from_shorthand(&[format!(
+                "c={}",
+                Vec::from_iter((0..count).map(|i| i.to_string())).join(",")
+            )])
+        };
+        assert_eq!(listing(MAX_CHOICES).unwrap().grid().count(), MAX_CHOICES);
+        assert!(listing(MAX_CHOICES + 1).unwrap_err().contains("list 1 to 10000"));
+    }
+
+    #[test]
     fn a_space_survives_being_stored() {
-        let space = Space::from_shorthand(&["m=0.0..1:0.25 if o=a,b", "o=a,b,c", "n=1..99:log"]).unwrap();
+        let space =
+            Space::from_shorthand(&["m=0.0..1:0.25 if o=a,b", "o=a,b,c", "n=1..99:log", "r=1e-3,1"]).unwrap();
         assert_eq!(serde_json::from_str::<Space>(&serde_json::to_string(&space).unwrap()).unwrap(), space);
     }
 }

@@ -80,3 +80,23 @@ fn flat_huge_and_failing_scores_still_give_new_points() {
         assert_eq!(Problem { costs, ..Problem::bowl(2) }.search(Sampler::Auto, 30, 0).len(), 30);
     }
 }
+
+#[test]
+fn a_huge_penalty_does_not_blind_the_sampler() {
+    fn bowl(x: &[f64], penalty: f64) -> Vec<f64> {
+        vec![if x[0] > 0.7 { penalty } else { (x[0] - 0.3).powi(2) + (x[1] - 0.6).powi(2) }]
+    }
+    let functions: [Costs; 4] = [
+        |x| bowl(x, f64::MAX),
+        |x| bowl(x, 999.0),
+        |x| bowl(x, 1e9 + x[1]),
+        |x| bowl(x, 10_f64.powf(90.0 * x[0])),
+    ];
+    for (index, costs) in functions.into_iter().enumerate() {
+        for seed in 0..3 {
+            let regret =
+                Problem::regret(&Problem { costs, ..Problem::bowl(2) }.search(Sampler::Auto, 40, seed));
+            assert!(regret < 1e-5, "function {index}, seed {seed}: {regret}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! A node's config: where its study is, what part the node plays, and what to publish if there is no study yet.
 
 mod objective;
+mod revising;
 mod written;
 
 use std::collections::BTreeMap;
@@ -205,9 +206,10 @@ impl Config {
         Ok(())
     }
 
-    /// Replaces the pruner with one of default settings.
+    /// Replaces the pruner with one of default settings, which watches the same fields.
     pub fn set_pruner(&mut self, kind: PrunerKind) {
-        self.pruner = Some(written::Pruner { kind, ..written::Pruner::default() });
+        let written::Pruner { metric, direction, step, .. } = self.pruner.take().unwrap_or_default();
+        self.pruner = Some(written::Pruner { kind, metric, direction, step, ..written::Pruner::default() });
     }
 
     /// Whether it says anything of what the study is, and not only where it is.
@@ -284,6 +286,7 @@ impl Config {
             mode: self.mode,
             benchmark: self.benchmark.clone(),
             fine_tunes: None,
+            hardware: None,
         })
     }
 }

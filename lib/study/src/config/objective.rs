@@ -1,6 +1,6 @@
 //! From a config's `objective`, `constraints`, `pruner` and POT's loss keys to checked values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_formats::spelling;
 use muster_search::goal::{Bounds, Criterion, Direction, Goal, Objective};
@@ -26,11 +26,9 @@ pub(super) fn criteria(minimize: Vec<String>, maximize: Vec<String>) -> Result<V
     };
     let criteria: Vec<Criterion> =
         with(maximize, Direction::Maximize).chain(with(minimize, Direction::Minimize)).collect();
-    let is_repeated = |(index, criterion): &(usize, &Criterion)| {
-        criteria[..*index].iter().any(|c| c.metric == criterion.metric)
-    };
-    match criteria.iter().enumerate().find(is_repeated) {
-        Some((_, repeated)) => Err(format!("the objective names {:?} twice; remove one", repeated.metric)),
+    let mut seen = BTreeSet::new();
+    match criteria.iter().find(|criterion| !seen.insert(criterion.metric.clone())) {
+        Some(repeated) => Err(format!("the objective names {:?} twice; remove one", repeated.metric)),
         None if criteria.is_empty() => {
             Err("the objective names no metric; add \"minimize\" or \"maximize\"".into())
         }
@@ -137,8 +135,16 @@ pub(super) fn pruner(written: &written::Pruner, goal: &Goal) -> Result<Pruner, S
         }
         (None, _) => &criteria[0].metric,
     };
-    // A stand-in, such as a training loss, is taken to point the way that the first objective does.
-    let direction =
-        criteria.iter().find(|criterion| criterion.metric == *metric).unwrap_or(&criteria[0]).direction;
-    Ok(Pruner { rule, metric: metric.clone(), direction, step: written.step.clone() })
+    let own =
+        criteria.iter().find(|criterion| criterion.metric == *metric).map(|criterion| criterion.direction);
+    if own.zip(written.direction).is_some_and(|(own, stated)| own != stated) {
+        return Err(format!("the pruner's direction is not that of the objective {metric:?}; remove it"));
+    }
+    Ok(Pruner {
+        rule,
+        metric: metric.clone(),
+        direction: written.direction.or(own).unwrap_or(criteria[0].direction),
+        is_direction_stated: written.direction.is_some(),
+        step: written.step.clone(),
+    })
 }

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use muster_formats::jsonl::{Object, object};
 use muster_search::Params;
-use muster_search::goal::Bounds;
+use muster_search::goal::{Bounds, Direction};
 use muster_search::space::Space;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{LoadMethod, PrunerKind, Role};
 use crate::Mode;
 
-/// A key of POT's that is accepted and means nothing here.
-type Unused = Option<IgnoredAny>;
+/// A key of POT's that is accepted and means nothing here. It is read all the same, which bounds its nesting.
+type Unused = Option<Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a config: an object with \"space\" and \"optimizer\"")]
@@ -60,6 +59,7 @@ pub(super) struct Pruner {
     #[serde(rename = "type")]
     pub kind: PrunerKind,
     pub metric: Option<String>,
+    pub direction: Option<Direction>,
     pub step: Option<String>,
     pub startup_trials: Option<usize>,
     pub warmup_steps: Option<f64>,

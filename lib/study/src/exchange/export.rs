@@ -6,18 +6,15 @@ use muster_search::goal::Objective;
 use muster_search::pot::LATENCY;
 use serde_json::{Value, json};
 
-use super::{FIXED_COLUMNS, METRIC_PREFIX, PARAMETER_PREFIX, POT_COLUMNS};
+use super::{FIXED_COLUMNS, METRIC_PREFIX, PARAMETER_PREFIX, POT_COLUMNS, looks_like_formula};
 use crate::{History, State, Study, Trial, timestamp};
 
 type Column<'a> = (String, Box<dyn Fn(&Trial) -> Value + 'a>);
 
-/// A spreadsheet runs text that starts like a formula; an apostrophe keeps it text.
 fn cell(value: Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text)
-            if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) =>
-        {
+        Value::String(text) if looks_like_formula(&text) => {
             format!("'{text}")
         }
         Value::String(text) => text,
@@ -73,6 +70,8 @@ fn columns<'a>(study: &'a Study, history: &'a History) -> Vec<Column<'a>> {
         column("finished", |trial| json!(trial.finished.map(timestamp))),
         column("error", |trial| json!(trial.error)),
         column("params", |trial| json!(trial.params)),
+        column("failure", |trial| json!(trial.failure)),
+        column("hardware", |trial| json!(trial.extra.get("hardware"))),
     ]);
     columns
 }

@@ -9,7 +9,8 @@ use crate::{State, Trial};
 
 /// This many of the best trials are never forgotten.
 pub(crate) const LEADERS: usize = 100;
-const LATEST: usize = 200;
+/// Nor are this many of the latest.
+pub(crate) const LATEST: usize = 200;
 const SAMPLED: usize = 100;
 /// Trials are forgotten this many at a time, which spreads the cost of ranking.
 const BATCH: usize = 100;

@@ -12,14 +12,16 @@ use muster_formats::jsonl::Object;
 use muster_search::Metrics;
 use muster_search::goal::Judge;
 use muster_search::pot::Anchors;
-use muster_search::pruner::Curve;
+use muster_search::progress::Reports;
 use muster_search::space::fingerprint;
 use serde::{Deserialize, Serialize};
 
 use self::fingerprints::Fingerprints;
-pub(crate) use self::memory::LEADERS;
 use self::memory::Memory;
+pub(crate) use self::memory::{LATEST, LEADERS};
 use crate::event::{Event, Holder};
+use crate::hardware::Hardware;
+use crate::trial::HARDWARE;
 use crate::{Definition, State, Trial};
 
 /// The pruner compares a trial with at most this many of the latest.
@@ -74,10 +76,9 @@ pub(crate) struct Ledger {
     pub memory: Memory,
     pub anchors: Anchors,
     pub failed_baseline: Option<Trial>,
-    /// By trial, its reports and whether it is complete.
-    pub curves: BTreeMap<u64, (Curve, bool)>,
-    /// For each kind of machine that measured latency, the first node that was one.
-    pub hardware: BTreeMap<String, String>,
+    /// By trial, its reports and its state.
+    pub curves: BTreeMap<u64, (Reports, State)>,
+    pub hardware: Hardware,
     pub server: Option<String>,
     pub is_stopped: bool,
     pub is_exhausted: bool,
@@ -88,7 +89,11 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// How much of the budget is used.
     pub fn total(&self) -> u64 {
-        self.open.len() as u64 + self.complete + self.failed + self.pruned
+        self.open.len() as u64 + self.finished()
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.complete + self.failed + self.pruned
     }
 
     pub fn has_lost_start_of(&self, number: u64) -> bool {
@@ -114,8 +119,8 @@ impl Ledger {
                 (open.holder, open.was_released) = (None, true);
                 open.leases_lost += u32::from(lost);
             }
-            Event::Reported { number, curve } => {
-                self.curves.insert(number, (curve, false));
+            Event::Reported { number, reports } => {
+                self.curves.insert(number, (reports, State::Running));
                 if self.curves.len() > CURVES {
                     self.curves.pop_first();
                 }
@@ -130,6 +135,7 @@ impl Ledger {
                     *self.count_of(was) = self.count_of(was).saturating_sub(1);
                 }
                 self.memory.forget(trial.number);
+                self.curves.remove(&trial.number);
                 self.failed_baseline.take_if(|baseline| baseline.number == trial.number);
                 self.open.insert(trial.number, Open::waiting(trial));
             }
@@ -152,6 +158,13 @@ impl Ledger {
         self.created.get_or_insert(at);
         if let Some(inherited) = &definition.fine_tunes {
             self.anchors = inherited.clone();
+            self.hardware.first = self.hardware.first.take().or(definition.hardware.clone());
+        }
+        let watched = |definition: &Definition| {
+            definition.pruner.clone().map(|pruner| (pruner.metric, pruner.direction, pruner.step))
+        };
+        if self.definition.as_ref().is_some_and(|former| watched(former) != watched(&definition)) {
+            self.curves.clear();
         }
         self.definition = Some(definition);
         (self.is_stopped, self.is_exhausted, self.is_satisfied) = (false, false, false);
@@ -178,17 +191,21 @@ impl Ledger {
         }
     }
 
-    fn finish(&mut self, trial: Trial) -> Option<Trial> {
+    fn finish(&mut self, mut trial: Trial) -> Option<Trial> {
         if !self.admit(&trial) {
             return None;
         }
         self.open.remove(&trial.number);
-        *self.count_of(trial.state) += 1;
-        if let Some((_, is_complete)) = self.curves.get_mut(&trial.number) {
-            *is_complete = trial.state == State::Complete;
+        // Writers refuse such a result, but a log of format 1 may hold one.
+        if let Some(definition) = self.definition.as_ref().filter(|_| trial.state == State::Complete)
+            && let Err(fault) = self.hardware.admit(&definition.goal, &trial)
+        {
+            (trial.state, trial.error, trial.failure) =
+                (State::Failed, Some(fault), Some(HARDWARE.to_owned()));
         }
-        if let Some(hardware) = trial.extra.get("hardware").and_then(|hardware| hardware.as_str()) {
-            self.hardware.entry(hardware.to_owned()).or_insert_with(|| trial.node.clone());
+        *self.count_of(trial.state) += 1;
+        if let Some((_, state)) = self.curves.get_mut(&trial.number) {
+            *state = trial.state;
         }
         self.measure_against_goal(&trial);
         let judge = self

@@ -21,6 +21,7 @@ struct View<'a> {
     shown: Vec<&'a Trial>,
     /// The best trial, or the Pareto front.
     best: Vec<&'a Trial>,
+    best_numbers: HashSet<u64>,
 }
 
 fn plain_text(value: &Value) -> String {
@@ -47,7 +48,7 @@ impl<'a> View<'a> {
                 leaders.chain(unfinished.take(share)).chain(sample).map(|trial| trial.number).collect();
             shown.retain(|trial| kept.contains(&trial.number));
         }
-        Self { study, history, shown, best }
+        Self { study, history, shown, best_numbers: best.iter().map(|trial| trial.number).collect(), best }
     }
 
     /// Whether a complete trial keeps the constraints, and under POT's loss the accuracy.
@@ -58,7 +59,7 @@ impl<'a> View<'a> {
 
     fn ink(&self, trial: &Trial) -> Ink {
         match trial.state {
-            State::Complete if self.best.iter().any(|best| best.number == trial.number) => Ink::Strong,
+            State::Complete if self.best_numbers.contains(&trial.number) => Ink::Strong,
             State::Complete if self.is_allowed(trial) => Ink::Plain,
             State::Complete | State::Pruned => Ink::Weak,
             State::Failed => Ink::Bad,

@@ -1,7 +1,7 @@
 //! A store's address: a folder, or a MongoDB URL whose password must not travel.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{DirectoryStore, MongoStore, Store};
@@ -69,6 +69,11 @@ impl Address {
     /// Whether it holds something that its displayed form leaves out.
     pub fn has_secret(&self) -> bool {
         matches!(self, Self::Mongo(url) if redacted(url) != url.trim_end_matches('&'))
+    }
+
+    /// Whether `path` is a record, a lease or another of the store's own files.
+    pub fn keeps(&self, path: &Path) -> bool {
+        matches!(self, Self::Directory(root) if super::directory::keeps(root, path))
     }
 
     /// Opens the store without changing it.

@@ -1,23 +1,8 @@
-//! What an operator does to a study: stop it, extend it, and try failed trials again.
-
-use muster_search::space::Space;
+//! What an operator does to a study: stop it, and try failed trials again.
 
 use super::Study;
 use crate::event::Event;
 use crate::{Error, Result, State, Trial};
-
-/// More room for a study. Even an empty one resumes a study that was stopped.
-#[derive(Debug, Default)]
-pub struct Extension {
-    /// Trials to add to the budget.
-    pub trials: Option<u64>,
-    /// The budget in all.
-    pub to: Option<u64>,
-    /// Minutes to add, counted from now if the time is up.
-    pub minutes: Option<f64>,
-    /// A space that holds every point of the present one.
-    pub space: Option<Space>,
-}
 
 impl Study {
     /// Lets no further trial start. Running ones finish and are recorded.
@@ -27,44 +12,13 @@ impl Study {
         })
     }
 
-    fn refuse_if_archived(&self) -> Result<()> {
+    pub(super) fn refuse_if_archived(&self) -> Result<()> {
         match &self.ledger().archived_as {
             Some(tag) => Err(Error::Refused(format!(
                 "the study {tag:?} is archived; import its trials into a new one"
             ))),
             None => Ok(()),
         }
-    }
-
-    /// Raises the budgets and widens the space.
-    pub fn extend(&mut self, extension: &Extension) -> Result<()> {
-        self.transact(|study| {
-            study.refuse_if_archived()?;
-            let (used, minutes_used) = (study.ledger().total(), study.seconds_used() / 60.0);
-            let mut definition = study.definition.clone();
-            if let Some(budget) = extension.to {
-                if budget < used {
-                    return Err(Error::Refused(format!(
-                        "the study has {used} trials already; give --to {used} or more"
-                    )));
-                }
-                definition.max_trials = Some(budget);
-            }
-            if let Some(more) = extension.trials {
-                definition.max_trials =
-                    Some(definition.max_trials.unwrap_or(0).max(used).saturating_add(more));
-            }
-            if let Some(more) = extension.minutes {
-                definition.max_minutes = Some(definition.max_minutes.unwrap_or(0.0).max(minutes_used) + more);
-            }
-            if let Some(wider) = extension.space.as_ref().filter(|wider| **wider != definition.space) {
-                wider.check_widens(&definition.space).map_err(Error::Refused)?;
-                definition.former_spaces.push(std::mem::replace(&mut definition.space, wider.clone()));
-            }
-            // Whoever extends a study that stopped at its target wants it to go on.
-            definition.stop_on_target &= !study.ledger().is_satisfied;
-            Ok((vec![Event::Defined(Box::new(definition))], ()))
-        })
     }
 
     /// Lets nodes take these failed, pruned or running trials again, and with `all_failed` every failed one.

@@ -1,15 +1,17 @@
 //! The trials' own folders: where they are, how much they hold, and removing those that are no longer wanted.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use muster_search::goal::Goal;
 use serde::Serialize;
 
 use super::Study;
-use crate::ledger::LEADERS;
-use crate::{Error, Result};
+use super::listing::select_among;
+use crate::ledger::{LATEST, LEADERS};
+use crate::{Error, Result, State, Trial};
 
 /// Above this many folders, usage is estimated from so many.
 const FOLDERS_MEASURED: usize = 500;
@@ -23,6 +25,15 @@ pub struct Usage {
     pub bytes: u64,
     /// Whether that was scaled up from a sample.
     pub estimated: bool,
+}
+
+/// The best trials as of some moment. Only they and later ones can be the best afterwards.
+pub(super) struct Survivors {
+    trials: Vec<Trial>,
+    /// How many trials had finished, how many were wanted, and by what goal.
+    finished: u64,
+    count: usize,
+    goal: Goal,
 }
 
 fn size_on_disk(path: &Path) -> u64 {
@@ -59,65 +70,100 @@ impl Study {
         self.shared_folder().is_none().then(|| self.folder_of(number).display().to_string())
     }
 
-    fn numbered_folders(&self) -> Vec<u64> {
-        let entries = fs::read_dir(self.trials_folder()).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    /// Each folder with its trial's number. A trial that was run again has `N.2` and so on beside `N`.
+    fn numbered_folders(&self) -> Vec<(u64, PathBuf)> {
+        let numbered = |entry: fs::DirEntry| {
+            let name = entry.file_name();
+            let mut numbers = name.to_str()?.split('.').map(|part| part.parse::<u64>().ok());
+            numbers
+                .next()?
+                .filter(|_| numbers.all(|part| part.is_some()))
+                .map(|number| (number, entry.path()))
+        };
+        fs::read_dir(self.trials_folder()).into_iter().flatten().flatten().filter_map(numbered).collect()
     }
 
     /// Measures the trials' folders.
     pub fn usage(&self) -> Usage {
-        let numbers = self.numbered_folders();
-        let stride = numbers.len().div_ceil(FOLDERS_MEASURED).max(1);
+        let folders = self.numbered_folders();
+        let stride = folders.len().div_ceil(FOLDERS_MEASURED).max(1);
         let sizes: Vec<u64> =
-            numbers.iter().step_by(stride).map(|&number| size_on_disk(&self.folder_of(number))).collect();
-        let bytes = sizes.iter().sum::<u64>() as f64 * numbers.len() as f64 / sizes.len().max(1) as f64;
-        Usage { folders: numbers.len(), bytes: bytes.round() as u64, estimated: stride > 1 }
+            folders.iter().step_by(stride).map(|(_, folder)| size_on_disk(folder)).collect();
+        let bytes = sizes.iter().sum::<u64>() as f64 * folders.len() as f64 / sizes.len().max(1) as f64;
+        Usage { folders: folders.len(), bytes: bytes.round() as u64, estimated: stride > 1 }
+    }
+
+    /// The numbers of the best `count` trials and of any Pareto front. Only the first call reads the whole log.
+    fn best_numbers(&mut self, count: usize) -> Result<HashSet<u64>> {
+        let goal = self.definition.goal.clone();
+        if count <= LEADERS && (goal.criteria().len() == 1 || goal.is_relative()) {
+            return Ok(self.leaders(count).iter().map(|trial| trial.number).collect());
+        }
+        let finished = self.ledger().finished();
+        let are_recent = |last: &Survivors| {
+            let has_scale = !goal.is_relative() || !last.trials.is_empty();
+            has_scale
+                && last.count == count
+                && last.goal == goal
+                && finished.wrapping_sub(last.finished) <= LATEST as u64 / 2
+        };
+        let contenders: Vec<Trial> = match self.survivors.take().filter(are_recent) {
+            Some(last) => last.trials.into_iter().chain(self.ledger().memory.complete().cloned()).collect(),
+            None => {
+                self.history()?.trials.into_iter().filter(|trial| trial.state == State::Complete).collect()
+            }
+        };
+        let contenders: BTreeMap<u64, Trial> =
+            contenders.into_iter().map(|trial| (trial.number, trial)).collect();
+        let judge = self.judge();
+        let leaders =
+            select_among(contenders.values(), |results| judge.order(results)).into_iter().take(count);
+        let front = select_among(contenders.values(), |results| judge.best(results))
+            .into_iter()
+            .filter(|_| count > 0);
+        let kept: HashSet<u64> = leaders.chain(front).map(|trial| trial.number).collect();
+        let trials = contenders.into_values().filter(|trial| kept.contains(&trial.number)).collect();
+        self.survivors = Some(Survivors { trials, finished, count, goal });
+        Ok(kept)
     }
 
     /// Removes the folders of finished trials, but for the best `count` and any Pareto front. Returns what went.
     pub fn keep_best_folders(&mut self, count: usize) -> Result<Usage> {
         // Listed first: a folder that appears later belongs to a trial that the ledger may not know.
-        let numbers = self.numbered_folders();
+        let folders = self.numbered_folders();
         self.refresh()?;
-        let is_single = self.definition.goal.criteria().len() == 1 || self.definition.goal.is_relative();
-        let kept: HashSet<u64> = if count <= LEADERS && is_single {
-            self.leaders(count).iter().map(|trial| trial.number).collect()
-        } else {
-            let history = self.history()?;
-            let front = history.best(self.judge()).into_iter().filter(|_| count > 0);
-            history
-                .ranked(self.judge())
-                .into_iter()
-                .take(count)
-                .chain(front)
-                .map(|trial| trial.number)
-                .collect()
-        };
+        let kept = self.best_numbers(count)?;
         let ledger = self.ledger();
         // Until the baseline is in, nobody can say which trials are the best.
         let can_rank = !self.definition.goal.is_relative() || ledger.anchors.baseline.is_some();
         let is_finished = |number: &u64| *number <= ledger.last_number && !ledger.open.contains_key(number);
         let mut removed = Usage::default();
-        for number in
-            numbers.into_iter().filter(|number| can_rank && is_finished(number) && !kept.contains(number))
+        for (_, folder) in
+            folders.iter().filter(|(number, _)| can_rank && is_finished(number) && !kept.contains(number))
         {
-            let folder = self.folder_of(number);
-            let bytes = size_on_disk(&folder);
-            match fs::remove_dir_all(&folder) {
+            let bytes = size_on_disk(folder);
+            match fs::remove_dir_all(folder) {
                 Ok(()) => (removed.folders, removed.bytes) = (removed.folders + 1, removed.bytes + bytes),
                 // Another node was removing it too.
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                Err(error) => return Err(Error::at_path(&folder)(error)),
+                Err(error) => return Err(Error::at_path(folder)(error)),
             }
         }
         Ok(removed)
     }
 
-    /// Rebuilds the summary from the whole log, and removes what dead nodes left in the store.
-    pub fn collect_garbage(&mut self) -> Result<()> {
+    /// Removes what dead nodes left in the store, and the folders of all but the `best` trials if that is given.
+    /// Then it rebuilds the summary from the whole log. Removing comes first, since on a full disk only that works.
+    pub fn collect_garbage(&mut self, best: Option<usize>) -> Result<Usage> {
         self.history()?;
-        self.journal.summarise()?;
+        let removed = best.map(|count| self.keep_best_folders(count)).transpose()?.unwrap_or_default();
         self.remove_stale_uploads()?;
-        self.journal.connection.attempt(|store| store.sweep(&self.journal.name))
+        let swept = self.journal.connection.attempt(|store| store.sweep(&self.journal.name));
+        self.restore_definition();
+        match swept.and_then(|()| self.journal.summarise()) {
+            // The summary is only a cache.
+            Err(error) if !error.is_lack_of_space() => Err(error),
+            _ => Ok(removed),
+        }
     }
 }

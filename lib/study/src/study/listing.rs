@@ -45,7 +45,7 @@ impl History {
     }
 }
 
-fn select_among<'a>(
+pub(super) fn select_among<'a>(
     trials: impl Iterator<Item = &'a Trial>,
     select: impl FnOnce(&[&Metrics]) -> Vec<usize>,
 ) -> Vec<&'a Trial> {
@@ -61,6 +61,10 @@ pub fn timestamp(seconds: f64) -> String {
 
 pub(super) fn add_point(line: &mut TrialLine, definition: &Definition, params: &Params) {
     line.set("params", params.clone());
+    let typed = definition.space.as_typed(params);
+    if !typed.is_empty() {
+        line.set("typed", typed);
+    }
     let inactive: Vec<&str> = definition.space.names().filter(|name| !params.contains_key(*name)).collect();
     if !inactive.is_empty() {
         line.set("inactive", inactive);

@@ -1,7 +1,9 @@
 //! An open study. Each submodule adds one group of things that a node can do with it.
 
 mod control;
+mod extending;
 mod folders;
+mod importing;
 mod listing;
 mod opening;
 mod remote;
@@ -19,7 +21,7 @@ use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::store::Address;
 use crate::{Definition, Doorbell, Error, Holder, Lease, Patience, Result, TrialLine};
-pub use control::Extension;
+pub use extending::Extension;
 pub use folders::Usage;
 pub use listing::{History, timestamp};
 pub use remote::{Answer, Request};
@@ -33,6 +35,8 @@ pub struct Study {
     /// A copy of the ledger's, which has none while its record is damaged.
     definition: Definition,
     leases_checked: Option<Instant>,
+    /// The trials whose folders were last kept.
+    survivors: Option<folders::Survivors>,
 }
 
 impl Study {
@@ -73,6 +77,22 @@ impl Study {
             self.adopt_definition()?;
         }
         Ok(has_changed)
+    }
+
+    /// Makes sure that the log bears out the summary that this view began from. Says whether the view changed.
+    fn audit(&mut self) -> Result<bool> {
+        let has_changed = self.journal.audit()?;
+        if has_changed {
+            self.adopt_definition()?;
+            self.restore_definition();
+            self.journal.summarise_if_due();
+        }
+        Ok(has_changed)
+    }
+
+    /// Writes the definition again if its record is damaged. A reader who may not write leaves that to another.
+    fn restore_definition(&mut self) {
+        while self.ledger().definition.is_none() && self.try_commit(Vec::new()).is_ok() {}
     }
 
     /// Takes a new lease, and keeps it alive.
@@ -124,7 +144,10 @@ impl Study {
     }
 
     /// Appends `events` if nothing has happened since they were decided on, and wakes the holders that they affect.
-    fn try_commit(&mut self, events: Vec<Event>) -> Result<bool> {
+    fn try_commit(&mut self, mut events: Vec<Event>) -> Result<bool> {
+        if self.ledger().definition.is_none() {
+            events.insert(0, Event::Defined(Box::new(self.definition.clone())));
+        }
         let affected = |event: &Event| match event {
             Event::Finished(trial) => Some((trial.number, true)),
             Event::Released { number, .. } => Some((*number, true)),

@@ -36,7 +36,12 @@ fn first(
 
 impl Study {
     fn from_journal(journal: Journal) -> Option<Self> {
-        Some(Self { definition: journal.ledger.definition.clone()?, journal, leases_checked: None })
+        Some(Self {
+            definition: journal.ledger.definition.clone()?,
+            journal,
+            leases_checked: None,
+            survivors: None,
+        })
     }
 
     /// The study that goes by `tag` now, or else the one that had it and whose `study_id` is `id`.
@@ -163,6 +168,7 @@ impl Study {
         definition.former_spaces.push(std::mem::replace(&mut definition.space, narrowed));
         (definition.baseline, definition.preset, definition.first) = (None, None, vec![best]);
         definition.fine_tunes = Some(self.ledger().anchors.clone());
+        definition.hardware = self.ledger().hardware.first.clone().filter(|_| definition.goal.is_relative());
     }
 
     /// How the study differs from what `config` describes.
@@ -220,9 +226,17 @@ impl Study {
         if !differences.is_empty() && keeps_saved {
             self.notify(&format!("going on with the study as it was saved: {differences}"));
         } else if !differences.is_empty() {
-            let cure = "use another --study, or widen this one with `tpe-study extend --space FILE`";
+            let cure = "use another --study, or change this one with `tpe-study extend --config FILE`";
             return Err(config
                 .refusal(&format!("the study {:?} has another config: {differences}; {cure}", self.tag())));
+        }
+        if !keeps_saved && self.definition.fine_tunes.is_none() {
+            self.add_first_points(config)?;
+        }
+        if config.has_another_pruner_than(&self.definition) {
+            self.notify(
+                "the study keeps its own way of pruning; `tpe-study extend --config FILE` changes it",
+            );
         }
         let budget = self.definition.max_trials;
         let larger = config.max_trials.filter(|&wanted| budget.is_some_and(|budget| wanted > budget));

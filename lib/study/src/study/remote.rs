@@ -139,25 +139,23 @@ impl Study {
     /// Fetches a request's files into a new folder, which becomes its `dir`. The inner error is the upload's own.
     pub fn download(&self, request: &mut Request) -> Result<std::result::Result<TempDir, String>> {
         let work = self.trials_folder();
-        let folder = fs::create_dir_all(&work).and_then(|()| TempDir::with_prefix_in("benchmark-", &work));
-        let folder = folder.map_err(Error::at_path(&work))?;
         // Through a local copy, so that a store that fails in mid-file is not taken for a bad upload.
-        let copy = self.journal.connection.persist(|store| {
+        let unpacked = self.journal.connection.persist(|store| {
             let Some(mut bytes) = store.read_file(&self.journal.name, &request.file)? else {
-                return Ok(None);
+                return Ok(Err("the upload is gone from the store".to_owned()));
             };
-            let copied = tempfile::tempfile_in(&work).and_then(|mut copy| {
+            let prepared = fs::create_dir_all(&work).and_then(|()| {
+                let mut copy = tempfile::tempfile_in(&work)?;
                 io::copy(&mut bytes, &mut copy)?;
-                io::Seek::rewind(&mut copy).map(|()| copy)
+                io::Seek::rewind(&mut copy)?;
+                Ok((copy, TempDir::with_prefix_in("benchmark-", &work)?))
             });
-            copied.map(Some).map_err(Error::at_path(&work))
+            let (copy, folder) = prepared.map_err(Error::at_path(&work))?;
+            let Err(error) = unpack(io::BufReader::new(copy), folder.path()) else { return Ok(Ok(folder)) };
+            let refusal = format!("the upload was refused: {error}");
+            Some(Error::at_path(&work)(error)).filter(Error::is_lack_of_space).map_or(Ok(Err(refusal)), Err)
         })?;
-        request.line.set("dir", folder.path().display().to_string());
-        Ok(match copy.map(|copy| unpack(io::BufReader::new(copy), folder.path())) {
-            Some(Ok(())) => Ok(folder),
-            Some(Err(error)) => Err(format!("the upload was refused: {error}")),
-            None => Err("the upload is gone from the store".to_owned()),
-        })
+        Ok(unpacked.inspect(|folder| request.line.set("dir", folder.path().display().to_string())))
     }
 
     /// Answers a request with the fields to add to its line, and deletes its upload.

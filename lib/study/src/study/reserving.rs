@@ -12,7 +12,7 @@ use super::running::winding_down_lease;
 use super::{Ending, Study};
 use crate::event::Event;
 use crate::ledger::Open;
-use crate::trial::LOST;
+use crate::trial::{HARDWARE, LOST};
 use crate::{Definition, Error, Holder, Result, State, Trial, TrialLine};
 
 /// A trial fails when it loses its lease this often, since it may be what kills its nodes.
@@ -102,11 +102,14 @@ pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
 impl Study {
     /// Reserves a trial for `claimant`, if there is one. Any other answer is as of the last refresh.
     pub fn reserve(&mut self, claimant: &Claimant) -> Result<Offer> {
-        self.reclaim_lost_trials(&claimant.holder)?;
         let mut draft = Draft::default();
         loop {
+            self.reclaim_lost_trials(&claimant.holder)?;
             let offer = self.settle(|study| study.decide(claimant, &mut draft))?;
             let Some(offer) = offer else { continue };
+            if matches!(offer, Offer::Over(_)) && self.audit()? {
+                continue;
+            }
             if let Offer::Trial(line) = &offer {
                 // Whoever runs the trial makes the folder again, and reports a failure.
                 let _ = line.dir().map(std::fs::create_dir_all);
@@ -222,7 +225,7 @@ impl Study {
                 State::Pruned => {
                     trial.progress.map_or(Outcome::Failed, |(step, cost)| Outcome::Pruned { step, cost })
                 }
-                State::Failed if trial.failure.as_deref() == Some(LOST) => return None,
+                State::Failed if matches!(trial.failure.as_deref(), Some(LOST | HARDWARE)) => return None,
                 State::Failed => Outcome::Failed,
                 State::Running => Outcome::Running,
             };
@@ -282,6 +285,16 @@ impl Study {
         let uploaded =
             held().filter(|open| open.upload.is_some() || uploading.contains(&open.trial.number)).count();
         (held().count() - uploaded, uploaded)
+    }
+
+    /// The numbers of `holder`'s open trials.
+    pub fn trials_of(&self, holder: &Holder) -> HashSet<u64> {
+        self.ledger()
+            .open
+            .iter()
+            .filter(|(_, open)| open.is_held_by(holder))
+            .map(|(&number, _)| number)
+            .collect()
     }
 
     /// Hands all of `holder`'s trials back at no cost, and returns their numbers.

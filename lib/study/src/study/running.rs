@@ -1,12 +1,13 @@
 //! What a stage does about the trial that it is working on: check its hold, report progress, hand it back.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use muster_search::pruner::{Curve, Peer};
+use muster_search::progress::{Other, Progress, Reports, Standing, learn_direction};
 
 use super::Study;
 use crate::event::Event;
-use crate::{Holder, Result};
+use crate::{Error, Holder, Pruner, Result, State, Trial};
 
 pub(super) fn winding_down_lease(number: u64) -> String {
     format!("ending-{number}")
@@ -35,27 +36,69 @@ impl Study {
         Ok(holder)
     }
 
-    /// Publishes a running trial's curve, for other trials to be compared with.
-    pub fn report_progress(&mut self, number: u64, curve: &Curve) -> Result<()> {
+    /// Checks that this study can rank `metrics` that are measured on a machine of this `kind`.
+    pub fn check_hardware(&self, kind: &str, metrics: &[&str]) -> Result<()> {
+        self.ledger().hardware.check(&self.definition.goal, kind, metrics).map_err(Error::Refused)
+    }
+
+    /// Publishes a running trial's reports, for other trials to be compared with.
+    pub fn report_progress(&mut self, number: u64, reports: &Reports) -> Result<()> {
         self.transact(|study| {
-            let event = study
-                .ledger()
-                .open
-                .contains_key(&number)
-                .then(|| Event::Reported { number, curve: curve.thinned() });
-            Ok((event.into_iter().collect(), ()))
+            let is_open = study.ledger().open.contains_key(&number);
+            Ok((Vec::from_iter(is_open.then(|| Event::Reported { number, reports: reports.clone() })), ()))
         })
     }
 
-    /// Whether the study's pruner stops a trial whose `curve` has just reached a checkpoint.
-    pub fn should_prune(&self, number: u64, curve: &Curve) -> bool {
+    /// The trials that have reported and not failed, but for `number`.
+    fn others_than(&self, number: u64, pruner: &Pruner) -> Vec<Other<'_>> {
+        let rivals = self.definition.goal.rivals_of(&pruner.metric);
+        let first = self.definition.goal.criteria().remove(0);
+        let complete: HashMap<u64, &Trial> =
+            self.ledger().memory.complete().map(|trial| (trial.number, trial)).collect();
+        let standing = |number: &u64, state: &State| match state {
+            State::Running => Some(Standing::Running),
+            State::Pruned => Some(Standing::Pruned),
+            State::Failed => None,
+            State::Complete => {
+                let metrics = &complete.get(number)?.metrics;
+                Some(Standing::Complete {
+                    cost: first.cost_in(metrics)?,
+                    rival_costs: rivals
+                        .iter()
+                        .map(|rival| rival.cost_in(metrics).unwrap_or(f64::INFINITY))
+                        .collect(),
+                    is_feasible: self.judge().score(metrics)?.is_feasible(),
+                })
+            }
+        };
+        let others = self.ledger().curves.iter().filter(|(other, _)| **other != number);
+        others
+            .filter_map(|(other, (reports, state))| {
+                Some(Other { reports, standing: standing(other, state)? })
+            })
+            .collect()
+    }
+
+    /// Whether the study's pruner stops a trial at its latest report.
+    pub fn should_prune(&self, number: u64, progress: &Progress) -> bool {
         let is_reference =
             self.ledger().open.get(&number).is_some_and(|open| self.role_of(&open.trial.params).is_some());
-        let others = self.ledger().curves.iter().filter(|(other, _)| **other != number);
-        let peers: Vec<Peer<'_>> =
-            others.map(|(_, (curve, is_complete))| Peer { curve, is_complete: *is_complete }).collect();
-        !is_reference
-            && self.definition.pruner.as_ref().is_some_and(|pruner| pruner.rule.should_prune(curve, &peers))
+        let has_constraints = !self.definition.goal.constraints.is_empty();
+        self.definition.pruner.as_ref().filter(|_| !is_reference).is_some_and(|pruner| {
+            progress.should_stop(pruner.rule, &self.others_than(number, pruner), has_constraints)
+        })
+    }
+
+    /// The last step that a trial reported and its best cost by then, unless it ended on no number.
+    pub(super) fn progress_of(&self, trial: &Trial) -> Option<(f64, f64)> {
+        let (pruner, (reports, _)) =
+            (self.definition.pruner.as_ref()?, self.ledger().curves.get(&trial.number)?);
+        if trial.metrics.get(&pruner.metric).is_some_and(|value| value.is_null()) {
+            return None;
+        }
+        let is_mirrored = reports.mirrored.is_some()
+            && learn_direction(&self.others_than(trial.number, pruner)) == Some(true);
+        reports.facing(is_mirrored)?.last()
     }
 
     /// How long all but the slowest tenth of recent complete trials took.

@@ -91,6 +91,9 @@ pub struct Status {
     /// Whether any node or benchmark server holds a lease.
     #[serde(skip)]
     pub is_live: bool,
+    /// Whether any record of its log was skipped.
+    #[serde(skip)]
+    pub is_damaged: bool,
 }
 
 impl Status {
@@ -131,6 +134,7 @@ impl Study {
     /// Reads the study and its leases.
     pub fn status(&mut self) -> Result<Status> {
         self.refresh()?;
+        self.audit()?;
         let ending = self.ending();
         // A reader who may not write cannot ask the store's clock, and takes every lease for live.
         let live = self.journal.connection.attempt(|store| store.live_leases(&self.journal.name)).ok();
@@ -170,6 +174,7 @@ impl Study {
             running,
             waiting,
             nodes,
+            is_damaged: self.journal.is_damaged(),
             best: self.leaders(1).first().map(|best| self.line_of(best)),
             is_live: running > 0 || live.iter().flatten().any(|lease| lease.starts_with(NODE_LEASE_PREFIX)),
         })

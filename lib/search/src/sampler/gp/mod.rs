@@ -13,6 +13,7 @@ use rand_distr::{Exp1, StandardNormal};
 use self::acquisition::{Acquisition, Data};
 use self::embedding::Embedding;
 use super::{Evidence, Observation, Outcome, Random, random_point, tpe};
+use crate::penalty::{PENALTY_GAP, ordinary_ceiling};
 use crate::ranking::Score;
 use crate::space::{Domain, Point, Space};
 
@@ -26,6 +27,8 @@ const MAX_FEATURES: usize = 400;
 const MAX_BOUNDS: usize = 6;
 /// Keeps differences of values from overflowing.
 const LARGEST: f64 = 1e150;
+/// On a front, a model that is a thousand times larger than all others may still be wanted.
+const PENALTY_GAP_ON_A_FRONT: f64 = 1e6;
 
 /// The first candidates. Each further round adds shorter moves around the most promising.
 const TPE_DRAWS: usize = 80;
@@ -66,6 +69,32 @@ fn single_costs(scores: &[&Score], random: &mut Random) -> Vec<f64> {
     scores.iter().map(fold).collect()
 }
 
+/// The worst cost and excess of each kind that is a measurement, and not a penalty; `None` if no trial has a score.
+fn ceilings(observations: &[Observation]) -> Option<Score> {
+    let scored = observations.iter().filter_map(|seen| match &seen.outcome {
+        Outcome::Scored(score) => Some(score),
+        _ => None,
+    });
+    let first = scored.clone().next()?;
+    let ceiling =
+        |of: &dyn Fn(&Score) -> f64, gap| ordinary_ceiling(&scored.clone().map(of).collect::<Vec<_>>(), gap);
+    let gap = if first.costs.len() == 1 { PENALTY_GAP } else { PENALTY_GAP_ON_A_FRONT };
+    Some(Score {
+        costs: (0..first.costs.len())
+            .map(|objective| ceiling(&|score| score.costs[objective], gap))
+            .collect(),
+        excesses: (0..first.excesses.len())
+            .map(|bound| ceiling(&|score| score.excesses[bound], PENALTY_GAP).max(0.0))
+            .collect(),
+    })
+}
+
+fn is_penalised(score: &Score, ceilings: &Score) -> bool {
+    let mut pairs =
+        score.costs.iter().zip(&ceilings.costs).chain(score.excesses.iter().zip(&ceilings.excesses));
+    pairs.any(|(value, ceiling)| value > ceiling)
+}
+
 /// The trials that the process is fitted to; `None` if too few have a score.
 fn select<'a>(observations: &'a [Observation], random: &mut Random) -> Option<Data<'a>> {
     let (order, _) = tpe::from_best_to_worst(observations);
@@ -77,9 +106,11 @@ fn select<'a>(observations: &'a [Observation], random: &mut Random) -> Option<Da
     chosen.extend(latest.into_iter().take(MAX_POINTS / 2));
     chosen.extend((0..observations.len()).rev().filter(is_running).take(MAX_POINTS));
 
+    let ceilings = ceilings(observations)?;
     let (mut data, mut scores, mut pruned) = (Data::default(), Vec::new(), Vec::new());
     for Observation { point, outcome } in chosen.into_iter().map(|index| &observations[index]) {
         match outcome {
+            Outcome::Scored(score) if is_penalised(score, &ceilings) => &mut data.failed,
             Outcome::Scored(score) => {
                 scores.push(score);
                 &mut data.scored

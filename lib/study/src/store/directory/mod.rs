@@ -2,23 +2,24 @@
 //!
 //! ```text
 //! STUDY/log/       the records, loose and packed
-//! STUDY/leases/    a file NAME@MILLISECONDS per lease, whose time is that of its last renewal
+//! STUDY/leases/    a file NAME@MILLISECONDS per lease, written at each renewal
 //! STUDY/files/     the summary and uploads
 //! STUDY/trials/    the trials' own folders
 //! ```
 
+mod leases;
 mod log;
 
 use std::collections::HashMap;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
 use muster_formats::atomic::{AtomicFile, DRAFT_PREFIX};
 
+use self::leases::{Leases, is_lease_file};
 use self::log::Log;
 use super::{ABANDONED_AFTER, Fill, Store};
 use crate::{Error, Result};
@@ -74,9 +75,11 @@ fn age(path: &Path, now: f64) -> io::Result<Option<f64>> {
     if_present(File::open(path).and_then(|file| Ok(now - modified(&file)?)))
 }
 
-fn parse_lease(file_name: &str) -> Option<(&str, Duration)> {
-    let (lease, milliseconds) = file_name.split_once('@')?;
-    Some((lease, Duration::from_millis(milliseconds.parse().ok()?)))
+/// Whether `path` is one of the files that the store under `root` keeps for itself.
+pub(super) fn keeps(root: &Path, path: &Path) -> bool {
+    let (Ok(root), Ok(path)) = (root.canonicalize(), path.canonicalize()) else { return false };
+    let parts: Vec<_> = path.strip_prefix(root).into_iter().flatten().collect();
+    matches!(parts[..], [_, part, _] if [LOG, LEASES, FILES].iter().any(|own| part == *own))
 }
 
 impl DirectoryStore {
@@ -130,8 +133,7 @@ impl Store for DirectoryStore {
         strays.extend(self.within(study, "", |folder| {
             others(folder, |name| [LOG, LEASES, FILES, TRIALS].contains(&name))
         })?);
-        strays
-            .extend(self.within(study, LEASES, |folder| others(folder, |name| parse_lease(name).is_some()))?);
+        strays.extend(self.within(study, LEASES, |folder| others(folder, is_lease_file))?);
         Ok(strays.iter().map(|path| path.display().to_string()).collect())
     }
 
@@ -144,36 +146,16 @@ impl Store for DirectoryStore {
     }
 
     fn renew(&self, study: &str, lease: &str, duration: Duration) -> Result<()> {
-        self.within(study, LEASES, |folder| {
-            let path = folder.join(format!("{lease}@{}", duration.as_millis()));
-            let file = creating_in(folder, || {
-                OpenOptions::new().write(true).create(true).truncate(false).open(&path)
-            })?;
-            // A write is stamped by the file server; setting the time would use this node's clock.
-            file.write_all_at(b"\n", 0)
-        })
+        self.within(study, LEASES, |folder| leases::renew(folder, lease, duration))
     }
 
     fn release(&self, study: &str, lease: &str) -> Result<()> {
-        self.within(study, LEASES, |folder| {
-            let mut names = entries(folder)?;
-            names.retain(|name| parse_lease(name).is_some_and(|(found, _)| found == lease));
-            names.iter().try_for_each(|name| if_present(fs::remove_file(folder.join(name))).map(drop))
-        })
+        self.within(study, LEASES, |folder| leases::release(folder, lease))
     }
 
     fn live_leases(&self, study: &str) -> Result<Vec<String>> {
         let now = self.now(study)?;
-        self.within(study, LEASES, |folder| {
-            let mut live = Vec::new();
-            for name in entries(folder)? {
-                let Some((lease, duration)) = parse_lease(&name) else { continue };
-                if age(&folder.join(&name), now)?.is_some_and(|age| age < duration.as_secs_f64()) {
-                    live.push(lease.to_owned());
-                }
-            }
-            Ok(live)
-        })
+        self.within(study, LEASES, |folder| Leases::seen_at(folder, now).live())
     }
 
     fn write_file(&self, study: &str, name: &str, fill: Fill<'_>) -> Result<()> {
@@ -202,18 +184,12 @@ impl Store for DirectoryStore {
 
     fn sweep(&self, study: &str) -> Result<()> {
         let now = self.now(study)?;
-        let lifetime = |part: &str, name: &str| match parse_lease(name) {
-            Some((_, duration)) if part == LEASES => Some(2.0 * duration.as_secs_f64()),
-            _ => name.starts_with(DRAFT_PREFIX).then_some(ABANDONED_AFTER),
-        };
+        self.within(study, LEASES, |folder| Leases::seen_at(folder, now).sweep())?;
         [LOG, LEASES, FILES].iter().try_for_each(|part| {
             self.within(study, part, |folder| {
-                for name in entries(folder)? {
-                    let path = folder.join(&name);
-                    if let Some(lifetime) = lifetime(part, &name)
-                        && age(&path, now)?.is_some_and(|age| age > lifetime)
-                    {
-                        if_present(fs::remove_file(path))?;
+                for name in entries(folder)?.iter().filter(|name| name.starts_with(DRAFT_PREFIX)) {
+                    if age(&folder.join(name), now)?.is_some_and(|age| age > ABANDONED_AFTER) {
+                        if_present(fs::remove_file(folder.join(name)))?;
                     }
                 }
                 Ok(())

@@ -22,9 +22,11 @@ use mongodb::{Collection, Database};
 
 use self::server::Server;
 use super::{ABANDONED_AFTER, Address, Fill, PAGE, Store, WIDEST_GAP};
-use crate::{Notify, Result};
+use crate::{Error, Notify, Result};
 
 const DUPLICATE_KEY: i32 = 11000;
+/// What a document's limit leaves beside its id.
+const MAX_RECORD_BYTES: usize = (16 << 20) - 1024;
 /// Fewer and larger chunks than GridFS's 255 kB, since each one waits for the journal.
 const CHUNK_BYTES: u32 = 4 << 20;
 
@@ -101,6 +103,10 @@ impl Store for MongoStore {
     }
 
     fn append(&self, study: &str, position: u64, record: &str) -> Result<bool> {
+        if record.len() > MAX_RECORD_BYTES {
+            let fault = "a record would pass the 16 MiB that a MongoDB document holds; shorten the line or the config";
+            return Err(Error::Refused(fault.to_owned()));
+        }
         let (log, id) = (self.collection("log"), record_id(study, position));
         self.server.ask(async {
             if position == 0 {

@@ -1,0 +1,45 @@
+//! A study that ranks trials by a time takes all those times from one kind of machine: that of the first.
+
+use muster_search::goal::Goal;
+use serde::{Deserialize, Serialize};
+
+use crate::Trial;
+
+/// The times that `latency-bench` adds.
+pub const LATENCIES: [&str; 5] =
+    ["latency_ms", "latency_iqr_ms", "latency_mean_ms", "latency_min_ms", "latency_max_ms"];
+
+/// The kinds of machine that have timed a study's complete trials.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Hardware {
+    pub first: Option<String>,
+    /// Whether there were others, which can be only while the goal reads no time.
+    pub is_mixed: bool,
+}
+
+fn kind_of(trial: &Trial) -> Option<&str> {
+    trial.extra.get("hardware")?.as_str()
+}
+
+impl Hardware {
+    /// Checks that `metrics` may be measured on a machine of this `kind`.
+    pub fn check(&self, goal: &Goal, kind: &str, metrics: &[&str]) -> Result<(), String> {
+        let Some(first) = self.first.as_ref().filter(|first| *first != kind) else { return Ok(()) };
+        metrics.iter().find(|metric| goal.reads(metric)).map_or(Ok(()), |metric| {
+            Err(format!(
+                "the study's {metric} was measured on {first:?}, and cannot be ranked against one from different \
+                 hardware, {kind:?}; measure on one kind of machine, as master mode does, or give --hardware {first:?} \
+                 if the two are alike"
+            ))
+        })
+    }
+
+    /// Checks a complete trial, and notes its machine.
+    pub fn admit(&mut self, goal: &Goal, trial: &Trial) -> Result<(), String> {
+        let Some(kind) = kind_of(trial) else { return Ok(()) };
+        let timed = trial.extra.get("timed").and_then(|metric| metric.as_str());
+        self.check(goal, kind, &LATENCIES.into_iter().chain(timed).collect::<Vec<_>>())?;
+        self.is_mixed |= self.first.get_or_insert_with(|| kind.to_owned()) != kind;
+        Ok(())
+    }
+}
