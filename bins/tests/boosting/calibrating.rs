@@ -4,7 +4,7 @@ use crate::drawn::{Draws, Row, assert_alike, mean, poisson_quantile};
 use crate::scratch::{Scratch, number};
 
 /// The share of the rows that `counts`, whose targets lie in their forecasts' first two quantiles.
-fn coverage(test: &[Row], forecasts: &[Row], counts: impl Fn(&Row) -> bool) -> f64 {
+pub fn coverage(test: &[Row], forecasts: &[Row], counts: impl Fn(&Row) -> bool) -> f64 {
     let rows = test.iter().zip(forecasts).filter(|(row, _)| counts(row));
     mean(rows.map(|(row, forecast)| f64::from((forecast[2]..=forecast[3]).contains(row.last().unwrap()))))
 }

@@ -2,6 +2,7 @@
 
 use muster_boost::Simd;
 
+use crate::drawn::assert_alike;
 use crate::scratch::{CREDIT, Scratch, csv, generated, number, safetensors};
 
 #[test]
@@ -131,6 +132,45 @@ fn leaves_out_rows_without_a_target_and_says_so() {
         scratch.exits(0, "pgbm-fit --train t.csv --target Price --model model --n-estimators 1");
     assert!(stdout.contains(&format!("\"rows\":{}", 4454 - gaps)), "{stdout}");
     assert!(stderr.contains(&format!("{gaps} row(s) without a value for \"Price\"")), "{stderr}");
+}
+
+#[test]
+fn takes_the_flags_of_pgbms_template() {
+    let scratch = Scratch::new();
+    let fit = "pgbm-fit --train credit.csv --target Price --variance leaves";
+    let expected = scratch.model(&format!("{fit} --n-estimators 3 --max-leaves 5 --learning-rate 0.3"));
+    for switch in ["False", "True"] {
+        let flags = format!("--n_estimators 3 --max_leaves=5 --learning_rate 0.3 -v 1 --checkpoint {switch}");
+        scratch.write(switch, "a file of the user's");
+        assert!(scratch.model(&format!("{fit} {flags}")) == expected);
+        assert_eq!(scratch.read(switch), b"a file of the user's");
+    }
+}
+
+#[test]
+fn a_rare_code_is_told_from_the_amounts_beside_it() {
+    let scratch = Scratch::empty();
+    scratch.write("test.csv", "amount\n-999\n0.1\n");
+    // The larger table has its bins from a sample.
+    for rows in [20_000, 300_000] {
+        let row =
+            |at: u32| if at < 12 { vec![-999.0, 100.0] } else { vec![f64::from(at % 9973) / 99.0, 0.0] };
+        scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..rows).map(row)));
+        let means = scratch.means("--n-estimators 5 --learning-rate 1 --max-leaves 2");
+        assert!(means[0] > 99.0 && means[1] < 1.0, "{rows}: {means:?}");
+    }
+}
+
+#[test]
+fn a_mean_keeps_to_the_side_of_zero_that_all_targets_are_on() {
+    let scratch = Scratch::empty();
+    let means = |offset: f64| {
+        scratch.draw([1500, 500], |row, draws| offset + f64::from(draws.uniform() < row[0].powi(4)));
+        scratch.means("")
+    };
+    let (free, bounded) = (means(-10.0), means(0.0));
+    assert!(free.iter().any(|&mean| mean < -10.0) && free.iter().any(|&mean| mean > -9.0));
+    assert_alike(&bounded, &Vec::from_iter(free.iter().map(|mean| (mean + 10.0).clamp(0.0, 1.0))), 1e-6);
 }
 
 #[test]

@@ -172,6 +172,7 @@ fn training_goes_on_from_a_model() {
         "--init-model has the loss squared",
     );
     scratch.refuses(&format!("{fit} train.csv --monotone-constraints a=-1"), "break --monotone-constraints");
+    scratch.refuses(&format!("{fit} train.csv --target a"), "forecasts \"y\", and not \"a\"");
     let old = "pgbm-fit --train $TESTDATA/credit.csv --model model --init-model $TESTDATA/credit-v1.model --n-estimators 3";
     assert_eq!(number(scratch.json(old).last().unwrap(), "trees"), 15.0);
 }
@@ -195,6 +196,7 @@ fn what_a_loss_cannot_take_is_refused_by_name() {
         ("--monotone-constraints kind=1", "categories, which have no order"),
         ("--monotone-constraints 1,0", "2 directions for 4 features"),
         ("--optimize-distribution", "add --valid"),
+        ("--related t", "all rows have the same \"t\""),
         ("--time t", "the same --time"),
         ("--time x --valid t.csv", "row 1 is not later than all training rows"),
         ("--checkpoint t.csv", "would replace the input t.csv"),

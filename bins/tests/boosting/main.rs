@@ -6,6 +6,7 @@ mod cells;
 mod columns;
 #[path = "../common/scratch.rs"]
 mod common;
+mod covering;
 mod dates;
 mod drawn;
 mod fitting;
@@ -29,3 +30,4 @@ mod stopping;
 mod streaming;
 mod tables;
 mod totals;
+mod units;

@@ -35,7 +35,13 @@ fn a_checkpoint_of_format_1_resumes() {
     scratch.write("model.checkpoint", include_bytes!("../../../testdata/credit-v1.checkpoint"));
     let fit = format!("{FIT} --n-estimators 300");
     assert_eq!(scratch.json(&format!("{fit} --model model"))[1]["event"], "resumed");
-    assert!(scratch.read("model") == scratch.model(&fit));
+    // What the release that wrote it ends in, on the bins of that release.
+    assert_eq!(scratch.json("pgbm-predict --model model --input credit.csv")[0]["mean"], 1192.1172841259943);
+
+    // One that does not fit leaves no trace of those bins.
+    scratch.write("model.checkpoint", include_bytes!("../../../testdata/credit-v1.checkpoint"));
+    let fit = format!("{fit} --learning-rate 0.2");
+    assert!(scratch.model(&fit) == scratch.model(&fit) && scratch.path("model.set-aside").exists());
 }
 
 #[test]
@@ -50,6 +56,23 @@ fn a_checkpoint_of_other_data_or_parameters_is_not_used() {
         let (stdout, stderr) = scratch.exits(0, &format!("{change}; {FIT} --model model {flags}"));
         assert!(stderr.contains("starting afresh") && !stdout.contains("resumed"), "{stderr}");
         assert!(scratch.read("model.set-aside") == checkpoint && !scratch.path("model.checkpoint").exists());
+    }
+}
+
+#[test]
+fn a_checkpoint_is_checked_against_the_loss_program() {
+    let scratch = Scratch::new();
+    scratch.exits(0, "sed -i 200q credit.csv && cp $TESTDATA/../scripts/losses/aggregate.py loss.py");
+    let fit = format!("{FIT} --variance leaves --loss-command 'python3 loss.py'");
+    let (_, last) = scratch.start(&format!("{fit} {ENDLESS}")).signal(Signal::SIGUSR1);
+    let saved = serde_json::from_str::<Value>(&last).unwrap()["trees"].as_u64().unwrap();
+    let (fit, checkpoint) = (format!("{fit} --n-estimators {}", saved + 3), scratch.read("model.checkpoint"));
+    // A comment changes no gradient. The other edit makes shortages cost double.
+    for (edit, resumes) in [("$a# a comment", true), ("s/(error + mean)/(error + min(error, 0))/", false)] {
+        scratch.write("model.checkpoint", &checkpoint);
+        let events = scratch.json(&format!("sed -i '{edit}' loss.py && {fit} --model model"));
+        assert_eq!(events[1]["event"] == "resumed", resumes, "{edit}");
+        assert!(scratch.read("model") == scratch.model(&fit), "{edit}");
     }
 }
 

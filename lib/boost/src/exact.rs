@@ -45,6 +45,13 @@ pub fn largest(values: &[f64], collective: &dyn Collective) -> i64 {
     collective.reduce(Reduction::Max, values.par_chunks(PASS_ROWS).map(largest).max().unwrap_or(0))
 }
 
+/// The least and the greatest of all ranks' values.
+pub fn range(values: &[f64], collective: &dyn Collective) -> [f64; 2] {
+    let widen = |one: [f64; 2], other: [f64; 2]| [one[0].min(other[0]), one[1].max(other[1])];
+    let own = values.iter().map(|&value| [value; 2]).fold([f64::INFINITY, f64::NEG_INFINITY], widen);
+    collective.gather(own).into_iter().fold(own, widen)
+}
+
 /// The mean of all ranks' values.
 pub fn mean(values: &[f64], collective: &dyn Collective) -> f64 {
     let scale = scale_for(largest(values, collective), SMALL_BITS);

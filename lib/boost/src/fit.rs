@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::booster::Booster;
 use crate::gpu::Accelerator;
 use crate::journal::Journal;
-use crate::model::{Test, Tracker, Tree, Variance};
+use crate::model::{Bounds, Test, Tracker, Tree, Variance};
 use crate::random::{Purpose, Stream};
 use crate::{
     BinnedTable, Dataset, Error, Forecast, History, Link, Loss, Model, Rows, Schema, Score, Scorer, Settings,
@@ -51,9 +51,27 @@ pub struct Fit<'a> {
     booster: Booster<'a>,
     model: Model,
     validation: Option<Validation<'a>>,
+    enough: Option<Enough>,
     /// The rows with their other columns, and a description of the loss and the start, if those are not the default.
     context: Option<(&'a Rows, String)>,
     fingerprint: OnceCell<u64>,
+}
+
+/// Where other fits found that trees stop helping. A fit that has seen more than they did, such as a recent change,
+/// may have more to learn, so it goes on while its trees gain more than their last did.
+#[derive(Clone, Copy)]
+pub(crate) struct Enough {
+    pub trees: usize,
+    pub gain: f64,
+}
+
+/// What became of a fit's trees in a checkpoint.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resumption {
+    Resumed,
+    NotFound,
+    /// Some may have been taken over before that showed, so the fit is of no more use.
+    OfAnotherLoss,
 }
 
 struct Validation<'a> {
@@ -101,6 +119,8 @@ impl<'a> Fit<'a> {
             link,
             variance: Variance::Leaves,
             history: History::default(),
+            bounds: Bounds::default(),
+            checksum: None,
         };
         Self {
             training,
@@ -111,6 +131,7 @@ impl<'a> Fit<'a> {
             booster,
             model,
             validation: None,
+            enough: None,
             context: None,
             fingerprint: OnceCell::new(),
         }
@@ -133,7 +154,11 @@ impl<'a> Fit<'a> {
             Test::Among(_) => true,
         };
         if model.trees.iter().flat_map(|tree| &tree.splits).all(has_edge) {
-            return self.model.trees.iter_mut().try_for_each(|tree| self.booster.replay(tree));
+            return self
+                .model
+                .trees
+                .iter_mut()
+                .try_for_each(|tree| self.booster.replay(tree, false).map(drop));
         }
         self.booster.start_from(&model.sums(dataset, simd), model.trees());
         Ok(())
@@ -156,6 +181,16 @@ impl<'a> Fit<'a> {
         self.context = Some((rows, description));
     }
 
+    /// Ends it there, unless it has all its trees before.
+    pub(crate) fn stop_at(&mut self, enough: Option<Enough>) {
+        self.enough = enough;
+    }
+
+    /// Keeps its means within `bounds`.
+    pub(crate) fn bound(&mut self, bounds: Bounds) {
+        self.model.bounds = bounds;
+    }
+
     /// Makes its forecasts those of a target that is 0 or 1.
     pub(crate) fn make_binary(&mut self) {
         self.model.variance = Variance::Binary;
@@ -174,7 +209,11 @@ impl<'a> Fit<'a> {
     /// Whether it has all its trees, or has stopped improving.
     pub fn is_finished(&self) -> bool {
         let patience = self.settings.early_stopping_rounds;
+        let has_enough = |Enough { trees, gain }| {
+            self.trees() >= trees && self.model.trees.last().is_none_or(|tree| tree.gain() <= gain)
+        };
         self.grown().len() >= self.settings.n_estimators
+            || self.enough.is_some_and(has_enough)
             || self.best_trees().is_some_and(|best| self.trees() - best >= patience)
     }
 
@@ -213,31 +252,29 @@ impl<'a> Fit<'a> {
         (self.model, summary)
     }
 
-    /// A file from which [`Fit::resume`] goes on, at any rank count.
-    pub fn checkpoint(&self) -> Vec<u8> {
-        Journal::default().to_bytes(self.fingerprint(), self.grown())
+    /// The model with all the trees that were grown.
+    pub(crate) fn into_whole_model(self) -> Model {
+        self.model
     }
 
-    /// Takes over a checkpoint's trees, unless it is damaged or from other data or settings. The fit then ends
-    /// in the same bytes as one that was never stopped.
-    pub fn resume(&mut self, checkpoint: &[u8]) -> Result<bool, Error> {
-        self.resume_from(&mut Journal::from_bytes(checkpoint))
-    }
-
-    pub(crate) fn resume_from(&mut self, journal: &mut Journal) -> Result<bool, Error> {
+    /// Takes over this fit's trees from `journal`, and then ends in the same bytes as one that was never stopped. If
+    /// it `doubts` that the loss is still the same, it checks each tree against it.
+    pub(crate) fn resume_from(&mut self, journal: &mut Journal, doubts: bool) -> Result<Resumption, Error> {
         let features = self.model.schema.features.len();
         let trees = (!journal.is_empty()).then(|| journal.take(self.fingerprint())).flatten();
         let Some(trees) = trees.filter(|trees| trees.iter().all(|tree| tree.is_sound(features))) else {
-            return Ok(false);
+            return Ok(Resumption::NotFound);
         };
         for mut tree in trees {
             if self.is_finished() {
                 break;
             }
-            self.booster.replay(&mut tree)?;
+            if !self.booster.replay(&mut tree, doubts)? {
+                return Ok(Resumption::OfAnotherLoss);
+            }
             self.add(tree)?;
         }
-        Ok(true)
+        Ok(Resumption::Resumed)
     }
 
     fn best_trees(&self) -> Option<usize> {
@@ -266,6 +303,7 @@ impl<'a> Fit<'a> {
 
     fn measure(&self, Validation { tracker, targets, loss, .. }: &Validation) -> f64 {
         let mut sums = tracker.sums();
+        sums.iter_mut().for_each(|sum| *sum = self.model.bounds.clamp(*sum));
         loss.and_then(|loss| loss.measure(&sums, self.collective)).unwrap_or_else(|| {
             sums.iter_mut().zip(targets).for_each(|(sum, target)| *sum = self.model.link.mean(*sum) - target);
             exact::weighted_root_mean_square(&sums, loss.and_then(Loss::weights), self.collective)
@@ -286,6 +324,7 @@ impl<'a> Fit<'a> {
                 feature_fraction,
                 seed,
                 ref monotone,
+                unit_hessian: _,
                 max_bin: _,
                 n_estimators: _,
                 early_stopping_rounds: _,

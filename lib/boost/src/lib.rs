@@ -30,6 +30,7 @@ mod score;
 mod settings;
 mod simd;
 mod train;
+mod weights;
 
 pub use bins::BinnedTable;
 pub use data::{Cause, Columns, Dataset, Feature, Form, Gaps, Oddity, Remark, Role, Schema, Side, Stranger};
@@ -37,7 +38,9 @@ pub use error::Error;
 pub use fit::{Fit, Summary, Training};
 pub use gpu::Accelerator;
 pub use loss::{Derivatives, Expression, Level, Loss, Objective, Pointwise, SquaredError};
-pub use model::{Distribution, FileError, Forecast, History, Law, Link, Model, Shape, UnknownDistribution};
+pub use model::{
+    Bounds, Distribution, FileError, Forecast, History, Law, Link, Model, Shape, UnknownDistribution,
+};
 pub use rows::Rows;
 pub use score::{Score, Scorer};
 pub use settings::Settings;

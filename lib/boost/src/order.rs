@@ -9,8 +9,13 @@ const DIGITS: usize = 1 << DIGIT_BITS;
 
 /// Weights as integers whose sum over any table fits.
 pub fn whole_weights(weights: &[f64], collective: &dyn Collective) -> Vec<i64> {
-    let scale = exact::scale_for(exact::largest(weights, collective), 26);
-    weights.iter().map(|weight| exact::round(weight * scale).max(1)).collect()
+    let unit = whole_unit(weights, collective);
+    weights.iter().map(|weight| exact::round(weight * unit).max(1)).collect()
+}
+
+/// What a weight of 1 becomes among [`whole_weights`].
+pub fn whole_unit(weights: &[f64], collective: &dyn Collective) -> f64 {
+    exact::scale_for(exact::largest(weights, collective), 26)
 }
 
 /// Puts floats in the order of unsigned integers.

@@ -11,6 +11,7 @@ pub enum Purpose {
     Groups = 16,
     Folds = 17,
     Thinning = 18,
+    Kin = 19,
 }
 
 /// A SplitMix64 sequence, read at any position.

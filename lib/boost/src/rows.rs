@@ -3,7 +3,7 @@
 use muster_collective::Collective;
 
 use crate::random::{Purpose, Stream};
-use crate::{Dataset, Error, Role, Side, exact};
+use crate::{Dataset, Error, Role, Side, exact, weights};
 
 /// Weights lie in this range or are 0, so that their products with gradients stay finite.
 const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
@@ -12,7 +12,12 @@ const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 #[derive(Clone)]
 pub struct Rows {
     pub(crate) dataset: Dataset,
+    /// As the table has them, unless all are 1. A user's loss may read more than their ratios.
+    given_weights: Option<Vec<f64>>,
+    /// As counts of rows, unless all are equal.
     weights: Option<Vec<f64>>,
+    /// The number of each row's group, if some rows [belong together](crate::train::kin).
+    kin: Option<Vec<u64>>,
     times: Option<Vec<f64>>,
     numbers: Vec<(String, Vec<f64>)>,
     /// A hash of each row's word.
@@ -27,7 +32,15 @@ impl Rows {
         file: &str,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        let mut rows = Self { dataset, weights: None, times: None, numbers: Vec::new(), groups: Vec::new() };
+        let mut rows = Self {
+            dataset,
+            given_weights: None,
+            weights: None,
+            kin: None,
+            times: None,
+            numbers: Vec::new(),
+            groups: Vec::new(),
+        };
         for (index, Side { name, role }) in sides.iter().enumerate() {
             let (values, words) = rows.dataset.side(index);
             let (is_bad, wanted): (fn(f64) -> bool, _) = match role {
@@ -44,7 +57,7 @@ impl Rows {
                 Error::BadSide { file: file.to_owned(), row, column: name.clone(), found, wanted }
             })?;
             match role {
-                Role::Weight => rows.weights = Some(values),
+                Role::Weight => rows.given_weights = Some(values),
                 Role::Time => rows.times = Some(values),
                 Role::Number => rows.numbers.push((name.clone(), values)),
                 Role::Group => {
@@ -63,25 +76,38 @@ impl Rows {
                 }
             }
         }
-        if rows.weights.is_some() {
-            rows = rows.subset(|row| rows.weight(row) > 0.0);
+        if let Some(given) = &rows.given_weights {
+            rows = rows.subset(|row| given[row] > 0.0);
             if !collective.any(rows.count() > 0) {
                 return Err(Error::NoWeight { file: file.to_owned() });
             }
-            if !collective.any((0..rows.count()).any(|row| rows.weight(row) != 1.0)) {
-                rows.weights = None;
-            }
+            rows.given_weights.take_if(|given| !collective.any(given.iter().any(|&weight| weight != 1.0)));
+            rows.weights = rows.given_weights().and_then(|given| weights::in_rows(given, collective));
         }
         Ok(rows)
+    }
+
+    /// The same rows, in groups with these numbers.
+    pub(crate) fn with_kin(self, numbers: Vec<u64>) -> Self {
+        Self { kin: Some(numbers), ..self }
+    }
+
+    /// The rows that have a value of `feature`, with that as their time.
+    pub(crate) fn timed_by(&self, feature: usize) -> Self {
+        let mut times = vec![0.0; self.count()];
+        self.dataset.gather(feature, self.dataset.handles(), &mut times);
+        Self { times: Some(times.clone()), ..self.clone() }.subset(|row| !times[row].is_nan())
     }
 
     /// The same rows with other targets, one more feature, and their weights in another unit.
     pub(crate) fn recast(&self, targets: Vec<f64>, feature: &[f64], unit_weight: f64) -> Self {
         Self {
             dataset: self.dataset.clone().recast(targets, feature),
+            given_weights: None,
             weights: self
                 .weights()
                 .map(|weights| weights.iter().map(|weight| weight / unit_weight).collect()),
+            kin: self.kin.clone(),
             times: self.times.clone(),
             numbers: Vec::new(),
             groups: Vec::new(),
@@ -108,7 +134,9 @@ impl Rows {
         let keep = Vec::from_iter((0..self.count()).map(keep));
         Self {
             dataset: self.dataset.subset(|row| keep[row]),
+            given_weights: self.given_weights.as_ref().map(|weights| kept(weights, &keep)),
             weights: self.weights.as_ref().map(|weights| kept(weights, &keep)),
+            kin: self.kin.as_ref().map(|numbers| kept(numbers, &keep)),
             times: self.times.as_ref().map(|times| kept(times, &keep)),
             numbers: self.numbers.iter().map(|(name, values)| (name.clone(), kept(values, &keep))).collect(),
             groups: self.groups.iter().map(|(name, keys)| (name.clone(), kept(keys, &keep))).collect(),
@@ -123,7 +151,7 @@ impl Rows {
     /// A hash of all that a loss may see of a row besides its features and its target.
     pub(crate) fn hash_of_sides(&self, row: usize, hash: Stream) -> Stream {
         let floats =
-            self.weights.iter().chain(&self.times).chain(self.numbers.iter().map(|(_, values)| values));
+            self.given_weights.iter().chain(&self.times).chain(self.numbers.iter().map(|(_, values)| values));
         floats
             .map(|values| values[row].to_bits())
             .chain(self.groups.iter().map(|(_, keys)| keys[row]))
@@ -133,6 +161,11 @@ impl Rows {
     /// How many there are on all ranks, which call it together.
     pub fn total(&self, collective: &dyn Collective) -> u64 {
         self.dataset.numbers_among_all(collective).1
+    }
+
+    /// Whether all ranks' targets are 0 or 1.
+    pub(crate) fn is_binary(&self, collective: &dyn Collective) -> bool {
+        !collective.any(self.targets().iter().any(|&target| target != 0.0 && target != 1.0))
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -145,6 +178,14 @@ impl Rows {
 
     pub(crate) fn weights(&self) -> Option<&[f64]> {
         self.weights.as_deref()
+    }
+
+    pub(crate) fn given_weights(&self) -> Option<&[f64]> {
+        self.given_weights.as_deref()
+    }
+
+    pub(crate) fn kin(&self) -> Option<&[u64]> {
+        self.kin.as_deref()
     }
 
     #[inline]

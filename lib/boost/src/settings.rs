@@ -22,8 +22,10 @@ pub struct Settings {
     pub min_data_in_leaf: usize,
     /// The gain that a split must exceed.
     pub min_split_gain: f64,
-    /// The L2 penalty on leaf values.
+    /// The L2 penalty on leaf values, in units of `unit_hessian`.
     pub reg_lambda: f64,
+    /// The hessian that a penalty of 1 weighs as much as. Training takes it from the loss and the targets.
+    pub unit_hessian: f64,
     /// The chance that a tree sees a row.
     pub bagging_fraction: f64,
     /// The share of the features that a tree sees.
@@ -50,6 +52,7 @@ impl Default for Settings {
             min_data_in_leaf: 3,
             min_split_gain: 0.0,
             reg_lambda: 1.0,
+            unit_hessian: 1.0,
             bagging_fraction: 1.0,
             feature_fraction: 1.0,
             early_stopping_rounds: 100,
@@ -62,6 +65,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// What is added to a leaf's sum of hessians.
+    pub(crate) fn penalty(&self) -> f64 {
+        self.reg_lambda * self.unit_hessian
+    }
+
     /// Refuses the first value that is out of its range. The rest of this crate relies on it.
     pub fn check(&self) -> Result<(), Error> {
         let fraction = (f64::MIN_POSITIVE..=1.0, "above 0 and at most 1");

@@ -50,7 +50,7 @@ impl Files {
             refuse("another pgbm-fit is training this model; wait for it, or give --model another path")
         })?;
 
-        let checkpoint = flags.checkpoint.clone().flatten().unwrap_or_else(|| beside(model, "checkpoint"));
+        let checkpoint = flags.checkpoint_file().map_or_else(|| beside(model, "checkpoint"), Path::to_owned);
         let aside = aside_of(&checkpoint);
         let places = [model, &lock_file, &checkpoint, &aside].map(place_of);
         if !is_for_plain_file(&checkpoint)

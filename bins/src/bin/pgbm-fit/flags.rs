@@ -1,9 +1,9 @@
 //! The command line of `pgbm-fit`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, ValueEnum};
+use clap::{Arg, Args, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, family};
 use muster::exit::Failure;
 use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
@@ -21,7 +21,7 @@ const EXAMPLE: &str = "Example:
 /// always the same. Prints a JSON line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM
 /// it saves its trees and exits 75, and the same command resumes.
 #[derive(Parser)]
-#[command(name = "pgbm-fit", version, allow_negative_numbers = true, after_help = EXAMPLE)]
+#[command(name = "pgbm-fit", version, allow_negative_numbers = true, after_help = EXAMPLE, mut_args = with_underscores)]
 pub struct Flags {
     /// CSV, JSON lines, Parquet, safetensors or .npy; - for standard input. {rank} gives each rank its own file
     #[arg(long, value_name = "TABLE")]
@@ -38,13 +38,18 @@ pub struct Flags {
     #[command(flatten)]
     pub columns: ColumnFlags,
 
-    /// A column of sample weights, where 2 counts as the row twice
+    /// A column of sample weights, of which only the ratios matter
     #[arg(long, value_name = "COLUMN", aliases = ["weights", "sample-weight"])]
     pub weight: Option<String>,
 
     /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw
     #[arg(long, value_name = "COLUMN")]
     pub time: Option<String>,
+
+    /// A column whose equal cells mark related rows, such as a customer's. Intervals then hold for new customers, and
+    /// the column is no feature
+    #[arg(long, value_name = "COLUMN")]
+    pub related: Option<String>,
 
     /// Features that the mean may only rise or fall with, as size=1,price=-1; or a direction for each feature
     #[arg(long, value_name = "DIRECTIONS", value_delimiter = ',', allow_hyphen_values = true)]
@@ -54,12 +59,13 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub init_model: Option<PathBuf>,
 
-    /// Save the trees as often as 2% of the time allows, and not only every minute [default FILE: MODEL.checkpoint]
+    /// Save the trees as often as 2% of the time allows, and not only every minute. PGBM's True and False are no files
+    /// [default FILE: MODEL.checkpoint]
     #[arg(long, value_name = "FILE")]
-    pub checkpoint: Option<Option<PathBuf>>,
+    checkpoint: Option<Option<PathBuf>>,
 
     /// Below 2, print no progress lines
-    #[arg(long, value_name = "LEVEL", default_value_t = 2)]
+    #[arg(short, long, value_name = "LEVEL", default_value_t = 2)]
     pub verbose: u8,
 
     /// Print a progress line after every this many trees
@@ -103,7 +109,7 @@ struct Parameters {
     #[arg(long, value_name = "GAIN", default_value_t = Settings::default().min_split_gain)]
     min_split_gain: f64,
 
-    /// The L2 penalty on leaf values
+    /// The L2 penalty on leaf values, in typical rows
     #[arg(long, value_name = "LAMBDA", default_value_t = Settings::default().reg_lambda)]
     reg_lambda: f64,
 
@@ -157,6 +163,14 @@ enum Variance {
     Leaves,
 }
 
+/// PGBM's template spells its flags as `--max_leaves`.
+fn with_underscores(flag: Arg) -> Arg {
+    match flag.get_long().filter(|name| name.contains('-')).map(|name| name.replace('-', "_")) {
+        Some(name) => flag.alias(name),
+        None => flag,
+    }
+}
+
 /// What all ranks must agree on among a rank's `settings`.
 pub fn shared(settings: &[Setting]) -> Vec<Setting> {
     const OWN: &str = "model checkpoint threads simd decimal date-order header no-header nodes processes nr \
@@ -175,6 +189,23 @@ pub fn shared(settings: &[Setting]) -> Vec<Setting> {
 }
 
 impl Flags {
+    /// Where the user wants the checkpoint, if not beside the model.
+    pub fn checkpoint_file(&self) -> Option<&Path> {
+        self.checkpoint.as_ref()?.as_deref().filter(|_| self.checkpoint_switch().is_none())
+    }
+
+    pub fn saves_often(&self) -> bool {
+        self.checkpoint_switch().unwrap_or(self.checkpoint.is_some())
+    }
+
+    fn checkpoint_switch(&self) -> Option<bool> {
+        match &*self.checkpoint.as_ref()?.as_ref()?.to_str()?.to_lowercase() {
+            "true" | "1" => Some(true),
+            "false" | "0" => Some(false),
+            _ => None,
+        }
+    }
+
     pub fn first_gpu(&self) -> usize {
         self.parameters.gpu_device_id.unwrap_or(0) as usize
     }
@@ -208,6 +239,7 @@ impl Flags {
             min_data_in_leaf,
             min_split_gain,
             reg_lambda,
+            unit_hessian: 1.0,
             bagging_fraction,
             feature_fraction,
             early_stopping_rounds,
@@ -230,6 +262,7 @@ impl Flags {
             objective: self.loss.objective()?,
             variance,
             searches_family: optimize_distribution,
+            related: self.related.clone(),
             initial: None,
         })
     }

@@ -41,7 +41,9 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     let files = job.is_leader().then(|| Files::claim(flags)).transpose()?;
     if let Some(path) = &flags.init_model {
         let own = job.is_leader().then(|| read_model(path)).transpose()?;
+        let checksum = collective.gather(own.as_ref().and_then(|model| model.checksum)).swap_remove(0);
         plan.initial = collective.gather(own).swap_remove(0);
+        plan.initial.iter_mut().for_each(|model| model.checksum = checksum);
     }
 
     let (schema, training, validation) = load(flags, &plan, job)?;
@@ -108,10 +110,13 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
 /// The columns, and this rank's training and validation rows.
 fn load(flags: &Flags, plan: &Plan, job: &Job) -> Result<(Schema, Rows, Option<Rows>), Failure> {
     let collective = job.collective();
+    let related = plan.related.clone().map(|name| Side { name, role: Role::Group });
     let read = |weight: Option<&String>| {
         let named = [(weight, Role::Weight), (flags.time.as_ref(), Role::Time)];
         let sides = named.into_iter().filter_map(|(name, role)| Some(Side { name: name?.clone(), role }));
-        let columns = flags.columns.columns(&flags.common, sides.chain(plan.objective.sides()).collect());
+        let mut columns = flags.columns.columns(&flags.common, sides.chain(plan.objective.sides()).collect());
+        columns.sides.extend(related.clone());
+        columns.ignore.extend(plan.related.clone());
         match &plan.initial {
             Some(model) => Dataset::with_schema(&flags.train, &model.schema, &columns, collective)
                 .map(|dataset| (model.schema.clone(), dataset)),
@@ -127,25 +132,26 @@ fn load(flags: &Flags, plan: &Plan, job: &Job) -> Result<(Schema, Rows, Option<R
         job.note("the column \"w\" is taken as --weight, as the loss names it");
         loaded = read(Some(&column))?;
     }
-    let (schema, dataset, columns) = loaded;
+    let (schema, dataset, mut columns) = loaded;
     if let Some(target) = columns.target.as_ref().filter(|target| {
         plan.initial.is_some()
             && !target.eq_ignore_ascii_case(&schema.target)
             && target.parse::<i64>().is_err()
     }) {
-        job.note(format!(
-            "--init-model forecasts {:?}, so that is the target, whatever --target {target} names",
+        return Err(Failure::bad_input(format!(
+            "--init-model forecasts {:?}, and not {target:?}; leave out --target or --init-model",
             schema.target
-        ));
+        )));
     }
     columns::report(&schema, &dataset, &flags.train, job);
-    let rows = |path: &Path, dataset| Rows::new(dataset, &columns.sides, &path.to_string_lossy(), collective);
+    let training = Rows::new(dataset, &columns.sides, &flags.train.to_string_lossy(), collective)?;
+    // Validation rows are not divided, and so need no groups.
+    columns.sides.pop_if(|_| related.is_some());
     let validate = |path: &Path| {
         let dataset = Dataset::with_schema(path, &schema, &columns, collective)?;
         columns::report(&schema, &dataset, path, job);
-        rows(path, dataset)
+        Rows::new(dataset, &columns.sides, &path.to_string_lossy(), collective)
     };
-    let (training, validation) =
-        (rows(&flags.train, dataset)?, flags.valid.as_deref().map(validate).transpose()?);
+    let validation = flags.valid.as_deref().map(validate).transpose()?;
     Ok((schema, training, validation))
 }

@@ -70,7 +70,7 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(flags: &'a Flags, job: &'a Job, files: Option<&'a Files>, started: Instant) -> Self {
-        let (pause, now) = (PAUSES[usize::from(flags.checkpoint.is_none())], Instant::now());
+        let (pause, now) = (PAUSES[usize::from(!flags.saves_often())], Instant::now());
         Self { flags, job, files, started, pause, ordered: now, due: now + pause, has_saved: false }
     }
 }
@@ -106,7 +106,7 @@ impl Observer for Watch<'_> {
             (Some(trees), _) => self.job.emit(&Event::Resumed { trees }),
             (None, Some(files)) => files.set_checkpoint_aside().map(|aside| {
                 let (checkpoint, aside) = (files.checkpoint.display(), aside.display());
-                self.job.note(format!("{checkpoint} is damaged, or from other data or parameters; it is set aside as {aside}; starting afresh"));
+                self.job.note(format!("{checkpoint} is damaged, or from other data, parameters or loss; it is set aside as {aside}; starting afresh"));
             }),
             (None, None) => Ok(()),
         }

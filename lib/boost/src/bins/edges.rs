@@ -1,11 +1,10 @@
 //! Where a feature's bins meet: at quantiles of a sample of rows that does not depend on their ranks.
 
-use std::ops::Range;
-
 use muster_collective::Collective;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::PANEL_WIDTH;
+use super::{PANEL_WIDTH, codes};
 use crate::random::{Purpose, Stream};
 use crate::{Dataset, Schema, Settings, order};
 
@@ -14,6 +13,15 @@ pub const MISSING_BIN: usize = 0;
 /// The sample's size, unless the table is smaller or the bins are many.
 const SAMPLE_ROWS: usize = 1 << 16;
 const SAMPLE_ROWS_PER_BIN: usize = 64;
+
+/// How bins are placed. A checkpoint's trees are replayed on the bins that they were grown on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Binning {
+    /// At quantiles alone, as for the scale of residuals, and in checkpoints up to version 2.
+    Quantiles,
+    /// Rare [codes] have their own.
+    WithCodes,
+}
 
 /// The bins of one feature.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,24 +73,30 @@ impl Edges {
     }
 }
 
-/// The edges of every feature. `numbers` are those of this rank's rows among `total_rows`.
+/// The edges of every feature.
 pub fn agree(
     (dataset, weights): (&Dataset, Option<&[f64]>),
     schema: &Schema,
-    numbers: Range<u64>,
-    total_rows: u64,
     settings: &Settings,
+    binning: Binning,
     collective: &dyn Collective,
 ) -> Vec<Edges> {
+    let (numbers, total_rows) = dataset.numbers_among_all(collective);
     let stream = Stream::new(settings.seed, Purpose::BinSample);
     let share = SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / total_rows as f64;
     let is_sampled = |row: &usize| stream.chance(numbers.start + *row as u64, share);
     let sampled = Vec::from_iter((0..dataset.rows()).filter(is_sampled));
     let sample = Vec::from_iter(sampled.iter().map(|&row| dataset.handles()[row]));
-    let weights = weights.map(|weights| {
-        let own = Vec::from_iter(sampled.iter().map(|&row| weights[row]));
-        collective.gather(order::whole_weights(&own, collective)).concat()
-    });
+    let weights = weights.map(|weights| Vec::from_iter(sampled.iter().map(|&row| weights[row])));
+    let unit_weight = weights.as_ref().map_or(1.0, |weights| order::whole_unit(weights, collective));
+    let weights =
+        weights.map(|weights| collective.gather(order::whole_weights(&weights, collective)).concat());
+    let placing = Placing {
+        bins: settings.max_bin - 1,
+        binning,
+        one_row: share.min(1.0) * unit_weight,
+        is_sample: share < 1.0,
+    };
 
     // A panel at a time bounds the memory, and each rank sorts only some of the features.
     let numeric: Vec<usize> =
@@ -106,15 +120,11 @@ pub fn agree(
                         .map(f64::from_ne_bytes),
                 );
             }
-            let bins = settings.max_bin - 1;
-            (
-                feature,
-                if let Some(weights) = &weights {
-                    weighted_quantiles(&values, weights, bins)
-                } else {
-                    quantiles(values, bins)
-                },
-            )
+            let runs = match &weights {
+                Some(weights) => weighted_runs(&values, weights),
+                None => runs(values),
+            };
+            (feature, placing.thresholds(&runs))
         }));
     }
 
@@ -143,8 +153,8 @@ fn by_column(dataset: &Dataset, features: &[usize], rows: &[u32]) -> Vec<f64> {
     values
 }
 
-/// The thresholds of at most `bins` bins with about as many values each. A frequent value is alone in its bin.
-fn quantiles(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
+/// The distinct values in ascending order, with their counts.
+fn runs(mut values: Vec<f64>) -> Vec<(f64, usize)> {
     // Integers sort faster. Flipping a negative float's bits puts it in their order, and is its own inverse.
     let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
     values.retain(|value| !value.is_nan());
@@ -152,22 +162,61 @@ fn quantiles(mut values: Vec<f64>, bins: usize) -> Vec<f64> {
     keys.sort_unstable();
     let mut runs = Vec::with_capacity(keys.len());
     runs.extend(keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())));
-    thresholds_between(&runs, bins)
+    runs
 }
 
 /// The same as if each value were repeated by its weight.
-fn weighted_quantiles(values: &[f64], weights: &[i64], bins: usize) -> Vec<f64> {
+fn weighted_runs(values: &[f64], weights: &[i64]) -> Vec<(f64, usize)> {
     let weighted = values.iter().zip(weights).map(|(value, &weight)| (value + 0.0, weight as usize));
     let mut weighted = Vec::from_iter(weighted.filter(|(value, _)| !value.is_nan()));
     weighted.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
     let runs = weighted
         .chunk_by(|one, other| one.0 == other.0)
         .map(|run| (run[0].0, run.iter().map(|(_, weight)| weight).sum()));
-    thresholds_between(&Vec::from_iter(runs), bins)
+    runs.collect()
 }
 
-/// `runs` are the distinct values in ascending order, with their counts.
-fn thresholds_between(runs: &[(f64, usize)], bins: usize) -> Vec<f64> {
+struct Placing {
+    /// The most, without the one for missing values.
+    bins: usize,
+    binning: Binning,
+    /// What one row of the whole table adds to a count in the sample.
+    one_row: f64,
+    /// Whether the table has rows beyond the sample.
+    is_sample: bool,
+}
+
+impl Placing {
+    fn thresholds(&self, runs: &[(f64, usize)]) -> Vec<f64> {
+        if self.binning == Binning::Quantiles || runs.is_empty() {
+            return quantiles(runs, self.bins);
+        }
+        // Few bins are better spent on the values that are known.
+        let has_outer_bins = self.is_sample && self.bins >= 32;
+        let bins = self.bins - if has_outer_bins { 2 } else { 0 };
+        let mut thresholds = quantiles(runs, bins);
+        let ends = codes::ends(runs, bins, self.one_row).into_iter();
+        let needed = Vec::from_iter(ends.map(|end| between(runs[end].0, runs[end + 1].0)));
+        if !needed.iter().all(|threshold| thresholds.contains(threshold)) {
+            thresholds = [quantiles(runs, bins - needed.len()), needed].concat();
+            thresholds.sort_by(f64::total_cmp);
+            thresholds.dedup();
+        }
+        if has_outer_bins {
+            codes::add_outer_bins(&mut thresholds, [runs[0].0, runs[runs.len() - 1].0]);
+        }
+        thresholds
+    }
+}
+
+/// The threshold that parts two neighbouring values.
+fn between(value: f64, next: f64) -> f64 {
+    let middle = value.midpoint(next);
+    if middle > value { middle } else { next }
+}
+
+/// The thresholds of at most `bins` bins with about as many values each. A frequent value is alone in its bin.
+fn quantiles(runs: &[(f64, usize)], bins: usize) -> Vec<f64> {
     let total: usize = runs.iter().map(|(_, count)| count).sum();
     let is_frequent = |count: usize| runs.len() <= bins || count * bins >= total;
     let frequent = runs.iter().map(|&(_, count)| count).filter(|&count| is_frequent(count));
@@ -181,8 +230,7 @@ fn thresholds_between(runs: &[(f64, usize)], bins: usize) -> Vec<f64> {
             }
             (values_left, bins_left, filled) = (values_left - filled, bins_left.saturating_sub(1), 0);
         }
-        let middle = value.midpoint(next);
-        thresholds.push(if middle > value { middle } else { next });
+        thresholds.push(between(value, next));
     }
     thresholds.truncate(bins - 1);
     thresholds
@@ -195,7 +243,7 @@ mod tests {
     #[test]
     fn few_values_get_a_bin_each() {
         let values = [3.0, -0.0, 1.0, f64::NAN, 0.0, f64::INFINITY, f64::NEG_INFINITY, 1f64.next_up()];
-        let thresholds = quantiles(values.to_vec(), 10);
+        let thresholds = quantiles(&runs(values.to_vec()), 10);
         assert_eq!(thresholds, [0.0, 0.5, 1f64.next_up(), 2.0, f64::INFINITY]);
         let mut bins = [0; 8];
         Edges { thresholds, is_categorical: false }.encode(&values, &mut bins);
@@ -205,6 +253,42 @@ mod tests {
     #[test]
     fn a_frequent_value_takes_one_bin_from_the_others() {
         let values = (0..100).map(f64::from).chain([500.0; 900]).collect();
-        assert_eq!(quantiles(values, 5), [24.5, 49.5, 74.5, 299.5]);
+        assert_eq!(quantiles(&runs(values), 5), [24.5, 49.5, 74.5, 299.5]);
+    }
+
+    #[test]
+    fn rare_codes_are_alone_in_their_bins() {
+        let (stream, placing) = (
+            Stream::new(1, Purpose::BinSample),
+            Placing { bins: 255, binning: Binning::WithCodes, one_row: 1.0, is_sample: false },
+        );
+        type Case = (fn(f64) -> f64, &'static [f64]);
+        let cases: [Case; 6] = [
+            (|draw| 100.0 * draw, &[-999.0, -998.0, -1.0, 0.0, 999.0]),
+            (|draw| (1000.0 * draw).ceil(), &[-1.0, 0.0, 9999.0]),
+            (|draw| (1000.0 * draw).floor() - 500.0, &[-9999.0, -999.0]),
+            (|draw| 200.0 * draw - 100.0, &[0.0, 99.0]),
+            (|draw| 1.0 / draw, &[9999.0, 999_999.0]),
+            (|draw| -100.0 * draw, &[1.0]),
+        ];
+        for (amount, codes) in cases {
+            let amounts = (0..20_000).map(|row| amount(stream.uniform(row)));
+            let runs = runs(amounts.chain(codes.repeat(10)).collect());
+            let edges = Edges { thresholds: placing.thresholds(&runs), is_categorical: false };
+            assert!((240..=256).contains(&edges.bins()), "{codes:?}: {} bins", edges.bins());
+            for &code in codes {
+                let fellows =
+                    runs.iter().filter(|run| edges.last_bin_below(run.0) == edges.last_bin_below(code));
+                assert_eq!(fellows.count(), 1, "{code} of {codes:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_code_that_the_sample_lacks_has_a_bin_beyond_it() {
+        let placing = Placing { bins: 255, binning: Binning::WithCodes, one_row: 0.01, is_sample: true };
+        assert_eq!(placing.thresholds(&[(1.0, 9), (2.0, 9)]), [0.5, 1.5, 2.5]);
+        assert_eq!(placing.thresholds(&[(7.0, 9)]), [7.0, 7f64.next_up()]);
+        assert_eq!(placing.thresholds(&runs((0..9999).map(f64::from).collect())).len(), 254);
     }
 }

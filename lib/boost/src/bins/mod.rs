@@ -1,5 +1,6 @@
 //! Features as small integer codes, made once and then only read, by any number of fits.
 
+mod codes;
 mod edges;
 mod panel;
 
@@ -8,7 +9,7 @@ use std::ops::Range;
 use muster_collective::{Collective, Reduction};
 use rayon::prelude::*;
 
-pub use edges::{Edges, MISSING_BIN};
+pub use edges::{Binning, Edges, MISSING_BIN};
 pub use panel::{Code, Codes, PANEL_WIDTH, Panel};
 
 use crate::random::{Purpose, Stream};
@@ -28,7 +29,11 @@ pub struct BinnedTable {
 impl BinnedTable {
     /// Bins `dataset`. All ranks call it together.
     pub fn new(dataset: &Dataset, schema: &Schema, settings: &Settings, collective: &dyn Collective) -> Self {
-        Self::with_edges(dataset, Self::edges_of((dataset, None), schema, settings, collective), collective)
+        Self::with_edges(
+            dataset,
+            Self::edges_of((dataset, None), schema, settings, Binning::WithCodes, collective),
+            collective,
+        )
     }
 
     /// The bins that rows with these weights call for.
@@ -36,10 +41,10 @@ impl BinnedTable {
         rows: (&Dataset, Option<&[f64]>),
         schema: &Schema,
         settings: &Settings,
+        binning: Binning,
         collective: &dyn Collective,
     ) -> Vec<Edges> {
-        let (numbers, total_rows) = rows.0.numbers_among_all(collective);
-        edges::agree(rows, schema, numbers, total_rows, settings, collective)
+        edges::agree(rows, schema, settings, binning, collective)
     }
 
     pub(crate) fn with_edges(dataset: &Dataset, edges: Vec<Edges>, collective: &dyn Collective) -> Self {

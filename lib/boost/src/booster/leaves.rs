@@ -2,7 +2,7 @@
 
 use muster_collective::{Collective, Reduction};
 
-use super::Booster;
+use super::{Booster, overshoot};
 use crate::grow::{OnHost, Spread, monotone};
 use crate::model::Tree;
 use crate::{Settings, exact, order};
@@ -48,6 +48,9 @@ impl Booster<'_> {
         for leaf in &mut tree.leaves {
             (leaf.step, leaf.spread) = (leaf.step.clamp(-largest, largest), leaf.spread.min(largest));
         }
+        if self.loss.is_tried() {
+            overshoot::shorten(tree, self.loss, &self.grower.rows.on_host(), rate, self.collective);
+        }
         if self.settings.monotone.iter().any(|&direction| direction != 0) {
             monotone::enforce(tree, &self.settings.monotone);
         }
@@ -89,7 +92,7 @@ impl Spreads<'_> {
         for (leaf, [rows, sums @ ..]) in tree.leaves.iter_mut().zip(&sums) {
             let spread =
                 Spread { rows: *rows as f64, sums: std::array::from_fn(|at| sums[at] as f64 / divisors[at]) };
-            leaf.spread = self.settings.learning_rate * spread.of_step(self.settings.reg_lambda) / g;
+            leaf.spread = self.settings.learning_rate * spread.of_step(self.settings.penalty()) / g;
         }
         let [weight, squares] = [1, 4].map(|at| sums.iter().map(|sums| sums[at]).sum::<i128>() as f64);
         (squares / weight.max(1.0)).sqrt() * w / g

@@ -1,6 +1,7 @@
 //! One sequence of trees over a binned table: the rows' predictions, and what each tree gets to see.
 
 mod leaves;
+mod overshoot;
 
 use muster_collective::Collective;
 
@@ -12,6 +13,8 @@ use crate::{BinnedTable, Error, Loss, Settings, Simd};
 
 /// How many trees in a row may shift the packed gradients. Each leaves half a step of rounding in them.
 const MOST_SHIFTS: usize = 15;
+/// How far a program's steps may differ from run to run, as a share of a tree's longest.
+const ROUNDING: f64 = 1e-7;
 
 pub struct Booster<'a> {
     table: &'a BinnedTable,
@@ -60,6 +63,7 @@ impl<'a> Booster<'a> {
         let mut tree = self.grower.grow(Sample { packing: self.packing, layout: &layout }, will_shift);
         self.settle_leaves(&mut tree);
         muster_gpu::check()?;
+        self.loss.check()?;
         if !tree.is_sound(self.table.edges.len()) {
             return Err(Error::Diverged);
         }
@@ -67,15 +71,27 @@ impl<'a> Booster<'a> {
         Ok(tree)
     }
 
-    /// Takes over a tree that an earlier run grew at this point, and ends in the state that it ended in.
-    pub fn replay(&mut self, tree: &mut Tree) -> Result<(), Error> {
+    /// Takes over a tree that an earlier run grew at this point, and ends in the state that it ended in. If it `doubts`
+    /// that the loss is still the same, it does so only if that gives the tree's leaves. Says whether it did.
+    pub fn replay(&mut self, tree: &mut Tree, doubts: bool) -> Result<bool, Error> {
         self.prepare()?;
         self.grower.replay(tree);
-        if tree.growth.is_none() {
-            tree.growth = Some(self.grower.growth_of(tree, self.packing));
+        if doubts || tree.growth.is_none() {
+            let mut own = self.grower.with_own_leaves(tree, self.packing);
+            tree.growth = tree.growth.take().or_else(|| own.growth.clone());
+            if doubts {
+                self.settle_leaves(&mut own);
+                self.loss.check()?;
+                let longest = tree.leaves.iter().map(|leaf| leaf.step.abs()).fold(0.0, f64::max);
+                let mut pairs = own.leaves.iter().zip(&tree.leaves);
+                if !pairs.all(|(own, stored)| (own.step - stored.step).abs() <= ROUNDING * longest) {
+                    return Ok(false);
+                }
+            }
         }
         self.advance(tree);
-        Ok(muster_gpu::check()?)
+        muster_gpu::check()?;
+        Ok(true)
     }
 
     /// The rows of all ranks, of which one of weight 2 counts twice.

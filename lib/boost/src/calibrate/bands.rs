@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::drift;
 use crate::model::shape::{Band, KNOTS, knot_odds};
 
 /// The residuals that a band needs for its own 5% quantile to be steady.
@@ -16,10 +17,13 @@ pub struct Sample {
     /// The residual over the size that the scale gave it.
     pub standard: f64,
     pub weight: f64,
+    /// Which stretch of time it is from, if it has one.
+    pub period: u8,
 }
 
-/// `samples` are all ranks' in the table's order, and not none.
-pub fn of(mut samples: Vec<Sample>, has_floor_at_zero: bool) -> Vec<Band> {
+/// `samples` are all ranks' in the table's order, and not none. Those of backtests come with the model's
+/// [`drift::balance`].
+pub fn of(mut samples: Vec<Sample>, has_floor_at_zero: bool, balance: Option<f64>) -> Vec<Band> {
     samples.sort_by(|one, other| one.mean.total_cmp(&other.mean));
     let rows = samples.len() / (samples.len() / BAND_ROWS).clamp(1, MOST_BANDS);
     let (mut bands, mut rest) = (Vec::new(), &mut samples[..]);
@@ -28,17 +32,18 @@ pub fn of(mut samples: Vec<Sample>, has_floor_at_zero: bool) -> Vec<Band> {
         let end = rest.partition_point(|sample| sample.mean <= rest[rows - 1].mean);
         let own;
         (own, rest) = rest.split_at_mut(if rest.len() - end < rows { rest.len() } else { end });
-        bands.push(band(own, has_floor_at_zero));
+        let (from, middle) = (own[0].mean, own[own.len() / 2].mean);
+        let mut own = balance.map_or_else(|| own.to_vec(), |balance| drift::mirrored(own.to_vec(), balance));
+        bands.push(band(&mut own, [from, middle], has_floor_at_zero));
     }
     bands
 }
 
-fn band(samples: &mut [Sample], has_floor_at_zero: bool) -> Band {
-    let (from, total) = (samples[0].mean, samples.iter().map(|sample| sample.weight).sum::<f64>());
+fn band(samples: &mut [Sample], [from, middle]: [f64; 2], has_floor_at_zero: bool) -> Band {
+    let total = samples.iter().map(|sample| sample.weight).sum::<f64>();
     let mean_of = |term: fn(&Sample) -> f64| {
         samples.iter().map(|sample| sample.weight * term(sample)).sum::<f64>() / total
     };
-    let middle = samples[samples.len() / 2].mean;
     let factor = mean_of(|sample| sample.standard * sample.standard).sqrt();
     let zeros = if has_floor_at_zero { mean_of(|sample| f64::from(sample.target == 0.0)) } else { 0.0 };
     samples.sort_by(|one, other| one.standard.total_cmp(&other.standard));

@@ -4,11 +4,13 @@
 //! that have not seen it either, then give the shape, as in normalised conformal prediction.
 
 mod bands;
+mod drift;
 mod support;
 mod trend;
 
 use muster_collective::Collective;
 
+use crate::bins::Binning;
 use crate::model::{Calibration, Shape, Tree, Trend};
 use crate::train::division;
 use crate::{
@@ -22,6 +24,10 @@ const FEWEST_ROWS: u64 = 60;
 const MANY_ROWS: u64 = 8000;
 /// A residual counts as at least this share of the mean one, as a logarithm cannot follow it to zero.
 const SMALLEST_SIZE: f64 = 0.01;
+/// Residuals with times are divided into this many periods, each with a drift of its own.
+const PERIODS: u64 = 12;
+/// Enough of the training rows to tell on which side of the forecasts they lie.
+const BALANCE_ROWS: u64 = 20_000;
 
 /// Rows, and the means that trees which have not seen them forecast.
 pub struct Residuals {
@@ -31,17 +37,25 @@ pub struct Residuals {
 
 impl Residuals {
     pub fn of(model: &Model, rows: Rows, simd: Simd) -> Self {
-        Self {
-            means: model.sums(&rows.dataset, simd).into_iter().map(|sum| model.link.mean(sum)).collect(),
-            rows,
+        Self { means: model.means(&rows.dataset, simd), rows }
+    }
+
+    /// The same where each row is forecast by one of the `models`, whose position is in `parts`.
+    pub fn of_parts(models: &[Model], rows: Rows, parts: &[u64], simd: Simd) -> Self {
+        let mut means = vec![0.0; rows.count()];
+        for (part, model) in (0..).zip(models) {
+            let found = model.means(&rows.dataset.subset(|row| parts[row] == part), simd);
+            let own = means.iter_mut().zip(parts).filter(|(_, own)| **own == part);
+            own.zip(found).for_each(|((mean, _), found)| *mean = found);
         }
+        Self { rows, means }
     }
 }
 
-/// `None` if there is no residual to learn from. `targets` are those of all of this rank's training rows.
+/// `None` if there is no residual to learn from. `training` has all of this rank's training rows.
 pub fn learn(
     Residuals { rows, means }: Residuals,
-    targets: &[f64],
+    training: &Rows,
     (model, uses_family): (&Model, bool),
     (seed, simd): (u64, Simd),
     collective: &dyn Collective,
@@ -60,6 +74,15 @@ pub fn learn(
     let mean_weight = rows.mean_weight(collective);
     let scale = Scale::learn(&rows.recast(sizes, &means, mean_weight), model, (seed, simd), collective)?;
 
+    let periods = rows.times().map(|times| division::periods(times, PERIODS, collective));
+    let balance = periods.is_some().then(|| {
+        drift::balance(
+            model,
+            &division::thinned(training.clone(), BALANCE_ROWS, seed, collective),
+            simd,
+            collective,
+        )
+    });
     let sample = |row: usize| {
         let (mean, target) = (means[row], rows.targets()[row]);
         Sample {
@@ -67,17 +90,19 @@ pub fn learn(
             target,
             standard: (target - mean) / typical / libm::exp(trend.log_size(mean) + scale.unseen[row]),
             weight: rows.weight(row) / mean_weight,
+            period: periods.as_ref().map_or(0, |periods| periods[row] as u8),
         }
     };
     let samples = collective.gather(Vec::from_iter((0..rows.count()).map(sample))).concat();
-    let support = support::of(targets, samples.iter().map(|sample| sample.target), collective);
-    let shape = Shape { bands: bands::of(samples, support.lowest == Some(0.0)), support };
+    let support = support::of(training.targets(), samples.iter().map(|sample| sample.target), collective);
+    let shape = Shape { bands: bands::of(samples, support.lowest == Some(0.0), balance), support };
     Ok(Some(Calibration {
         start: scale.start + libm::log(typical),
         trend,
         trees: scale.trees,
         shape,
         uses_family,
+        future: None,
     }))
 }
 
@@ -117,10 +142,10 @@ impl Scale {
         let mut schema = model.schema.clone();
         schema.features.push(Feature { name: "mean".to_owned(), categories: None, form: Default::default() });
         let (edges, objective) = (
-            BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, collective),
+            BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, Binning::Quantiles, collective),
             Objective::Pointwise(Pointwise::Gamma),
         );
-        let folds = division::periods(rows, count, seed, collective);
+        let folds = division::parts(rows, count, seed, collective);
         for fold in 0..count {
             let [seen, unseen] = [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in));
             let (loss, validation) = (

@@ -2,6 +2,7 @@
 
 use muster_collective::Collective;
 
+use crate::exact;
 use crate::model::shape::Support;
 
 /// With fewer targets, that all are multiples of something other than 1 may be chance.
@@ -11,15 +12,15 @@ const MOST_STEPS: f64 = 1e7;
 
 /// `targets` are this rank's, and `sample` some of all ranks', the same on each.
 pub fn of(targets: &[f64], sample: impl Iterator<Item = f64>, collective: &dyn Collective) -> Support {
-    let widen = |(least, most): (f64, f64), (low, high): (f64, f64)| (least.min(low), most.max(high));
-    let own = targets.iter().map(|&target| (target, target)).fold((f64::MAX, f64::MIN), widen);
-    let (least, most) = collective.gather(own).into_iter().fold(own, widen);
+    let [least, most] = exact::range(targets, collective);
     if least < 0.0 {
         return Support::default();
     }
     let is_step = |step: &f64| {
         let is_off = |target: &f64| (target / step - (target / step).round()).abs() > 1e-7;
-        most / step <= MOST_STEPS && !collective.any(targets.iter().any(is_off))
+        // Targets in a tiny unit are all nearly 0, and so nearly whole.
+        let is_in_reach = most == 0.0 || (0.5..=MOST_STEPS).contains(&(most / step));
+        is_in_reach && !collective.any(targets.iter().any(is_off))
     };
     let step = smallest_gap(sample.collect()).into_iter().chain([1.0]).find(is_step);
     let half = Support { step, ..Support::default() }.nearest(least / 2.0);
@@ -62,6 +63,7 @@ mod tests {
         assert_eq!(support(&[1000.0, 2000.0, 7000.0]), (Some(1000.0), None, Some(1000.0)));
         assert_eq!(support(&[19.99, 20.0, 4.14]), (Some(2.07), None, Some(0.01)));
         assert_eq!(support(&[2f64.sqrt(), 3f64.sqrt()]), (Some(0.5f64.sqrt()), None, None));
+        assert_eq!(support(&[2f64.sqrt() * 1e-9, 3f64.sqrt() * 1e-9]).2, None);
         assert_eq!(support(&[-1.0, 2.0]), (None, None, None));
     }
 }

@@ -30,7 +30,7 @@ pub use work::{OnHost, RowWork};
 use crate::Settings;
 use crate::bins::BinnedTable;
 use crate::exact::{self, PASS_ROWS};
-use crate::model::{Growth, Split, Tree};
+use crate::model::{Split, Tree};
 use crate::simd::{Simd, dispatch};
 use division::Division;
 use gradients::{Sums, with_lanes};
@@ -145,8 +145,13 @@ impl<'a> Grower<'a> {
             groups.for_each(|group| self.leaves[group] = at as u16);
         }
         self.rows.label(&self.leaves);
-        let sums = Vec::from_iter(leaves.iter().map(|leaf| leaf.sums));
-        let squares = self.squares(sums.len());
+        self.tree_of(splits, leaves.iter().map(|leaf| leaf.sums).collect(), packing)
+    }
+
+    /// The tree whose leaves have these `sums`, once the rows are labelled.
+    fn tree_of(&mut self, splits: Vec<Split>, sums: Vec<Sums>, packing: Packing) -> Tree {
+        let mut squares = self.rows.squares(sums.len());
+        self.collective.sum_wide(squares.as_flattened_mut());
         let leaves = sums
             .iter()
             .zip(&squares)
@@ -163,14 +168,8 @@ impl<'a> Grower<'a> {
         if self.rows.sums_over_ranks() { &Solo } else { self.collective }
     }
 
-    fn squares(&mut self, leaves: usize) -> Vec<Squares> {
-        let mut squares = self.rows.squares(leaves);
-        self.collective.sum_wide(squares.as_flattened_mut());
-        squares
-    }
-
-    /// What growing the tree that was just replayed would have recorded. Checkpoints of version 1 lack it.
-    pub fn growth_of(&mut self, tree: &Tree, packing: Packing) -> Growth {
+    /// What growing the splits of the tree that was just replayed would have given.
+    pub fn with_own_leaves(&mut self, tree: &Tree, packing: Packing) -> Tree {
         let (layout, mut histogram) = (Layout::new(self.table, [0]), Vec::new());
         let total = |leaf| {
             self.rows.split_and_sum(None, leaf, &layout, &mut histogram);
@@ -178,7 +177,7 @@ impl<'a> Grower<'a> {
             with_lanes!(packing, |LANES| packing.unpack(histogram.as_chunks::<LANES>().0[layout.bins() - 1]))
         };
         let sums = (0..tree.leaves.len()).map(total).collect();
-        moments::growth(&tree.splits, sums, &self.squares(tree.leaves.len()), &packing, self.settings)
+        self.tree_of(tree.splits.clone(), sums, packing)
     }
 
     fn root<const LANES: usize>(&mut self, round: &Round) -> OpenLeaf {

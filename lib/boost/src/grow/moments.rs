@@ -40,7 +40,7 @@ pub fn add_squares<const LANES: usize>(
 pub fn leaf(sums: Sums, squares: Squares, packing: &Packing, settings: &Settings) -> Leaf {
     let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
     let n = sums.rows as f64;
-    let (g, d) = (sums.gradient as f64 / n, (sums.hessian as f64 + settings.reg_lambda * hessian_scale) / n);
+    let (g, d) = (sums.gradient as f64 / n, (sums.hessian as f64 + settings.penalty() * hessian_scale) / n);
     if sums.rows == 0 || d == 0.0 {
         return Leaf::default();
     }
@@ -103,7 +103,7 @@ pub fn growth(
     let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
     let score = |sums: Sums| {
         let gradient = sums.gradient as f64;
-        gradient * gradient / (sums.hessian as f64 / hessian_scale + settings.reg_lambda).max(1e-200)
+        gradient * gradient / (sums.hessian as f64 / hessian_scale + settings.penalty()).max(1e-200)
     };
     let mut gains = vec![0.0; splits.len()];
     for (at, split) in splits.iter().enumerate().rev() {

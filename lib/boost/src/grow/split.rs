@@ -53,7 +53,7 @@ impl<'a> Search<'a> {
             packing,
             simd,
             // These bounds change no split, and keep every denominator positive and finite.
-            lambda: (settings.reg_lambda * hessian_scale).clamp(1e-30, 1e100),
+            lambda: (settings.penalty() * hessian_scale).clamp(1e-30, 1e100),
             min_rows: settings.min_data_in_leaf.min(1 << 60) as i64,
             min_gain: settings.min_split_gain * packing.gradient_scale * packing.gradient_scale
                 / hessian_scale,

@@ -74,7 +74,7 @@ impl<'a> Permuter<'a> {
     /// Shuffles each feature `repeats` times, at least once.
     pub fn importance(&self, repeats: usize, seed: u64) -> PermutationImportance {
         let sums: Vec<f64> = (0..self.rows()).into_par_iter().map(|row| self.sum(row)).collect();
-        let means: Vec<f64> = sums.iter().map(|&sum| self.model.link.mean(sum)).collect();
+        let means: Vec<f64> = sums.iter().map(|&sum| self.model.mean(sum)).collect();
         let has_target = !self.targets.is_empty();
         // A row's cost is its squared error, or without a target how far its mean moved. Both are in a unit
         // near the largest error or mean.
@@ -91,7 +91,7 @@ impl<'a> Permuter<'a> {
         let percents = |repeat: u64| {
             let donors = shuffled(self.rows(), Stream::new(seed, Purpose::Features).fork(repeat));
             let rises = self.rises(&donors, |row, change| {
-                let mean = self.model.link.mean(sums[row] + change);
+                let mean = self.model.mean(sums[row] + change);
                 cost(row, mean - references[row]) - cost(row, means[row] - references[row])
             });
             let percent = |rise: f64| match rise / before {
@@ -204,7 +204,7 @@ mod tests {
         rows().for_each(|row| {
             mixed.values[row * permuter.features() + feature] = permuter.row(donors[row])[feature]
         });
-        let mean = |permuter: &Permuter, row| permuter.model.link.mean(permuter.sum(row));
+        let mean = |permuter: &Permuter, row| permuter.model.mean(permuter.sum(row));
         let total =
             |term: &dyn Fn(usize) -> f64| rows().map(|row| permuter.weights[row] * term(row)).sum::<f64>();
         if permuter.targets.is_empty() {

@@ -30,6 +30,8 @@ fn model(features: Vec<Feature>, trees: Vec<Tree>) -> Model {
         link: Link::Identity,
         variance: Variance::Leaves,
         history: History::default(),
+        bounds: Default::default(),
+        checksum: None,
     }
 }
 

@@ -16,9 +16,10 @@ use muster_formats::tensor::{self, Array, Dtype, Format};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::custom::Bare;
 use super::groups::Groups;
-use super::{Derivatives, Level, Loss, root};
-use crate::{Error, Link, Rows, exact};
+use super::{Derivatives, Level};
+use crate::{Error, Rows};
 
 /// The tensors that change. `y`, `w` and the user's columns do not.
 const EXCHANGED: [&str; 5] = ["pred", "gradient", "hessian", "loss", "sum"];
@@ -37,8 +38,6 @@ struct Answer {
 
 pub struct Helper<'a> {
     command: &'a str,
-    link: Link,
-    rows: &'a Rows,
     groups: Vec<(&'a [String], Groups)>,
     file: File,
     /// Where each tensor's bytes start.
@@ -49,9 +48,9 @@ pub struct Helper<'a> {
 
 impl<'a> Helper<'a> {
     pub fn start(
-        (command, link): (&'a str, Link),
+        command: &'a str,
         (columns, levels): (&[String], &'a [Level]),
-        rows: &'a Rows,
+        rows: &Rows,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
         let failed =
@@ -68,16 +67,7 @@ impl<'a> Helper<'a> {
                 (&level.columns[..], Groups::new(rows, [&level.columns[..]].into_iter(), collective))
             })
             .collect();
-        Ok(Self {
-            command,
-            link,
-            rows,
-            groups,
-            file,
-            offsets,
-            process: (child, answers).into(),
-            fault: None.into(),
-        })
+        Ok(Self { command, groups, file, offsets, process: (child, answers).into(), fault: None.into() })
     }
 
     fn offset(&self, name: &str) -> u64 {
@@ -146,7 +136,7 @@ impl<'a> Helper<'a> {
 
 fn shared_file(rows: &Rows, columns: &[String]) -> io::Result<(File, Map<String, Value>)> {
     let (zeros, ones) = (vec![0.0; rows.count()], vec![1.0; rows.count()]);
-    let fixed = [("y".to_owned(), rows.targets()), ("w".to_owned(), rows.weights().unwrap_or(&ones))];
+    let fixed = [("y".to_owned(), rows.targets()), ("w".to_owned(), rows.given_weights().unwrap_or(&ones))];
     let own = columns.iter().map(|name| (format!("column.{name}"), rows.numbers(name)));
     let tensors = fixed.into_iter().chain(EXCHANGED.map(|name| (name.to_owned(), &zeros[..]))).chain(own);
     let array = |(name, values): (String, &[f64])| Array {
@@ -179,11 +169,7 @@ impl Drop for Helper<'_> {
     }
 }
 
-impl Loss for Helper<'_> {
-    fn start(&self, collective: &dyn Collective) -> f64 {
-        root::best_constant(self, self.rows, collective)
-    }
-
+impl Bare for Helper<'_> {
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
         self.attempt(|| {
             self.converse(predictions, collective)?;
@@ -191,22 +177,13 @@ impl Loss for Helper<'_> {
                 .and_then(|()| self.get("hessian", out.hessians))
                 .map_err(|error| error.to_string())
         });
-        root::mend_curvature(out, predictions, (self.rows, self.link), collective);
     }
 
-    fn weights(&self) -> Option<&[f64]> {
-        self.rows.weights()
-    }
-
-    fn link(&self) -> Link {
-        self.link
-    }
-
-    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Option<f64> {
+    fn values(&self, predictions: &[f64], collective: &dyn Collective) -> Option<Vec<f64>> {
         let mut values = vec![0.0; predictions.len()];
         self.attempt(|| self.converse(predictions, collective))?.then_some(())?;
         self.attempt(|| self.get("loss", &mut values).map_err(|error| error.to_string()))?;
-        Some(exact::mean_or_worst(&values, collective) / self.rows.mean_weight(collective))
+        Some(values)
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! What the trees minimise.
 
 mod command;
+mod custom;
 mod expression;
 mod groups;
 mod hierarchy;
@@ -39,6 +40,16 @@ pub trait Loss {
 
     /// Its derivatives with respect to `predictions`, with the rows' weights applied.
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives);
+
+    /// Whether its curvature is no safe guide to the length of a step, so that each tree's steps are tried first.
+    fn is_tried(&self) -> bool {
+        false
+    }
+
+    /// If it [is tried](Loss::is_tried): its gradients, in a unit that stays the same from call to call.
+    fn slopes(&self, _predictions: &[f64], _collective: &dyn Collective) -> Vec<f64> {
+        Vec::new()
+    }
 
     /// Whether each row's gradient is its prediction less a constant, and so its hessian 1. Training is
     /// then much faster.

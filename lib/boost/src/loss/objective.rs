@@ -3,11 +3,13 @@
 use muster_collective::Collective;
 
 use super::command::Helper;
+use super::custom::Custom;
 use super::expression::Evaluator;
 use super::hierarchy::Hierarchy;
 use super::pointwise::OnRows;
 use super::{Expression, Level, Loss, Pointwise};
-use crate::{Error, Link, Role, Rows, Side};
+use crate::model::Bounds;
+use crate::{Error, Link, Role, Rows, Side, exact};
 
 /// What to minimise.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +103,21 @@ impl Objective {
         }
     }
 
+    /// The hessian that the penalty is measured in. The other losses give theirs in that unit.
+    pub(crate) fn unit_hessian(&self, rows: &Rows, collective: &dyn Collective) -> f64 {
+        if let Self::Pointwise(loss) = self { loss.unit_hessian(rows, collective) } else { 1.0 }
+    }
+
+    /// What a mean is kept within: not below 0 if no target is, nor above 1 if all are 0 or 1. A link does that by
+    /// itself, and the predictions of a user's loss need not be on the targets' scale.
+    pub(crate) fn bounds(&self, rows: &Rows, collective: &dyn Collective) -> Bounds {
+        if self.link() != Link::Identity || matches!(self, Self::Expression { .. } | Self::Command { .. }) {
+            return Bounds::default();
+        }
+        let [least, _] = exact::range(rows.targets(), collective);
+        Bounds { lowest: (least >= 0.0).then_some(0.0), highest: rows.is_binary(collective).then_some(1.0) }
+    }
+
     /// The loss over `rows`. All ranks call it together.
     pub(crate) fn over<'a>(
         &'a self,
@@ -112,10 +129,11 @@ impl Objective {
             Self::Pointwise(loss) => Box::new(OnRows(*loss, rows)),
             Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, learning_rate, collective)),
             Self::Expression { expression, link, is_approximate } => {
-                Box::new(Evaluator::new(expression, (*link, *is_approximate), rows, collective))
+                let formula = Evaluator::new(expression, (*link, *is_approximate), rows, collective);
+                Box::new(Custom::new(formula, *link, rows))
             }
             Self::Command { line, link, columns, groups } => {
-                Box::new(Helper::start((line, *link), (columns, groups), rows, collective)?)
+                Box::new(Custom::new(Helper::start(line, (columns, groups), rows, collective)?, *link, rows))
             }
         })
     }

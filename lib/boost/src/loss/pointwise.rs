@@ -69,11 +69,24 @@ impl Pointwise {
         if self != Self::Huber(None) {
             return self;
         }
-        let median = |values: &[f64]| order::quantile(values, rows.weights(), 0.5, collective);
-        let middle = median(rows.targets());
-        let distances = Vec::from_iter(rows.targets().iter().map(|target| (target - middle).abs()));
-        let spreads = [median(&distances), exact::weighted_mean(&distances, rows.weights(), collective), 1.0];
-        Self::Huber(spreads.into_iter().find(|&spread| spread > 0.0).map(|spread| HUBER_DEVIATIONS * spread))
+        Self::Huber(Some(HUBER_DEVIATIONS * spread(rows, collective)))
+    }
+
+    /// The hessian that the penalty is measured in, so that the targets' unit does not decide what it weighs. Under a
+    /// link it is that of the least event among the targets, which for counts is 1.
+    pub(crate) fn unit_hessian(self, rows: &Rows, collective: &dyn Collective) -> f64 {
+        let least = |event: fn(f64) -> f64| {
+            let events = rows.targets().iter().map(|&target| event(target)).filter(|&event| event > 0.0);
+            Some(exact::range(&Vec::from_iter(events), collective)[0]).filter(|least| least.is_finite())
+        };
+        match self {
+            Self::Huber(Some(distance)) => Some((distance / spread(rows, collective)).min(1.0)),
+            Self::Poisson => least(|target| target),
+            Self::Tweedie(power) => least(|target| target).map(|least| libm::pow(least, 2.0 - power)),
+            Self::Logistic => least(|target| target.min(1.0 - target)),
+            _ => None,
+        }
+        .unwrap_or(1.0)
     }
 
     fn level(self) -> Option<f64> {
@@ -139,6 +152,15 @@ impl Pointwise {
             }
         }
     }
+}
+
+/// The targets' median absolute deviation, or where that is 0, their mean one.
+fn spread(rows: &Rows, collective: &dyn Collective) -> f64 {
+    let median = |values: &[f64]| order::quantile(values, rows.weights(), 0.5, collective);
+    let middle = median(rows.targets());
+    let distances = Vec::from_iter(rows.targets().iter().map(|target| (target - middle).abs()));
+    let spreads = [median(&distances), exact::weighted_mean(&distances, rows.weights(), collective)];
+    spreads.into_iter().find(|&spread| spread > 0.0).unwrap_or(1.0)
 }
 
 /// A [`Pointwise`] loss on some rows.

@@ -2,6 +2,8 @@
 
 use muster_collective::Solo;
 
+use super::custom::Bare;
+use super::expression::Evaluator;
 use super::*;
 use crate::{Columns, Dataset, Role, Rows, Side};
 
@@ -23,11 +25,18 @@ fn formula(text: &str, is_approximate: bool) -> Objective {
 
 fn derivatives(objective: &Objective, predictions: [f64; 5]) -> [[f64; 5]; 2] {
     let (rows, [mut gradients, mut hessians]) = (rows(objective), [[0.0; 5]; 2]);
-    objective.over(&rows, 1.0, &Solo).unwrap().differentiate(
-        &predictions,
-        &Solo,
-        Derivatives { gradients: &mut gradients, hessians: &mut hessians },
-    );
+    let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+    if let Objective::Expression { expression, link, is_approximate } = objective {
+        Evaluator::new(expression, (*link, *is_approximate), &rows, &Solo).differentiate(
+            &predictions,
+            &Solo,
+            out,
+        );
+    } else {
+        objective.over(&rows, 1.0, &Solo).unwrap().differentiate(&predictions, &Solo, out);
+        // A built-in loss takes these weights as counts of the lightest, which is 0.5.
+        gradients = gradients.map(|gradient| gradient / 2.0);
+    }
     [gradients, hessians]
 }
 

@@ -42,6 +42,11 @@ impl Model {
         dataset.handles().par_chunks(WORD).flat_map_iter(forecast_word).collect()
     }
 
+    /// Each row's mean.
+    pub(crate) fn means(&self, dataset: &Dataset, simd: Simd) -> Vec<f64> {
+        self.sums(dataset, simd).into_iter().map(|sum| self.mean(sum)).collect()
+    }
+
     /// Each row's sum of steps, before the link.
     pub(crate) fn sums(&self, dataset: &Dataset, simd: Simd) -> Vec<f64> {
         let sum_word = |handles: &[u32]| {
@@ -150,12 +155,20 @@ impl Word {
 
     #[inline(always)]
     fn calibrate(&mut self, isa: impl Isa, model: &Model, calibration: &Calibration, leaves: &mut Vec<u64>) {
-        let (sums, means) = (self.sums, self.sums.map(|sum| model.link.mean(sum)));
+        let (sums, means) = (self.sums, self.sums.map(|sum| model.mean(sum)));
         self.sums = means.map(|mean| calibration.start + calibration.trend.log_size(mean));
         self.features.push(Values(means));
         self.add_steps(isa, &calibration.trees, leaves);
         for ((sd, log_size), mean) in self.sds.iter_mut().zip(self.sums).zip(means) {
             *sd = (libm::exp(log_size.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
+        }
+        if let Some(future) = calibration.future {
+            let later = self
+                .sds
+                .iter_mut()
+                .zip(self.features[future.feature].0)
+                .filter(|(_, date)| *date > future.after);
+            later.for_each(|(sd, _)| *sd = (*sd * future.factor).min(LARGEST_SD));
         }
         self.sums = sums;
     }
@@ -185,7 +198,7 @@ impl Word {
 
     fn forecasts(&self, model: &Model) -> impl Iterator<Item = Forecast> + use<> {
         let forecast = |row: usize| {
-            let mean = model.link.mean(self.sums[row]);
+            let mean = model.mean(self.sums[row]);
             let sd = match model.variance {
                 Variance::Leaves => self.sds[row] * model.unit * model.link.slope(mean),
                 Variance::Calibrated(_) => self.sds[row],

@@ -21,7 +21,7 @@ pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
 use crate::Schema;
 use stored::Format;
 
-const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version: 2 };
+const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version: 3 };
 
 /// Trees whose leaves each move a forecast's mean and add to its variance.
 ///
@@ -47,6 +47,28 @@ pub struct Model {
     /// How training went.
     #[serde(default)]
     pub history: History,
+    /// What its means are kept within. A file up to version 2 has none.
+    #[serde(default)]
+    pub bounds: Bounds,
+    /// That of the file which it was read from, whatever version that had. A checkpoint knows `--init-model` by it.
+    #[serde(skip)]
+    pub checksum: Option<u32>,
+}
+
+/// The ends of a target's range that a sum of trees may stray past, though a mean cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    /// 0, if no training target was below it.
+    pub lowest: Option<f64>,
+    /// 1, if all were 0 or 1.
+    pub highest: Option<f64>,
+}
+
+impl Bounds {
+    #[inline]
+    pub(crate) fn clamp(self, mean: f64) -> f64 {
+        mean.max(self.lowest.unwrap_or(f64::MIN)).min(self.highest.unwrap_or(f64::MAX))
+    }
 }
 
 /// Where a forecast's standard deviation and shape come from.
@@ -72,6 +94,17 @@ pub struct Calibration {
     pub shape: Shape,
     /// Whether forecasts take the model's family in place of the shape.
     pub uses_family: bool,
+    #[serde(default)]
+    pub future: Option<Future>,
+}
+
+/// How much wider the forecasts are of rows that are dated after all training rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Future {
+    pub feature: usize,
+    /// Its last date in training.
+    pub after: f64,
+    pub factor: f64,
 }
 
 /// The part of a residual's size that follows the mean: (1 + mean / `floor`) to the `power`.
@@ -114,6 +147,12 @@ impl Model {
         self.trees.len()
     }
 
+    /// The mean that a sum of its trees stands for.
+    #[inline]
+    pub(crate) fn mean(&self, sum: f64) -> f64 {
+        self.bounds.clamp(self.link.mean(sum))
+    }
+
     /// The correlation between successive trees, which counts only for variances from the leaves.
     pub fn tree_correlation(&self) -> f64 {
         self.tree_correlation
@@ -148,17 +187,21 @@ impl Model {
 
     /// Reads a file of this or any earlier version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
-        let model: Self = FORMAT.open(bytes)?;
+        let model =
+            Self { checksum: bytes.last_chunk().copied().map(u32::from_le_bytes), ..FORMAT.open(bytes)? };
         let is_sound = model.start.is_finite()
             && model.unit.is_normal()
             && model.tree_correlation.abs() <= 1.0
             && !model.schema.features.is_empty()
             && model.trees.iter().all(|tree| tree.is_sound(model.schema.features.len()))
             && match &model.variance {
-                Variance::Calibrated(Calibration { start, trend, trees, shape, .. }) => {
+                Variance::Calibrated(Calibration { start, trend, trees, shape, future, .. }) => {
                     (start + trend.power).is_finite()
                         && trend.floor > 0.0
                         && shape.is_sound()
+                        && future.is_none_or(|future| {
+                            future.feature < model.schema.features.len() && future.factor >= 1.0
+                        })
                         && trees.iter().all(|tree| tree.is_sound(model.schema.features.len() + 1))
                 }
                 Variance::Leaves | Variance::Binary => true,

@@ -91,6 +91,11 @@ impl Rule {
 }
 
 impl Tree {
+    /// What its splits gained in all, against the gradients' mean square. On noise, that hardly grows with the rows.
+    pub fn gain(&self) -> f64 {
+        self.growth.iter().flat_map(|growth| &growth.gains).copied().map(f64::from).sum()
+    }
+
     /// Whether it can be applied to rows of `features` features.
     pub fn is_sound(&self, features: usize) -> bool {
         self.leaves.len() == self.splits.len() + 1

@@ -1,21 +1,30 @@
-//! Which rows a fit sees, and which are kept from it. All follows from a row's number in the whole table, or its time.
+//! Which rows a fit sees, and which are kept from it. All follows from a row's number in the whole table, its
+//! [kin](super::kin), or its time.
 
 use muster_collective::Collective;
 
 use crate::random::{Purpose, Stream};
 use crate::{Rows, order};
 
-/// The share of the rows that lie before a backtest's cut.
-const EARLIER_SHARE: f64 = 0.8;
+/// The shares of the rows that lie before each backtest's cut. Each is judged on the rows up to the next.
+const EARLIER_SHARES: [f64; 3] = [0.4, 0.6, 0.8];
 
-/// Each row's fold among `folds`. Any `folds` rows in a row fill all of them, so that tiny tables are even too.
-pub fn folds(rows: &Rows, folds: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
-    let stream = Stream::new(seed, Purpose::Folds).fork(folds);
-    rows.dataset
-        .numbers_among_all(collective)
-        .0
-        .map(|number| (number + stream.bits(number / folds) % folds) % folds)
-        .collect()
+/// Each row's fold among `count`. Any `count` rows or groups in a row fill all of them, so that tiny tables are even too.
+pub fn folds(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
+    match rows.kin() {
+        Some(kin) => deal(kin.iter().copied(), count, seed),
+        None => folds_of_single_rows(rows, count, seed, collective),
+    }
+}
+
+/// The same, whatever kin the rows have.
+pub fn folds_of_single_rows(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
+    deal(rows.dataset.numbers_among_all(collective).0, count, seed)
+}
+
+fn deal(numbers: impl Iterator<Item = u64>, count: u64, seed: u64) -> Vec<u64> {
+    let stream = Stream::new(seed, Purpose::Folds).fork(count);
+    numbers.map(|number| (number + stream.bits(number / count) % count) % count).collect()
 }
 
 /// About `most` of the rows, or all if there are no more.
@@ -29,23 +38,29 @@ pub fn thinned(rows: Rows, most: u64, seed: u64, collective: &dyn Collective) ->
     }
 }
 
-/// Like [`folds`], but rows with times are divided into periods, if they have enough different ones. Rows of
-/// one day are alike, and must not vouch for each other.
-pub fn periods(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
-    let periods = rows.times().map(|times| {
-        let cuts = Vec::from_iter(
-            (1..count).map(|cut| order::quantile(times, None, cut as f64 / count as f64, collective)),
-        );
-        Vec::from_iter(times.iter().map(|time| cuts.partition_point(|cut| cut < time) as u64))
-    });
-    let fills_all = |periods: &Vec<u64>| (0..count).all(|period| collective.any(periods.contains(&period)));
-    periods.filter(fills_all).unwrap_or_else(|| folds(rows, count, seed, collective))
+/// Each row's period among `count` with about as many rows each. No time is in two.
+pub fn periods(times: &[f64], count: u64, collective: &dyn Collective) -> Vec<u64> {
+    let cut = |cut: u64| order::quantile(times, None, cut as f64 / count as f64, collective);
+    let cuts = Vec::from_iter((1..count).map(cut));
+    Vec::from_iter(times.iter().map(|time| cuts.partition_point(|cut| cut < time) as u64))
 }
 
-/// The earlier rows and the later ones, of rows with at least two times. No time is in both.
-pub fn by_time(rows: &Rows, times: &[f64], collective: &dyn Collective) -> [Rows; 2] {
-    let cut = order::quantile(times, None, EARLIER_SHARE, collective);
-    let has_later = collective.any(times.iter().any(|&time| time > cut));
-    let is_later = |row: usize| times[row] > cut || (!has_later && times[row] == cut);
-    [rows.subset(|row| !is_later(row)), rows.subset(is_later)]
+/// `count` parts of which none is empty: periods, as rows of one day must not vouch for each other, or else folds.
+pub fn parts(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
+    let fills_all = |parts: &Vec<u64>| (0..count).all(|part| collective.any(parts.contains(&part)));
+    (rows.times().map(|times| periods(times, count, collective)).filter(fills_all))
+        .or_else(|| Some(folds(rows, count, seed, collective)).filter(fills_all))
+        .unwrap_or_else(|| folds_of_single_rows(rows, count, seed, collective))
+}
+
+/// The last time that each backtest sees, in ascending order, for rows with at least two times.
+pub fn cuts(times: &[f64], collective: &dyn Collective) -> Vec<f64> {
+    let [_, latest] = crate::exact::range(times, collective);
+    let cut = |share| order::quantile(times, None, share, collective).min(latest.next_down());
+    let mut cuts = EARLIER_SHARES.map(cut).to_vec();
+    // A cut just before the latest time may divide the rows as an earlier one does.
+    cuts.dedup_by(|later, earlier| {
+        !collective.any(times.iter().any(|time| *earlier < *time && time <= later))
+    });
+    cuts
 }

@@ -2,30 +2,32 @@
 
 pub mod division;
 mod family;
+mod future;
+pub mod kin;
 mod plan;
 mod runner;
+mod trials;
 
 use muster_collective::Collective;
 
 pub use plan::{Plan, Tables, VarianceMethod};
 
+use crate::bins::Binning;
 use crate::calibrate::{self, Residuals};
 use crate::gpu::Accelerator;
 use crate::journal::Journal;
 use crate::model::Variance;
-use crate::{BinnedTable, Error, Fit, Link, Model, Rows, Settings, Simd, Summary, fit};
+use crate::{BinnedTable, Error, Fit, Law, Link, Model, Objective, Rows, Score, Simd, Summary, fit};
+use kin::Kin;
 use runner::{Halt, Runner, Task};
+use trials::Backtests;
 
 /// A smaller table is cross-validated. A larger one has enough rows to spare some.
 const LARGE_ROWS: u64 = 80_000;
 /// A wide table costs as much with fewer rows.
 const LARGE_CELLS: u64 = 10_000_000;
-const FOLDS: u64 = 5;
-/// A large table spares one row in this many, and at most `MOST_RESIDUALS`.
-const SPARED_ONE_IN: u64 = 8;
-const MOST_RESIDUALS: u64 = 1 << 17;
-/// Where a large table needs a second fit, that takes one row in this many.
-const TRIED_ONE_IN: u64 = 4;
+/// With fewer groups of rows, the trees would miss those that are spared, which would also be too few to judge by.
+const MANY_GROUPS: u64 = LARGE_ROWS / 4;
 
 /// What to do before the next tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,47 +87,58 @@ pub fn train_on<O: Observer>(
     observer: &mut O,
 ) -> Result<Outcome, O::Error> {
     plan.check(&tables, collective)?;
-    let Tables { schema, training, .. } = &tables;
-    let runner = Runner {
-        schema,
-        objective: plan.objective.settled(training, collective),
-        edges: BinnedTable::edges_of(
-            (&training.dataset, training.weights()),
-            schema,
-            &plan.settings,
-            collective,
-        ),
-        is_binary: plan.objective.link() == Link::Logit && is_binary(training, collective),
-        simd,
-        gpu,
-        collective,
-        observer,
-        journal: Journal::from_bytes(checkpoint),
-        has_news: !checkpoint.is_empty(),
-        final_trees: 0,
-    };
+    let Tables { schema, mut training, validation, .. } = tables;
+    let mut journal = Journal::from_bytes(checkpoint);
+    let mut has_news = !checkpoint.is_empty();
     let rows = training.total(collective);
-    let is_large =
-        rows >= LARGE_ROWS || (4 * rows >= LARGE_ROWS && rows * schema.features.len() as u64 >= LARGE_CELLS);
-    let calibrates = plan.variance != VarianceMethod::Leaves && !runner.is_binary;
-    match (Training {
-        plan,
-        runner,
-        validation: tables.validation.map(|(_, rows)| rows),
-        rows,
-        is_large,
-        calibrates,
-    })
-    .run(tables.training)
+    let is_binary = plan.objective.link() == Link::Logit && training.is_binary(collective);
+    let calibrates = plan.variance != VarianceMethod::Leaves && !is_binary;
+    let mut groups = rows;
+    if (calibrates || plan.related.is_some())
+        && let Some(kin) = Kin::of(&training, plan.related.as_deref(), collective)
     {
-        Ok((model, summary)) => Ok(Outcome::Done(model.into(), summary)),
-        Err(Halt::Stopped(trees)) => Ok(Outcome::Stopped(trees)),
-        Err(Halt::Failed(error)) => Err(error),
+        (training, groups) = (training.with_kin(kin.numbers), kin.groups);
     }
-}
-
-fn is_binary(rows: &Rows, collective: &dyn Collective) -> bool {
-    !collective.any(rows.targets().iter().any(|&target| target != 0.0 && target != 1.0))
+    let objective = plan.objective.settled(&training, collective);
+    loop {
+        // Training frees the table as soon as it can, so it is kept only where a second start may need it.
+        let binning = journal.binning;
+        let may_be_stale = binning != Binning::WithCodes || matches!(objective, Objective::Command { .. });
+        let kept = (has_news && may_be_stale).then(|| training.clone());
+        let weights =
+            if binning == Binning::WithCodes { training.weights() } else { training.given_weights() };
+        let runner = Runner {
+            schema,
+            objective: objective.clone(),
+            edges: BinnedTable::edges_of(
+                (&training.dataset, weights),
+                schema,
+                &plan.settings,
+                binning,
+                collective,
+            ),
+            unit_hessian: objective.unit_hessian(&training, collective),
+            bounds: objective.bounds(&training, collective),
+            is_binary,
+            simd,
+            gpu,
+            collective,
+            observer,
+            journal,
+            has_news,
+            final_trees: 0,
+        };
+        let is_large = rows >= LARGE_ROWS
+            || (4 * rows >= LARGE_ROWS && rows * schema.features.len() as u64 >= LARGE_CELLS);
+        let validation = validation.map(|(_, rows)| rows);
+        match (Training { plan, runner, validation, rows, groups, is_large, calibrates }).run(training) {
+            Ok((model, summary)) => return Ok(Outcome::Done(model.into(), summary)),
+            Err(Halt::Stopped(trees)) => return Ok(Outcome::Stopped(trees)),
+            Err(Halt::Failed(error)) => return Err(error),
+            Err(Halt::Stale) => observer.found_checkpoint(None)?,
+        }
+        (training, journal, has_news) = (kept.expect("a checkpoint was in doubt"), Journal::default(), false);
+    }
 }
 
 struct Training<'a, O> {
@@ -134,15 +147,10 @@ struct Training<'a, O> {
     validation: Option<&'a Rows>,
     /// On all ranks.
     rows: u64,
+    /// About how many groups of [kin] those are.
+    groups: u64,
     is_large: bool,
     calibrates: bool,
-}
-
-/// The same kind of trees on fewer rows, and rows that they have not seen.
-struct Trial {
-    model: Model,
-    summary: Summary,
-    unseen: Rows,
 }
 
 type Step<T, O> = Result<T, Halt<<O as Observer>::Error>>;
@@ -150,133 +158,123 @@ type Step<T, O> = Result<T, Halt<<O as Observer>::Error>>;
 impl<O: Observer> Training<'_, O> {
     fn run(mut self, rows: Rows) -> Step<(Model, Summary), O> {
         let (plan, collective, simd) = (self.plan, self.runner.collective, self.runner.simd);
-        let (mut settings, seed) = (plan.settings.clone(), plan.settings.seed);
+        let settings = &plan.settings;
         let whole = self.calibrates.then(|| rows.clone());
-        let continued = plan.initial.as_ref().map_or(0, Model::trees);
 
-        // Without validation rows, the latest rows take their place, and decide the count of trees.
-        let mut backtest = None;
-        if let (Some(times), None) = (rows.times(), self.validation) {
-            let trial = self.try_on(
-                division::by_time(&rows, times, collective),
-                continued + settings.n_estimators,
-                true,
-            )?;
-            settings.n_estimators = trial.model.trees().saturating_sub(continued);
-            backtest = Some(trial);
+        // Without validation rows, the later rows take their place, and decide the count of trees.
+        let mut backtests = None;
+        if rows.times().is_some() && self.validation.is_none() {
+            let continued = plan.initial.as_ref().map_or(0, Model::trees);
+            backtests = Some(self.backtest(&rows, continued + settings.n_estimators, true)?);
         }
-        // Trees that are continued may have seen any row, so then none can be spared.
-        let spares = self.calibrates && self.is_large && rows.times().is_none() && plan.initial.is_none();
-        let (rows, spared) = if spares {
-            let [seen, spared] = self.spare(&rows);
-            (seen, Some(spared))
-        } else {
-            (rows, None)
-        };
-        let is_last = !self.calibrates || spares || backtest.is_some();
+        let enough =
+            backtests.as_mut().filter(|_| settings.early_stopping_rounds > 0).map(Backtests::keep_best_trees);
+        let (rows, spared) = self.spare(rows);
         let task = Task {
             rows,
             validation: self.validation,
-            settings: &settings,
+            settings,
+            enough,
             initial: plan.initial.as_ref(),
             is_final: true,
-            is_last,
+            is_last: !self.calibrates
+                || backtests.is_some()
+                || (spared.is_some() && !future::has_dates(self.runner.schema)),
         };
-        let (mut model, mut summary) = self.runner.grow(task)?;
+        let (mut model, loss) = self.runner.grow(task)?;
         [model.history.loss, model.history.metric] = plan.objective.names().map(str::to_owned);
 
-        if let Some(whole) = whole {
-            let residuals = match (&backtest, spared) {
-                (Some(trial), _) => Residuals::of(&trial.model, trial.unseen.clone(), simd),
+        if let Some(whole) = &whole {
+            let trees = model.trees();
+            let residuals = match (&backtests, spared) {
+                (Some(backtests), _) => backtests.residuals(usize::MAX, simd),
                 (_, Some(spared)) => Residuals::of(&model, spared, simd),
-                _ => self.residuals_of_trials(&whole, model.trees())?,
+                _ if whole.times().is_some() => {
+                    self.backtest(whole, trees, false)?.residuals(usize::MAX, simd)
+                }
+                _ => self.cross_validate(whole, trees)?,
             };
-            let uses_family = plan.variance == VarianceMethod::CalibratedFamily;
-            if let Some(calibration) =
-                calibrate::learn(residuals, whole.targets(), (&model, uses_family), (seed, simd), collective)?
-            {
-                model.variance = Variance::Calibrated(calibration);
+            model.variance = self.calibrate(residuals, whole, &model)?;
+            if whole.times().is_none() {
+                self.allow_for_future(&mut model, whole)?;
             }
         }
-        if let Some(trial) = &mut backtest {
-            (trial.model.variance, trial.model.tree_correlation) =
-                (model.variance.clone(), model.tree_correlation);
-            (model.history.validation, model.history.trees_before, summary.loss) =
-                (trial.model.history.validation.clone(), 0, trial.summary.loss);
-        }
-        if let Some(rows) = self.validation.or(backtest.as_ref().map(|trial| &trial.unseen)) {
+        let mut summary = Summary { trees: model.trees(), loss, validation: None };
+        if let Some(backtests) = backtests {
+            model = self.judge_by_backtests(model, &backtests, whole.as_ref(), &mut summary)?;
+        } else if let Some(rows) = self.validation {
             if plan.searches_family {
-                model = family::choose(
-                    model,
-                    backtest.as_ref().map(|trial| &trial.model),
-                    rows,
-                    (seed, simd),
-                    collective,
-                );
+                model = family::choose(model, None, rows, (settings.seed, simd), collective);
             }
-            let tried = backtest.as_ref().map(|trial| Model {
-                start: trial.model.start,
-                trees: trial.model.trees.clone(),
-                ..model.clone()
-            });
-            let forecasts = tried.as_ref().unwrap_or(&model).forecast(&rows.dataset, simd);
-            summary.validation =
-                Some(fit::score(&model, &forecasts, (rows.targets(), rows.weights()), collective));
+            summary.validation = Some(self.score(&model, rows));
         }
         Ok((model, summary))
     }
 
-    /// Most of the rows, and the few that are kept from the trees.
-    fn spare(&self, rows: &Rows) -> [Rows; 2] {
-        let one_in = SPARED_ONE_IN.max(self.rows / MOST_RESIDUALS);
-        let folds = division::folds(rows, one_in, self.plan.settings.seed, self.runner.collective);
-        [rows.subset(|row| folds[row] != 0), rows.subset(|row| folds[row] == 0)]
+    /// Whether a few of the rows are enough to calibrate on.
+    fn can_spare(&self) -> bool {
+        self.is_large && self.groups >= MANY_GROUPS
     }
 
-    /// Grows up to `trees` on the first rows. If it `validates`, the second decide where it stops.
-    fn try_on(&mut self, [mut seen, unseen]: [Rows; 2], trees: usize, validates: bool) -> Step<Trial, O> {
-        let (settings, collective) =
-            (Settings { n_estimators: trees, ..self.plan.settings.clone() }, self.runner.collective);
-        if self.is_large {
-            seen = division::thinned(seen, self.rows / TRIED_ONE_IN, settings.seed, collective);
+    /// The rows for the model's own trees, and those that are kept from them for calibration.
+    fn spare(&self, rows: Rows) -> (Rows, Option<Rows>) {
+        let (collective, seed) = (self.runner.collective, self.plan.settings.seed);
+        // Trees that are continued may have seen any row, so then none can be spared.
+        if !(self.calibrates && self.is_large && rows.times().is_none() && self.plan.initial.is_none()) {
+            return (rows, None);
         }
-        let most_unseen =
-            if self.is_large { MOST_RESIDUALS.min(self.rows / SPARED_ONE_IN) } else { self.rows };
-        let unseen = division::thinned(unseen, most_unseen, settings.seed, collective);
-        let task = Task {
-            rows: seen,
-            validation: validates.then_some(&unseen),
-            settings: &settings,
-            initial: None,
-            is_final: false,
-            is_last: false,
-        };
-        let (model, summary) = self.runner.grow(task)?;
-        Ok(Trial { model, summary, unseen })
+        // The trees of a checkpoint up to version 2 have seen copies of the rows that they spared.
+        if self.runner.journal.binning == Binning::Quantiles && rows.kin().is_some() {
+            let folds = division::folds_of_single_rows(&rows, self.spared_one_in(), seed, collective);
+            return (rows.subset(|row| folds[row] != 0), None);
+        }
+        if !self.can_spare() {
+            return (rows, None);
+        }
+        let folds = division::folds(&rows, self.spared_one_in(), seed, collective);
+        (rows.subset(|row| folds[row] != 0), Some(rows.subset(|row| folds[row] == 0)))
     }
 
-    fn residuals_of_trials(&mut self, rows: &Rows, trees: usize) -> Step<Residuals, O> {
+    /// The variance of `model`, which was trained on `rows`.
+    fn calibrate(&self, residuals: Residuals, rows: &Rows, model: &Model) -> Result<Variance, Error> {
+        let uses_family = self.plan.variance == VarianceMethod::CalibratedFamily;
+        let machine = (self.plan.settings.seed, self.runner.simd);
+        let calibration =
+            calibrate::learn(residuals, rows, (model, uses_family), machine, self.runner.collective)?;
+        Ok(calibration.map_or(Variance::Leaves, Variance::Calibrated))
+    }
+
+    /// Scores the latest backtest in place of `model`. Its intervals come from the earlier ones, as the model's come
+    /// from times before those that it will forecast. `rows` are the training rows, if the model is calibrated.
+    fn judge_by_backtests(
+        &self,
+        mut model: Model,
+        backtests: &Backtests,
+        rows: Option<&Rows>,
+        summary: &mut Summary,
+    ) -> Result<Model, Error> {
         let (collective, simd) = (self.runner.collective, self.runner.simd);
-        let division = match rows.times() {
-            Some(times) => Some(division::by_time(rows, times, collective)),
-            None => self.is_large.then(|| self.spare(rows)),
+        let (latest, earlier) = backtests.models.split_last().expect("there is a backtest");
+        let variance = match rows.filter(|_| !earlier.is_empty()) {
+            Some(rows) => self.calibrate(backtests.residuals(earlier.len(), simd), rows, &model)?,
+            None => model.variance.clone(),
         };
-        if let Some(division) = division {
-            let Trial { model, unseen, .. } = self.try_on(division, trees, false)?;
-            return Ok(Residuals::of(&model, unseen, simd));
+        let mut judge = Model { variance, tree_correlation: model.tree_correlation, ..latest.clone() };
+        let unseen = backtests.rows_of(earlier.len());
+        if self.plan.searches_family {
+            model = family::choose(model, Some(&judge), &unseen, (self.plan.settings.seed, simd), collective);
+            if let Law::Family(family) = model.law() {
+                judge = Model { tree_correlation: model.tree_correlation, ..judge.with_family(family) };
+            }
         }
-        let count = FOLDS.min(self.rows);
-        let (folds, mut means) =
-            (division::folds(rows, count, self.plan.settings.seed, collective), vec![0.0; rows.count()]);
-        for fold in (0..count).filter(|_| count > 1) {
-            let Trial { model, unseen, .. } = self.try_on(
-                [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in)),
-                trees,
-                false,
-            )?;
-            let own = means.iter_mut().zip(&folds).filter(|(_, own)| **own == fold);
-            own.zip(Residuals::of(&model, unseen, simd).means).for_each(|((mean, _), found)| *mean = found);
-        }
-        Ok(Residuals { rows: rows.subset(|_| count > 1), means: if count > 1 { means } else { Vec::new() } })
+        (model.history.validation, model.history.trees_before) = (latest.history.validation.clone(), 0);
+        summary.loss = latest.history.validation[..latest.trees()].last().copied();
+        summary.validation = Some(self.score(&judge, &unseen));
+        Ok(model)
+    }
+
+    fn score(&self, model: &Model, rows: &Rows) -> Score {
+        let forecasts = model.forecast(&rows.dataset, self.runner.simd);
+        fit::score(model, &forecasts, (rows.targets(), rows.weights()), self.runner.collective)
     }
 }

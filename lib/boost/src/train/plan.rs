@@ -3,7 +3,7 @@
 use muster_collective::Collective;
 
 use crate::grow::monotone;
-use crate::{Error, Model, Objective, Rows, Schema, Settings};
+use crate::{Error, Model, Objective, Rows, Schema, Settings, exact};
 
 /// Where the forecasts' variance comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,9 @@ pub struct Plan {
     pub variance: VarianceMethod,
     /// Whether to choose the family, and the tree correlation if that counts, by CRPS on the validation rows.
     pub searches_family: bool,
+    /// A column of groups, such as customers, of which new rows will belong to others. The training rows have it as a
+    /// [`Role::Group`](crate::Role::Group).
+    pub related: Option<String>,
     /// A model to add the trees to. The tables have its schema.
     pub initial: Option<Model>,
 }
@@ -70,10 +73,7 @@ impl Plan {
             );
         }
         if let (Some(times), Some((file, validation))) = (tables.training.times(), tables.validation) {
-            let latest = collective
-                .gather(times.iter().copied().fold(f64::NEG_INFINITY, f64::max))
-                .into_iter()
-                .fold(f64::NEG_INFINITY, f64::max);
+            let [_, latest] = exact::range(times, collective);
             if let Err((row, _)) =
                 validation.refuse(validation.times().unwrap_or_default(), |time| time <= latest, collective)
             {
@@ -83,9 +83,18 @@ impl Plan {
             }
         }
         if let Some(times) = tables.training.times() {
-            let first = collective.gather(times.first().copied()).into_iter().flatten().next();
-            if !collective.any(times.iter().any(|&time| Some(time) != first)) {
+            let [earliest, latest] = exact::range(times, collective);
+            if earliest == latest {
                 return refuse("all rows have the same --time, so none is later than another; name another column, or leave --time out".to_owned());
+            }
+        }
+        if let Some(column) = &self.related {
+            let keys = tables.training.group_keys(column);
+            let first = collective.gather(keys.first().copied()).into_iter().flatten().next();
+            if !collective.any(keys.iter().any(|&key| Some(key) != first)) {
+                return refuse(format!(
+                    "all rows have the same {column:?}, so no other group can judge the trees; name another column, or leave --related out"
+                ));
             }
         }
         let Some(initial) = &self.initial else { return Ok(()) };

@@ -17,6 +17,8 @@ pub enum Unary {
     Sinh,
     Cosh,
     Sigmoid,
+    /// `log(cosh(x))`, whose `cosh` alone would overflow at errors above 710.
+    LogCosh,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +64,10 @@ impl Unary {
             Self::Sinh => libm::sinh(x),
             Self::Cosh => libm::cosh(x),
             Self::Sigmoid => (1.0 + libm::exp(-x)).recip(),
+            Self::LogCosh if x.abs() < 20.0 => {
+                libm::log1p(2.0 * Binary::Power.apply(libm::sinh(x / 2.0), 2.0))
+            }
+            Self::LogCosh => x.abs() - std::f64::consts::LN_2,
         }
     }
 }
@@ -117,9 +123,10 @@ impl Graph {
     }
 
     pub fn unary(&mut self, operation: Unary, x: Id) -> Id {
-        match self.value(x) {
-            Some(value) => self.constant(operation.apply(value)),
-            None => self.add(Node::Unary(operation, x)),
+        match (operation, self.nodes[x]) {
+            (_, Node::Constant(bits)) => self.constant(operation.apply(f64::from_bits(bits))),
+            (Unary::Log, Node::Unary(Unary::Cosh, inner)) => self.add(Node::Unary(Unary::LogCosh, inner)),
+            _ => self.add(Node::Unary(operation, x)),
         }
     }
 
@@ -198,6 +205,7 @@ impl Graph {
             }
             (Node::Unary(Unary::Abs, x), _) => self.unary(Unary::Sign, x),
             (Node::Unary(Unary::Exp, _), _) => id,
+            (Node::Unary(Unary::LogCosh, x), _) => self.unary(Unary::Tanh, x),
             (Node::Unary(Unary::Sinh, x), _) => self.unary(Unary::Cosh, x),
             (Node::Unary(Unary::Cosh, x), _) => self.unary(Unary::Sinh, x),
             (Node::Unary(operation @ (Unary::Tanh | Unary::Sigmoid), _), _) => {

@@ -13,8 +13,9 @@ use std::str::FromStr;
 use muster_collective::Collective;
 use rayon::prelude::*;
 
+use super::Derivatives;
+use super::custom::Bare;
 use super::groups::Groups;
-use super::{Derivatives, Loss, root};
 use crate::{Error, Link, Rows, exact};
 use graph::{Graph, Id, Node};
 
@@ -91,12 +92,16 @@ impl<'a> Evaluator<'a> {
         collective: &dyn Collective,
     ) -> Self {
         let (mut graph, mut loss) = (expression.graph.clone(), expression.loss);
-        if !expression.uses_weights() && rows.weights().is_some() {
+        if !expression.uses_weights() && rows.given_weights().is_some() {
             let weight = graph.add(Node::Weight);
             loss = graph.binary(graph::Binary::Multiply, weight, loss);
         }
         let gradient = graph.gradient(loss);
         let hessian = graph.drift(gradient);
+        // A gradient can be finite where the loss is not, as that of a logarithm is below zero.
+        let (is_defined, undefined) =
+            (graph.binary(graph::Binary::Equal, loss, loss), graph.constant(f64::NAN));
+        let gradient = graph.add(Node::Choice(is_defined, gradient, undefined));
         let columns = expression.columns.iter().map(|name| rows.numbers(name)).collect();
         let groups = expression
             .groups
@@ -170,7 +175,7 @@ impl<'a> Evaluator<'a> {
                         Node::Prediction => own.copy_from_slice(&predictions[range.clone()]),
                         Node::Target => own.copy_from_slice(&rows.targets()[range.clone()]),
                         Node::Weight => rows
-                            .weights()
+                            .given_weights()
                             .into_iter()
                             .for_each(|weights| own.copy_from_slice(&weights[range.clone()])),
                         Node::Column(column) => own.copy_from_slice(&columns[column][range.clone()]),
@@ -234,12 +239,10 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-impl Loss for Evaluator<'_> {
-    fn start(&self, collective: &dyn Collective) -> f64 {
-        let start = root::best_constant(self, self.rows, collective);
-        // A gradient can be finite where the loss is not, as that of a logarithm is below zero.
-        self.is_undefined.set(self.measure(&vec![start; self.rows.count()], collective) == Some(f64::MAX));
-        start
+impl Bare for Evaluator<'_> {
+    fn begin(&self, start: f64, collective: &dyn Collective) {
+        let values = self.evaluate([self.loss], &vec![start; self.rows.count()], collective);
+        self.is_undefined.set(collective.any(values.iter().any(|[value]| !value.is_finite())));
     }
 
     fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
@@ -251,11 +254,6 @@ impl Loss for Evaluator<'_> {
             // A cusp, as that of |x|^1.5 at 0, has a gradient and no hessian.
             (*gradient, *hessian) = (own[0], if own[1].is_finite() { own[1] } else { 0.0 });
         }
-        root::mend_curvature(out, predictions, (self.rows, self.link), collective);
-    }
-
-    fn weights(&self) -> Option<&[f64]> {
-        self.rows.weights()
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -263,12 +261,7 @@ impl Loss for Evaluator<'_> {
         if self.is_undefined.get() { Err(Error::Plan(fault.to_owned())) } else { Ok(()) }
     }
 
-    fn link(&self) -> Link {
-        self.link
-    }
-
-    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Option<f64> {
-        let values = self.evaluate([self.loss], predictions, collective).into_flattened();
-        Some(exact::mean_or_worst(&values, collective) / self.rows.mean_weight(collective))
+    fn values(&self, predictions: &[f64], collective: &dyn Collective) -> Option<Vec<f64>> {
+        Some(self.evaluate([self.loss], predictions, collective).into_flattened())
     }
 }

@@ -1,0 +1,120 @@
+//! Which rows belong together, so that none of them vouches for another: copies of one row, or the rows of a
+//! customer. A tree that has seen one of them knows more of the others than it will of any new row.
+
+use std::collections::BTreeMap;
+
+use muster_collective::Collective;
+use rayon::prelude::*;
+
+use crate::random::{Purpose, Stream};
+use crate::{Rows, exact};
+
+/// A larger table is judged by a sample of about this many rows.
+const SAMPLE_ROWS: f64 = 65_536.0;
+/// Few enough rows to stay in cache from one feature to the next.
+const BLOCK_ROWS: usize = 256;
+/// So few different rows, each so many times, are a list of cases that new rows will repeat as well.
+const FEW_CASES: f64 = 100.0;
+const MANY_TIMES: f64 = 10.0;
+
+/// The groups of a table's rows.
+pub struct Kin {
+    /// For each of this rank's rows. In a small table the groups are numbered without gaps.
+    pub numbers: Vec<u64>,
+    /// About how many there are on all ranks.
+    pub groups: u64,
+}
+
+/// Hashes of a row's features and of its target.
+type Likeness = (u64, u64);
+
+impl Kin {
+    /// The groups of the column `related`, or else those of copies; `None` if each row stands by itself.
+    pub fn of(rows: &Rows, related: Option<&str>, collective: &dyn Collective) -> Option<Self> {
+        let likenesses = likenesses(rows, collective);
+        let whole = |&(features, target): &Likeness| Stream::new(features, Purpose::Kin).bits(target);
+        let share = (SAMPLE_ROWS / rows.total(collective) as f64).min(1.0);
+        let is_sampled = |hash: u64| hash <= Stream::threshold(share);
+        let keys = if let Some(column) = related {
+            // Rows that name no group have nothing in common.
+            let named = rows.group_keys(column).iter().zip(&likenesses);
+            Vec::from_iter(named.map(|(&key, likeness)| if key == 0 { whole(likeness) } else { key }))
+        } else {
+            let sample = tally(likenesses.iter().copied().filter(|row| is_sampled(row.0)), collective);
+            if !has_copies(&sample, share) {
+                return None;
+            }
+            likenesses.iter().map(whole).collect()
+        };
+        let sample = tally(keys.iter().filter(|&&key| is_sampled(key)).map(|&key| (key, 0)), collective);
+        if sample.len() as f64 / share > SAMPLE_ROWS {
+            return Some(Self {
+                numbers: keys.iter().map(|key| key >> 1).collect(),
+                groups: (sample.len() as f64 / share) as u64,
+            });
+        }
+        let all = tally(keys.iter().map(|&key| (key, 0)), collective);
+        let numbers = keys.iter().map(|&key| all.partition_point(|((other, _), _)| *other < key) as u64);
+        Some(Self { numbers: numbers.collect(), groups: all.len() as u64 })
+    }
+}
+
+fn likenesses(rows: &Rows, collective: &dyn Collective) -> Vec<Likeness> {
+    let (dataset, [least, most]) = (&rows.dataset, exact::range(rows.targets(), collective));
+    // As a share of their range, targets hash alike in any unit.
+    let width = (most - least).max(f64::MIN_POSITIVE);
+    let of_target = move |target: f64| u64::from((((target - least) / width) as f32).to_bits());
+    let of_block = |(handles, targets): (&[u32], &[f64])| {
+        let (mut hashes, mut values) = ([Stream::new(0, Purpose::Kin); BLOCK_ROWS], [0.0; BLOCK_ROWS]);
+        for feature in 0..dataset.features() {
+            dataset.gather(feature, handles, &mut values);
+            for (hash, value) in hashes.iter_mut().zip(&values[..handles.len()]) {
+                *hash = hash.fork(if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() });
+            }
+        }
+        Vec::from_iter(hashes.iter().zip(targets).map(|(hash, &target)| (hash.key(), of_target(target))))
+    };
+    let blocks = dataset.handles().par_chunks(BLOCK_ROWS).zip(rows.targets().par_chunks(BLOCK_ROWS));
+    blocks.flat_map_iter(of_block).collect()
+}
+
+/// The different `values` of all ranks in ascending order, and how often each occurs.
+fn tally(values: impl Iterator<Item = Likeness>, collective: &dyn Collective) -> Vec<(Likeness, u64)> {
+    let merged = |mut counts: Vec<(Likeness, u64)>| {
+        counts.par_sort_unstable();
+        let runs = counts.chunk_by(|one, other| one.0 == other.0);
+        Vec::from_iter(runs.map(|run| (run[0].0, run.iter().map(|(_, count)| count).sum())))
+    };
+    merged(collective.gather(merged(values.map(|value| (value, 1)).collect())).concat())
+}
+
+/// Whether the equal rows of a `sample`, which has this `share` of the table, are copies. Counts by shop and weekday
+/// are equal by chance, and so will new rows be; to keep those together would take all zeros of a case from a fit.
+fn has_copies(sample: &[(Likeness, u64)], share: f64) -> bool {
+    let (different, rows) = (sample.len() as f64, sample.iter().map(|(_, count)| count).sum::<u64>() as f64);
+    if rows == different || (different <= FEW_CASES * share && rows >= MANY_TIMES * different) {
+        return false;
+    }
+    // The chance that two rows which are not equal have the same target.
+    let mut by_target = BTreeMap::<u64, f64>::new();
+    sample.iter().for_each(|&((_, target), count)| *by_target.entry(target).or_default() += count as f64);
+    let equal_pairs: f64 = sample.iter().map(|&(_, count)| (count as f64).powi(2)).sum();
+    let agreeing_pairs = by_target.values().map(|count| count * count).sum::<f64>() - equal_pairs;
+    let chance = agreeing_pairs / (rows * rows - equal_pairs).max(1.0);
+
+    // Over the rows whose features recur: how many, how often their fellows agree, and how many targets those have.
+    let (mut recurring, mut agreement, mut targets) = (0.0, 0.0, 0.0);
+    for case in sample.chunk_by(|one, other| one.0.0 == other.0.0) {
+        let size = case.iter().map(|(_, count)| count).sum::<u64>() as f64;
+        if size > 1.0 {
+            recurring += size;
+            agreement +=
+                case.iter().map(|&(_, count)| (count * (count - 1)) as f64).sum::<f64>() / (size - 1.0);
+            targets += size * case.len() as f64;
+        }
+    }
+    let (agreement, targets) = (agreement / recurring, targets / recurring);
+    let agrees_beyond_chance = agreement - chance > 0.75 * (1.0 - chance);
+    let leaves_little_to_chance = targets <= 10.0 && targets * chance < 0.1;
+    agrees_beyond_chance || leaves_little_to_chance
+}
