@@ -1,15 +1,14 @@
 //! Where the answers go. A file appears only when whole, and until then grows beside its place, with a note of
 //! how far it has come.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use muster::destination::{Destination, spare_inputs};
 use muster::exit::Failure;
 use muster::translation::log::note;
-use muster_formats::atomic::{self, folder_of};
+use muster_formats::atomic;
 use muster_formats::lock::{WriterLock, beside};
 use muster_nmt::Error;
 use muster_nmt::options::Options;
@@ -49,13 +48,15 @@ fn is_stream(path: &Path) -> bool {
 }
 
 /// A link stays, and the file that it names is replaced.
-fn behind_links(path: &Path) -> PathBuf {
-    path.canonicalize().ok().filter(|_| path.is_symlink()).unwrap_or_else(|| path.to_owned())
+fn behind_links(path: &Path) -> Result<PathBuf, Failure> {
+    atomic::follow_links(path).map_err(|error| {
+        Failure::bad_input(format!("{}: cannot write it: {error}; check the link", path.display()))
+    })
 }
 
 /// Refuses an `--output` or a `--log` that would change one of `inputs`, also by the files that lie beside it.
 pub fn spare(options: &Options, inputs: &[PathBuf]) -> Result<(), Failure> {
-    let (path, log) = (behind_links(named_in(options)?), options.path("log")?);
+    let (path, log) = (behind_links(named_in(options)?)?, options.path("log")?);
     if let Some(log) = &log {
         spare_inputs("--log", log, inputs)?;
     }
@@ -84,20 +85,14 @@ impl<'a> Output<'a> {
         if is_stream(path) {
             return Destination::open(path).map(Self::Stream);
         }
-        let path = &behind_links(path);
+        let path = &behind_links(path)?;
         let refuse = |reason: &str| Failure::bad_input(format!("{}: {reason}", path.display()));
         let unwritable = |error: io::Error| refuse(&format!("cannot write it: {error}; check its folder"));
         let lock = WriterLock::acquire(path).map_err(unwritable)?;
         let lock = lock.ok_or_else(|| {
             refuse("another nmt-translate is writing it; wait for that, or give --output another path")
         })?;
-        let partial =
-            File::options().append(true).create(true).open(beside(path, "partial")).map_err(unwritable)?;
-        if let Ok(earlier) = path.metadata() {
-            // A private file stays private, but a run that resumes must be able to add to it.
-            let mode = earlier.permissions().mode() | 0o200;
-            partial.set_permissions(Permissions::from_mode(mode)).map_err(unwritable)?;
-        }
+        let partial = atomic::append_to_companion(&beside(path, "partial")).map_err(unwritable)?;
 
         let mut progress = Progress { task: task(), read: Mark::default(), bytes: 0 };
         let earlier = fs::read(beside(path, "progress"))
@@ -151,8 +146,7 @@ impl Resumable {
     }
 
     fn finish(&self) -> io::Result<()> {
-        fs::rename(beside(&self.path, "partial"), &self.path)?;
-        atomic::sync_folder(folder_of(&self.path))?;
+        atomic::promote(&beside(&self.path, "partial"), &self.path)?;
         // An empty input leaves none.
         let _ = fs::remove_file(beside(&self.path, "progress"));
         Ok(())

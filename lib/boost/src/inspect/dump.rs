@@ -21,6 +21,7 @@ pub fn dump(model: &Model, out: &mut impl Write) -> io::Result<()> {
         "ignored": model.schema.ignored,
         "link": link_name(model.link),
         "start": model.start,
+        "bounds": model.bounds,
         "variance": variance_name(&model.variance),
         "distribution": law_name(model.law()),
         "tree_correlation": model.tree_correlation,
@@ -76,6 +77,7 @@ fn calibration_head(calibration: &Calibration) -> Value {
     json!({
         "start": calibration.start,
         "trend": calibration.trend,
+        "future": calibration.future,
         "support": calibration.shape.support,
         "levels": Vec::from_iter((0..KNOTS).map(|knot| level_at(knot_odds(knot)))),
         "bands": calibration.shape.bands,
