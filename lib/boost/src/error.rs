@@ -11,7 +11,7 @@ pub enum Error {
     #[error(transparent)]
     Gpu(#[from] muster_gpu::Error),
     #[error("{error}, or name the column in {flags}")]
-    UnfitFeature { error: table::Error, flags: &'static str },
+    UnfitFeature { error: Box<table::Error>, flags: &'static str },
     #[error("{0:?} is in both --numeric and --categorical; take it out of one")]
     NumericAndCategorical(String),
     #[error("{file}: it has no header, and the model finds columns such as {column:?} by name; add one")]

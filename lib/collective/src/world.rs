@@ -44,7 +44,7 @@ pub struct World(Engine);
 enum Engine {
     Solo,
     #[cfg(feature = "mpi")]
-    Mpi(Mpi),
+    Mpi(Box<Mpi>),
 }
 
 impl World {
@@ -53,7 +53,7 @@ impl World {
         match launcher {
             None => Ok(Self(Engine::Solo)),
             #[cfg(feature = "mpi")]
-            Some(launcher) => Ok(Self(Engine::Mpi(Mpi::start(launcher)?))),
+            Some(launcher) => Ok(Self(Engine::Mpi(Mpi::start(launcher)?.into()))),
             #[cfg(not(feature = "mpi"))]
             Some(launcher) => Err(Error::BuiltWithoutMpi(launcher)),
         }
@@ -64,7 +64,7 @@ impl World {
         match &self.0 {
             Engine::Solo => &Solo,
             #[cfg(feature = "mpi")]
-            Engine::Mpi(mpi) => mpi,
+            Engine::Mpi(mpi) => &**mpi,
         }
     }
 

@@ -181,7 +181,7 @@ fn with_cure(error: table::Error, schema: &Schema, sides: &[Side]) -> Error {
         {
             let is_readable = !matches!(error.problem, Problem::NotCells { .. });
             Error::UnfitFeature {
-                error,
+                error: error.into(),
                 flags: if is_readable { "--categorical or --ignore" } else { "--ignore" },
             }
         }

@@ -49,8 +49,15 @@ pub struct Mpi {
     pub rank_on_host: usize,
     pub traffic: Cell<Traffic>,
     window: Option<Window>,
-    /// Room for other ranks' terms, by type, which is kept because fresh pages cost more than a sum.
-    terms: (RefCell<Vec<i64>>, RefCell<Vec<f32>>, RefCell<Vec<f64>>),
+    terms: Terms,
+}
+
+/// Room for other ranks' terms, which is kept because fresh pages cost more than a sum.
+#[derive(Default)]
+struct Terms {
+    integers: RefCell<Vec<i64>>,
+    singles: RefCell<Vec<f32>>,
+    doubles: RefCell<Vec<f64>>,
 }
 
 /// With more ranks than slots, Open MPI yields inside every poll, which beside a busy program costs a time slice.
@@ -197,8 +204,8 @@ impl Collective for Mpi {
 
     fn all_reduce(&self, reduction: Reduction, values: &mut [i64]) {
         match reduction {
-            Reduction::Sum => self.reduce_in_pieces(values, &self.terms.0, i64::wrapping_add),
-            Reduction::Max => self.reduce_in_pieces(values, &self.terms.0, i64::max),
+            Reduction::Sum => self.reduce_in_pieces(values, &self.terms.integers, i64::wrapping_add),
+            Reduction::Max => self.reduce_in_pieces(values, &self.terms.integers, i64::max),
         }
     }
 
@@ -212,7 +219,7 @@ impl Collective for Mpi {
         rounds::reduce(
             &self.link,
             (&mut sums, &stretches),
-            &mut self.terms.0.borrow_mut(),
+            &mut self.terms.integers.borrow_mut(),
             i64::wrapping_add,
         );
         own.copy_from_slice(&sums[stretches.of(self.rank())]);
@@ -220,8 +227,8 @@ impl Collective for Mpi {
 
     fn sum_floats(&self, values: Floats<'_>) {
         match values {
-            Floats::Single(values) => self.reduce_in_pieces(values, &self.terms.1, |a, b| a + b),
-            Floats::Double(values) => self.reduce_in_pieces(values, &self.terms.2, |a, b| a + b),
+            Floats::Single(values) => self.reduce_in_pieces(values, &self.terms.singles, |a, b| a + b),
+            Floats::Double(values) => self.reduce_in_pieces(values, &self.terms.doubles, |a, b| a + b),
         }
     }
 
