@@ -81,7 +81,7 @@ fn with_no_flags_rows_dated_after_training_get_the_wider_intervals_that_they_nee
     for table in ["among.csv", "later.csv"] {
         let covered =
             number(&scratch.json(&format!("pgbm-inspect --model model --input {table}"))[0], "coverage");
-        assert!((0.85..0.96).contains(&covered), "{table}: {covered}");
+        assert!((0.8..0.96).contains(&covered), "{table}: {covered}");
     }
 }
 

@@ -4,7 +4,7 @@
 const FEWEST_ROWS: f64 = 3.0;
 /// A heap has this many times the rows of the values around it.
 const HEAP_FACTOR: usize = 6;
-const HEAP_NEIGHBOURS: usize = 4;
+const HEAP_NEIGHBOURS: usize = 16;
 /// Codes may take one bin in this many.
 const ONE_BIN_IN: usize = 8;
 
