@@ -178,6 +178,19 @@ fn training_goes_on_from_a_model() {
 }
 
 #[test]
+fn gaps_that_training_lacked_are_scored_as_they_are_forecast_until_more_trees_learn_them() {
+    let scratch = Scratch::empty();
+    scratch.draw([600, 600], |row, draws| 9.0 * row[0] + draws.normal());
+    scratch.exits(0, "sed -i '2,200s/^[^,]*\\(.*\\),.*/\\1,50/' test.csv");
+    let fit = "pgbm-fit --target y --max-leaves 4 --learning-rate 0.5 --n-estimators 20 --train";
+    let done = scratch.json(&format!("{fit} train.csv --valid test.csv --model first")).pop().unwrap();
+    assert_eq!(scratch.json("pgbm-inspect --model first --input test.csv")[0]["crps"], done["crps"]);
+    scratch.exits(0, &format!("{fit} test.csv --init-model first --model model"));
+    let forecast = &scratch.json("pgbm-predict --model model --input test.csv")[0];
+    assert_alike(&[number(forecast, "mean")], &[50.0], 0.02);
+}
+
+#[test]
 fn what_a_loss_cannot_take_is_refused_by_name() {
     let scratch = Scratch::empty();
     scratch.write("t.csv", "x,kind,w,t,y\n1,a,1,5,1\n2,b,-2,5,0\n3,a,1,5,-3\n");

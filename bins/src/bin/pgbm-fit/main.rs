@@ -119,7 +119,7 @@ fn load(flags: &Flags, plan: &Plan, job: &Job) -> Result<(Schema, Rows, Option<R
         columns.ignore.extend(plan.related.clone());
         match &plan.initial {
             Some(model) => Dataset::with_schema(&flags.train, &model.schema, &columns, collective)
-                .map(|dataset| (model.schema.clone(), dataset)),
+                .map(|dataset| (model.schema.continued_on(&dataset, collective), dataset)),
             None => Dataset::for_training(&flags.train, &columns, plan.settings.max_bin, collective),
         }
         .map(|(schema, dataset)| (schema, dataset, columns))

@@ -1,5 +1,7 @@
 //! `--monotone-constraints`, by name or as PGBM's list.
 
+use std::collections::HashMap;
+
 use muster::exit::Failure;
 use muster_boost::Schema;
 use muster_formats::spelling;
@@ -14,13 +16,15 @@ pub fn directions(items: &[String], schema: &Schema) -> Result<Vec<i8>, Failure>
         })
     };
     let names = || schema.features.iter().map(|feature| &*feature.name);
+    let exact: HashMap<&str, usize> = names().zip(0..).collect();
+    let numbered = names().enumerate().rev().filter(|_| !items.is_empty());
+    let respelt: HashMap<String, usize> =
+        numbered.map(|(place, name)| (spelling::folded_name(name), place)).collect();
     let mut directions = vec![0; schema.features.len()];
     for (place, item) in items.iter().enumerate() {
         let (feature, text) = match item.rsplit_once(['=', ':']) {
             Some((name, text)) => {
-                let found = names()
-                    .position(|known| known == name)
-                    .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name.trim())));
+                let found = exact.get(name).or_else(|| respelt.get(&spelling::folded_name(name))).copied();
                 (
                     found.ok_or_else(|| {
                         refuse(format!("there is no feature {name:?}; {}", spelling::advice(name, names())))

@@ -4,9 +4,9 @@
 //! spread. So the model keeps a few of the feature's quantiles, the row is forecast with each in the gap, and its
 //! forecast is their mixture, which is as wide as not knowing the value makes it.
 
-use muster_collective::Collective;
+use muster_collective::{Collective, Reduction};
 
-use super::{Cause, Dataset, Stranger};
+use super::{Cause, Dataset, Schema, Stranger};
 use crate::random::{Purpose, Stream};
 use crate::{Forecast, Model, Simd};
 
@@ -16,7 +16,7 @@ const SAMPLED_ROWS: u64 = 512;
 /// 2⁶⁴ over the golden ratio. Its multiples spread evenly over a table, and fall in with no period of its rows.
 const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// [`Schema::stand_ins`](super::Schema::stand_ins), from all ranks' training rows.
+/// [`Schema::stand_ins`], from all ranks' training rows.
 pub fn stand_ins(dataset: &Dataset, collective: &dyn Collective) -> Vec<Vec<f64>> {
     let (own, rows) = dataset.numbers_among_all(collective);
     let pick = |draw: u64| ((u128::from(draw.wrapping_mul(GOLDEN_STEP)) * u128::from(rows)) >> 64) as u64;
@@ -38,6 +38,19 @@ pub fn stand_ins(dataset: &Dataset, collective: &dyn Collective) -> Vec<Vec<f64>
         Some(levels.into_iter().map(|level| values[(2 * level + 1) * values.len() / (2 * count)]).collect())
     };
     (0..dataset.features()).map(quantiles).map(Option::unwrap_or_default).collect()
+}
+
+impl Schema {
+    /// The same for trees that are added on `dataset`, and so learn what the gaps in it mean.
+    pub fn continued_on(&self, dataset: &Dataset, collective: &dyn Collective) -> Self {
+        let has_gaps = |feature| i64::from(!dataset.gaps(feature).is_empty());
+        let mut has_gaps = Vec::from_iter((0..self.features.len()).map(has_gaps));
+        collective.all_reduce(Reduction::Max, &mut has_gaps);
+        let mut schema = self.clone();
+        let learnt = schema.stand_ins.iter_mut().zip(has_gaps).filter(|(_, has_gaps)| *has_gaps > 0);
+        learnt.for_each(|(values, _)| values.clear());
+        schema
+    }
 }
 
 /// The gaps of a dataset that a model has not been trained on, and that matter to it.

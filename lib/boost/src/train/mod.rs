@@ -17,7 +17,7 @@ use crate::calibrate::{self, Residuals};
 use crate::gpu::Accelerator;
 use crate::journal::Journal;
 use crate::model::Variance;
-use crate::{BinnedTable, Error, Fit, Law, Link, Model, Objective, Rows, Score, Simd, Summary, fit};
+use crate::{BinnedTable, Error, Fit, Gaps, Law, Link, Model, Objective, Rows, Score, Simd, Summary, fit};
 use kin::Kin;
 use runner::{Halt, Runner, Task};
 use trials::Backtests;
@@ -274,7 +274,7 @@ impl<O: Observer> Training<'_, O> {
     }
 
     fn score(&self, model: &Model, rows: &Rows) -> Score {
-        let forecasts = model.forecast(&rows.dataset, self.runner.simd);
+        let forecasts = Gaps::of(&rows.dataset, model).forecast(self.runner.simd);
         fit::score(model, &forecasts, (rows.targets(), rows.weights()), self.runner.collective)
     }
 }
