@@ -138,3 +138,18 @@ fn files_of_format_2_open() {
         serde_json::json!({"mean": 1240.890069552209, "sd": 456.4381826136563, "quantiles": [738.0, 1160.0, 1872.0]})
     );
 }
+
+#[test]
+fn files_of_format_3_open() {
+    let scratch = Scratch::new();
+    let fit = "pgbm-fit --train credit.csv --target Price --max-leaves 2 --weight Amount --n-estimators 60";
+    let events =
+        scratch.json(&format!("cp $TESTDATA/credit-v3.checkpoint model.checkpoint; {fit} --model model"));
+    assert_eq!(events[1], serde_json::json!({"event": "resumed", "trees": 60}));
+    assert!(scratch.read("model") == scratch.model(fit));
+    let forecast = &scratch.json("pgbm-predict --model $TESTDATA/credit-v3.model --input credit.csv")[0];
+    assert_eq!(
+        *forecast,
+        serde_json::json!({"mean": 1277.9414387590132, "sd": 364.5473985070318, "quantiles": [835.0, 1180.0, 1831.0]})
+    );
+}
