@@ -17,7 +17,8 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
         npy '0, 2000000' >wide.npy; refused 'limit is 1048576' $FIT wide.npy
         printf '\xff\xff\xff\x05\0\0\0\0{{' >long.safetensors; refused 'limit of 16 MB' tensor-cat list long.safetensors
         tr '\0' x </dev/zero | head -c 20M >line || true
-        refused 'limit of 1 MiB' $FIT line
+        head -c 2M line >header; refused 'limit of 1 MiB' $FIT header
+        refused 'limit of 16 MiB' $FIT line
         refused 'limit of 16 MiB' trial-push <line
         refused 'limit of 16 MiB' tpe-study init --config /dev/zero
         ln -s /dev/zero endless.spm; refused 'limit of 256 MiB' nmt-vocab --vocab endless.spm --encode </dev/null

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::atomic::{append_to_companion, follow_links};
+use crate::atomic::{append_to_companion, follow_links, sweep_beside};
 
 /// A killed process keeps its lock until it has left its last system call and freed its memory.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
@@ -57,6 +57,8 @@ impl WriterLock {
             // The last holder may have removed the file between our opening and our locking it.
             match fs::metadata(&path) {
                 Ok(named) if named.ino() == file.metadata()?.ino() => {
+                    // The last holder may have been dying still when this process first swept the folder.
+                    sweep_beside(&follow_links(target)?);
                     return Ok(Some(Self { path, held: file }));
                 }
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),

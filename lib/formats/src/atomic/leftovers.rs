@@ -48,6 +48,16 @@ fn writer_of(name: &str) -> Option<(u32, Pid)> {
     Some((host, Pid::from_raw(process.parse().ok()?)))
 }
 
+/// A killed process keeps its id until its parent asks for it, which in a container may be never.
+fn has_ended(process: Pid) -> bool {
+    /// `PF_EXITING`, among the flags that are the seventh field after the command's name.
+    const EXITING: u32 = 4;
+    let status = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    let flags =
+        status.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(6)?.parse::<u32>().ok());
+    flags.is_some_and(|flags| flags & EXITING != 0) || kill(process, None) == Err(Errno::ESRCH)
+}
+
 fn is_locked(entry: &DirEntry) -> bool {
     File::open(entry.path())
         .map_or(true, |file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -67,7 +77,7 @@ fn sweep(folder: &Path, unshared: Option<&str>) {
             continue;
         }
         let is_left = match writer_of(&name) {
-            Some((host, process)) if host == *HOST => kill(process, None) == Err(Errno::ESRCH),
+            Some((host, process)) if host == *HOST => has_ended(process),
             _ if unshared.is_some_and(|start| name.starts_with(start)) => true,
             Some(_) => is_old(&entry),
             None => false,
@@ -79,11 +89,16 @@ fn sweep(folder: &Path, unshared: Option<&str>) {
     }
 }
 
-/// Sweeps the folder of `target`, unless this process has done so before: a listing costs more than a record.
+/// Sweeps the folder of `target`.
+pub fn sweep_beside(target: &Path) {
+    sweep(folder_of(target), None);
+}
+
+/// The same, unless this process has done so before: a listing costs more than a record.
 pub fn sweep_once(target: &Path) {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     if SWEPT.lock().unwrap_or_else(PoisonError::into_inner).insert(folder_of(target).to_owned()) {
-        sweep(folder_of(target), None);
+        sweep_beside(target);
     }
 }
 
@@ -94,7 +109,8 @@ pub fn sweep_as_sole_writer(target: &Path) {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
+    use std::io::Read;
+    use std::process::{Command, Stdio};
     use std::time::SystemTime;
 
     use super::*;
@@ -112,7 +128,13 @@ mod tests {
             (file, folder.path().join(name))
         };
         let (here, there, new, old) = (*HOST, !*HOST, Duration::ZERO, 2 * OLD);
-        let gone = [make(&draft("a", here, ended.id()), new), make(&draft("a", there, 1), old)];
+        let mut zombie = Command::new("true").stdout(Stdio::piped()).spawn().unwrap();
+        zombie.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+        let gone = [
+            make(&draft("a", here, ended.id()), new),
+            make(&draft("a", here, zombie.id()), new),
+            make(&draft("a", there, 1), old),
+        ];
         let unshared = [make(&draft("model", there, 1), new), make(".draft-model~abcdef", new)];
         let kept = [
             make(&draft("a", there, 2), old),
@@ -128,5 +150,6 @@ mod tests {
         assert_eq!([count(&gone), count(&unshared), count(&kept)], [0, 2, kept.len()]);
         sweep_as_sole_writer(&folder.path().join("model"));
         assert_eq!([count(&unshared), count(&kept)], [0, kept.len()]);
+        zombie.wait().unwrap();
     }
 }

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use access::Access;
 pub use access::append_to_companion;
 use draft::Draft;
+pub(crate) use leftovers::sweep_beside;
 
 /// How the name of an unfinished file starts. Code that lists a folder skips such names.
 pub const DRAFT_PREFIX: &str = ".draft-";
