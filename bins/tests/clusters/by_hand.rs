@@ -22,6 +22,8 @@ fn the_seeds_lines_give_the_bytes_of_one_process_in_any_order() {
         cmp model alone; rm model; grep -q '"ranks":3' out; say 'MPI carries' err
         for k in 3 1 0 2; do node $k $FIT -n 4 -nr $k --MASTER_ADDR 127.0.0.1 $P; done
         ends 0 ${pids[@]}; cmp model alone; rm model; grep -q '"ranks":4' 0.out; test ! -s 1.out -a ! -s 1.err
+        # A setting for one host must not keep the nodes apart.
+        export OMPI_MCA_btl=self,vader
         node 0 $FIT --nodes 2 --processes 2 -b mpi $P; node 1 $FIT -n 2 -nr=1 $P
         ends 0 ${pids[0]} ${pids[1]}
         cmp model alone; grep -q '"ranks":3' 0.out"#,

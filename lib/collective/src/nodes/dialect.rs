@@ -131,7 +131,8 @@ impl Dialect {
         }
         let restored = ["PATH", "TMPDIR"].map(|name| (name.into(), env::var_os(name)));
         let own = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OMPI_MCA_btl"));
-        let set = set.into_iter().map(|(name, value)| (name.into(), value)).chain(own);
+        let transports = transports_between_nodes().filter(|_| company.processes.len() > 1);
+        let set = set.into_iter().map(|(name, value)| (name.into(), value)).chain(own).chain(transports);
         set.map(|(name, value)| (name, Some(value))).chain(restored).collect()
     }
 }
@@ -140,6 +141,13 @@ fn arguments_of(daemon: &str, line: &[String]) -> Option<Vec<String>> {
     let mut words = shlex::split(&line.join(" "))?.into_iter();
     words.find(|word| word.rsplit('/').next() == Some(daemon))?;
     Some(words.take_while(|word| word != ")").collect())
+}
+
+/// A list of Open MPI's transports that was written for one host has none that leads to another node.
+fn transports_between_nodes() -> Option<(OsString, OsString)> {
+    let listed = env::var("OMPI_MCA_btl").ok()?;
+    let is_local = listed.split(',').all(|transport| ["self", "vader", "sm"].contains(&transport.trim()));
+    is_local.then(|| ("OMPI_MCA_btl".into(), format!("{listed},tcp").into()))
 }
 
 fn is_chosen_by_user(part: &str) -> bool {
