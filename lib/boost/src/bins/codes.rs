@@ -5,6 +5,8 @@ const FEWEST_ROWS: f64 = 3.0;
 /// A heap has this many times the rows of the values around it.
 const HEAP_FACTOR: usize = 6;
 const HEAP_NEIGHBOURS: usize = 16;
+/// More heaps than this come from rounding, and only those in the outer hundredths of the values may be codes.
+const MOST_HEAPS: usize = 4;
 /// Codes may take one bin in this many.
 const ONE_BIN_IN: usize = 8;
 
@@ -54,14 +56,18 @@ fn gaps(runs: &[(f64, usize)], bins: usize, fewest: usize) -> Vec<usize> {
     gaps.into_iter().map(|(_, at)| at).collect()
 }
 
-/// The values that are far more frequent than those around them, the most frequent first.
+/// The whole numbers that are far more frequent than those around them, the most frequent first.
 fn heaps(runs: &[(f64, usize)], fewest: usize) -> Vec<usize> {
     let least = fewest.max(HEAP_FACTOR * runs.iter().map(|run| run.1).min().unwrap_or(0));
     let is_heap = |at: &usize| {
         let near = &runs[at.saturating_sub(HEAP_NEIGHBOURS)..runs.len().min(at + HEAP_NEIGHBOURS + 1)];
         2 * near.iter().filter(|run| HEAP_FACTOR * run.1 <= runs[*at].1).count() >= near.len()
     };
-    let mut heaps = Vec::from_iter((0..runs.len()).filter(|&at| runs[at].1 >= least).filter(is_heap));
+    let candidates = (0..runs.len()).filter(|&at| runs[at].1 >= least && runs[at].0.fract() == 0.0);
+    let mut heaps = Vec::from_iter(candidates.filter(is_heap));
+    if heaps.len() > MOST_HEAPS {
+        heaps.retain(|&at| at.min(runs.len() - 1 - at) <= runs.len() / 100);
+    }
     heaps.sort_by_key(|&at| std::cmp::Reverse(runs[at].1));
     heaps
 }
