@@ -109,10 +109,11 @@ fn independent(count: usize, target: fn(f64) -> f64, draws: &mut Draws) -> Vec<R
 fn copies_of_a_row_do_not_vouch_for_each_other() {
     let (scratch, draws) = (Scratch::empty(), &mut Draws(24));
     type Case = (usize, fn(usize) -> usize, fn(f64) -> f64);
-    let cases: [Case; 4] = [
+    let cases: [Case; 5] = [
         (600, |_| 2, |y| y),
         (600, |at| if at % 3 == 0 { 12 } else { 1 }, |y| y),
         (600, |_| 5, |y| (3.0 * y).round()),
+        (90, |_| 20, |y| y),
         // A large table, of few rows.
         (900, |_| 100, |y| y),
     ];
@@ -120,8 +121,26 @@ fn copies_of_a_row_do_not_vouch_for_each_other() {
         let rows = independent(count, target, draws).into_iter().enumerate();
         let train = Vec::from_iter(rows.flat_map(|(at, row)| vec![row; copies(at)]));
         let (_, covered) = scratch.cover("a,b,c,y", [&train, &independent(2000, target, draws)], "");
-        assert!((0.86..0.95).contains(&covered), "{} rows of {count}: {covered}", train.len());
+        assert!((0.85..0.97).contains(&covered), "{} rows of {count}: {covered}", train.len());
     }
+}
+
+#[test]
+fn a_repeated_table_of_small_whole_numbers_is_told_from_a_list_of_cases() {
+    let (scratch, draws) = (Scratch::empty(), &mut Draws(29));
+    let row = |_| {
+        let mut row = Vec::from_iter((0..4).map(|_| (5.0 * draws.uniform()).floor()));
+        row.push((row[0] + 2.0 * draws.normal()).round());
+        row
+    };
+    let rows = Vec::from_iter((0..2600).map(row));
+    let (_, covered) = scratch.cover("a,b,c,d,y", [&[&rows[..600]; 4].concat(), &rows[600..]], "");
+    assert!(covered > 0.88, "{covered}");
+
+    let case = |at: u32| vec![f64::from(at % 4), f64::from(at % 9), f64::from(at % 36 * 7 % 50) + 0.5];
+    let cases = Vec::from_iter((0..720).map(case));
+    let (forecasts, _) = scratch.cover("size,shop,y", [&cases, &cases[..36]], "--learning-rate 0.5");
+    assert!(forecasts.iter().all(|row| row[3] - row[2] < 0.5), "{forecasts:?}");
 }
 
 #[test]

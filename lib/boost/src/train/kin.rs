@@ -1,7 +1,7 @@
 //! Which rows belong together, so that none of them vouches for another: copies of one row, or the rows of a
 //! customer. A tree that has seen one of them knows more of the others than it will of any new row.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_collective::Collective;
 use rayon::prelude::*;
@@ -13,9 +13,11 @@ use crate::{Rows, exact};
 const SAMPLE_ROWS: f64 = 65_536.0;
 /// Few enough rows to stay in cache from one feature to the next.
 const BLOCK_ROWS: usize = 256;
-/// So few different rows, each so many times, are a list of cases that new rows will repeat as well.
-const FEW_CASES: f64 = 100.0;
+/// A table with so few combinations of features may list all that there are.
+const FEW_CASES: usize = 100;
 const MANY_TIMES: f64 = 10.0;
+/// With more rows than this in a case, a copy among them tells the trees little.
+const SMALL_CASE: f64 = 16.0;
 
 /// The groups of a table's rows.
 pub struct Kin {
@@ -41,10 +43,13 @@ impl Kin {
             Vec::from_iter(named.map(|(&key, likeness)| if key == 0 { whole(likeness) } else { key }))
         } else {
             let sample = tally(likenesses.iter().copied().filter(|row| is_sampled(row.0)), collective);
-            if !has_copies(&sample, share) {
-                return None;
+            match copies_in(&sample) {
+                Some(Copies::Plain) if !lists_its_cases(rows, collective) => {
+                    likenesses.iter().map(whole).collect()
+                }
+                Some(Copies::AmongEquals) => likenesses.iter().map(|&(features, _)| features).collect(),
+                _ => return None,
             }
-            likenesses.iter().map(whole).collect()
         };
         let sample = tally(keys.iter().filter(|&&key| is_sampled(key)).map(|&key| (key, 0)), collective);
         if sample.len() as f64 / share > SAMPLE_ROWS {
@@ -88,12 +93,42 @@ fn tally(values: impl Iterator<Item = Likeness>, collective: &dyn Collective) ->
     merged(collective.gather(merged(values.map(|value| (value, 1)).collect())).concat())
 }
 
-/// Whether the equal rows of a `sample`, which has this `share` of the table, are copies. Counts by shop and weekday
-/// are equal by chance, and so will new rows be; to keep those together would take all zeros of a case from a fit.
-fn has_copies(sample: &[(Likeness, u64)], share: f64) -> bool {
-    let (different, rows) = (sample.len() as f64, sample.iter().map(|(_, count)| count).sum::<u64>() as f64);
-    if rows == different || (different <= FEW_CASES * share && rows >= MANY_TIMES * different) {
-        return false;
+/// How the equal rows of a table came about.
+enum Copies {
+    /// They are copies.
+    Plain,
+    /// The whole table was repeated, and some of its rows were equal by chance. Rows with equal features stay together.
+    AmongEquals,
+}
+
+/// Whether the features are whole numbers or categories with few combinations, and each is there many times. Those
+/// are cases that new rows will repeat as well, as in a price list.
+fn lists_its_cases(rows: &Rows, collective: &dyn Collective) -> bool {
+    let (mut cases, mut values) = (1, vec![0.0; rows.count()]);
+    for feature in 0..rows.dataset.features() {
+        rows.dataset.gather(feature, rows.dataset.handles(), &mut values);
+        let mut own = BTreeSet::new();
+        let is_level = |value: &f64| {
+            own.insert((!value.is_nan()).then_some(*value as i64));
+            own.len() <= FEW_CASES && (value.is_nan() || value.fract() == 0.0)
+        };
+        if collective.any(!values.iter().all(is_level)) {
+            return false;
+        }
+        cases *= BTreeSet::from_iter(collective.gather(own).into_iter().flatten()).len();
+        if cases > FEW_CASES {
+            return false;
+        }
+    }
+    rows.total(collective) as f64 >= MANY_TIMES * cases as f64
+}
+
+/// `None` if the equal rows of `sample` are no copies. Counts by shop and weekday are equal by chance, and so will new
+/// rows be; to keep those together would take all zeros of a case from a fit.
+fn copies_in(sample: &[(Likeness, u64)]) -> Option<Copies> {
+    let rows = sample.iter().map(|(_, count)| count).sum::<u64>() as f64;
+    if rows == sample.len() as f64 {
+        return None;
     }
     // The chance that two rows which are not equal have the same target.
     let mut by_target = BTreeMap::<u64, f64>::new();
@@ -116,5 +151,11 @@ fn has_copies(sample: &[(Likeness, u64)], share: f64) -> bool {
     let (agreement, targets) = (agreement / recurring, targets / recurring);
     let agrees_beyond_chance = agreement - chance > 0.75 * (1.0 - chance);
     let leaves_little_to_chance = targets <= 10.0 && targets * chance < 0.1;
-    agrees_beyond_chance || leaves_little_to_chance
+    if agrees_beyond_chance || leaves_little_to_chance {
+        return Some(Copies::Plain);
+    }
+    let times = sample.iter().map(|&(_, count)| count).min()?;
+    let is_repeated = times > 1 && sample.iter().all(|(_, count)| count % times == 0);
+    let cases = sample.chunk_by(|one, other| one.0.0 == other.0.0).count() as f64;
+    (is_repeated && rows <= SMALL_CASE * cases * times as f64).then_some(Copies::AmongEquals)
 }
