@@ -6,13 +6,13 @@ use std::io::Read;
 use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use muster_boost::{Cause, Dataset, Distribution, Error, FileError, Model, Schema, Simd, Stranger};
+use muster_boost::{Cause, Dataset, Distribution, FileError, Model, Schema, Simd, Stranger};
 use muster_formats::spelling::excerpt;
-use muster_formats::table::{self, DateOrder, DecimalMark, Heading, Options, Source};
+use muster_table::{DateOrder, DecimalMark, Heading, Options, Source};
 
-use crate::exit::Failure;
-use crate::output::note;
-use crate::threads;
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
+use muster_cli::threads;
 
 /// The flags of every boosting tool.
 #[derive(clap::Args, Debug)]
@@ -99,22 +99,6 @@ impl CommonFlags {
     /// Starts the threads of a process that shares its cores with `sharers - 1` others.
     pub fn start_threads(&self, sharers: usize) -> Result<(), Failure> {
         threads::start(self.threads.map_or_else(|| threads::fair_share(sharers), usize::from))
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Gpu(error) => error.into(),
-            Error::Diverged | Error::Helper { .. } => Self::failed(error),
-            _ => Self::bad_input(error),
-        }
-    }
-}
-
-impl From<table::Error> for Failure {
-    fn from(error: table::Error) -> Self {
-        Self::bad_input(error)
     }
 }
 

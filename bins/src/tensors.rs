@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use muster_formats::tensor::{Array, Error, Format, Notes};
+use muster_tensor::{Array, Error, Format, Notes};
 
-use crate::destination::Destination;
-use crate::exit::Failure;
+use muster_cli::destination::Destination;
+use muster_cli::exit::Failure;
 
 /// Bad input in the file at `path`.
 pub fn in_file(path: &Path) -> impl Fn(Error) -> Failure {

@@ -9,9 +9,8 @@ use muster_nmt::gpu::Device;
 use muster_nmt::kernels::Simd;
 use muster_nmt::options::{ALIASES, Arity, Key, Options, Tool};
 
-use crate::devices::{self, Place};
-use crate::exit::Failure;
-use crate::threads;
+use muster_cli::threads;
+use muster_job::devices::{self, Place};
 
 /// The letters of Marian's options that are not used here.
 const OTHER_LETTERS: [(&str, char); 3] = [("workspace", 'w'), ("tempdir", 'T'), ("gemm-type", 'g')];
@@ -97,17 +96,6 @@ impl<T> clap::FromArgMatches for Flags<T> {
 }
 
 impl<T: Described> clap::Parser for Flags<T> {}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Gpu(error) => error.into(),
-            Error::Write { .. } | Error::Diverged { .. } => Self::failed(error),
-            Error::Read { .. } => Self::bad_input(format!("{error}; check the path and the file")),
-            _ => Self::bad_input(error),
-        }
-    }
-}
 
 /// The config that `--dump-config` asks for, if it is given.
 pub fn dumped_config(options: &Options) -> Result<Option<String>, Error> {

@@ -3,7 +3,7 @@
 
 use muster_boost::{Columns, Dataset};
 use muster_collective::Solo;
-use muster_formats::table::{Kind, Options, Request, Source};
+use muster_table::{Kind, Options, Request, Source};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let path = muster_fuzz::file("table", bytes);

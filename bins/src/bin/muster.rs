@@ -7,10 +7,10 @@ use std::process::{Command, ExitCode};
 
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
-use muster::destination::Destination;
-use muster::exit::{Exit, Failure, finish};
-use muster::output::note;
-use muster::usage;
+use muster_cli::destination::Destination;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::note;
+use muster_cli::usage;
 use muster_formats::atomic;
 
 const TOOLS: &str = "muster tpe-study tpe-suggest trial-run latency-bench trial-push onnx-quant onnx-eval pgbm-fit \

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use muster::destination::spare_inputs;
-use muster::exit::{Exit, Failure, finish};
-use muster::output::emit;
 use muster::quantising::config::QuantConfig;
 use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer, scratch};
 use muster::quantising::start_runtime;
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::emit;
 use muster_quant::evaluation::kept_path;
 use muster_quant::onnx::Model;
 use muster_quant::samples::{Files, Samples};
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&muster::usage::parse()).map(|()| Exit::Done))
+    finish(run(&muster_cli::usage::parse()).map(|()| Exit::Done))
 }
 
 fn run(flags: &Flags) -> Result<(), Failure> {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use muster::destination::spare_inputs;
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::tensors::{in_file, write_tensors};
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_formats::spelling;
-use muster_formats::tensor::{
+use muster_tensor::{
     Array, Codec, Contents, Difference, Dtype, Error, Format, LONE_NAME, NonTensor, Summary, TensorFile,
     Tolerance,
 };
@@ -89,11 +89,11 @@ fn dtype(text: &str) -> Result<Dtype, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn open(path: &Path) -> Result<TensorFile, Failure> {
-    TensorFile::open(path).map_err(in_file(path))
+    TensorFile::open_or_csv(path, muster_table::csv_matrix).map_err(in_file(path))
 }
 
 impl Flags {

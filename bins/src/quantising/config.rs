@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::MOST_THREADS;
-use crate::exit::Failure;
-use crate::threads;
+use muster_cli::exit::Failure;
+use muster_cli::threads;
 
 const ALGORITHM_KEYS: [&str; 6] = [
     "preset",

@@ -7,8 +7,8 @@ use std::num::NonZeroUsize;
 
 use muster_quant::runtime::Runtime;
 
-use crate::exit::Failure;
-use crate::threads;
+use muster_cli::exit::Failure;
+use muster_cli::threads;
 
 /// The most threads, and the most streams.
 pub const MOST_THREADS: usize = 1024;
@@ -17,12 +17,6 @@ pub const MOST_THREADS: usize = 1024;
 pub fn count_up_to<const MOST: usize>(text: &str) -> Result<NonZeroUsize, String> {
     let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MOST);
     count.ok_or_else(|| format!("give a number from 1 to {MOST}"))
-}
-
-impl From<muster_quant::Error> for Failure {
-    fn from(error: muster_quant::Error) -> Self {
-        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
-    }
 }
 
 /// Loads ONNX Runtime. A tool does so before it starts any thread.

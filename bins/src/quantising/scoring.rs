@@ -22,8 +22,8 @@ use tempfile::TempDir;
 
 use super::config::QuantConfig;
 use super::{MOST_THREADS, count_up_to};
-use crate::exit::{Exit, Failure};
 use crate::search::command::{check_started, common_variables};
+use muster_cli::exit::{Exit, Failure};
 
 /// The metric of a model's files.
 pub const SIZE: &str = "size_bytes";

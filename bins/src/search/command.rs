@@ -15,8 +15,8 @@ use muster_study::store::Address;
 use muster_study::{Error, Patience, TrialLine, persist};
 
 use super::flags::variable;
-use crate::exit::Failure;
-use crate::output::note;
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
 
 /// The file in a trial's folder that `{params}` names.
 const PARAMS_FILE: &str = "params.json";

@@ -15,8 +15,8 @@ use muster_study::{Connection, Study};
 
 use super::pacing::Backoff;
 use super::{DEFAULT_PATIENCE, abridged, connect, exit_for, patience_for_space};
-use crate::exit::Failure;
-use crate::output::note;
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
 
 /// How long a node waits for its study or its server, as in POT.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(3600);

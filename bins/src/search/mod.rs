@@ -7,7 +7,6 @@ pub mod stage;
 pub mod streak;
 pub mod studies;
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,29 +14,12 @@ use muster_process::halt::{Halt, Reason};
 use muster_study::store::Address;
 use muster_study::{Connection, Patience};
 
-use crate::exit::{Exit, Failure};
-use crate::output::note;
+use muster_cli::exit::Exit;
+pub use muster_cli::exit::abridged;
+use muster_cli::output::note;
 
 /// How long a node keeps trying a store or a disk that fails.
 pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
-
-/// A message without the middle of any huge value that it quotes. Its start names the place, and its end the cure.
-pub fn abridged(message: impl Display) -> String {
-    const KEPT: usize = 600;
-    let message = message.to_string();
-    if message.len() <= 3 * KEPT {
-        return message;
-    }
-    let (start, end) = (message.floor_char_boundary(KEPT), message.floor_char_boundary(message.len() - KEPT));
-    format!("{} … {}", &message[..start], &message[end..])
-}
-
-impl From<muster_study::Error> for Failure {
-    fn from(error: muster_study::Error) -> Self {
-        let exit = if error.is_bad_input() { Exit::BadInput } else { Exit::Failed };
-        Self::new(exit, abridged(&error))
-    }
-}
 
 /// Opens a store, whose notices go to standard error.
 pub fn connect(address: Address) -> muster_study::Result<Connection> {

@@ -9,7 +9,7 @@ use muster_formats::jsonl;
 use muster_process::halt::Halt;
 use muster_study::TrialLine;
 
-use crate::exit::Failure;
+use muster_cli::exit::Failure;
 
 /// A trial line, and where it was in the input.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use muster_study::TrialLine;
 
-use crate::exit::Failure;
+use muster_cli::exit::Failure;
 
 /// Once a command has worked, a run of failures is more likely a bad region of the space, so it may be longer.
 const TOLERANCE_AFTER_SUCCESS: u32 = 4;

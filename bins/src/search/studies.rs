@@ -10,8 +10,8 @@ use muster_study::{Error, Patience, SharedStudy, Study, Tenancy, TrialLine};
 
 use super::flags::variable;
 use super::{connect, patience};
-use crate::exit::Failure;
-use crate::output::note;
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
 
 /// A store's address, a tag and a study's id.
 type Key = (String, String, Option<String>);

@@ -10,7 +10,7 @@ use muster_formats::atomic::folder_of;
 use muster_nmt::Error;
 use muster_nmt::options::Options;
 
-use crate::exit::Failure;
+use muster_cli::exit::Failure;
 
 static GENERAL: OnceLock<Log> = OnceLock::new();
 static VALIDATION: OnceLock<Log> = OnceLock::new();
@@ -62,7 +62,7 @@ pub fn validation(message: impl Display) -> Result<(), Error> {
 pub fn note(message: impl Display) {
     // It is on standard error too, and the next line of progress reports a log that cannot be written.
     let _ = progress(&message);
-    crate::output::note(message);
+    muster_cli::output::note(message);
 }
 
 /// Adds to `--log` why the run ends.

@@ -4,8 +4,6 @@ mod bad_input;
 mod calibrating;
 mod cells;
 mod columns;
-#[path = "../common/scratch.rs"]
-mod common;
 mod covering;
 mod dates;
 mod drawn;
@@ -24,8 +22,6 @@ mod sameness;
 mod scratch;
 #[cfg(feature = "mpi")]
 mod shared_tables;
-#[path = "../common/shell.rs"]
-mod shell;
 mod stopping;
 mod streaming;
 mod tables;

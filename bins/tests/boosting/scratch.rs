@@ -1,8 +1,10 @@
 //! Tables to give the tools.
 
-pub use crate::common::{Scratch, number};
+pub use muster_testing::scratch::number;
 
 pub const CREDIT: &str = include_str!("../../../testdata/credit.csv");
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     /// A folder that holds `credit.csv`.

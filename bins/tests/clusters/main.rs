@@ -4,9 +4,6 @@
 
 #[cfg(feature = "mpi")]
 mod by_hand;
-#[path = "../common/scratch.rs"]
-#[expect(dead_code, reason = "these tests are shell scripts, which start and signal the tools themselves")]
-mod common;
 mod files;
 mod installing;
 #[cfg(feature = "mpi")]
@@ -18,6 +15,4 @@ mod namespace_disks;
 #[cfg(feature = "mpi")]
 mod namespace_hosts;
 mod recipes;
-#[path = "../common/shell.rs"]
-mod shell;
 mod site;

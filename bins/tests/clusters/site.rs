@@ -3,8 +3,6 @@
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 
-pub use crate::common::Scratch;
-
 /// What every script starts with. A failing command ends it, and says where.
 const PRELUDE: &str = r#"
 set -Eeuo pipefail
@@ -43,6 +41,8 @@ pub fn own_port() -> u16 {
     let next = || 20_000 + (std::process::id() % 400) as u16 * 20 + TAKEN.fetch_add(1, Ordering::Relaxed);
     std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     pub fn site() -> Self {

@@ -1,15 +1,9 @@
 //! The GPU back ends, as the tools run them: with the real NVRTC, and a stand-in for the driver, cuBLAS and NCCL.
 #![cfg(feature = "cuda")]
 
-#[path = "../common/scratch.rs"]
-#[expect(dead_code, reason = "no trainer is signalled here")]
-mod common;
-#[path = "../common/shell.rs"]
-mod shell;
-
 use std::sync::OnceLock;
 
-use common::Scratch;
+use muster_testing::scratch::Scratch;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const EMULATOR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/emulator");

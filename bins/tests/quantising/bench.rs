@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub use crate::scratch::{Scratch, number};
+pub use muster_testing::scratch::number;
 
 pub const PYTHON: &str = concat!("PYTHONPATH=", env!("CARGO_MANIFEST_DIR"), "/../.tools/onnx python3");
 pub const CALIBRATE: &str =
@@ -12,6 +12,8 @@ pub const WRITE: &str = "onnx-quant write --model float.onnx --statistics stats"
 pub fn peer(arguments: &str) -> String {
     format!("{PYTHON} {}/tests/quantising/peer.py {arguments}", env!("CARGO_MANIFEST_DIR"))
 }
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     /// With `float.onnx`, `calibration.safetensors`, `test.safetensors` and statistics of each version.

@@ -9,11 +9,3 @@ mod onnx_judging;
 mod onnx_rewriting;
 mod onnx_scoring;
 mod onnx_searching;
-#[path = "../common/scratch.rs"]
-#[expect(dead_code, reason = "no trainer is started here")]
-mod scratch;
-#[path = "../common/server.rs"]
-#[expect(dead_code, reason = "the server is only started")]
-mod server;
-#[path = "../common/shell.rs"]
-mod shell;

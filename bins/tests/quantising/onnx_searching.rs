@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::bench::{Scratch, number};
-use crate::server::Mongod;
+use muster_testing::server::Mongod;
 
 const FILES: &str = "--model float.onnx --calibration calibration.safetensors --data test.safetensors --samples 60 --threads 1 --share-host";
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::lab::{Lab, X, column};
-use crate::shell::json_lines;
+use muster_testing::shell::json_lines;
 
 /// Runs `script` with a store of a megabyte. `fill` fills it, and `free_after WORDS` empties it once `log` has those.
 fn on_small_disk(lab: &Lab, script: &str) -> Vec<Value> {

@@ -9,9 +9,9 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::server::Mongod;
-use crate::shell;
-pub use crate::shell::eventually;
+use muster_testing::server::Mongod;
+use muster_testing::shell;
+pub use muster_testing::shell::eventually;
 
 /// Flags for a study of one float, `x`; `--trials` follows.
 pub const X: &str = "--param x=0.0..1 --trials";

@@ -37,11 +37,7 @@ mod load_methods;
 mod multinode;
 mod pruning;
 mod report;
-#[path = "../common/server.rs"]
-mod server;
 mod servers;
-#[path = "../common/shell.rs"]
-mod shell;
 mod signals;
 mod stores;
 mod users_stages;

@@ -4,7 +4,7 @@ use mongodb::bson::doc;
 use serde_json::json;
 
 use crate::lab::{ECHO, Lab, X, column, distinct, eventually};
-use crate::server::{Mongod, administer, free_port};
+use muster_testing::server::{Mongod, administer, free_port};
 
 #[test]
 fn an_unreachable_server_is_named_without_its_password() {

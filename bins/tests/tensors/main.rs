@@ -2,15 +2,12 @@
 
 #[cfg(feature = "mpi")]
 mod ranks;
-#[path = "../common/scratch.rs"]
-#[expect(dead_code, reason = "no trainer is started here")]
-mod scratch;
-#[path = "../common/shell.rs"]
-mod shell;
 
 use serde_json::{Value, json};
 
-use scratch::Scratch;
+use muster_testing::shell;
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     /// A folder that holds `numpy.npz`.

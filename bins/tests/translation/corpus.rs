@@ -27,7 +27,7 @@ fn unusable_pairs_are_skipped_counted_and_reported() {
             .concat();
     scratch.write("flawed.tsv", flawed);
     let (stdout, stderr) = scratch.exits(0, &format!("{STEP} --train-sets flawed.tsv --after 3u"));
-    let start = &crate::shell::json_lines(&stdout)[0];
+    let start = &muster_testing::shell::json_lines(&stdout)[0];
     let counts = ["pairs", "skipped_invalid", "skipped_empty", "skipped_overlong", "skipped_malformed"]
         .map(|field| number(start, field));
     assert_eq!(counts, [300.0, 1.0, 2.0, 1.0, 1.0]);

@@ -1,8 +1,6 @@
 //! The translation tools as users run them: real binaries, in scratch folders.
 
 mod bad_input;
-#[path = "../common/scratch.rs"]
-mod common;
 mod corpus;
 mod files;
 mod lengths;
@@ -12,8 +10,6 @@ mod oracles;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod resuming;
-#[path = "../common/shell.rs"]
-mod shell;
 mod toy;
 mod translating;
 mod validating;

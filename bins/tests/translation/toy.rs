@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub use crate::common::{Scratch, number};
+pub use muster_testing::scratch::number;
 
 pub const STEP: &str = "nmt-step --config toy.yml";
 pub const TRANSLATE: &str = "nmt-translate --model model.safetensors --vocabs joint.spm joint.spm";
@@ -29,6 +29,8 @@ disp-freq: 1u
 threads: 1
 seed: 3
 ";
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     /// A folder with `toy.yml`, `joint.spm`, and 300 training and 20 validation pairs.

@@ -69,9 +69,10 @@ fn a_killed_translation_resumes_and_its_file_appears_only_when_whole() {
     let translate = format!("{TRANSLATE} --threads 1 -b 32 --input input --output output");
     let kill_midway = || {
         let mut child =
-            crate::shell::command(&scratch.path(""), &format!("exec {translate}")).spawn().unwrap();
+            muster_testing::shell::command(&scratch.path(""), &format!("exec {translate}")).spawn().unwrap();
         let started = Instant::now();
-        while !scratch.path("output.progress").exists() && started.elapsed() < crate::shell::DEADLINE {
+        while !scratch.path("output.progress").exists() && started.elapsed() < muster_testing::shell::DEADLINE
+        {
             std::thread::sleep(Duration::from_millis(1));
         }
         child.kill().unwrap();

@@ -90,7 +90,7 @@ fn a_pretrained_model_is_validated_first_and_stays_best_if_training_harms_it() {
     scratch.write("wide.yml", "dim-emb: 64");
     scratch.refuses(&format!("{tune} --enc-depth 2"), "--enc-depth: start.npz supplies the architecture");
     let (stdout, stderr) = scratch.exits(0, &tune);
-    let lines = crate::shell::json_lines(&stdout);
+    let lines = muster_testing::shell::json_lines(&stdout);
     assert_eq!((&lines[1]["update"], &lines[1]["cross-entropy"]), (&0.into(), &done["cross-entropy"]));
     assert_eq!(lines.last().unwrap()["best-cross-entropy"], done["cross-entropy"]);
     assert!(stderr.contains("start.npz supplies the architecture, so dim-emb is \"32\""), "{stderr}");

@@ -1,14 +1,10 @@
 //! `nmt-vocab` as users run it.
 
-#[path = "../common/scratch.rs"]
-#[expect(dead_code, reason = "no trainer is started here")]
-mod scratch;
-#[path = "../common/shell.rs"]
-mod shell;
-
 use serde_json::Value;
 
-use scratch::Scratch;
+use muster_testing::shell;
+
+muster_testing::own_scratch!();
 
 impl Scratch {
     /// A folder that holds `train.txt`.

@@ -1,6 +1,6 @@
 //! Why a model cannot be trained or applied.
 
-use muster_formats::table;
+use muster_table as table;
 
 /// A fault in the data or the settings.
 #[derive(Debug, thiserror::Error)]
@@ -86,4 +86,14 @@ pub enum Error {
     /// Options that do not fit each other, the table, or the model that is continued.
     #[error("{0}")]
     Plan(String),
+}
+
+impl muster_formats::Fault for Error {
+    fn is_bad_input(&self) -> bool {
+        match self {
+            Self::Gpu(error) => error.is_bad_input(),
+            Self::Diverged | Self::Helper { .. } => false,
+            _ => true,
+        }
+    }
 }

@@ -23,7 +23,6 @@ mod journal;
 mod loss;
 mod model;
 mod order;
-mod pages;
 mod random;
 mod rows;
 mod score;

@@ -2,14 +2,14 @@
 //!
 //! Both are overwritten with blanks before `serde_json` sees the text, so its lines and columns stay true.
 
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ScannerOptions};
 use serde::de::DeserializeOwned;
 
-use crate::{jsonl, spelling};
+use crate::{jsonl, spelling, text};
 
 /// The largest config that is read, in bytes.
 pub const MAX_BYTES: u64 = 16 << 20;
@@ -26,22 +26,10 @@ pub struct Error {
 
 /// Reads a file's text; `-` is standard input.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    let fail = |problem: String| Error { path: path.to_owned(), problem };
-    let mut bytes = Vec::new();
-    let read = match path.to_str() {
-        Some("-") => std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes),
-        _ => std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)),
-    };
-    if read.map_err(|error| fail(format!("{error}; check the path")))? as u64 > MAX_BYTES {
-        return Err(fail(format!("larger than the limit of {} MiB; is it a config?", MAX_BYTES >> 20)));
-    }
-    // Windows PowerShell saves UTF-16 with a BOM; anything else that is not UTF-8 is taken for Latin-1.
-    let (encoding, start) =
-        encoding_rs::Encoding::for_bom(&bytes).unwrap_or_else(|| match str::from_utf8(&bytes) {
-            Ok(_) => (encoding_rs::UTF_8, 0),
-            Err(_) => (encoding_rs::WINDOWS_1252, 0),
-        });
-    Ok(encoding.decode_without_bom_handling(&bytes[start..]).0.into_owned())
+    text::read(path, MAX_BYTES).map_err(|error| {
+        let cure = if error.kind() == ErrorKind::FileTooLarge { "is it a config?" } else { "check the path" };
+        Error { path: path.to_owned(), problem: format!("{error}; {cure}") }
+    })
 }
 
 /// Parses the text of `path`. An error gives the line, the column and the keys that lead there.

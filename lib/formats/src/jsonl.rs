@@ -46,7 +46,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// For input that is in memory already, and whose lines may be whole tensors.
-    pub(crate) fn unlimited(input: R) -> Self {
+    pub fn unlimited(input: R) -> Self {
         Self { limit: u64::MAX - 1, ..Self::new(input) }
     }
 
@@ -60,12 +60,11 @@ impl<R: BufRead> Reader<R> {
                 length if length as u64 > self.limit => return Err(Error::TooLong { line }),
                 _ => {}
             }
-            let text =
-                self.buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.buffer).trim_ascii_end();
+            let text = crate::text::decode(self.buffer.trim_ascii_end());
             if text.is_empty() {
                 continue;
             }
-            return match serde_json::from_slice(text) {
+            return match serde_json::from_str(&text) {
                 Ok(Value::Object(object)) => Ok(Some((line, object))),
                 Ok(_) => Err(Error::NotAnObject { line }),
                 Err(error) => Err(Error::Syntax { line, column: error.column(), reason: reason(&error) }),

@@ -2,14 +2,15 @@
 
 pub mod atomic;
 pub mod bytes;
+mod fault;
 pub mod folders;
 pub mod inflation;
 pub mod jsonc;
 pub mod jsonl;
 pub mod lock;
-pub mod page;
 pub mod sealed;
 pub mod shards;
 pub mod spelling;
-pub mod table;
-pub mod tensor;
+pub mod text;
+
+pub use fault::Fault;

@@ -1,7 +1,5 @@
 //! What keeps a device from working.
 
-use std::sync::OnceLock;
-
 /// Why a device cannot be used, or has stopped.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -36,23 +34,12 @@ pub enum Error {
     Call { number: usize, call: String, reason: String },
 }
 
-impl Error {
-    /// Whether something that was asked for is missing, rather than broken.
-    pub fn is_absence(&self) -> bool {
+impl muster_formats::Fault for Error {
+    /// Something that was asked for is missing, rather than broken.
+    fn is_bad_input(&self) -> bool {
         matches!(
             self,
             Self::BuiltWithoutCuda | Self::NoDriver | Self::NoLibrary { .. } | Self::NoDevice { .. }
         )
     }
-}
-
-static FIRST_FAILURE: OnceLock<Error> = OnceLock::new();
-
-pub fn keep(error: Error) {
-    FIRST_FAILURE.get_or_init(|| error);
-}
-
-/// The first failure of any device of this process, if there was one.
-pub fn check() -> Result<(), Error> {
-    FIRST_FAILURE.get().cloned().map_or(Ok(()), Err)
 }

@@ -75,7 +75,11 @@ impl Module {
     }
 
     /// Runs a grid of `blocks`, unless it is empty. [`launch!`](crate::launch) is shorter.
-    pub fn launch(&self, name: &'static str, blocks: [usize; 2], arguments: &[Argument]) {
+    ///
+    /// # Safety
+    /// The `arguments` must have the types of the kernel's parameters, and with them it must index only within
+    /// their slices. A real device checks neither; the emulator checks the indices.
+    pub unsafe fn launch(&self, name: &'static str, blocks: [usize; 2], arguments: &[Argument]) {
         if blocks.contains(&0) {
             return;
         }
@@ -90,6 +94,8 @@ impl Module {
 }
 
 /// `launch!(module, kernel[blocks_x, blocks_y](arguments…))`. Slices are given as places, such as `*buffer`.
+///
+/// It is `unsafe`, as [`Module::launch`] is.
 #[macro_export]
 macro_rules! launch {
     ($module:expr, $kernel:ident[$x:expr]($($argument:expr),* $(,)?)) => {

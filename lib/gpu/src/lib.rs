@@ -1,24 +1,25 @@
 //! CUDA devices. The driver, NVRTC, cuBLAS and NCCL are loaded when they are first needed.
 //!
 //! All of a device's work goes to its default stream, and so happens in the order of the calls. A device reports
-//! a fault long after the call that caused it, so calls return nothing: the first failure is kept, later calls do
-//! nothing, and [`check`] must be asked before any result is trusted.
+//! a fault long after the call that caused it, so calls return nothing: the device keeps its first failure, later calls do
+//! nothing, and [`Gpu::check`] must be asked before any result is trusted.
 
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
 mod cuda;
 mod driver;
 mod error;
+#[allow(unsafe_code)]
 mod kernels;
 #[allow(unsafe_code)]
 mod memory;
 mod products;
 mod ring;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use driver::{Driver, Properties};
-pub use error::{Error, check};
+pub use error::Error;
 pub use kernels::{Argument, Module, Rounding, THREADS, WARP};
 pub use memory::{Buffer, Pinned, Slice};
 pub use products::{Factor, Precision};
@@ -29,6 +30,7 @@ pub use ring::{Ring, Summable};
 pub struct Gpu {
     driver: Arc<dyn Driver>,
     properties: Arc<Properties>,
+    failure: Arc<OnceLock<Error>>,
 }
 
 #[cfg(not(feature = "cuda"))]
@@ -59,10 +61,19 @@ impl Gpu {
         cuda::visible(0)
     }
 
-    /// Opens a device by its number among those that are visible.
-    pub fn open(number: usize) -> Result<Self, Error> {
-        let (driver, properties) = cuda::open(number)?;
-        Ok(Self { driver, properties: properties.into() })
+    /// Opens devices by their numbers among those that are visible. They feed one another, so they fail together.
+    pub fn open(numbers: &[usize]) -> Result<Vec<Self>, Error> {
+        let failure = Arc::new(OnceLock::new());
+        let open = |&number| {
+            let (driver, properties) = cuda::open(number)?;
+            Ok(Self { driver, properties: properties.into(), failure: failure.clone() })
+        };
+        numbers.iter().map(open).collect()
+    }
+
+    /// The first failure of this device, or of one that was opened with it.
+    pub fn check(&self) -> Result<(), Error> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Such as `NVIDIA H100 PCIe`.
@@ -77,6 +88,6 @@ impl Gpu {
 
     /// Makes a call, unless one has failed before.
     fn attempt<T>(&self, call: impl FnOnce(&dyn Driver) -> Result<T, Error>) -> Option<T> {
-        check().and_then(|()| call(&*self.driver)).map_err(error::keep).ok()
+        self.check().and_then(|()| call(&*self.driver)).map_err(|error| self.failure.set(error)).ok()
     }
 }

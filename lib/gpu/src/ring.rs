@@ -3,7 +3,7 @@
 use muster_collective::Collective;
 
 use crate::driver::RingId;
-use crate::{Error, Gpu, Slice, check};
+use crate::{Error, Gpu, Slice};
 
 /// A type that NCCL can sum.
 pub trait Summable {
@@ -37,7 +37,7 @@ impl Ring {
     /// Sums in place. `values` has a slice on each of this rank's devices, and all ranks give the same length.
     ///
     /// A rank whose device has failed takes no part, and the others wait until it ends the job. So it must ask
-    /// [`check`] or call [`Ring::leave_if_failed`] before it waits for them in turn.
+    /// [`Gpu::check`] or call [`Ring::leave_if_failed`] before it waits for them in turn.
     pub fn sum<'a, T: Summable + 'a>(&self, values: impl IntoIterator<Item = &'a mut Slice<T>>) {
         self.0[0].attempt(|first| {
             first.group(true)?;
@@ -48,9 +48,9 @@ impl Ring {
         });
     }
 
-    /// Unwinds if a device has failed, for a caller that cannot return an error. [`check`] then tells why.
+    /// Unwinds if a device has failed, for a caller that cannot return an error. [`Gpu::check`] then tells why.
     pub fn leave_if_failed(&self) {
-        if let Err(error) = check() {
+        if let Err(error) = self.0[0].check() {
             std::panic::resume_unwind(Box::new(error));
         }
     }

@@ -13,7 +13,7 @@ pub enum Error {
     /// `origin` is a flag, or a key with its file and line.
     #[error("{origin}: {fault}")]
     Option { origin: String, fault: String },
-    #[error("{}: cannot read it: {error}", path.display())]
+    #[error("{}: cannot read it: {error}; check the path and the file", path.display())]
     Read { path: PathBuf, error: io::Error },
     #[error("{}: cannot write it: {error}", path.display())]
     Write { path: PathBuf, error: io::Error },
@@ -42,5 +42,15 @@ impl Error {
     /// Makes errors of a failed writing of `path`.
     pub fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
         move |error| Self::Write { path: path.to_owned(), error }
+    }
+}
+
+impl muster_formats::Fault for Error {
+    fn is_bad_input(&self) -> bool {
+        match self {
+            Self::Gpu(error) => error.is_bad_input(),
+            Self::Write { .. } | Self::Diverged { .. } => false,
+            _ => true,
+        }
     }
 }

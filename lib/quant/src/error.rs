@@ -35,9 +35,10 @@ impl Error {
     pub(crate) fn writing(path: &Path) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::Write { path: path.to_owned(), error }
     }
+}
 
-    /// Whether the user's input is at fault, rather than something that happened while running.
-    pub fn is_bad_input(&self) -> bool {
+impl muster_formats::Fault for Error {
+    fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Write { .. })
     }
 }

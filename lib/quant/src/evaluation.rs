@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use muster_formats::atomic::AtomicFile;
 use muster_formats::spelling;
-use muster_formats::tensor::{Array, Format};
+use muster_tensor::{Array, Format};
 
 use crate::metrics::{Likeness, Marks, Scores};
 use crate::report::Report;

@@ -33,11 +33,6 @@ impl Error {
         matches!(self, Self::Store { cure: FREE_SPACE, .. })
     }
 
-    /// Whether the user's input is at fault, rather than something that happened while running.
-    pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Store { .. } | Self::BaselineFailed { .. })
-    }
-
     /// Makes the error for a file or folder that could not be used.
     pub fn at_path(path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::Store {
@@ -49,5 +44,11 @@ impl Error {
             },
             may_pass: error.kind() != ErrorKind::PermissionDenied,
         }
+    }
+}
+
+impl muster_formats::Fault for Error {
+    fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Store { .. } | Self::BaselineFailed { .. })
     }
 }

@@ -3,11 +3,11 @@
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use muster::destination::{Destination, spare_inputs};
-use muster::exit::{Exit, Failure};
+use muster_cli::destination::{Destination, spare_inputs};
+use muster_cli::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
 use muster_formats::jsonl;
-use muster_formats::tensor::Number;
+use muster_tensor::Number;
 use serde_json::Value;
 
 use crate::{inputs_of_all, own_output, tensors};

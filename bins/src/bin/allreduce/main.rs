@@ -1,8 +1,5 @@
 //! `allreduce`: combines the ranks' tensor files, or their JSON lines.
 
-#[path = "../../job/mod.rs"]
-#[expect(dead_code, reason = "it has no settings, threads or devices, and nothing to save")]
-mod job;
 mod lines;
 mod tensors;
 
@@ -12,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use muster::destination::spare_inputs;
-use muster::exit::{Exit, Failure};
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
 use muster_formats::shards::Shards;
-use muster_formats::tensor::TensorFile;
+use muster_tensor::TensorFile;
 
-use crate::job::Job;
+use muster_job::Job;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum OperationFlag {
@@ -59,7 +56,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    job::run(job::Start::Launched, reduce)
+    muster_job::run(muster_job::Start::Launched, reduce)
 }
 
 fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use muster::exit::Failure;
 use muster::tensors::{in_file, write_tensors};
+use muster_cli::exit::Failure;
 use muster_collective::{Collective, Floats, Operation};
-use muster_formats::tensor::{Array, Codec, Dtype, Format, Number, TensorFile};
+use muster_tensor::{Array, Codec, Dtype, Format, Number, TensorFile};
 
 /// Values are widened and reduced this many at a time, so that they stay in the cache.
 const PIECE: usize = 1 << 16;
@@ -21,7 +21,7 @@ pub fn reduce(
 ) -> Result<(), Failure> {
     let format = Format::of(named_output)
         .map_err(|fault| Failure::bad_input(format!("--output needs a file's extension: {fault}")))?;
-    let file = TensorFile::open(input).map_err(in_file(input))?;
+    let file = TensorFile::open_or_csv(input, muster_table::csv_matrix).map_err(in_file(input))?;
     let mut arrays = file.arrays().map_err(in_file(input))?;
     check_agreement(collective, input, &arrays)?;
     // The ranks' files may hold their tensors in different orders.

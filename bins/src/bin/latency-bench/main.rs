@@ -9,13 +9,13 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::search::command::common_variables;
 use muster::search::exit_for;
 use muster::search::stage::{Event, Stage};
 use muster::search::streak::Streak;
 use muster::search::studies::{Claim, Studies, conclude};
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_process::halt::Halt;
 use muster_process::job::Job;
 use muster_study::{LATENCIES, TrialLine};
@@ -27,7 +27,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
 use muster::search::command::{
     STDERR_KEPT, check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted,
 };
 use muster::search::patience_for_space;
+use muster_cli::exit::{Exit, Failure};
 use muster_formats::jsonl::{Object, object};
 use muster_process::Signal;
 use muster_process::capture::{Lines, Tail};

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
-use muster::output::{emit, note};
 use muster::search::flags::DEFAULT_WAIT;
 use muster::search::pacing::Backoff;
 use muster::search::patience;
 use muster::search::stage::{Event, Input, Stage, bad_line};
 use muster::search::studies::Studies;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, note};
 use muster_study::{Answer, Lease, SharedStudy, TrialLine};
 
 use crate::flags::Flags;

@@ -3,14 +3,14 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
-use muster::output::{emit, note};
 use muster::search::command::failure_fields;
 use muster::search::flags::DEFAULT_WAIT;
 use muster::search::pacing::Backoff;
 use muster::search::patience;
 use muster::search::stage::{Event, Stage};
 use muster::search::streak::Streak;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, note};
 use muster_study::config::Config;
 use muster_study::{Holder, LATENCIES, Request, Study};
 

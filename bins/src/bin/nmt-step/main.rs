@@ -1,9 +1,6 @@
 //! Trains a Transformer, alone or as one of many ranks.
 
 mod files;
-#[path = "../../job/mod.rs"]
-#[expect(dead_code, reason = "it also has what only the other trainer needs")]
-mod job;
 mod logging;
 mod meter;
 mod pipe;
@@ -14,12 +11,12 @@ mod setup;
 use std::path::Path;
 use std::process::ExitCode;
 
-use muster::destination::Destination;
-use muster::exit::{Exit, Failure};
 use muster::translation::{self, Described, Flags, log};
+use muster_cli::destination::Destination;
+use muster_cli::exit::{Exit, Failure};
 use muster_nmt::options::{TRAINER, Tool};
 
-use job::{Job, Start};
+use muster_job::{Job, Start};
 use session::Session;
 
 struct Step;
@@ -42,7 +39,7 @@ fn main() -> ExitCode {
             .any(|stage| argument.strip_prefix("--").is_some_and(|flag| flag.starts_with(stage)))
     };
     let is_stage = std::env::args_os().any(|argument| names_stage(&argument.to_string_lossy()));
-    job::run(if is_stage { Start::Alone } else { Start::ByHand }, |flags, job| {
+    muster_job::run(if is_stage { Start::Alone } else { Start::ByHand }, |flags, job| {
         run(flags, job).inspect_err(log::failure)
     })
 }

@@ -5,7 +5,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use muster::exit::{Exit, Failure};
+use muster_cli::exit::{Exit, Failure};
 use muster_collective::Launcher;
 use muster_formats::jsonl;
 use muster_formats::shards::Shards;
@@ -13,9 +13,9 @@ use muster_nmt::options::Options;
 use muster_nmt::train::{Origin, Tally, Trainer};
 use serde::{Deserialize, Serialize};
 
-use crate::job::Job;
 use crate::session::Session;
 use crate::setup::Role;
+use muster_job::Job;
 
 pub const STAGES: [&str; 2] = ["write-gradient", "apply-gradient"];
 

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use muster::destination::Destination;
-use muster::exit::Failure;
+use muster_cli::destination::Destination;
+use muster_cli::exit::Failure;
 use muster_formats::atomic;
 use muster_nmt::Error;
 use muster_nmt::options::Options;

@@ -4,8 +4,8 @@ use std::mem;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
 use muster::translation::log;
+use muster_cli::exit::{Exit, Failure};
 use muster_collective::Reduction;
 use muster_formats::jsonl::{Object, object};
 use muster_nmt::Vocabularies;
@@ -15,10 +15,10 @@ use muster_nmt::train::{Clock, Measure, Measured, Metric, Origin, Trainer, Updat
 use serde_json::json;
 
 use crate::files::Files;
-use crate::job::Job;
 use crate::meter::{self, Meter};
 use crate::setup::{Role, Setup};
 use crate::{logging, scripts};
+use muster_job::Job;
 
 /// However seldom `--save-freq` is, a kill costs no more than this.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(600);
@@ -201,9 +201,9 @@ impl<'a> Session<'a> {
             return Ok(());
         };
         let Measured { values, translations } = self.trainer.with_smoothed(|model, weights| {
-            validation.measure(model, weights, &self.vocabularies, collective)
-        });
-        muster_gpu::check()?;
+            let measured = validation.measure(model, weights, &self.vocabularies, collective);
+            weights.check().map(|()| measured)
+        })?;
         let mut completed = Vec::new();
         if self.job.is_leader() {
             scripts::keep_translations(self.options, &self.files, &clock, &translations)?;

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use muster::devices::Place;
-use muster::exit::Failure;
+use muster::translation;
 use muster::translation::log;
-use muster::{threads, translation};
+use muster_cli::exit::Failure;
+use muster_cli::threads;
 use muster_formats::atomic;
 use muster_formats::lock::beside;
+use muster_job::devices::Place;
 use muster_nmt::corpus::{Census, Corpus};
 use muster_nmt::kernels::Simd;
 use muster_nmt::model::Architecture;
@@ -18,7 +19,7 @@ use muster_nmt::vocab::{self, TrainSettings};
 use muster_nmt::{Error, Vocabularies};
 
 use crate::files::Files;
-use crate::job::Job;
+use muster_job::Job;
 
 /// What this process is to the run.
 #[derive(Clone, Copy)]

@@ -8,11 +8,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use muster::destination::Destination;
-use muster::exit::{Exit, Failure, finish};
 use muster::translation::log::{self, note};
 use muster::translation::{self, Described, Flags};
-use muster::{devices, threads};
+use muster_cli::destination::Destination;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::threads;
+use muster_job::devices;
 use muster_nmt::corpus::{Intake, Pairs};
 use muster_nmt::model::{ModelFile, Placed, Weights};
 use muster_nmt::options::{Options, TRANSLATOR, Tool};
@@ -37,7 +38,7 @@ impl Described for Translate {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()).inspect_err(log::failure))
+    finish(run(&muster_cli::usage::parse()).inspect_err(log::failure))
 }
 
 fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {
@@ -104,7 +105,7 @@ fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {
             intake.check_coverage()?;
         }
         let answers = work.answer(&lines, stretch.end.lines - lines.len() as u64);
-        muster_gpu::check()?;
+        weights.check()?;
         output.put(answers?.as_bytes(), stretch.end)?;
         log::progress(format_args!("Answered {} line(s)", stretch.end.lines))?;
     }

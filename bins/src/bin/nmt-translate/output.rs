@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use muster::destination::{Destination, spare_inputs};
-use muster::exit::Failure;
 use muster::translation::log::note;
+use muster_cli::destination::{Destination, spare_inputs};
+use muster_cli::exit::Failure;
 use muster_formats::atomic;
 use muster_formats::lock::{WriterLock, beside};
 use muster_nmt::Error;

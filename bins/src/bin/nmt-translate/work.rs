@@ -1,6 +1,6 @@
 //! From a stretch of lines to their answers.
 
-use muster::exit::Failure;
+use muster_cli::exit::Failure;
 use muster_nmt::Error;
 use muster_nmt::corpus::{Admitted, LONGEST_SENTENCE, LONGEST_USUAL_SENTENCE, LengthLimit, Marked};
 use muster_nmt::decode::{Hypothesis, Search, Translator};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use muster::exit::Failure;
+use muster_cli::exit::Failure;
 use muster_nmt::text::{CONVERT, LONGEST_LINE, Lines, excerpt};
 use muster_nmt::vocab::Vocabulary;
 

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
-use muster::exit::{Exit, Failure, finish};
-use muster::threads;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::threads;
 use muster_nmt::vocab::{TrainSettings, Vocabulary};
 
 /// Trains a vocabulary for translation, or shows how one cuts text
@@ -83,7 +83,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    finish(run(muster::usage::parse()).map(|()| Exit::Done))
+    finish(run(muster_cli::usage::parse()).map(|()| Exit::Done))
 }
 
 fn run(mut flags: Flags) -> Result<(), Failure> {

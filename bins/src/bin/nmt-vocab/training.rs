@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use muster::destination::{Destination, spare_inputs};
-use muster::exit::Failure;
-use muster::output::{emit, note};
+use muster_cli::destination::{Destination, spare_inputs};
+use muster_cli::exit::Failure;
+use muster_cli::output::{emit, note};
 use muster_nmt::vocab::{self, DEFAULT_SIZE, TrainSettings, Trained};
 use serde_json::json;
 

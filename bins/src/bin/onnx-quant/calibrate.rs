@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use muster::destination::Destination;
-use muster::exit::Failure;
-use muster::output::emit;
 use muster::quantising::config::QuantConfig;
 use muster::quantising::{MOST_THREADS, count_up_to, start_runtime};
 use muster::search::flags::Place;
-use muster::threads;
+use muster_cli::destination::Destination;
+use muster_cli::exit::Failure;
+use muster_cli::output::emit;
+use muster_cli::threads;
 use muster_quant::Quantiser;
 use muster_quant::calibration::Statistics;
 use muster_quant::onnx::Model;

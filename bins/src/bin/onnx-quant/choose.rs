@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use muster::exit::{Exit, Failure};
-use muster::output::{emit, note};
 use muster::quantising::config::QuantConfig;
 use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer};
 use muster::quantising::start_runtime;
 use muster::search::flags::Place;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, note};
 use muster_formats::jsonl::object;
 use muster_process::host;
 use muster_quant::Quantiser;

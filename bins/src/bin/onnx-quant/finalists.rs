@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use muster::exit::Failure;
-use muster::output::note;
 use muster::quantising::scoring::{SIZE, Scorer, scratch};
 use muster::search::command::take_turn;
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
 use muster_formats::jsonl::Object;
 use muster_process::host::Use;
 use muster_process::latency::Summary;

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use muster::destination::spare_inputs;
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::quantising::scoring::SIZE;
 use muster::search::connect;
 use muster::search::flags::Place;
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_formats::atomic::folder_of;
 use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
@@ -114,7 +114,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(match muster::usage::parse::<Flags>().command {
+    finish(match muster_cli::usage::parse::<Flags>().command {
         Command::Calibrate(flags) => calibrate::run(&flags).map(|()| Exit::Done),
         Command::Layers { statistics } => layers(&statistics).map(|()| Exit::Done),
         Command::Space(flags) => space::run(&flags).map(|()| Exit::Done),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use muster::exit::Failure;
+use muster_cli::exit::Failure;
 use muster_formats::spelling;
 use muster_quant::report::Report;
 

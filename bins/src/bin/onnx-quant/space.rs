@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use muster::exit::Failure;
-use muster::output::{emit, note};
 use muster::quantising::config::QuantConfig;
 use muster::quantising::scoring::{ScoreFlags, Scorer};
 use muster::quantising::start_runtime;
 use muster::search::connect;
 use muster::search::flags::{DEFAULT_WAIT, Place, seconds};
 use muster::search::stage::Stage;
+use muster_cli::exit::Failure;
+use muster_cli::output::{emit, note};
 use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
 use muster_quant::Quantiser;

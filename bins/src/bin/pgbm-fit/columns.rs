@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use muster::boosting::{CommonFlags, Omissions};
-use muster::output::note;
 use muster_boost::{Columns, Dataset, Feature, Form, Oddity, Remark, Schema, Side};
+use muster_cli::output::note;
 use muster_formats::spelling::excerpt;
-use muster_formats::table::DateOrder;
+use muster_table::DateOrder;
 
-use crate::job::Job;
+use muster_job::Job;
 
 /// The most names in a line of the report.
 const LISTED: usize = 40;

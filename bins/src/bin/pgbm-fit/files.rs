@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use muster::destination::spare_inputs;
-use muster::exit::Failure;
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::Failure;
 use muster_formats::atomic::{self, AtomicFile};
 use muster_formats::lock::{WriterLock, beside};
 use muster_formats::shards::Shards;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, family};
-use muster::exit::Failure;
 use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
+use muster_cli::exit::Failure;
 
 use crate::columns::ColumnFlags;
-use crate::job::Setting;
 use crate::loss::LossFlags;
+use muster_job::Setting;
 
 const EXAMPLE: &str = "Example:
   mpirun -n 4 pgbm-fit --train train.csv --valid valid.csv --target price --model price.model";

@@ -1,8 +1,8 @@
 //! The flags that say what to minimise.
 
 use clap::{Args, ValueEnum};
-use muster::exit::Failure;
 use muster_boost::{Level, Link, Objective, Pointwise};
+use muster_cli::exit::Failure;
 use muster_formats::spelling;
 
 const NAMES: [&str; 9] =

@@ -3,9 +3,6 @@
 mod columns;
 mod files;
 mod flags;
-#[path = "../../job/mod.rs"]
-#[expect(dead_code, reason = "it also has what only the other trainer needs")]
-mod job;
 mod loss;
 mod monotone;
 mod watch;
@@ -15,17 +12,17 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use muster::boosting::read_model;
-use muster::devices;
-use muster::exit::{Exit, Failure};
 use muster_boost::{Accelerator, Dataset, Law, Objective, Outcome, Plan, Role, Rows, Schema, Side, Tables};
+use muster_cli::exit::{Exit, Failure};
+use muster_job::devices;
 
 use files::Files;
 use flags::Flags;
-use job::Job;
+use muster_job::Job;
 use watch::{Event, Standing, Watch};
 
 fn main() -> ExitCode {
-    job::run(job::Start::ByHandWithLetters, train)
+    muster_job::run(muster_job::Start::ByHandWithLetters, train)
 }
 
 fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use muster::exit::Failure;
 use muster_boost::Schema;
+use muster_cli::exit::Failure;
 use muster_formats::spelling;
 
 /// Each feature's direction, from items such as `price=-1`, or from one bare direction for each feature.

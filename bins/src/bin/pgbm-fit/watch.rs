@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use muster::exit::Failure;
 use muster_boost::{Fit, Observer, Order, Summary};
+use muster_cli::exit::Failure;
 use muster_collective::Reduction;
 use serde::Serialize;
 
 use crate::files::Files;
 use crate::flags::Flags;
-use crate::job::Job;
+use muster_job::Job;
 
 /// With `--checkpoint` and without: the least time between two checkpoints.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(60)];

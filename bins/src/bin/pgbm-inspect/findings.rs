@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use muster::boosting::Omissions;
-use muster::exit::Failure;
-use muster::output::note;
 use muster_boost::inspect::{Assessment, Assessor, PermutationImportance, Permuter, Rows};
 use muster_boost::{Dataset, Error, Gaps, Model, Schema};
-use muster_formats::table::{Kind, Options, Problem, Request, Source};
+use muster_cli::exit::Failure;
+use muster_cli::output::note;
+use muster_table::{Kind, Options, Problem, Request, Source};
 
 use crate::flags::{Flags, Importance};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, level};
-use muster::destination::spare_inputs;
-use muster::exit::Failure;
+use muster_cli::destination::spare_inputs;
+use muster_cli::exit::Failure;
 
 /// Scores a model on a table, ranks its features, and writes it in other forms
 ///

@@ -8,17 +8,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use muster::boosting::read_model;
-use muster::destination::Destination;
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster_boost::Model;
 use muster_boost::inspect::{self, Report, SplitImportance};
+use muster_cli::destination::Destination;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 
 use findings::Findings;
 use flags::{Flags, Importance};
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

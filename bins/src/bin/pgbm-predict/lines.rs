@@ -5,8 +5,8 @@ use std::io::Write;
 use std::iter::once;
 use std::ops::Range;
 
-use muster::exit::Failure;
 use muster_boost::{Forecast, Law};
+use muster_cli::exit::Failure;
 use rayon::prelude::*;
 
 use crate::Flags;

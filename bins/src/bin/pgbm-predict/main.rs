@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use muster::boosting::{CommonFlags, Omissions, family, level, read_model};
-use muster::destination::{Destination, spare_inputs};
-use muster::exit::{Exit, Failure, finish};
-use muster::output::note;
 use muster_boost::{Dataset, Distribution, Gaps, Law, Model, Schema};
-use muster_formats::table::{Kind, Options, Request, Source};
+use muster_cli::destination::{Destination, spare_inputs};
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::note;
+use muster_table::{Kind, Options, Request, Source};
 
 use lines::{Batch, Lines};
 
@@ -80,7 +80,7 @@ fn correlation(text: &str) -> Result<f64, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

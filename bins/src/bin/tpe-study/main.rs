@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use muster::destination::{Destination, spare_inputs};
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::search::connect;
 use muster::search::flags::{
     DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
 };
 use muster::search::stage::Stage;
+use muster_cli::destination::{Destination, spare_inputs};
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_formats::jsonl::{Object, object};
 use muster_study::config::{Config, Role};
 use muster_study::{Extension, Study, exchange};
@@ -122,7 +122,7 @@ fn minutes(text: &str) -> Result<f64, &'static str> {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {

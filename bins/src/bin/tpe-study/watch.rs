@@ -3,9 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
-use muster::output::emit;
 use muster::search::stage::Stage;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::emit;
 use muster_formats::jsonl::Object;
 use muster_process::template::text_of;
 use muster_study::{Status, Study, Usage};

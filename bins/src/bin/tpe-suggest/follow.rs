@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use muster::exit::{Exit, Failure};
-use muster::output::{emit, note};
 use muster::search::exit_for;
 use muster::search::pacing::{self, Backoff};
 use muster::search::stage::{Event, Stage};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, note};
 use muster_process::downstream::{Blockage, Downstream};
 use muster_process::halt::{self, Reason};
 use muster_study::{Claimant, Doorbell, Offer, Study, Wait};

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use clap::{Parser, ValueEnum};
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::search::flags::{
     DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, variable, warn_of_unused_keys,
 };
 use muster::search::patience;
 use muster::search::stage::Stage;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_process::host;
 use muster_search::sampler::Sampler;
 use muster_study::config::{Config, LoadMethod, Role};
@@ -95,7 +95,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

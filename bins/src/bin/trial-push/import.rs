@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
-use muster::exit::{Exit, Failure};
-use muster::output::{emit, note};
 use muster::search::flags::Place;
 use muster::search::stage::{Event, Stage, bad_line};
 use muster::search::{abridged, exit_for};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, note};
 use muster_formats::jsonl::MAX_LINE_BYTES;
 use muster_study::{Study, Trial, TrialLine, exchange};
 use tempfile::NamedTempFile;

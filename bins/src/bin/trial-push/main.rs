@@ -8,10 +8,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use muster::exit::{Exit, Failure, finish};
 use muster::search::exit_for;
 use muster::search::flags::Place;
 use muster::search::stage::{Event, Stage};
+use muster_cli::exit::{Exit, Failure, finish};
 use muster_process::halt::Reason;
 
 use crate::pusher::Pusher;
@@ -42,7 +42,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use muster::exit::Failure;
-use muster::output::{emit, note};
 use muster::search::flags::Place;
 use muster::search::stage::{Input, bad_line};
 use muster::search::streak::Streak;
 use muster::search::studies::Studies;
+use muster_cli::exit::Failure;
+use muster_cli::output::{emit, note};
 use muster_process::halt::{self, Halt};
 use muster_study::config::Config;
 use muster_study::{Error, Outbox, Patience, Receipt, TrialLine};

@@ -5,8 +5,6 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use muster::exit::{Exit, Failure};
-use muster::output::note;
 use muster::search::command::{
     check_started, failure_fields, job_for, prepare_folder, signal_for, take_turn, was_preempted, writing,
 };
@@ -14,6 +12,8 @@ use muster::search::flags::variable;
 use muster::search::patience_for_space;
 use muster::search::stage::Input;
 use muster::search::studies::{Claim, conclude};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::note;
 use muster_formats::jsonl::{Object, object};
 use muster_process::Signal;
 use muster_process::halt::Halt;

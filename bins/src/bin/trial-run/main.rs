@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use muster::exit::{Exit, Failure, finish};
-use muster::output::{emit, note};
 use muster::search::command::job_for;
 use muster::search::exit_for;
 use muster::search::stage::{Event, Input, Stage, bad_line};
 use muster::search::streak::Streak;
 use muster::search::studies::{Claim, Studies};
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
 use muster_study::TrialLine;
 
 use crate::attempt::{Attempt, command_text};
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
-    finish(run(&muster::usage::parse()))
+    finish(run(&muster_cli::usage::parse()))
 }
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 
 use super::Edges;
 use crate::Dataset;
-use crate::pages::Pages;
 use crate::settings::MAX_BINS;
 use crate::simd::{Isa, WORD, rows_where};
+use muster_cpu::Pages;
 
 /// The most features of a panel. A row of theirs lies within a cache line.
 pub const PANEL_WIDTH: usize = 32;

@@ -62,7 +62,7 @@ impl<'a> Booster<'a> {
         let will_shift = sees_all_features && self.allowance.is_some_and(|allowance| allowance.shifts > 0);
         let mut tree = self.grower.grow(Sample { packing: self.packing, layout: &layout }, will_shift);
         self.settle_leaves(&mut tree);
-        muster_gpu::check()?;
+        self.grower.rows.check()?;
         self.loss.check()?;
         if !tree.is_sound(self.table.edges.len()) {
             return Err(Error::Diverged);
@@ -90,7 +90,7 @@ impl<'a> Booster<'a> {
             }
         }
         self.advance(tree);
-        muster_gpu::check()?;
+        self.grower.rows.check()?;
         Ok(true)
     }
 
@@ -115,7 +115,7 @@ impl<'a> Booster<'a> {
             self.grower.rows.draw_bag(stream, self.settings.bagging_fraction);
         }
         let sizes = self.grower.rows.differentiate(self.collective);
-        muster_gpu::check()?;
+        self.grower.rows.check()?;
         self.loss.check()?;
         self.packing = Packing::choose(sizes, self.counted_rows, self.collective)?;
         self.grower.rows.pack(self.packing);

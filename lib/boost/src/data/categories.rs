@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use muster_collective::Collective;
 use muster_formats::spelling::{folded, tidy};
-use muster_formats::table::is_missing;
+use muster_table::is_missing;
 
 /// A spelling in another letter case is a slip if it has fewer cells than this, and the usual one so many times
 /// as many. Otherwise it may mean something else, as `mW` does beside `MW`.

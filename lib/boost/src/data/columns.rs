@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use muster_formats::table::{DateOrder, DecimalMark, Heading, Options, Source};
+use muster_table::{DateOrder, DecimalMark, Heading, Options, Source};
 
 use super::remarks::Standing;
 use super::{Feature, Form, Schema};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_collective::Collective;
 use muster_formats::spelling::excerpt;
-use muster_formats::table::Table;
+use muster_table::Table;
 use serde::{Deserialize, Serialize};
 
 use super::categories::Meaning;

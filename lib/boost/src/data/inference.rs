@@ -1,7 +1,7 @@
 //! Makes the ranks agree on what columns hold, from all of their cells.
 
 use muster_collective::Collective;
-use muster_formats::table::{self, Census, DateOrder, Kind, MAX_FINITE, Request, Share, Table};
+use muster_table::{self as table, Census, DateOrder, Kind, MAX_FINITE, Request, Share, Table};
 
 /// What a column is wanted for, while its kind is open. An order of day and month is one that is known already.
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use muster_collective::Collective;
 use muster_formats::shards::Shards;
-use muster_formats::table::{
-    self, DecimalMark, Declared, Kind, Options, Problem, Request, Share, Source, Table,
+use muster_table::{
+    self as table, DecimalMark, Declared, Kind, Options, Problem, Request, Share, Source, Table,
 };
 
 use super::categories::Vocabulary;

@@ -1,7 +1,7 @@
 //! Columns that a model can learn nothing from, or nothing that lasts.
 
 use muster_collective::Collective;
-use muster_formats::table::Declared;
+use muster_table::Declared;
 
 use super::categories::Vocabulary;
 use super::course::Course;

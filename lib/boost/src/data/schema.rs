@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 
 use muster_formats::spelling::folded_name;
-use muster_formats::table::{
-    DateOrder, DecimalMark, Heading, Kind, Options, Request, Source, Unit, is_missing,
-};
+use muster_table::{DateOrder, DecimalMark, Heading, Kind, Options, Request, Source, Unit, is_missing};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

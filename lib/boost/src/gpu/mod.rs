@@ -1,5 +1,7 @@
 //! A rank's rows on a GPU. Only histograms and a few numbers for each leaf come back, and the host searches them.
 
+#![allow(unsafe_code)]
+
 mod table;
 
 use muster_collective::Collective;
@@ -121,7 +123,7 @@ impl<'a> GpuRows<'a> {
     fn survey(&mut self, of_hessians: bool) -> Sizes {
         let values = if of_hessians { &self.hessians } else { &self.gradients };
         self.gpu.clear(&mut self.small[..3]);
-        launch!(self.kernels, survey[self.blocks()](**values, self.small[..3]));
+        unsafe { launch!(self.kernels, survey[self.blocks()](**values, self.small[..3])) };
         let mut sizes = [0; 3];
         self.gpu.read(&self.small[..3], bytemuck::cast_slice_mut(&mut sizes));
         sizes
@@ -143,6 +145,10 @@ fn encoded(loss: Pointwise) -> (usize, f64) {
 }
 
 impl RowWork for GpuRows<'_> {
+    fn check(&self) -> Result<(), muster_gpu::Error> {
+        self.kernels.gpu().check()
+    }
+
     fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64])) {
         let mut values = vec![0.0; self.table.rows()];
         predictions(&mut values);
@@ -151,23 +157,30 @@ impl RowWork for GpuRows<'_> {
 
     fn draw_bag(&mut self, stream: Stream, fraction: f64) {
         let (blocks, threshold) = (self.gpu.blocks_for(self.bag.len()), Stream::threshold(fraction));
-        launch!(self.kernels, draw_bag[blocks](stream.key(), self.table.numbers.start, threshold, *self.bag));
+        unsafe {
+            launch!(
+                self.kernels,
+                draw_bag[blocks](stream.key(), self.table.numbers.start, threshold, *self.bag)
+            )
+        };
     }
 
     fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>) {
         if let Some((loss, parameter)) = self.loss.pointwise().map(|(loss, _)| encoded(loss)) {
-            launch!(
-                self.kernels,
-                differentiate[self.blocks()](
-                    loss,
-                    parameter,
-                    *self.predictions,
-                    *self.targets,
-                    *self.weights,
-                    *self.gradients,
-                    *self.hessians
+            unsafe {
+                launch!(
+                    self.kernels,
+                    differentiate[self.blocks()](
+                        loss,
+                        parameter,
+                        *self.predictions,
+                        *self.targets,
+                        *self.weights,
+                        *self.gradients,
+                        *self.hessians
+                    )
                 )
-            );
+            };
         } else {
             let (mut gradients, mut hessians) =
                 (vec![0.0; self.gradients.len()], vec![0.0; self.hessians.len()]);
@@ -185,25 +198,27 @@ impl RowWork for GpuRows<'_> {
             self.cells = self.gpu.zeroed(lanes * self.table.rows());
         }
         self.packing = packing;
-        launch!(
-            self.kernels,
-            pack[self.blocks()](
-                lanes,
-                count_bits as usize,
-                gradient_scale,
-                hessian_scale.unwrap_or(0.0),
-                *self.gradients,
-                *self.hessians,
-                *self.counts,
-                *self.bag,
-                *self.cells
+        unsafe {
+            launch!(
+                self.kernels,
+                pack[self.blocks()](
+                    lanes,
+                    count_bits as usize,
+                    gradient_scale,
+                    hessian_scale.unwrap_or(0.0),
+                    *self.gradients,
+                    *self.hessians,
+                    *self.counts,
+                    *self.bag,
+                    *self.cells
+                )
             )
-        );
+        };
     }
 
     fn reset(&mut self) {
         self.groups = 1;
-        launch!(self.kernels, start_tree[self.blocks().max(1)](*self.order, *self.segments));
+        unsafe { launch!(self.kernels, start_tree[self.blocks().max(1)](*self.order, *self.segments)) };
     }
 
     fn split(&mut self, Split { leaf: group, rule }: &Split) {
@@ -227,24 +242,28 @@ impl RowWork for GpuRows<'_> {
         };
         self.gpu.write(&mut self.among[..among.len()], &among);
         let (Codes { codes, columns }, blocks) = (&self.codes, self.blocks());
-        launch!(
-            self.kernels,
-            divide_rows[blocks](
-                *group,
-                rule.feature,
-                low,
-                high,
-                self.among[..among.len()],
-                **codes,
-                **columns,
-                *self.segments,
-                *self.order,
-                *self.moved,
-                *self.sides
+        unsafe {
+            launch!(
+                self.kernels,
+                divide_rows[blocks](
+                    *group,
+                    rule.feature,
+                    low,
+                    high,
+                    self.among[..among.len()],
+                    **codes,
+                    **columns,
+                    *self.segments,
+                    *self.order,
+                    *self.moved,
+                    *self.sides
+                )
             )
-        );
-        launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order));
-        launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments));
+        };
+        unsafe {
+            launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order))
+        };
+        unsafe { launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments)) };
         self.groups += 1;
     }
 
@@ -254,12 +273,14 @@ impl RowWork for GpuRows<'_> {
         let (windows, slots) = self.windows.of(layout, lanes);
         let histogram = &mut self.histogram[..layout.bins() * lanes];
         self.gpu.clear(histogram);
-        launch!(
-            self.kernels,
-            sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
-                group, lanes, *windows, *slots, **codes, **columns, *self.segments, *self.order, *self.cells, *histogram
+        unsafe {
+            launch!(
+                self.kernels,
+                sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
+                    group, lanes, *windows, *slots, **codes, **columns, *self.segments, *self.order, *self.cells, *histogram
+                )
             )
-        );
+        };
         self.ring.inspect(|ring| ring.sum([&mut *histogram]));
         out.resize(histogram.len(), 0);
         self.gpu.read(histogram, out);
@@ -278,7 +299,9 @@ impl RowWork for GpuRows<'_> {
     fn label(&mut self, leaves: &[u16]) {
         self.gpu.write(&mut self.leaves[..leaves.len()], leaves);
         let blocks = self.blocks_per_group();
-        launch!(self.kernels, label_rows[self.groups, blocks](*self.leaves, *self.segments, *self.order, *self.labels));
+        unsafe {
+            launch!(self.kernels, label_rows[self.groups, blocks](*self.leaves, *self.segments, *self.order, *self.labels))
+        };
     }
 
     fn squares(&mut self, leaves: usize) -> Vec<Squares> {
@@ -286,12 +309,14 @@ impl RowWork for GpuRows<'_> {
             (self.packing, self.blocks_per_group());
         let limbs = &mut self.small[..LIMBS * leaves];
         self.gpu.clear(limbs);
-        launch!(
-            self.kernels,
-            sum_squares[self.groups, blocks](
-                lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
+        unsafe {
+            launch!(
+                self.kernels,
+                sum_squares[self.groups, blocks](
+                    lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
+                )
             )
-        );
+        };
         let whole = |limbs: &[u64; 4]| {
             limbs.iter().rev().fold(0i128, |high, &limb| (high << 32).wrapping_add(limb.into()))
         };
@@ -300,19 +325,23 @@ impl RowWork for GpuRows<'_> {
 
     fn step(&mut self, steps: &[f64]) {
         self.gpu.write(&mut self.small[..steps.len()], bytemuck::cast_slice(steps));
-        launch!(
-            self.kernels,
-            add_steps[self.blocks()](self.small[..steps.len()], *self.labels, *self.predictions)
-        );
+        unsafe {
+            launch!(
+                self.kernels,
+                add_steps[self.blocks()](self.small[..steps.len()], *self.labels, *self.predictions)
+            )
+        };
     }
 
     fn shift(&mut self, shifts: &[i64]) {
         self.gpu.write(&mut self.small[..shifts.len()], bytemuck::cast_slice(shifts));
         let lanes = self.packing.lanes;
-        launch!(
-            self.kernels,
-            add_shifts[self.blocks()](lanes, self.small[..shifts.len()], *self.labels, *self.cells)
-        );
+        unsafe {
+            launch!(
+                self.kernels,
+                add_shifts[self.blocks()](lanes, self.small[..shifts.len()], *self.labels, *self.cells)
+            )
+        };
     }
 
     fn on_host(&mut self) -> OnHost<'_> {

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::exact::{self, PASS_ROWS, SMALL_BITS};
-use crate::pages::Pages;
 use crate::simd::{Simd, WORD, dispatch};
+use muster_cpu::Pages;
 
 /// The bits that a gradient of typical size must keep for one lane to do.
 const TYPICAL_BITS: i64 = 10;

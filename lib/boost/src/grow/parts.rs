@@ -13,10 +13,10 @@ use super::{Layout, OnHost, Packing, RowWork, Sizes};
 use crate::bins::BinnedTable;
 use crate::exact::PASS_ROWS;
 use crate::model::Split;
-use crate::pages::Pages;
 use crate::random::Stream;
 use crate::simd::{Simd, WORD, dispatch};
 use crate::{Derivatives, Loss};
+use muster_cpu::Pages;
 
 /// The fewest rows that are worth a thread and a histogram of their own.
 const FEWEST_ROWS: usize = 1 << 13;

@@ -50,6 +50,11 @@ pub trait RowWork {
     /// Adds each leaf's shift to the first lane of its rows' cells.
     fn shift(&mut self, shifts: &[i64]);
 
+    /// Whether the device has failed, which leaves no result to be trusted.
+    fn check(&self) -> Result<(), muster_gpu::Error> {
+        Ok(())
+    }
+
     /// For what only the host can do. From a device, this copies.
     fn on_host(&mut self) -> OnHost<'_>;
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use muster_formats::table::Source;
+use muster_table::Source;
 
 use crate::model::{Growth, Leaf, Rule, Split, Test, Tree, Variance};
 use crate::{Dataset, Distribution, Feature, History, Link, Model, Schema};

@@ -12,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use muster_collective::Collective;
-use muster_formats::tensor::{self, Array, Dtype, Format};
+use muster_tensor::{self as tensor, Array, Dtype, Format};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -1,5 +1,7 @@
 //! A GPU as a back end: the grid and the arguments of each kernel.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use muster_gpu::{Argument, Buffer, Factor, Gpu, Precision, Slice, THREADS, WARP, launch};
@@ -65,7 +67,7 @@ macro_rules! launch_masked {
     ($self:ident, $mask:expr, $kernel:ident[$blocks:expr]($($argument:expr),*)) => {{
         let mask = $mask.unwrap_or(Mask { keys: &[], site: 0, rate: 0.0 });
         let (keys, (threshold, survivor)) = ($self.uploads.of(mask.keys), mask.threshold_and_survivor());
-        launch!($self.device.kernels, $kernel[$blocks](keys, mask.site, threshold as usize, survivor, $($argument),*))
+        unsafe { launch!($self.device.kernels, $kernel[$blocks](keys, mask.site, threshold as usize, survivor, $($argument),*)) }
     }};
 }
 
@@ -98,10 +100,12 @@ impl GpuKernels {
 
     fn run_activation(&self, activation: Activation, is_backward: bool, input: &Values, values: &mut Values) {
         let blocks = self.gpu().blocks_for(input.len());
-        launch!(
-            self.device.kernels,
-            activate[blocks](activation == Activation::Gelu, is_backward, *input, *values)
-        );
+        unsafe {
+            launch!(
+                self.device.kernels,
+                activate[blocks](activation == Activation::Gelu, is_backward, *input, *values)
+            )
+        };
     }
 }
 
@@ -153,7 +157,7 @@ impl Backend for GpuKernels {
     }
 
     fn add(&self, sums: &mut Values, terms: &Values) {
-        launch!(self.device.kernels, add_terms[self.gpu().blocks_for(sums.len())](*terms, *sums));
+        unsafe { launch!(self.device.kernels, add_terms[self.gpu().blocks_for(sums.len())](*terms, *sums)) };
     }
 
     fn product(
@@ -173,11 +177,13 @@ impl Backend for GpuKernels {
         );
         match finish {
             Finish::Set | Finish::Add => {}
-            Finish::Bias(bias) => launch!(kernels, add_bias[warps(rows)](*bias, false, *output)),
-            Finish::BiasRelu(bias) => launch!(kernels, add_bias[warps(rows)](*bias, true, *output)),
-            Finish::Gate(gate) => {
+            Finish::Bias(bias) => unsafe { launch!(kernels, add_bias[warps(rows)](*bias, false, *output)) },
+            Finish::BiasRelu(bias) => unsafe {
+                launch!(kernels, add_bias[warps(rows)](*bias, true, *output))
+            },
+            Finish::Gate(gate) => unsafe {
                 launch!(kernels, gate_values[self.gpu().blocks_for(gate.len())](*gate, *output))
-            }
+            },
         }
     }
 
@@ -228,10 +234,12 @@ impl Backend for GpuKernels {
     }
 
     fn normalise(&mut self, input: &Values, [scale, bias]: [&Values; 2], output: &mut Values) {
-        launch!(
-            self.device.kernels,
-            normalise[warps(input.len() / scale.len())](*input, *scale, *bias, *output)
-        );
+        unsafe {
+            launch!(
+                self.device.kernels,
+                normalise[warps(input.len() / scale.len())](*input, *scale, *bias, *output)
+            )
+        };
     }
 
     fn normalise_backward(
@@ -245,7 +253,9 @@ impl Backend for GpuKernels {
         self.prepare_sums(rows);
         self.add_rows(slopes, bias_sums);
         let terms = room(self.device.gpu(), &mut self.scratch, input.len());
-        launch!(self.device.kernels, normalise_backward[warps(rows)](*input, *scale, *slopes, *terms));
+        unsafe {
+            launch!(self.device.kernels, normalise_backward[warps(rows)](*input, *scale, *slopes, *terms))
+        };
         self.add_rows(&self.scratch[..input.len()], scale_sums);
     }
 
@@ -352,7 +362,12 @@ impl Backend for GpuKernels {
     fn log_probabilities(&mut self, logits: &Values, labels: &[u32], output: &mut [f32]) {
         let (rows, labels) = (labels.len(), self.uploads.of(labels));
         let scores = room(self.device.gpu(), &mut self.scratch, rows);
-        launch!(self.device.kernels, log_probabilities[rows](logits.len() / rows, *logits, labels, *scores));
+        unsafe {
+            launch!(
+                self.device.kernels,
+                log_probabilities[rows](logits.len() / rows, *logits, labels, *scores)
+            )
+        };
         self.device.gpu().read(scores, output);
     }
 
@@ -365,10 +380,12 @@ impl Backend for GpuKernels {
     ) -> f64 {
         let (rows, labels) = (labels.len(), self.uploads.of(labels));
         let losses = room(self.device.gpu(), &mut self.scratch, rows);
-        launch!(
-            self.device.kernels,
-            cross_entropy[rows](logits.len() / rows, smoothing, labels, *logits, *losses)
-        );
+        unsafe {
+            launch!(
+                self.device.kernels,
+                cross_entropy[rows](logits.len() / rows, smoothing, labels, *logits, *losses)
+            )
+        };
         if let Some(bias_sums) = bias_sums {
             self.prepare_sums(rows);
             self.add_rows(logits, bias_sums);
@@ -388,7 +405,9 @@ impl Backend for GpuKernels {
         let (banned, scores) =
             (self.uploads.of(contest.banned), self.uploads.of(&contest.scores[rows.clone()]));
         let found = room(self.device.gpu(), &mut self.candidates, rows.len() * most);
-        launch!(self.device.kernels, best_words[rows.len()](words, most, banned, scores, *logits, *found));
+        unsafe {
+            launch!(self.device.kernels, best_words[rows.len()](words, most, banned, scores, *logits, *found))
+        };
         for (row, found) in rows.zip(self.device.gpu().download(found).chunks(most)) {
             for &bits in found {
                 let candidate = Candidate {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use muster_formats::atomic::AtomicFile;
-use muster_formats::tensor::{self, Array, Dtype, Format, TensorFile};
+use muster_tensor::{self as tensor, Array, Dtype, Format, TensorFile};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Architecture, Layout, Transformer};

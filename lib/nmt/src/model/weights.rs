@@ -90,3 +90,13 @@ impl<B: Backend> Weights<B> {
         (&self.values[factor.range.clone()], backward.as_ref().expect("the weights are packed for training"))
     }
 }
+
+impl Placed<'_> {
+    /// Whether a GPU has failed, which leaves no result to be trusted.
+    pub fn check(self) -> Result<(), muster_gpu::Error> {
+        match self {
+            Self::Cpu(_) => Ok(()),
+            Self::Gpus(copies) => copies[0].device.gpu().check(),
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use muster_collective::Collective;
-use muster_formats::tensor::Format;
+use muster_tensor::Format;
 use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;

@@ -1,5 +1,7 @@
 //! Training on this rank's GPUs. Each holds all of the state and applies the same sum, so weights never travel.
 
+#![allow(unsafe_code)]
+
 use std::borrow::Cow;
 use std::mem;
 use std::time::{Duration, Instant};
@@ -67,12 +69,14 @@ impl Gpus {
         let gpu = device.gpu();
         for other in others.iter() {
             gpu.copy(&mut self.terms, (other.device.gpu(), &other.gradient));
-            launch!(device.kernels, add_terms[gpu.blocks_for(gradient.len())](*self.terms, **gradient));
+            unsafe {
+                launch!(device.kernels, add_terms[gpu.blocks_for(gradient.len())](*self.terms, **gradient))
+            };
         }
         if collective.size() > 1 {
             let staging = self.staging.get_or_insert_with(|| gpu.pinned(gradient.len())).values();
             // A rank whose device has failed must go on to say so.
-            if muster_gpu::check().is_err() {
+            if gpu.check().is_err() {
                 return;
             }
             gpu.read(gradient, staging);
@@ -127,7 +131,7 @@ impl Engine for Gpus {
     fn norm(&mut self, scale: f32) -> f64 {
         let Worker { device, gradient, .. } = &self.workers[0];
         let blocks = NORM_BLOCKS.min(gradient.len().div_ceil(16 * muster_gpu::THREADS));
-        launch!(device.kernels, add_up_squares[blocks](**gradient, scale, *self.shares));
+        unsafe { launch!(device.kernels, add_up_squares[blocks](**gradient, scale, *self.shares)) };
         device.gpu().download(&self.shares).iter().sum::<f64>().sqrt()
     }
 
@@ -137,25 +141,27 @@ impl Engine for Gpus {
         for (Worker { device, gradient, state: [first, second, average], .. }, weights) in
             self.workers.iter_mut().zip(&mut self.weights)
         {
-            launch!(
-                device.kernels,
-                move_values[device.gpu().blocks_for(gradient.len())](
-                    step.scale,
-                    step.rate,
-                    betas[0],
-                    betas[1],
-                    corrections[0],
-                    corrections[1],
-                    epsilon,
-                    decay,
-                    averaging,
-                    **gradient,
-                    *weights.values,
-                    **first,
-                    **second,
-                    **average
+            unsafe {
+                launch!(
+                    device.kernels,
+                    move_values[device.gpu().blocks_for(gradient.len())](
+                        step.scale,
+                        step.rate,
+                        betas[0],
+                        betas[1],
+                        corrections[0],
+                        corrections[1],
+                        epsilon,
+                        decay,
+                        averaging,
+                        **gradient,
+                        *weights.values,
+                        **first,
+                        **second,
+                        **average
+                    )
                 )
-            );
+            };
         }
     }
 

@@ -20,8 +20,8 @@ pub use checkpoint::{Record, State, Tally};
 pub use clock::{Clock, LearningRate, Period};
 pub use metric::{Measure, Metric};
 use muster_collective::{Collective, Floats};
-use muster_formats::tensor::Format;
 use muster_gpu::Ring;
+use muster_tensor::Format;
 pub use patience::{Standing, Standings};
 pub use settings::{Schedule, Settings};
 pub use start::{Chosen, Origin, Start};
@@ -136,7 +136,7 @@ impl Trainer {
         let key = mix(self.record.seed.rotate_left(32), self.record.clock.updates);
         let task = Task { model: &self.model, settings: &self.settings, batch: &self.batch, key };
         let (mut loss, waited) = self.engine.compute(task, collective);
-        muster_gpu::check()?;
+        self.engine.weights().check()?;
         collective.sum_floats(Floats::Double(std::slice::from_mut(&mut loss)));
         match loss.is_finite() {
             true => Ok((loss, waited)),
@@ -150,7 +150,7 @@ impl Trainer {
         let clock =
             Clock { updates: before.updates + 1, labels: before.labels + labels, place: self.batch.end };
         let gradient_norm = self.engine.norm((labels as f64).recip() as f32);
-        muster_gpu::check()?;
+        self.engine.weights().check()?;
         if !gradient_norm.is_finite() {
             return Err(Error::Diverged { what: "gradient", update: clock.updates });
         }
@@ -171,7 +171,7 @@ impl Trainer {
     pub fn write_gradient(&mut self, path: &Path) -> Result<Tally, Error> {
         let (loss, _) = self.compute(&muster_collective::Solo)?;
         let gradient = self.engine.gradient();
-        muster_gpu::check()?;
+        self.engine.weights().check()?;
         let arrays: Vec<_> = file::arrays_of(self.model.layout(), "", &gradient).collect();
         file::write_unchecked(path, Format::Safetensors, &arrays, None)?;
         Ok(Tally { loss, labels: self.batch.share((0, 1)).map(|(_, [_, target])| target.len() as u64).sum() })
@@ -229,7 +229,7 @@ impl Trainer {
     /// An update with a finite loss can still overflow, and must not replace a good file. Values whose squares
     /// overflow count too, as the next pass could not use them.
     fn refuse_damage(&self, values: &[f32]) -> Result<(), Error> {
-        muster_gpu::check()?;
+        self.engine.weights().check()?;
         match Simd::available()[0].sum_of_squares(values, 1.0).is_finite() {
             true => Ok(()),
             false => Err(Error::Diverged { what: "size of the weights", update: self.record.clock.updates }),

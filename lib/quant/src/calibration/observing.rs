@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use muster_formats::tensor::{Array, Dtype};
+use muster_tensor::{Array, Dtype};
 use rayon::prelude::*;
 
 use super::LayerInput;

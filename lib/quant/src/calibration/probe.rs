@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use muster_formats::tensor::{Array, Dtype};
+use muster_tensor::{Array, Dtype};
 
 use crate::Result;
 use crate::metrics::floats_of;

@@ -1,6 +1,6 @@
 //! How well a model's outputs meet labels, which may be classes, answers of yes or no, or numbers.
 
-use muster_formats::tensor::Array;
+use muster_tensor::Array;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::explained::Explained;

@@ -7,7 +7,7 @@ mod likeness;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use muster_formats::tensor::{Array, Codec, Dtype};
+use muster_tensor::{Array, Codec, Dtype};
 
 pub use self::labels::Marks;
 pub use self::likeness::Likeness;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use muster_formats::tensor::{Array, Dtype};
+use muster_tensor::{Array, Dtype};
 use ort::memory::Allocator;
 use ort::value::{DynTensor, DynTensorValueType, DynValue, TensorElementType as Element, ValueType};
 

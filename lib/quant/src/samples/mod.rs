@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use muster_formats::spelling;
-use muster_formats::tensor::{Array, Dtype, TensorFile};
+use muster_tensor::{Array, Dtype, TensorFile};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use self::selection::Division;

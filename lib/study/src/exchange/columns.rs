@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use muster_formats::table::Kind;
 use muster_search::goal::Criterion;
 use muster_search::pot::{LATENCY, QUANTIZATION_RATIO};
 use muster_search::space::{Domain, Parameter};
+use muster_table::Kind;
 
 use super::{FIXED_COLUMNS, METRIC_PREFIX, PARAMETER_PREFIX, POT_COLUMNS, unguarded};
 use crate::Definition;

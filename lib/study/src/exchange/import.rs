@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use muster_formats::jsonl::Object;
-use muster_formats::table::{self, Kind, Options, Request, Source, Table};
 use muster_search::space::Domain;
+use muster_table::{self as table, Kind, Options, Request, Source, Table};
 use serde_json::Value;
 
 use super::columns::{Header, Meaning};

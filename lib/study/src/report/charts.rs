@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_formats::page::{Axis, Chart, Ink, Mark, Scale, short};
+use muster_page::{Axis, Chart, Ink, Mark, Scale, short};
 use muster_search::goal::{Criterion, Direction, Objective};
 use muster_search::importance::importance;
 use muster_search::pot::LATENCY;

@@ -4,7 +4,7 @@ mod charts;
 
 use std::collections::HashSet;
 
-use muster_formats::page::{Cell, Ink, Page, short};
+use muster_page::{Cell, Ink, Page, short};
 use muster_search::goal::Objective;
 use serde_json::Value;
 

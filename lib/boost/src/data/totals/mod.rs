@@ -11,7 +11,7 @@ mod sums;
 use std::collections::HashSet;
 
 use muster_collective::Collective;
-use muster_formats::table::{Kind, Label, Request, Source, Table};
+use muster_table::{Kind, Label, Request, Source, Table};
 
 use crate::Error;
 use search::Search;

@@ -2,7 +2,7 @@
 
 use muster_collective::Collective;
 use muster_formats::spelling;
-use muster_formats::table::{Kind, Label, Request, Table};
+use muster_table::{Kind, Label, Request, Table};
 
 use super::sums::{Fit, Sums, TELLING_ROWS, TOWERING};
 use super::{LABEL_COLUMNS, labels};

@@ -1,7 +1,7 @@
 //! The labelled rows of a table that is read batch by batch, without its totals.
 
 use muster_collective::Solo;
-use muster_formats::table::{Label, Request, Source, Table};
+use muster_table::{Label, Request, Source, Table};
 
 use super::sums::Sums;
 use super::{find, label_requests, labels};

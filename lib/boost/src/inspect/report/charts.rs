@@ -1,6 +1,6 @@
 //! The report's charts.
 
-use muster_formats::page::{Axis, Chart, Ink, Mark, Scale, short};
+use muster_page::{Axis, Chart, Ink, Mark, Scale, short};
 
 use crate::Model;
 use crate::inspect::LevelScore;

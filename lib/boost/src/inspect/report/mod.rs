@@ -4,7 +4,7 @@ mod charts;
 
 use std::collections::HashMap;
 
-use muster_formats::page::{Cell, Page, short};
+use muster_page::{Cell, Page, short};
 
 use super::dump::{law_name, link_name, variance_name};
 use super::{Assessment, PermutationImportance, SplitImportance};

@@ -1,0 +1,341 @@
+//! Runs a tool as one rank of a job, so that however it ends, all ranks end and one of them says why.
+//!
+//! It is a crate of its own so that only the tools that run on several ranks link MPI.
+
+mod agreement;
+mod binding;
+mod by_hand;
+pub mod devices;
+
+use std::ffi::OsString;
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+use clap::Parser;
+use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::output::{emit, note};
+use muster_cli::usage;
+use muster_collective::nodes::{self, Tether, Verdict};
+use muster_collective::{Collective, Cores, Flavour, Launcher, World};
+use muster_gpu::{Gpu, Ring};
+use serde::Serialize;
+use signal_hook::consts::{SIGTERM, SIGUSR1};
+use signal_hook::flag;
+
+pub use agreement::Setting;
+use by_hand::{Backend, Device, NodeFlags};
+
+/// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+/// A rank's line to its supervisor, if the job was started by hand.
+static TETHER: OnceLock<Tether> = OnceLock::new();
+
+/// How a tool's ranks can be started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// By `mpirun` or `srun`.
+    Launched,
+    /// Also by `--nodes` and `--processes`.
+    ByHand,
+    /// The same, with PGBM's letters for those flags.
+    ByHandWithLetters,
+    /// With those flags, but alone, which leaves MPI to another process of its rank.
+    Alone,
+}
+
+/// One rank of a running job.
+pub struct Job {
+    world: World,
+    nodes: NodeFlags,
+    /// The flags, as they were written.
+    pub settings: Vec<Setting>,
+    cores: Cores,
+    is_signalled: Arc<AtomicBool>,
+    /// While this holds, a signal ends the process at once, even if it is waiting for input.
+    has_nothing_to_save: Arc<AtomicBool>,
+    /// Why standard output has stopped taking lines.
+    unprinted: OnceLock<Failure>,
+    /// One of its GPUs, which knows whether any has failed.
+    gpu: OnceLock<Gpu>,
+}
+
+impl Job {
+    /// The way to the other ranks.
+    pub fn collective(&self) -> &dyn Collective {
+        self.world.collective()
+    }
+
+    /// How many ranks share this one's cores, itself included.
+    pub fn sharers(&self) -> usize {
+        self.cores.sharers
+    }
+
+    /// Explains a binding that wastes cores or `threads`. All ranks call it together.
+    pub fn check_binding(&self, threads: usize) {
+        if self.collective().size() > 1 {
+            let advice = self.collective().gather(binding::advice_on_binding(self.cores, threads));
+            advice.into_iter().flatten().take(1).for_each(|advice| self.note(advice));
+        }
+    }
+
+    /// Refuses `settings` that differ between ranks.
+    pub fn agree(&self, settings: &[Setting]) -> Result<(), Failure> {
+        if self.nodes.backend == Some(Backend::Gloo) {
+            self.note("--backend gloo is accepted, and MPI carries the sums");
+        }
+        let carrier = if self.nodes.backend == Some(Backend::Nccl) { "nccl" } else { "mpi" };
+        agreement::on_settings(
+            &[settings, &[("backend".to_owned(), vec![carrier.to_owned()])]].concat(),
+            self.collective(),
+        )
+    }
+
+    /// What `--device` says, if it is given.
+    pub fn wants_gpu(&self) -> Option<bool> {
+        self.nodes.device.map(|device| device == Device::Gpu)
+    }
+
+    /// Where this rank stands among those of its host.
+    pub fn place_on_host(&self) -> devices::Place {
+        (self.world.rank_on_host(), self.world.ranks_on_host())
+    }
+
+    /// Opens this rank's GPUs, if it has any, and joins them if `--backend` is NCCL.
+    pub fn open_gpus(&self, numbers: &[usize]) -> Result<(Vec<Gpu>, Option<Ring>), Failure> {
+        let uses_nccl = self.nodes.backend == Some(Backend::Nccl);
+        if uses_nccl && numbers.is_empty() {
+            return Err(Failure::bad_input(
+                "--backend nccl sums between GPUs; add --device gpu, or use --backend mpi",
+            ));
+        }
+        let (gpus, ring) = devices::open(numbers, uses_nccl.then(|| self.collective()))?;
+        if let Some(gpu) = gpus.first() {
+            self.gpu.get_or_init(|| gpu.clone());
+        }
+        Ok((gpus, ring))
+    }
+
+    /// Whether this is the rank that prints and writes files.
+    pub fn is_leader(&self) -> bool {
+        self.collective().rank() == 0
+    }
+
+    /// From now on a signal only asks the job to stop, and [`Job::is_signalled`] tells of it.
+    pub fn defer_signals(&self) {
+        self.has_nothing_to_save.store(false, Ordering::SeqCst);
+    }
+
+    /// Whether this rank has been asked to stop. The ranks have to agree on that before they do.
+    pub fn is_signalled(&self) -> bool {
+        self.is_signalled.load(Ordering::Relaxed)
+    }
+
+    /// Prints a message that every rank would print.
+    pub fn note(&self, message: impl std::fmt::Display) {
+        if self.is_leader() {
+            note(message);
+        }
+    }
+
+    /// Prints a line. A trainer's product is its file, so an output that takes no more does not end it.
+    pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
+        if self.is_leader()
+            && self.unprinted.get().is_none()
+            && let Err(failure) = emit(event)
+        {
+            self.unprinted.get_or_init(|| failure);
+        }
+        Ok(())
+    }
+}
+
+/// The whole of a trainer's `main`.
+pub fn run<Flags: Parser>(
+    start: Start,
+    train: impl FnOnce(&Flags, &Job) -> Result<Exit, Failure>,
+) -> ExitCode {
+    if let Some(played) = nodes::play_helper() {
+        return finish(played.map(|()| Exit::Done).map_err(Failure::failed));
+    }
+    let mut command = Flags::command();
+    if start != Start::Launched {
+        command = NodeFlags::add_to(command, start == Start::ByHandWithLetters);
+    }
+    if let Some(generated) = usage::generate(&mut command) {
+        return finish(generated);
+    }
+    let (program, launcher) =
+        (command.get_name().to_owned(), Launcher::detect().filter(|_| start != Start::Alone));
+    let parsed = command.try_get_matches_from_mut(arguments(start)).and_then(|mut matches| {
+        let settings = agreement::settings_of(&command, &matches);
+        let nodes =
+            if start == Start::Launched { NodeFlags::default() } else { NodeFlags::take(&mut matches)? };
+        Ok((Flags::from_arg_matches_mut(&mut matches)?, nodes, settings))
+    });
+    let (mut refusal, is_tethered) = (None, start != Start::Alone && Tether::is_expected());
+    if let (Ok((_, nodes, _)), false) = (&parsed, is_tethered || start == Start::Launched) {
+        match nodes.plan(&program, launcher) {
+            Ok(Some(plan)) => return supervise(&plan),
+            outcome => refusal = outcome.err(),
+        }
+    }
+
+    let (is_signalled, has_nothing_to_save) = catch_signals();
+    if is_tethered {
+        let Ok(tether) = Tether::attach(|| signal_hook::low_level::exit(Exit::Failed as i32)) else {
+            return ExitCode::FAILURE;
+        };
+        TETHER.get_or_init(|| tether);
+    }
+    let world = match join_in_time(launcher) {
+        Ok(world) => world,
+        Err(failure) => return give_up(failure, launcher),
+    };
+    let (flags, nodes, settings) = match parsed {
+        Ok(parsed) => parsed,
+        Err(usage) => {
+            world.fail(usage.exit_code(), || drop(usage.print()));
+            return ExitCode::from(usage.exit_code() as u8);
+        }
+    };
+    if let Some(failure) = refusal.or_else(|| agreement::on_program(&program, world.collective()).err()) {
+        return fail(world, failure);
+    }
+    let cores = Cores::survey(world.collective());
+    let unprinted = OnceLock::new();
+    let mut job = Job {
+        world,
+        nodes,
+        settings,
+        cores,
+        is_signalled,
+        has_nothing_to_save,
+        unprinted,
+        gpu: OnceLock::new(),
+    };
+    let outcome = match (without_panic(|| train(&flags, &job)), job.unprinted.take()) {
+        // A closed pipe is the reader's choice, but lines that a full disk has lost are a failure.
+        (Ok(Exit::Done), Some(lost)) if lost.exit != Exit::Done => {
+            Err(Failure::failed(format!("{}; the work itself is done and saved", lost.message)))
+        }
+        (outcome, _) => outcome,
+    };
+    // Whatever went wrong after a device had failed, that is the cause.
+    match job.gpu.get().map_or(Ok(()), Gpu::check).map_err(Failure::from).and(outcome) {
+        Ok(exit) => leave(job, exit),
+        Err(failure) => fail(job.world, failure),
+    }
+}
+
+/// PGBM's `-nr` would be read as `-n r`.
+fn arguments(start: Start) -> impl Iterator<Item = OsString> {
+    std::env::args_os().map(move |argument| {
+        match argument.to_str().and_then(|text| text.strip_prefix("-nr")) {
+            Some(rest) if start == Start::ByHandWithLetters && (rest.is_empty() || rest.starts_with('=')) => {
+                format!("--nr{rest}").into()
+            }
+            _ => argument,
+        }
+    })
+}
+
+fn supervise(plan: &nodes::Plan) -> ExitCode {
+    let Some(flavour) = Flavour::loaded() else {
+        return finish(Err(Failure::bad_input(
+            "--nodes and --processes need MPI, and this was built without MPI; rebuild it with the `mpi` feature",
+        )));
+    };
+    let Verdict { code, message } = nodes::supervise(plan, &flavour);
+    if !message.is_empty() {
+        note(message);
+    }
+    ExitCode::from(code)
+}
+
+fn catch_signals() -> (Arc<AtomicBool>, Arc<AtomicBool>) {
+    let (is_signalled, has_nothing_to_save) =
+        (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(true)));
+    for signal in [SIGUSR1, SIGTERM] {
+        flag::register_conditional_shutdown(signal, Exit::Interrupted as i32, has_nothing_to_save.clone())
+            .and_then(|_| flag::register(signal, is_signalled.clone()))
+            .expect("these signals can be caught");
+    }
+    (is_signalled, has_nothing_to_save)
+}
+
+fn leave(job: Job, exit: Exit) -> ExitCode {
+    if std::env::var_os("MUSTER_TRAFFIC").is_some() {
+        job.note(format!("traffic {}", serde_json::json!(job.world.traffic())));
+    }
+    job.world.leave();
+    let Some(tether) = TETHER.get() else { return ExitCode::from(exit as u8) };
+    // The supervisor gives the code. On any other than 0, the launcher would kill ranks that have yet to report.
+    tether.finish(exit as u8);
+    ExitCode::SUCCESS
+}
+
+/// A supervisor takes the failure to every node, and does not return.
+fn report_to_supervisor(failure: &Failure) {
+    if let Some(tether) = TETHER.get() {
+        tether.fail(Verdict { code: failure.exit as u8, message: failure.message.clone() });
+    }
+}
+
+fn fail(world: World, failure: Failure) -> ExitCode {
+    report_to_supervisor(&failure);
+    let exit = failure.exit;
+    world.fail(exit as i32, || _ = finish(Err(failure)));
+    ExitCode::from(exit as u8)
+}
+
+/// Ends a rank that has no link to the others.
+fn give_up(failure: Failure, launcher: Option<Launcher>) -> ExitCode {
+    report_to_supervisor(&failure);
+    if launcher.is_some_and(|launcher| launcher.rank > 0) {
+        sleep(HEAD_START);
+        return ExitCode::from(failure.exit as u8);
+    }
+    finish(Err(failure))
+}
+
+/// MPI waits for ever for a rank that it cannot reach, and says nothing.
+fn join_in_time(launcher: Option<Launcher>) -> Result<World, Failure> {
+    let (joined, has_joined) = mpsc::channel::<()>();
+    if let Some(Launcher { rank, size, .. }) = launcher {
+        let timeout = by_hand::start_timeout()?;
+        // The first rank that is there speaks, and its exit ends the others.
+        let limit = timeout + HEAD_START * rank.min(8) as u32;
+        thread::spawn(move || {
+            if has_joined.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                give_up(
+                    Failure::failed(format!(
+                        "MPI has not connected rank {rank} with all {size} ranks after {} s; check that each \
+                         was started and that no firewall lies between the hosts, or raise MUSTER_START_TIMEOUT",
+                        timeout.as_secs()
+                    )),
+                    None,
+                );
+                signal_hook::low_level::exit(Exit::Failed as i32);
+            }
+        });
+    }
+    let world = World::join(launcher);
+    drop(joined);
+    world.map_err(Failure::bad_input)
+}
+
+/// Turns a panic on any thread into a failure like any other.
+fn without_panic(work: impl FnOnce() -> Result<Exit, Failure>) -> Result<Exit, Failure> {
+    static FIRST_PANIC: OnceLock<String> = OnceLock::new();
+    panic::set_hook(Box::new(|panic| _ = FIRST_PANIC.set(panic.to_string().replace('\n', " "))));
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        let panic = FIRST_PANIC.get().map_or("a panic", String::as_str);
+        Err(Failure::failed(format!("internal error, please report it: {panic}")))
+    })
+}

@@ -1,0 +1,172 @@
+//! What can be wrong with a table, and where.
+
+use std::{fmt, io};
+
+use crate::input::HEAD_BYTES;
+use crate::{DateOrder, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES, Unit};
+use muster_formats::spelling;
+use muster_tensor as tensor;
+
+/// A problem and its place.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    /// The file's path, or "standard input".
+    pub file: String,
+    /// The line of text, from 1.
+    pub line: Option<u64>,
+    /// What is wrong.
+    pub problem: Problem,
+}
+
+impl Error {
+    pub(crate) fn of_file(file: &str, problem: impl Into<Problem>) -> Self {
+        Self { file: file.to_owned(), line: None, problem: problem.into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(formatter, "{}, line {line}: {}", self.file, self.problem),
+            None => write!(formatter, "{}: {}", self.file, self.problem),
+        }
+    }
+}
+
+/// What is wrong with a table.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Problem {
+    #[error("cannot read it: {0}; check the path and the file")]
+    Io(#[from] io::Error),
+    #[error(
+        "this is {0}, not a table that can be read; save it as CSV, JSON lines, Parquet, safetensors or .npy"
+    )]
+    Foreign(&'static str),
+    #[error("ranks cannot share a pipe; give them a file")]
+    SharedPipe,
+    #[error("it is empty; give a header line and rows")]
+    Empty,
+    #[error("its header does not end within the limit of {} MiB; look for a quote that never closes", HEAD_BYTES >> 20)]
+    LongHeader,
+    #[error(
+        "it has {0} columns, and the limit is {MAX_COLUMNS}; check that rows and columns are not swapped"
+    )]
+    TooWide(usize),
+    #[error("{0} rows are more than the limit of {limit} for one rank; use more ranks", limit = u32::MAX)]
+    TooLong(usize),
+    #[error("there is no column {:?}; {advice}", spelling::excerpt(.name))]
+    UnknownColumn { name: String, advice: String },
+    #[error("more than one column is named {:?}; rename all but one", spelling::excerpt(.0))]
+    DuplicateColumn(String),
+    #[error(
+        "this row has {found} cells, not {expected}; add the missing ones, or quote cells that hold {delimiter:?}"
+    )]
+    Ragged { found: usize, expected: usize, delimiter: char },
+    #[error("a quote opens here and never closes; close it, and double any quote inside the cell")]
+    OpenQuote,
+    #[error(
+        "a stray quote opens here, and would make one cell of the next {0} line(s); \
+         remove it, or put quotes around its cell and double the one inside"
+    )]
+    StrayQuote(u64),
+    #[error("this row is longer than the limit of {} MiB; look for a quote that never closes", MAX_RECORD_BYTES >> 20)]
+    LongRecord,
+    #[error(
+        "column {column:?} holds numbers, but this cell is {cell:?}; write a plain number, or leave it empty"
+    )]
+    NotANumber { column: String, cell: String },
+    #[error(
+        "{cell:?} in column {column:?} depends on which mark is the decimal one; \
+         say so with --decimal point or --decimal comma"
+    )]
+    AmbiguousNumber { column: String, cell: String },
+    #[error("column {column:?} is in {unit}, but this cell is {cell:?}; convert it")]
+    OtherUnit { column: String, cell: String, unit: Unit },
+    #[error(
+        "column {column:?} is in %, so {cell:?} may be a percentage or a share of 1; write it with its %"
+    )]
+    BareShare { column: String, cell: String },
+    #[error(
+        "column {column:?} must be finite and within ±{MAX_FINITE:e}, but this cell is {cell}; correct or empty it"
+    )]
+    NotFinite { column: String, cell: String },
+    #[error(
+        "{column}[{row}] is {value:e}, but must be finite and within ±{MAX_FINITE:e}; correct it, or make it NaN"
+    )]
+    NotFiniteInTensor { column: String, row: usize, value: f64 },
+    #[error(transparent)]
+    Tensor(#[from] tensor::Error),
+    #[error("it holds {0}; a table is x [rows, features] and y [rows], or one .npy matrix")]
+    NotAMatrix(String),
+    #[error("its first row could be names or values; say which with --header or --no-header")]
+    DoubtfulHeader,
+    #[error(
+        "column {column:?} holds booleans, but this cell is {cell:?}; write true or false, or leave it empty"
+    )]
+    NotABoolean { column: String, cell: String },
+    #[error(
+        "column {column:?} holds dates, but this cell is {cell:?}; write one such as 2024-12-31, or leave it empty"
+    )]
+    NotADate { column: String, cell: String },
+    #[error(
+        "column {column:?} holds times without a year, but this cell is {cell:?}; write it as the others, or leave it empty"
+    )]
+    NotATime { column: String, cell: String },
+    #[error(
+        "{cell:?} in column {column:?} is a date that can be read in more than one order; \
+         say which with --date-order day-first, month-first or year-first"
+    )]
+    AmbiguousDate { column: String, cell: String },
+    #[error(
+        "the dates of column {column:?} start with the {}, which {cell:?} cannot; \
+         correct it, or say with --date-order how this table writes them",
+        .order.first()
+    )]
+    DateAgainstOrder { column: String, cell: String, order: DateOrder },
+    #[error("{0}; give one JSON object per line")]
+    NotAnObject(String),
+    #[error("this Parquet file is damaged or cut short ({0}); copy it or write it again")]
+    DamagedParquet(String),
+    #[error(
+        "column {column:?} is compressed with {codec}; write it with Snappy, gzip, Zstandard, LZ4 or Brotli"
+    )]
+    UnknownCodec { column: String, codec: &'static str },
+    #[error("column {column:?} holds {contents}, which a cell cannot; convert it to numbers or text")]
+    NotCells { column: String, contents: &'static str },
+    /// A problem in a file that has no lines. Rows count from 1.
+    #[error("row {row}: {problem}")]
+    InRow { row: usize, problem: Box<Problem> },
+}
+
+impl Problem {
+    /// What is wrong, without the row in which it is.
+    pub fn cause(&self) -> &Self {
+        if let Self::InRow { problem, .. } = self { problem } else { self }
+    }
+}
+
+/// A problem at a byte offset of some text. Its line is counted only if it is reported.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub offset: usize,
+    pub problem: Problem,
+}
+
+impl Fault {
+    /// The error in `file`, of which `text` is the part that starts on `first_line`.
+    pub fn located(self, file: &str, text: &[u8], first_line: u64) -> Error {
+        let line = first_line + count_lines(&text[..self.offset]);
+        Error { file: file.to_owned(), line: Some(line), problem: self.problem }
+    }
+}
+
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}
+
+impl muster_formats::Fault for Error {
+    fn is_bad_input(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,30 @@
+//! Finds a column by its name, in a time that does not grow with the table's width.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use muster_formats::spelling::{folded, folded_name};
+
+/// From the strictest to the most forgiving.
+const SPELLINGS: [fn(&str) -> String; 3] = [str::to_owned, folded, folded_name];
+
+/// The columns under each spelling of their names. Each map is made when a name first needs it.
+#[derive(Default)]
+pub struct Index([OnceLock<HashMap<String, Vec<usize>>>; 3]);
+
+impl Index {
+    /// The columns that `name` fits best. `names` are the same in every call.
+    pub fn find(&self, name: &str, names: &[String]) -> &[usize] {
+        let found = self.0.iter().zip(SPELLINGS).find_map(|(columns, spelling)| {
+            let columns = columns.get_or_init(|| {
+                let mut columns = HashMap::<_, Vec<_>>::with_capacity(names.len());
+                (0..)
+                    .zip(names)
+                    .for_each(|(column, name)| columns.entry(spelling(name)).or_default().push(column));
+                columns
+            });
+            columns.get(&spelling(name))
+        });
+        found.map_or(&[], Vec::as_slice)
+    }
+}
