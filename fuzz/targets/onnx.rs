@@ -1,9 +1,8 @@
 //! An ONNX model, up to where it would be run.
 #![no_main]
 
-use muster_quant::calibration::Statistics;
-use muster_quant::onnx::Model;
+use muster_quant::{Model, Statistics};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = Model::open(&muster_fuzz::file("model.onnx", bytes)).and_then(|model| Statistics::check(&model));
+    let _ = Model::open(muster_fuzz::file("model.onnx", bytes)).and_then(|model| Statistics::check(&model));
 });

@@ -1,21 +1,16 @@
 //! `onnx-eval`: scores or times an ONNX model with ONNX Runtime.
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use muster::quantising::config::QuantConfig;
-use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer, scratch};
-use muster::quantising::start_runtime;
+use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::output::emit;
-use muster_quant::evaluation::kept_path;
-use muster_quant::onnx::Model;
-use muster_quant::samples::{Files, Samples};
+use muster_quant::{Benchmark, Model, Reference, Runtime, Samples};
 use serde_json::json;
 
 /// Runs an ONNX model on tensor files, and prints one line of metrics.
@@ -77,15 +72,15 @@ fn main() -> ExitCode {
 }
 
 fn run(flags: &Flags) -> Result<(), Failure> {
-    let (scoring, config) = (&flags.scoring, QuantConfig::load(flags.config.as_deref())?);
+    let scoring = &flags.scoring;
+    let config = scoring.config(flags.config.as_deref())?;
     let model = Model::open(&flags.model)?;
-    let runtime = &start_runtime(scoring.threads)?;
+    let runtime = &Runtime::start(scoring.threads)?;
     if flags.kernels {
         return emit(&runtime.kernels(&model)?);
     }
-    let files = scoring.data.as_deref().map(Files::open).transpose()?;
-    let parts = files.as_ref().map(Files::read).transpose()?;
-    let (mut samples, mut held_out) = (parts.as_deref().map(Samples::new).transpose()?, None);
+    let mut samples = scoring.data.as_ref().map(Samples::open).transpose()?;
+    let mut held_out = None;
     if let Some((all, part)) = samples.as_mut().zip(flags.part) {
         let division = all.divide(None)?;
         (*all, held_out) = match part {
@@ -93,63 +88,49 @@ fn run(flags: &Flags) -> Result<(), Failure> {
             Part::HeldOut => (division.held_out, None),
         };
     }
-    let samples = samples.map(|all| all.at_most(scoring.limit(&config)));
+    let samples = samples.map(|all| config.subset(&all));
     if let Some(samples) = samples.as_ref().filter(|_| flags.latency) {
-        let mut benchmark = config.benchmark(scoring.threads);
-        benchmark.batch_size = scoring.batch_size.map_or(benchmark.batch_size, NonZeroUsize::get);
-        return benchmark
-            .time(runtime, &model, samples)?
-            .iter()
-            .try_for_each(|time| emit(&json!({"latency_ms": time})));
+        let batch_size = scoring.batch_size.unwrap_or(config.benchmark.batch_size);
+        let latencies = Benchmark { batch_size, ..config.benchmark }.time(runtime, &model, samples)?;
+        return latencies.iter().try_for_each(|time| emit(&json!({"latency_ms": time})));
     }
 
-    let metric = flags.metric.as_deref().or(config.metric()).unwrap_or("accuracy");
-    let scorer = Scorer { flags: scoring, runtime, samples: samples.as_ref(), metric };
+    let metric = flags.metric.as_deref().or(config.metric.as_deref()).unwrap_or("accuracy");
     let float = flags.reference.as_deref().filter(|path| !path.is_dir()).map(Model::open).transpose()?;
-    if let Some((folder, files)) = flags.save_outputs.as_deref().zip(files.as_ref()) {
-        check_outputs(flags, folder, files, model.paths().chain(float.iter().flat_map(Model::paths)))?;
+    if let Some((folder, samples)) = flags.save_outputs.as_deref().zip(samples.as_ref()) {
+        let models = Vec::from_iter(model.paths().chain(float.iter().flat_map(Model::paths)));
+        check_outputs(flags, folder, samples, &models)?;
     }
-    let kept = scratch()?;
-    let reference = match &float {
-        Some(float) => scorer.keep_outputs(float, kept.path()).map(|()| Some(kept.path()))?,
-        None => flags.reference.as_deref(),
-    };
-    let mut metrics = scorer.score(&model, reference, flags.save_outputs.as_deref())?;
+    let reference = float.as_ref().map(Reference::Model).or(flags.reference.as_deref().map(Reference::Kept));
+    let scorer = Scorer { flags: scoring, runtime, samples: samples.as_ref(), reference, metric };
+    let mut metrics = scorer.score(&model, flags.save_outputs.as_deref())?;
     let has_score = ["accuracy", "r2", "fidelity"].iter().any(|name| metrics.contains_key(*name));
     if !has_score && scoring.command.is_empty() && flags.save_outputs.is_none() {
         let data = scoring.data.clone().unwrap_or_default();
         let cure = "add a tensor \"label\", or give the float model as --reference, or a command after --";
-        return Err(Failure::bad_input(format!(
-            "{}: there are no labels to score against; {cure}",
-            data.display()
-        )));
+        let problem = "there are no labels to score against";
+        return Err(Failure::bad_input(format!("{}: {problem}; {cure}", data.display())));
     }
     metrics.extend(held_out.map(|count| (HELD_OUT.to_owned(), count.into())));
     emit(&metrics)
 }
 
 /// Refuses a `folder` in which outputs would replace an input, or be read as samples the next time.
-fn check_outputs<'a>(
-    flags: &Flags,
-    folder: &Path,
-    files: &Files,
-    models: impl Iterator<Item = &'a Path>,
-) -> Result<(), Failure> {
+fn check_outputs(flags: &Flags, folder: &Path, samples: &Samples, models: &[&Path]) -> Result<(), Failure> {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let references = flags.reference.iter().flat_map(|kept| files.paths().map(|file| kept_path(kept, file)));
-    let inputs = (models.map(PathBuf::from).chain(files.paths().map(PathBuf::from)).chain(references))
-        .chain(flags.config.clone())
-        .chain(flags.scoring.command.iter().map(PathBuf::from));
+    let references = flags.reference.iter().flat_map(|kept| samples.paths_in(kept));
+    let inputs =
+        (models.iter().map(PathBuf::from).chain(samples.paths().map(PathBuf::from)).chain(references))
+            .chain(flags.config.clone())
+            .chain(flags.scoring.command.iter().map(PathBuf::from));
     // There may be thousands of files on either side.
     let inputs: HashMap<_, _> = inputs.filter_map(|input| Some((identity(&input)?, input))).collect();
-    for output in files.paths().map(|file| kept_path(folder, file)) {
+    for output in samples.paths_in(folder) {
         spare_inputs("--save-outputs", &output, identity(&output).and_then(|same| inputs.get(&same)))?;
     }
-    match identity(folder).filter(|&same| flags.scoring.data.as_deref().and_then(identity) == Some(same)) {
-        Some(_) => Err(Failure::bad_input(format!(
-            "{}: the outputs would lie among the samples; give --save-outputs another folder",
-            folder.display()
-        ))),
-        None => Ok(()),
+    if identity(folder).is_some_and(|same| flags.scoring.data.as_deref().and_then(identity) == Some(same)) {
+        let problem = "the outputs would lie among the samples; give --save-outputs another folder";
+        return Err(Failure::bad_input(format!("{}: {problem}", folder.display())));
     }
+    Ok(())
 }

@@ -1,17 +1,14 @@
 //! What the two ONNX tools share.
 
-pub mod config;
+mod command;
 pub mod scoring;
 
 use std::num::NonZeroUsize;
-
-use muster_quant::runtime::Runtime;
+use std::path::Path;
 
 use muster_cli::exit::Failure;
-use muster_cli::threads;
-
-/// The most threads, and the most streams.
-pub const MOST_THREADS: usize = 1024;
+use muster_quant::{Error, Mismatch, PotConfig, Problem};
+use muster_study::config::Config;
 
 /// Reads a flag's count, from 1 to `MOST`.
 pub fn count_up_to<const MOST: usize>(text: &str) -> Result<NonZeroUsize, String> {
@@ -19,11 +16,26 @@ pub fn count_up_to<const MOST: usize>(text: &str) -> Result<NonZeroUsize, String
     count.ok_or_else(|| format!("give a number from 1 to {MOST}"))
 }
 
-/// Loads ONNX Runtime. A tool does so before it starts any thread.
-#[allow(unsafe_code)]
-pub fn start_runtime(threads: Option<NonZeroUsize>) -> Result<Runtime, Failure> {
-    let running = std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count);
-    assert_eq!(running, 1, "the runtime is loaded before any thread starts");
-    // SAFETY: this is the only thread.
-    Ok(unsafe { Runtime::start(threads.map_or_else(|| threads::fair_share(1), NonZeroUsize::get)) }?)
+/// The keys for quantising, of a config that is sound as a whole.
+pub fn load_config(path: Option<&Path>) -> Result<PotConfig, Failure> {
+    path.map(|path| Config::load(Some(path), None)).transpose()?;
+    Ok(PotConfig::load(path)?)
+}
+
+/// Adds the cure to an error that a flag or a tool can cure.
+pub fn with_cure(error: Error) -> Failure {
+    let cure = match &error {
+        Error::UnknownLayer { nearest: None, .. }
+        | Error::IgnoredName(_, Mismatch::Name { nearest: None }) => "`onnx-quant layers` lists them",
+        Error::File { problem, .. } => match problem {
+            Problem::OtherStatistics => "run `onnx-quant calibrate` on this one",
+            Problem::NoSampleAxis(_) => "give --batch-size 1",
+            Problem::NoFloatOutput | Problem::LabelShape { .. } => "give a command as the metric",
+            Problem::NoMetric(_) => "give it labels like those of --data",
+            Problem::AllSearched => "give others as --test",
+            _ => return error.into(),
+        },
+        _ => return error.into(),
+    };
+    Failure::bad_input(format!("{}; {cure}", Failure::from(error).message))
 }

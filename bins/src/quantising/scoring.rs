@@ -1,29 +1,19 @@
 //! A model's metrics: our own, and those of the user's command.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
+use muster_cli::exit::Failure;
 use muster_formats::jsonl::Object;
-use muster_process::Signal;
-use muster_process::capture::Lines;
-use muster_process::job::{self, Job, Overseer};
-use muster_process::score::metrics_in;
-use muster_quant::evaluation::{Evaluation, keep_samples};
-use muster_quant::onnx::Model;
-use muster_quant::report::Report;
-use muster_quant::runtime::Runtime;
-use muster_quant::samples::{LARGEST_BATCH, Samples};
+use muster_quant::{
+    Evaluation, LARGEST_BATCH, MOST_THREADS, Model, PotConfig, Reference, Runtime, Samples, scratch,
+};
 use muster_search::pot::QUANTIZATION_RATIO;
 use tempfile::TempDir;
 
-use super::config::QuantConfig;
-use super::{MOST_THREADS, count_up_to};
-use crate::search::command::{check_started, common_variables};
-use muster_cli::exit::{Exit, Failure};
+use super::{command, count_up_to, load_config, with_cure};
 
 /// The metric of a model's files.
 pub const SIZE: &str = "size_bytes";
@@ -67,9 +57,23 @@ pub struct ScoreFlags {
 }
 
 impl ScoreFlags {
-    /// The most samples that are scored.
-    pub fn limit(&self, config: &QuantConfig) -> usize {
-        self.samples.or(config.evaluation_samples()).map_or(usize::MAX, NonZeroUsize::get)
+    /// A config, with these flags in place of its keys.
+    pub fn config(&self, path: Option<&Path>) -> Result<PotConfig, Failure> {
+        let mut config = load_config(path)?;
+        config.eval_subset_size = self.samples.or(config.eval_subset_size);
+        config.benchmark.threads = self.threads.unwrap_or(config.benchmark.threads);
+        Ok(config)
+    }
+
+    /// How our own metrics are found.
+    pub fn evaluation(&self) -> Evaluation<'_> {
+        Evaluation {
+            ignores_labels: !self.command.is_empty(),
+            top_k: Some(self.top_k),
+            output: self.output.as_deref(),
+            batch_size: self.batch_size,
+            ..Evaluation::default()
+        }
     }
 
     fn command_has(&self, placeholder: &str) -> bool {
@@ -82,134 +86,44 @@ impl ScoreFlags {
     }
 }
 
-/// A folder that is deleted when dropped.
-pub fn scratch() -> Result<TempDir, Failure> {
-    tempfile::tempdir()
-        .map_err(|error| Failure::failed(format!("cannot make a temporary folder: {error}; set TMPDIR")))
-}
-
 /// Scores models on the same samples.
 #[derive(Clone, Copy)]
+#[allow(missing_docs)]
 pub struct Scorer<'a> {
-    #[allow(missing_docs)]
     pub flags: &'a ScoreFlags,
-    #[allow(missing_docs)]
     pub runtime: &'a Runtime,
     /// Only a command can do without.
-    pub samples: Option<&'a Samples<'a>>,
+    pub samples: Option<&'a Samples>,
+    pub reference: Option<Reference<'a>>,
     /// What a command's bare number is called.
     pub metric: &'a str,
 }
 
 impl Scorer<'_> {
-    fn evaluation(&self) -> Evaluation<'_> {
-        let batch_size = self.flags.batch_size.map(NonZeroUsize::get);
-        Evaluation { output: self.flags.output.as_deref(), batch_size, ..Evaluation::default() }
-    }
-
-    fn given_samples(&self) -> Result<&Samples<'_>, Failure> {
-        self.samples.ok_or_else(|| Failure::bad_input("there are no samples to run; give --data"))
-    }
-
-    fn run(&self, evaluation: &Evaluation<'_>, model: &Model) -> Result<Report, Failure> {
-        let samples = self.given_samples()?;
-        Ok(evaluation.run(&mut self.runtime.load(model)?, samples)?)
-    }
-
-    /// What our own metrics can tell of a float model.
-    pub fn survey(&self, model: &Model) -> Result<Report, Failure> {
-        let top_k = Some(self.flags.top_k.get());
-        self.run(&Evaluation { top_k, is_own_reference: true, ..self.evaluation() }, model)
-    }
-
-    /// Writes a model's outputs to `folder`, where they can serve as a reference.
-    pub fn keep_outputs(&self, model: &Model, folder: &Path) -> Result<(), Failure> {
-        self.run(&Evaluation { keep_in: Some(folder), ..self.evaluation() }, model).map(drop)
-    }
-
     /// All metrics of a model that was read from its file.
-    pub fn score(
-        &self,
-        model: &Model,
-        reference: Option<&Path>,
-        keep_in: Option<&Path>,
-    ) -> Result<Object, Failure> {
-        let command = &self.flags.command;
-        let scratch = (self.flags.command_has(OUTPUTS) && keep_in.is_none()).then(scratch).transpose()?;
-        let keep_in = keep_in.or(scratch.as_ref().map(TempDir::path));
-        // Labels that are meant for a command need not be classes.
-        let top_k = command.is_empty().then_some(self.flags.top_k.get());
+    pub fn score(&self, model: &Model, keep_in: Option<&Path>) -> Result<Object, Failure> {
+        let Self { flags, runtime, samples, reference, metric } = *self;
+        let samples =
+            || samples.ok_or_else(|| Failure::bad_input("there are no samples to run; give --data"));
+        let outputs = (flags.command_has(OUTPUTS) && keep_in.is_none()).then(scratch).transpose()?;
+        let keep_in = keep_in.or(outputs.as_ref().map(TempDir::path));
         let mut metrics = Object::new();
-        if top_k.is_some() || reference.or(keep_in).is_some() {
-            metrics =
-                self.run(&Evaluation { top_k, reference, keep_in, ..self.evaluation() }, model)?.metrics;
+        if flags.command.is_empty() || reference.is_some() || keep_in.is_some() {
+            let evaluation = Evaluation { reference, keep_in, ..flags.evaluation() };
+            metrics = evaluation.run(runtime, model, samples()?).map_err(with_cure)?.metrics;
         }
         metrics.insert(QUANTIZATION_RATIO.to_owned(), model.quantisation_ratio().into());
-        metrics.insert(SIZE.to_owned(), model.size().into());
-        if !command.is_empty() {
-            metrics.extend(self.ask(model.path(), keep_in.unwrap_or(Path::new("")))?);
+        metrics.insert(SIZE.to_owned(), model.size_of_files().into());
+        if !flags.command.is_empty() {
+            let data = flags.command_has(DATA).then(scratch).transpose()?;
+            let mut paths = vec![(MODEL, model.path())];
+            paths.extend(keep_in.map(|folder| (OUTPUTS, folder)));
+            if let Some(folder) = &data {
+                samples()?.save_in(folder.path())?;
+                paths.push((DATA, folder.path()));
+            }
+            metrics.extend(command::metrics(&flags.command, &paths, metric)?);
         }
         Ok(metrics)
-    }
-
-    fn ask(&self, model: &Path, outputs: &Path) -> Result<Object, Failure> {
-        let data = self.flags.command_has(DATA).then(scratch).transpose()?;
-        let data = data.as_ref().map_or(Path::new(""), TempDir::path);
-        if self.flags.command_has(DATA) {
-            keep_samples(self.given_samples()?, data)?;
-        }
-        let paths = [(MODEL, model), (OUTPUTS, outputs), (DATA, data)];
-        let expand =
-            |word: &OsString| word.to_str().map_or_else(|| word.clone(), |text| filled(text, &paths).into());
-        let command = self.flags.command.iter().map(expand).collect();
-        let job =
-            Job { command, variables: common_variables(), grace: Duration::from_secs(2), ..Job::default() };
-        let mut last = LastLine::default();
-        let report = job
-            .run(&mut last)
-            .map_err(|error| Failure::failed(format!("cannot start a process: {error}")))?;
-        check_started(&job, &self.flags.command, &report)?;
-        last.stdout(b"\n");
-        let metrics = metrics_in(&last.line, self.metric);
-        match report.exit {
-            job::Exit::Code(0) if !metrics.is_empty() => Ok(metrics),
-            job::Exit::Code(0) => Err(Failure::failed(
-                "the metric's command gave no score; end its output with a number or a JSON object",
-            )),
-            job::Exit::Code(code) if code == Exit::Interrupted as i32 => {
-                Err(Failure::new(Exit::Interrupted, ""))
-            }
-            exit => Err(Failure::failed(format!("the metric's command failed: {exit}"))),
-        }
-    }
-}
-
-/// `text` with each placeholder's path in its place. A path is not searched for more of them.
-fn filled(text: &str, paths: &[(&str, &Path)]) -> String {
-    let Some(((placeholder, path), others)) = paths.split_first() else { return text.to_owned() };
-    Vec::from_iter(text.split(placeholder).map(|part| filled(part, others))).join(&path.to_string_lossy())
-}
-
-#[derive(Default)]
-struct LastLine {
-    lines: Lines,
-    line: String,
-}
-
-impl Overseer for LastLine {
-    fn stdout(&mut self, bytes: &[u8]) {
-        self.lines.feed(bytes, |line| {
-            if !line.trim().is_empty() {
-                line.clone_into(&mut self.line);
-            }
-        });
-    }
-
-    fn stderr(&mut self, bytes: &[u8]) {
-        let _ = io::stderr().write_all(bytes);
-    }
-
-    fn wants_stop(&mut self) -> Option<Signal> {
-        None
     }
 }

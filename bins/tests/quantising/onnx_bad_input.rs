@@ -31,7 +31,7 @@ fn samples_that_do_not_fit_are_named() {
     let make = "import numpy as n; x = n.load('data.npz')['input']; n.savez('name', inputs=x); n.savez('shape', input=x[:, :5]); \
         n.savez('rank', input=x[0]); n.savez('uneven', input=x, label=x[:3, 0]); n.savez('nan', input=x * n.nan); \
         n.savez('none', input=x[:0]); n.savez('class', input=x, label=n.full(61, 40))";
-    scratch.exits(0, &format!("{PYTHON} -c \"{make}\" && mkdir empty && echo 1,2 >text.csv"));
+    scratch.exits(0, &format!("{PYTHON} -c \"{make}\" && mkdir empty && echo 1,2 >text.csv && tensor-cat convert data.npz text.jsonl"));
     for (data, words) in [
         ("name.npz", "no tensor for the model's input \"input\"; rename \"inputs\""),
         ("shape.npz", "has the shape [61, 5], but the model takes [any, 8]"),
@@ -41,6 +41,7 @@ fn samples_that_do_not_fit_are_named() {
         ("none.npz", "no sample"),
         ("empty", "has no .safetensors"),
         ("text.csv", "no safetensors"),
+        ("text.jsonl", "no safetensors"),
     ] {
         scratch.refuses(&format!("onnx-eval --model float.onnx --data {data} --reference float.onnx"), words);
         scratch.refuses(
@@ -149,7 +150,10 @@ fn settings_and_statistics_are_checked() {
     for (flags, words) in [
         (r#"--params '{"granularty": 1}' --out o"#, "did you mean \"granularity\""),
         (r#"--params '{"weight_bits": 4}' --out o"#, "give 7 or 8"),
-        (r#"--params '{"layer:nothing": "float"}' --out o"#, "has no layer \"nothing\""),
+        (
+            r#"--params '{"layer:nothing": "float"}' --out o"#,
+            "has no layer \"nothing\"; `onnx-quant layers` lists them",
+        ),
         ("--out float.onnx", "replace the input"),
         ("--out no/folder", "cannot write"),
     ] {
@@ -158,7 +162,7 @@ fn settings_and_statistics_are_checked() {
     scratch.refuses("onnx-quant write --model float.onnx --statistics cut --out o", "damaged");
     scratch.refuses(
         "onnx-quant write --model float.onnx --statistics $TESTDATA/digits/v1.statistics --out o",
-        "of another model",
+        "of another model; run `onnx-quant calibrate`",
     );
     for (config, words) in [
         (

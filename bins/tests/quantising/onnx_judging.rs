@@ -116,7 +116,10 @@ fn a_winner_that_fails_on_the_test_samples_is_exit_4_even_into_a_closed_pipe() {
     let choose = "onnx-quant choose --model float.onnx --statistics stats --data data.npz --out again.onnx";
     scratch.exits(0, CALIBRATE);
     scratch.refuses(choose, "nothing is left to judge the winner");
-    scratch.refuses(&format!("{choose} --test data.npz"), "the search sees all of these samples too");
+    scratch.refuses(
+        &format!("{choose} --test data.npz"),
+        "the search sees all of these samples too; give others as --test",
+    );
 }
 
 #[test]

@@ -129,6 +129,12 @@ fn pots_tuning_scope_shapes_the_space() {
 }
 
 #[test]
+fn a_running_study_keeps_the_hash_of_its_inputs() {
+    let line = "onnx-quant space --model float.onnx --statistics v2.statistics --data test.safetensors";
+    assert_eq!(Scratch::with_digits().one(line)["space"]["inputs"]["choices"], json!(["93e266996d611065"]));
+}
+
+#[test]
 fn a_kill_or_a_signal_loses_nothing() {
     // The metric stops the whole node when it is asked for the third and the sixth time.
     let scratch = scratch_with(json!({"max_trials": 8}));

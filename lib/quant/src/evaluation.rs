@@ -1,78 +1,162 @@
 //! Runs a model over samples, to score its outputs or to keep them.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::Path;
 
-use muster_formats::atomic::AtomicFile;
+use muster_formats::jsonl::Object;
 use muster_formats::spelling;
-use muster_tensor::{Array, Format};
+use muster_tensor::Array;
 
-use crate::metrics::{Likeness, Marks, Scores};
-use crate::report::Report;
-use crate::runtime::Runner;
-use crate::samples::{Batch, Files, Part, Samples, rows_of};
-use crate::{Error, Result};
+use crate::arrays::rows_of;
+use crate::metrics::{Accuracy, Likeness, Scores};
+use crate::samples::{Batch, Part, SampleFile};
+use crate::{Error, Model, Problem, Result, Runtime, Samples, scratch};
 
-const USUAL_BATCH: usize = 16;
 /// The metrics that come from comparing with a reference, and are 1 for the reference itself.
 pub const LIKENESS: [&str; 3] = ["agreement", "cosine", "fidelity"];
+const USUAL_BATCH: usize = 16;
 
-/// What to find out of a model.
-#[derive(Default)]
+/// What a model's outputs are compared with.
+#[derive(Clone, Copy)]
+pub enum Reference<'a> {
+    /// Those of another model, usually the float one.
+    Model(&'a Model),
+    /// Those that an evaluation of the same samples has kept in this folder.
+    Kept(&'a Path),
+    /// Themselves, which shows what the metrics can tell of the model.
+    Itself,
+}
+
+/// What to find out of a model. By default, that is how well it meets the samples' labels.
+#[derive(Clone, Copy, Default)]
 pub struct Evaluation<'a> {
-    /// With labels, `accuracy` counts a label among this many best scores.
-    pub top_k: Option<usize>,
+    /// With one, the report also tells how like it the model is.
+    pub reference: Option<Reference<'a>>,
+    /// For labels that are meant for a metric of one's own.
+    pub ignores_labels: bool,
+    /// `accuracy` counts a label among this many best scores, and not just the best.
+    pub top_k: Option<NonZeroUsize>,
     /// The output that is scored, if not the first of floats.
     pub output: Option<&'a str>,
     /// Samples a run, for a model that does not fix that.
-    pub batch_size: Option<usize>,
-    /// A folder in which another evaluation of the same samples has kept its outputs.
-    pub reference: Option<&'a Path>,
-    /// Whether the model is its own reference, which shows what the metrics can tell of it.
-    pub is_own_reference: bool,
-    /// A folder for the outputs: a safetensors file for each file of samples, with the same stem.
+    pub batch_size: Option<NonZeroUsize>,
+    /// A folder for the outputs, which get the names of [`Samples::paths_in`].
     pub keep_in: Option<&'a Path>,
 }
 
-/// Where the outputs for a file of `samples` lie in `folder`.
-pub fn kept_path(folder: &Path, samples: &Path) -> PathBuf {
-    folder.join(Path::new(samples.file_name().unwrap_or_default()).with_extension("safetensors"))
+/// What an evaluation finds.
+pub struct Report {
+    /// `samples`; with labels `accuracy` and `top5`, or `r2`; with a reference `kl` and those of [`LIKENESS`].
+    pub metrics: Object,
+    /// What a model that ignores its input can score.
+    pub(crate) of_constant: HashMap<&'static str, f64>,
+    pub(crate) likeness: Likeness,
 }
 
-/// An output with the real samples of `batch` along its first axis.
-fn by_sample<'a>(output: &'a Array<'_>, batch: &Batch<'_>, model: &Path) -> Result<Array<'a>> {
-    match output.shape.first() {
-        Some(&length) if length == batch.fed => Ok(rows_of(output, &Vec::from_iter(0..batch.rows.len()))),
-        _ if batch.fed == 1 => Ok(Array {
-            name: output.name.clone(),
-            dtype: output.dtype,
-            shape: [&[1], &output.shape[..]].concat(),
-            bytes: output.bytes[..].into(),
-        }),
-        _ => Err(Error::file(
-            model,
-            format!(
-                "its output {:?} does not start with the samples' axis; give --batch-size 1",
-                output.name
-            ),
-        )),
+impl Report {
+    fn new(samples: usize, accuracy: &Accuracy<'_>, likeness: Likeness) -> Self {
+        let mut metrics = Object::from_iter([("samples".to_owned(), samples.into())]);
+        let mut of_constant = HashMap::from([("agreement", likeness.constant_agreement())]);
+        for (name, value, constant) in accuracy.metrics() {
+            metrics.insert(name.to_owned(), value.into());
+            of_constant.entry(name).or_insert(constant);
+        }
+        metrics.extend(likeness.metrics().map(|(name, value)| (name.to_owned(), value.into())));
+        Self { metrics, of_constant, likeness }
+    }
+
+    /// One of the `metrics`.
+    pub fn get(&self, metric: &str) -> Option<f64> {
+        self.metrics.get(metric)?.as_f64()
     }
 }
 
-fn append(kept: &mut Vec<Array<'static>>, outputs: &[Array<'_>], origin: &Path) -> Result<()> {
+impl Evaluation<'_> {
+    /// Runs `model` on all `samples`.
+    pub fn run(&self, runtime: &Runtime, model: &Model, samples: &Samples) -> Result<Report> {
+        if let Some(Reference::Model(other)) = self.reference {
+            // All outputs may not fit in memory.
+            let folder = scratch()?;
+            let keep_in = Some(folder.path());
+            let keeping = Evaluation { reference: None, ignores_labels: true, keep_in, ..*self };
+            keeping.run(runtime, other, samples)?;
+            let reference = keep_in.map(Reference::Kept);
+            return Evaluation { reference, ..*self }.run(runtime, model, samples);
+        }
+        let kept_reference =
+            if let Some(Reference::Kept(folder)) = self.reference { Some(folder) } else { None };
+        kept_reference.or(self.keep_in).map(|_| samples.check_stems()).transpose()?;
+        let mut runner = runtime.load(model)?;
+        let usual_size = if runner.takes_any_batch() { USUAL_BATCH } else { 1 };
+        let size = self.batch_size.map_or(usual_size, NonZeroUsize::get);
+        let parts = samples.parts.iter().zip(samples.batches(&runner.inputs, size)?);
+        let all_labels = samples.parts.iter().filter_map(|part| part.file.labels()).collect();
+        let mut accuracy = Accuracy::new(all_labels, self.top_k.map_or(1, NonZeroUsize::get));
+        let mut likeness = Likeness::default();
+        let in_model = &Error::in_file(model.path());
+        for (Part { file, rows }, batches) in parts.filter(|(part, _)| !part.rows.is_empty()) {
+            let in_samples = &Error::in_file(&file.path);
+            let exact = kept_reference.map(|folder| SampleFile::open(&file.path_in(folder))).transpose()?;
+            let labels = file.labels().filter(|_| !self.ignores_labels);
+            let mut kept = Vec::new();
+            let mut places = 0..rows.len();
+            for batch in batches {
+                let batch = batch?;
+                let places = Vec::from_iter(places.by_ref().take(batch.rows.len()));
+                runner.run(&batch, |outputs| {
+                    let outputs = outputs.iter().map(|output| by_sample(output, &batch).map_err(in_model));
+                    let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
+                    let scored = || self.scored(&outputs).map_err(in_model);
+                    if let Some(labels) = labels {
+                        accuracy.add(&scored()?[0], &rows_of(labels, batch.rows)).map_err(in_samples)?;
+                    }
+                    if let Some(exact) = &exact {
+                        compare(&mut likeness, &scored()?, exact, &places, rows.len())?;
+                    } else if self.reference.is_some() {
+                        scored()?.iter().for_each(|own| likeness.add(own, own));
+                    }
+                    self.keep_in.map_or(Ok(()), |_| append(&mut kept, &outputs).map_err(in_samples))
+                })?;
+            }
+            self.keep_in.map(|folder| file.save_in(folder, &kept)).transpose()?;
+        }
+        Ok(Report::new(samples.count(), &accuracy, likeness))
+    }
+
+    /// The chosen output, or else all of floats: at least one.
+    fn scored<'o>(&self, outputs: &'o [Array<'_>]) -> Result<Vec<Scores<'o>>, Problem> {
+        let chosen = outputs.iter().filter(|output| self.output.is_none_or(|name| name == output.name));
+        let scored: Vec<_> = chosen.filter_map(Scores::of).collect();
+        let advice = |name| spelling::advice(name, outputs.iter().map(|output| &*output.name));
+        match (scored.iter().find(|scores| !scores.is_finite()), self.output) {
+            (Some(odd), _) => Err(Problem::OutputNotFinite(odd.name.to_owned())),
+            _ if !scored.is_empty() => Ok(scored),
+            (_, Some(name)) => Err(Problem::UnknownOutput { name: name.to_owned(), advice: advice(name) }),
+            (_, None) => Err(Problem::NoFloatOutput),
+        }
+    }
+}
+
+/// An output with the real samples of `batch` along its first axis.
+fn by_sample<'a>(output: &'a Array<'_>, batch: &Batch<'_>) -> Result<Array<'a>, Problem> {
+    let Array { name, dtype, shape, bytes } = output;
+    if shape.first() == Some(&batch.fed) {
+        return Ok(rows_of(output, &Vec::from_iter(0..batch.rows.len())));
+    }
+    let shape = [&[1], &shape[..]].concat();
+    let lone = Array { name: name.clone(), dtype: *dtype, shape, bytes: bytes[..].into() };
+    if batch.fed == 1 { Ok(lone) } else { Err(Problem::NoSampleAxis(lone.name)) }
+}
+
+fn append(kept: &mut Vec<Array<'static>>, outputs: &[Array<'_>]) -> Result<(), Problem> {
     if kept.is_empty() {
         kept.extend(outputs.iter().cloned().map(Array::into_owned));
         return Ok(());
     }
     for (all, more) in kept.iter_mut().zip(outputs) {
         if all.shape[1..] != more.shape[1..] {
-            return Err(Error::file(
-                origin,
-                format!(
-                    "the output {:?} changes its shape between these samples; give each its own file",
-                    all.name
-                ),
-            ));
+            return Err(Problem::ShapeVaries(all.name.clone()));
         }
         all.shape[0] += more.shape[0];
         all.bytes.to_mut().extend_from_slice(&more.bytes);
@@ -80,132 +164,21 @@ fn append(kept: &mut Vec<Array<'static>>, outputs: &[Array<'_>], origin: &Path) 
     Ok(())
 }
 
-fn save(path: &Path, arrays: &[Array<'_>]) -> std::io::Result<()> {
-    std::fs::create_dir_all(muster_formats::atomic::folder_of(path))?;
-    let mut file = AtomicFile::create(path)?;
-    Format::Safetensors.write(arrays, None, &mut file).map_err(std::io::Error::other)?;
-    file.commit()
-}
-
-/// Refuses two files whose outputs would get one name.
-fn check_stems(samples: &Samples<'_>) -> Result<()> {
-    let mut stems = HashSet::new();
-    match samples.by_file().find(|(part, _)| !stems.insert(part.path.file_stem())) {
-        Some((twin, _)) => {
-            Err(Error::file(twin.path, "another file of samples has the same stem; rename or remove one"))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Writes just these samples to `folder`, in files that are named as their outputs are.
-pub fn keep_samples(samples: &Samples<'_>, folder: &Path) -> Result<()> {
-    check_stems(samples)?;
-    samples.by_file().try_for_each(|(part, rows)| {
-        let path = kept_path(folder, part.path);
-        save(&path, &Vec::from_iter(part.arrays.iter().map(|array| rows_of(array, rows))))
-            .map_err(Error::writing(&path))
-    })
-}
-
-/// Compares `scored` with the `rows` of a reference's outputs, which must be for `total` samples.
+/// Compares `scored` with these `rows` of a reference's outputs, which must be for `total` samples.
 fn compare(
     likeness: &mut Likeness,
-    scored: &[(&str, Scores<'_>)],
-    reference: &Part<'_>,
+    scored: &[Scores<'_>],
+    reference: &SampleFile,
     rows: &[usize],
     total: usize,
 ) -> Result<()> {
-    for (place, (name, scores)) in scored.iter().enumerate() {
-        let missing = || {
-            let problem =
-                format!("it lacks the output {name:?} for just these samples; save the reference's again");
-            Error::file(reference.path, problem)
-        };
-        let exact =
-            reference.find(name).filter(|all| all.shape.first() == Some(&total)).ok_or_else(missing)?;
-        let exact = rows_of(exact, rows);
-        let exact = Scores::of(&exact, rows.len()).ok_or_else(missing)?;
-        if !exact.is_finite() {
-            return Err(Error::Settings(format!(
-                "the reference's output {name:?} is not finite; check how the samples were scaled"
-            )));
+    for found in scored {
+        let whole = reference.find(found.name).filter(|whole| whole.shape.first() == Some(&total));
+        match whole.map(|whole| rows_of(whole, rows)).as_ref().and_then(Scores::of) {
+            Some(exact) if exact.is_finite() => likeness.add(found, &exact),
+            Some(_) => return Err(Error::ReferenceNotFinite(found.name.to_owned())),
+            None => return Err(Problem::StaleReference(found.name.to_owned()).at(&reference.path)),
         }
-        likeness.add(name, scores, &exact, place == 0);
     }
     Ok(())
-}
-
-impl Evaluation<'_> {
-    /// Labels are scored if there is a `top_k`.
-    pub fn run(&self, runner: &mut Runner, samples: &Samples<'_>) -> Result<Report> {
-        if self.reference.or(self.keep_in).is_some() {
-            check_stems(samples)?;
-        }
-        let size = self.batch_size.unwrap_or(if runner.takes_any_batch() { USUAL_BATCH } else { 1 });
-        let mut marks = self.top_k.map(|top_k| Marks::new(samples.all_labels(), top_k));
-        let (mut likeness, model) = (Likeness::default(), runner.path().to_owned());
-        let mut batches = samples.batches(runner.inputs(), size)?;
-        for (part, rows) in samples.by_file() {
-            let reference =
-                self.reference.map(|folder| Files::open(&kept_path(folder, part.path))).transpose()?;
-            let reference = reference.as_ref().map(Files::read).transpose()?;
-            let (mut kept, mut done) = (Vec::new(), 0);
-            while done < rows.len() {
-                let batch = batches.next().expect("every sample is in a batch")?;
-                let count = batch.rows.len();
-                runner.run(&batch, |outputs| {
-                    let outputs = outputs.iter().map(|output| by_sample(output, &batch, &model));
-                    let outputs: Vec<Array<'_>> = outputs.collect::<Result<_>>()?;
-                    let scored = || self.scored(&outputs, count, &model);
-                    if let Some((marks, labels)) = marks.as_mut().zip(part.labels()) {
-                        let added = marks.add(&scored()?[0].1, &rows_of(labels, batch.rows));
-                        added.map_err(|problem| Error::file(part.path, problem))?;
-                    }
-                    for reference in reference.iter().flatten() {
-                        compare(
-                            &mut likeness,
-                            &scored()?,
-                            reference,
-                            &Vec::from_iter(done..done + count),
-                            rows.len(),
-                        )?;
-                    }
-                    if self.is_own_reference {
-                        for (place, (name, scores)) in scored()?.iter().enumerate() {
-                            likeness.add(name, scores, scores, place == 0);
-                        }
-                    }
-                    self.keep_in.iter().try_for_each(|_| append(&mut kept, &outputs, part.path))
-                })?;
-                done += count;
-            }
-            if let Some(path) = self.keep_in.map(|folder| kept_path(folder, part.path)) {
-                save(&path, &kept).map_err(Error::writing(&path))?;
-            }
-        }
-        Ok(Report::new(samples.count(), marks.as_ref(), &likeness))
-    }
-
-    /// The chosen output, or else all of floats: at least one.
-    fn scored<'o>(
-        &self,
-        outputs: &'o [Array<'_>],
-        samples: usize,
-        model: &Path,
-    ) -> Result<Vec<(&'o str, Scores<'o>)>> {
-        let chosen = outputs.iter().filter(|output| self.output.is_none_or(|name| name == output.name));
-        let scored: Vec<_> =
-            chosen.filter_map(|output| Some((&*output.name, Scores::of(output, samples)?))).collect();
-        let names = outputs.iter().map(|output| &*output.name);
-        let problem = match (scored.iter().find(|(_, scores)| !scores.is_finite()), self.output) {
-            (Some((name, _)), _) => {
-                format!("its output {name:?} is not finite; check how the samples were scaled")
-            }
-            _ if !scored.is_empty() => return Ok(scored),
-            (_, Some(name)) => format!("it has no float output {name:?}; {}", spelling::advice(name, names)),
-            (_, None) => "it has no float output to score; give a command as the metric".to_owned(),
-        };
-        Err(Error::file(model, problem))
-    }
 }

@@ -1,12 +1,12 @@
-//! A trial's parameters, checked.
+//! One way to quantise a model, and its form as a trial's parameters.
 
 use std::collections::BTreeMap;
 
-use muster_formats::jsonl::Object;
+use muster_formats::jsonl::{Object, object};
 use muster_formats::spelling;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Error, Result};
 
@@ -14,6 +14,7 @@ use crate::{Error, Result};
 pub const LAYER_PREFIX: &str = "layer:";
 /// The parameter that ties a study to its model, statistics and samples.
 pub const INPUTS: &str = "inputs";
+pub const OUTLIER_PROBS: std::ops::Range<f64> = 0.0..0.5;
 
 /// How many scales a layer's weights have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -110,58 +111,86 @@ impl Settings {
     pub fn from_params(params: &Object) -> Result<Self> {
         let mut settings = Self::default();
         for (name, value) in params.iter().filter(|(name, _)| *name != INPUTS) {
-            settings
-                .set(name, value)
-                .map_err(|cure| Error::Settings(format!("the parameter {name:?} is {value}; {cure}")))?;
+            settings.set(name, value)?;
         }
         Ok(settings)
     }
 
     /// Every parameter.
     pub fn to_params(&self) -> Object {
-        let mut params = muster_formats::jsonl::object(self);
-        let layers =
-            self.layers.iter().map(|(name, way)| (format!("{LAYER_PREFIX}{name}"), serde_json::json!(way)));
+        let mut params = object(self);
+        let layers = self.layers.iter().map(|(name, way)| (format!("{LAYER_PREFIX}{name}"), json!(way)));
         params.extend(layers);
         params
     }
 
-    fn set(&mut self, name: &str, value: &Value) -> std::result::Result<(), String> {
-        fn read<T: DeserializeOwned>(value: &Value, allowed: &str) -> std::result::Result<T, String> {
-            T::deserialize(value).map_err(|_| format!("give {allowed}"))
+    /// Refuses a number that is out of range.
+    pub(crate) fn check(&self) -> Result<()> {
+        Self::from_params(&object(self)).map(drop)
+    }
+
+    /// They quantise every node that can be.
+    pub(crate) fn widest() -> Self {
+        Self { matmul_outputs: Precision::Int8, products: Precision::Int8, ..Self::default() }
+    }
+
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        fn read<T: DeserializeOwned>(value: &Value) -> Option<T> {
+            T::deserialize(value).ok()
         }
-        let (precision, mode) = (|| read(value, "int8 or float"), || read(value, "symmetric or asymmetric"));
+        let give = |allowed| Error::Parameter { name: name.to_owned(), value: value.to_string(), allowed };
+        let precision = || read(value).ok_or(give("int8 or float"));
+        let mode = || read(value).ok_or(give("symmetric or asymmetric"));
         match name {
-            "granularity" => self.granularity = read(value, "per_channel or per_tensor")?,
+            "granularity" => self.granularity = read(value).ok_or(give("per_channel or per_tensor"))?,
             "weight_bits" => {
-                self.weight_bits =
-                    value.as_u64().filter(|bits| (7..=8).contains(bits)).ok_or("give 7 or 8")? as u8;
+                self.weight_bits = read(value).filter(|bits| (7..=8).contains(bits)).ok_or(give("7 or 8"))?;
             }
             "weight_mode" => self.weight_mode = mode()?,
             "activation_mode" => self.activation_mode = mode()?,
             "range_estimator" => {
-                self.range_estimator = read(value, "mse, min_max, mean_min_max or quantile")?
+                self.range_estimator = read(value).ok_or(give("mse, min_max, mean_min_max or quantile"))?;
             }
             "outlier_prob" => {
-                self.outlier_prob = value
-                    .as_f64()
-                    .filter(|share| (0.0..0.5).contains(share))
-                    .ok_or("give a share from 0 to below 0.5")?;
+                let share = read(value).filter(|share| OUTLIER_PROBS.contains(share));
+                self.outlier_prob = share.ok_or(give("a share from 0 to below 0.5"))?;
             }
-            "bias_correction" => self.bias_correction = read(value, "true or false")?,
+            "bias_correction" => self.bias_correction = read(value).ok_or(give("true or false"))?,
             "matmul_outputs" => self.matmul_outputs = precision()?,
             "products" => self.products = precision()?,
             "between_layers" => self.between_layers = precision()?,
-            "float_layers" => self.float_layers = read(value, "a count")?,
+            "float_layers" => self.float_layers = read(value).ok_or(give("a count"))?,
             _ => {
-                let advice =
-                    || spelling::advice(name, Self::default().to_params().keys().map(String::as_str));
-                let layer = name
-                    .strip_prefix(LAYER_PREFIX)
-                    .ok_or_else(|| format!("there is no such parameter; {}", advice()))?;
+                let Some(layer) = name.strip_prefix(LAYER_PREFIX) else {
+                    let advice = spelling::advice(name, object(&*self).keys().map(String::as_str));
+                    return Err(Error::UnknownParameter {
+                        name: name.into(),
+                        value: value.to_string(),
+                        advice,
+                    });
+                };
                 self.layers.insert(layer.to_owned(), precision()?);
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_that_a_program_sets_are_checked_too() {
+        let refused = |settings: Settings| match settings.check() {
+            Err(Error::Parameter { name, .. }) => Some(name),
+            _ => None,
+        };
+        assert_eq!(refused(Settings { weight_bits: 4, ..Settings::default() }).unwrap(), "weight_bits");
+        assert_eq!(
+            refused(Settings { outlier_prob: f64::NAN, ..Settings::default() }).unwrap(),
+            "outlier_prob"
+        );
+        assert!(Settings::widest().check().is_ok());
     }
 }

@@ -5,18 +5,17 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use muster::quantising::config::QuantConfig;
-use muster::quantising::{MOST_THREADS, count_up_to, start_runtime};
+use muster::quantising::{count_up_to, load_config};
 use muster::search::flags::Place;
 use muster_cli::destination::Destination;
 use muster_cli::exit::Failure;
 use muster_cli::output::emit;
 use muster_cli::threads;
-use muster_quant::Quantiser;
-use muster_quant::calibration::Statistics;
-use muster_quant::onnx::Model;
-use muster_quant::samples::{Files, Samples};
+use muster_quant::{MOST_THREADS, Model, Quantiser, Runtime, Samples, Statistics};
 use serde_json::json;
+
+use crate::files::check_output;
+use crate::store::shared;
 
 #[derive(Args, Debug)]
 pub struct Flags {
@@ -58,46 +57,29 @@ pub struct Flags {
 
 fn show_progress(done: usize, count: usize) {
     if io::stderr().is_terminal() {
-        let _ = write!(
-            io::stderr(),
-            "\r\x1b[K{}",
-            if done < count { format!("ranking the layers: {} of {count}", done + 1) } else { String::new() }
-        );
+        let line = if done < count { &format!("ranking the layers: {} of {count}", done + 1) } else { "" };
+        let _ = write!(io::stderr(), "\r\x1b[K{line}");
     }
 }
 
-/// Ranges and rankings help to choose the winner, so they must not come from the samples that judge it.
-fn not_held_out<'a>(
-    flags: &Flags,
-    samples: Samples<'a>,
-    others: Option<Samples<'_>>,
-) -> Result<Samples<'a>, Failure> {
+pub fn run(flags: &Flags) -> Result<(), Failure> {
+    let config = load_config(flags.place.config.as_deref())?;
+    let model = Model::open(&flags.model)?;
+    Statistics::check(&model)?;
+    let mut samples = Samples::open(&flags.calibration)?;
+    let others = flags.data.as_ref().or(flags.test.as_ref()).map(Samples::open).transpose()?;
+    let inputs = model.paths().chain(samples.paths()).chain(others.iter().flat_map(Samples::paths));
+    check_output(&flags.out, &Vec::from_iter(inputs.chain(flags.place.config.as_deref())))?;
     let held_out = match others {
         Some(data) if flags.test.is_none() => data.divide(None).ok().map(|division| division.held_out),
         test => test,
     };
-    let Some(held_out) = held_out else { return Ok(samples) };
-    samples.without(&held_out).ok_or_else(|| {
-        let path = flags.calibration.display();
-        Failure::bad_input(format!(
-            "{path}: all of its samples are held out to judge the result; give others"
-        ))
-    })
-}
-
-pub fn run(flags: &Flags) -> Result<(), Failure> {
-    let config = QuantConfig::load(flags.place.config.as_deref())?;
-    let model = Model::open(&flags.model)?;
-    Statistics::check(&model)?;
-    let files = Files::open(&flags.calibration)?;
-    let other_files = flags.data.as_deref().or(flags.test.as_deref()).map(Files::open).transpose()?;
-    let inputs = model.paths().chain(files.paths()).chain(other_files.iter().flat_map(Files::paths));
-    crate::check_output(&flags.out, &Vec::from_iter(inputs.chain(flags.place.config.as_deref())))?;
-    let (parts, other_parts) = (files.read()?, other_files.as_ref().map(Files::read).transpose()?);
-    let others = other_parts.as_deref().map(Samples::new).transpose()?;
-    let limit = flags.samples.or(config.calibration_samples()).map_or(usize::MAX, NonZeroUsize::get);
-    let samples = not_held_out(flags, Samples::new(&parts)?, others)?.at_most(limit);
-    let runtime = start_runtime(flags.threads)?;
+    if let Some(held_out) = held_out {
+        samples = samples.without_held_out(&held_out)?;
+    }
+    let samples =
+        samples.at_most(flags.samples.or(config.stat_subset_size).map_or(usize::MAX, NonZeroUsize::get));
+    let runtime = Runtime::start(flags.threads)?;
     flags.threads.map(|count| threads::start(count.get())).transpose()?;
 
     let mut is_own = false;
@@ -105,15 +87,8 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
         is_own = true;
         Ok(Statistics::gather(&runtime, &model, &samples, show_progress)?.to_bytes())
     };
-    let bytes = match flags.shared {
-        true => crate::shared(
-            &flags.place,
-            &format!("statistics-{}", Statistics::key(&model, &samples)),
-            "calibrating",
-            gather,
-        )?,
-        false => gather()?,
-    };
+    let key = || format!("statistics-{}", Statistics::key(&model, &samples));
+    let bytes = if flags.shared { shared(&flags.place, &key(), "calibrating", gather)? } else { gather()? };
     let statistics = Statistics::from_bytes(&bytes, Path::new("the store"))?;
     let mut destination = Destination::open(&flags.out)?;
     destination.put(&bytes)?;
@@ -122,7 +97,7 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
         "statistics": flags.out.to_string_lossy(),
         "samples": statistics.samples,
         "layers": statistics.ranking.len(),
-        "kept_in_float": Quantiser::new(&model, &statistics)?.faulty_nodes(),
+        "kept_in_float": Quantiser::new(&model, statistics)?.faulty_nodes(),
         "reused": !is_own,
     }))
 }

@@ -3,25 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use muster::quantising::config::QuantConfig;
 use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer};
-use muster::quantising::start_runtime;
+use muster::quantising::with_cure;
 use muster::search::flags::Place;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, note};
 use muster_formats::jsonl::object;
 use muster_process::host;
-use muster_quant::Quantiser;
-use muster_quant::calibration::Statistics;
-use muster_quant::onnx::Model;
-use muster_quant::samples::{Division, Files, Samples};
-use muster_quant::settings::Settings;
+use muster_quant::{Model, Runtime, Samples, Settings};
 use muster_search::goal::Objective;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Source;
-use crate::finalists::{self, Jury, Verdict};
+use crate::files::{Source, check_output, save};
+use crate::finalists::{self, Selection, Verdict};
+use crate::store::shared;
 
 #[derive(Args, Debug)]
 pub struct Flags {
@@ -51,112 +47,84 @@ pub struct Flags {
     scoring: ScoreFlags,
 }
 
-pub fn run(flags: &Flags) -> Result<Exit, Failure> {
-    let (scoring, data) = (&flags.scoring, flags.scoring.data.as_deref().expect("--out requires it"));
-    let float = Model::open(&flags.source.model)?;
-    let (files, test_files) = (Files::open(data)?, flags.test.as_deref().map(Files::open).transpose()?);
-    let inputs = Vec::from_iter(
-        (float.paths().chain(files.paths()).chain(test_files.iter().flat_map(Files::paths)))
-            .chain([&*flags.source.statistics])
-            .chain(flags.place.config.as_deref())
-            .chain(scoring.command.iter().map(Path::new)),
-    );
-    crate::check_output(&flags.out, &inputs)?;
+pub fn run(flags: &Flags) -> Result<(), Failure> {
+    let scoring = &flags.scoring;
+    let data = scoring.data.as_deref().expect("--out requires it");
+    let float = &Model::open(&flags.source.model)?;
+    let all = Samples::open(data)?;
+    let test = flags.test.as_ref().map(Samples::open).transpose()?;
+    let mut inputs =
+        Vec::from_iter(float.paths().chain(all.paths()).chain(test.iter().flat_map(Samples::paths)));
+    inputs.push(&flags.source.statistics);
+    inputs.extend(flags.place.config.as_deref().into_iter().chain(scoring.command.iter().map(Path::new)));
+    check_output(&flags.out, &inputs)?;
     if flags.test.is_some() && !scoring.can_hold_out() {
         return Err(Failure::bad_input(
             "the metric's command cannot be given the samples of --test; put {data} in it",
         ));
     }
     if flags.check {
-        return Ok(Exit::Done);
+        return Ok(());
     }
-    let runtime = &start_runtime(scoring.threads)?;
-    let config = QuantConfig::load(flags.place.config.as_deref())?;
-    let statistics = Statistics::open(&flags.source.statistics)?;
-    let quantiser = &Quantiser::new(&float, &statistics)?;
-    let (parts, test_parts) = (files.read()?, test_files.as_ref().map(Files::read).transpose()?);
-    let (all, test) = (Samples::new(&parts)?, test_parts.as_deref().map(Samples::new).transpose()?);
-    let limit = scoring.limit(&config);
-    let (samples, held_out) = match scoring.can_hold_out().then(|| all.divide(test.as_ref())).transpose()? {
-        Some(Division { search, held_out }) => (&search.at_most(limit), Some(held_out.at_most(limit))),
-        None => (&all.at_most(limit), None),
-    };
+    let runtime = &Runtime::start(scoring.threads)?;
+    let config = scoring.config(flags.place.config.as_deref())?;
+    let quantiser = &flags.source.quantiser(float)?;
+    let division =
+        scoring.can_hold_out().then(|| all.divide(test.as_ref())).transpose().map_err(with_cure)?;
+    let samples = &config.subset(division.as_ref().map_or(&all, |division| &division.search));
+    let held_out = division.map(|division| config.subset(&division.held_out));
 
     let mut study = flags.place.open(&flags.place.load_config()?)?;
-    let (history, definition) = (study.history()?, study.definition());
+    let history = study.history()?;
+    let definition = study.definition();
+    let name = format!("the study {:?}", study.tag());
     let Objective::AccuracyAndLatency(target) = &definition.goal.objective else {
-        return Err(Failure::bad_input(format!(
-            "the study {:?} has no accuracy_loss; make it with `onnx-quant space`",
-            study.tag()
-        )));
+        let cure = "make it with `onnx-quant space`";
+        return Err(Failure::bad_input(format!("{name} has no accuracy_loss; {cure}")));
     };
     let candidates = finalists::candidates(&history.trials);
     if candidates.is_empty() {
         let cure = "see `tpe-study trials` for failures, or add trials with `tpe-study extend`";
-        return Err(Failure::new(
-            Exit::NothingToGive,
-            format!("the study {:?} has no quantised model; {cure}", study.tag()),
-        ));
+        return Err(Failure::new(Exit::NothingToGive, format!("{name} has no quantised model; {cure}")));
     }
-    if held_out.is_some()
-        && test.is_none()
-        && candidates.iter().any(|trial| !trial.metrics.contains_key(HELD_OUT))
-    {
+    let saw_all = candidates.iter().any(|trial| !trial.metrics.contains_key(HELD_OUT));
+    if saw_all && held_out.is_some() && test.is_none() {
         return Err(Failure::bad_input(format!(
-            "the trials of the study {:?} saw all of {}, so nothing is left to judge the winner; give other samples as --test",
-            study.tag(),
+            "the trials of {name} saw all of {}, so nothing is left to judge the winner; give other samples as --test",
             data.display()
         )));
     }
-    let jury = Jury {
-        float: &float,
+    let selection = Selection {
+        candidates: &candidates,
+        float,
         quantiser,
-        scorer: &Scorer { flags: scoring, runtime, samples: Some(samples), metric: &target.metric },
+        scorer: Scorer { flags: scoring, runtime, samples: None, reference: None, metric: &target.metric },
         samples,
         held_out: held_out.as_ref(),
-        benchmark: config.benchmark(scoring.threads),
+        benchmark: config.benchmark,
         target,
         constraints: &definition.goal.constraints,
         shares_host: flags.share_host,
     };
     // Like machines, and the same line again, write the same model.
-    let numbers: Vec<u64> = candidates.iter().map(|trial| trial.number).collect();
+    let numbers = Vec::from_iter(candidates.iter().map(|trial| trial.number));
     let seen = (samples.fingerprint(), held_out.as_ref().map(Samples::fingerprint));
-    let scored = (statistics.fingerprint, seen, scoring.top_k, &scoring.output, &scoring.command);
-    let question = format!("{:?}", (&definition.id, numbers, host::hardware(), jury.benchmark, scored));
-    let decide = || Ok(json!(jury.decide(candidates)?).to_string().into_bytes());
-    let verdict = crate::shared(
-        &flags.place,
-        &format!("verdict-{:016x}", xxh3_64(question.as_bytes())),
-        "checking the finalists",
-        decide,
-    )?;
+    let scored = (quantiser.statistics().fingerprint, seen, scoring.top_k, &scoring.output, &scoring.command);
+    let question = format!("{:?}", (&definition.id, numbers, host::hardware(), config.benchmark, scored));
+    let key = format!("verdict-{:016x}", xxh3_64(question.as_bytes()));
+    let decide = || Ok(json!(selection.decide()?).to_string().into_bytes());
+    let verdict = shared(&flags.place, &key, "checking the finalists", decide)?;
     let verdict: Verdict = serde_json::from_slice(&verdict).map_err(|error| {
-        Failure::failed(format!(
-            "the store's verdict is damaged ({error}); add a trial with `tpe-study extend 1`"
-        ))
+        let cure = "add a trial with `tpe-study extend 1`";
+        Failure::failed(format!("the store's verdict is damaged ({error}); {cure}"))
     })?;
 
     let made = quantiser.quantise(&Settings::from_params(&verdict.params)?)?;
-    crate::save(&made.model, &flags.out, false, &inputs)?;
-    report(&verdict);
-    let mut line = object(json!({"model": flags.out.to_string_lossy()}));
-    line.extend(object(&verdict));
-    // A reader that has gone must not turn a missed target into success.
-    let printed = emit(&line);
-    if verdict.missed.is_empty() {
-        return printed.map(|()| Exit::Done);
-    }
-    let (path, missed) = (flags.out.display(), verdict.missed.join(" and "));
-    let cure = if verdict.speedup < 1.0 {
-        "keep the float model on this machine"
-    } else {
-        "allow more, or add trials"
-    };
-    Err(Failure::new(Exit::TargetMissed, format!("{path} is the closest model, but misses {missed}; {cure}")))
+    save(&made.model, &flags.out, false, &inputs)?;
+    report(&verdict, &flags.out)
 }
 
-fn report(verdict: &Verdict) {
+fn report(verdict: &Verdict, path: &Path) -> Result<(), Failure> {
     let row = |name: &str, accuracy: f64, latency: f64, size: u64| {
         format!("{name:<10} {} {accuracy:.4}  {latency:9.3} ms  {:9.3} MB", verdict.metric, size as f64 / 1e6)
     };
@@ -166,4 +134,31 @@ fn report(verdict: &Verdict) {
         0 => "the command's own samples also chose this model, so they flatter it; let it score {data} to have some held out".to_owned(),
         count => format!("these scores are of {count} samples that the search never saw"),
     });
+    let mut line = object(json!({"model": path.to_string_lossy()}));
+    line.extend(object(verdict));
+    // A reader that has gone must not turn a missed target into success.
+    let printed = emit(&line);
+    if verdict.missed.is_empty() {
+        return printed;
+    }
+    let is_slower = verdict.speedup < 1.0;
+    let cure = if is_slower { "keep the float model on this machine" } else { "allow more, or add trials" };
+    let missed = verdict.missed.join(" and ");
+    let message = format!("{} is the closest model, but misses {missed}; {cure}", path.display());
+    Err(Failure::new(Exit::TargetMissed, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+
+    use muster_quant::{Benchmark, PotConfig};
+
+    /// Stores hold verdicts under a hash of this text.
+    #[test]
+    fn a_benchmark_keeps_its_key() {
+        let benchmark = Benchmark { threads: NonZeroUsize::MIN, ..PotConfig::load(None).unwrap().benchmark };
+        let stored = "Benchmark { batch_size: 1, threads: 1, streams: 1, binds_threads: false, iterations: 10, duration: 1s }";
+        assert_eq!(format!("{benchmark:?}"), stored);
+    }
 }

@@ -1,18 +1,16 @@
 //! Runs a model with inner tensors among its outputs, one sample at a time, and keeps only their statistics.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 
 use muster_tensor::{Array, Dtype};
 use rayon::prelude::*;
 
-use super::LayerInput;
-use super::histogram::{Histogram, Tally};
-use super::probe::exposing;
-use crate::Result;
-use crate::metrics::floats_of;
-use crate::network::{Layer, Network, Reach, Unit};
-use crate::runtime::Runtime;
-use crate::samples::Samples;
+use super::probe::Probe;
+use crate::arrays::floats_of;
+use crate::network::{Layer, Network, Scheme, Unit};
+use crate::statistics::LayerInput;
+use crate::statistics::histogram::Tally;
+use crate::{Result, Settings, Statistics};
 
 /// Sums over a layer's input.
 struct InputSums<'a> {
@@ -21,9 +19,11 @@ struct InputSums<'a> {
     /// By channel.
     sums: Vec<f64>,
     terms: usize,
-    /// Over all channels: of squares, and of squared differences between neighbours with their count.
+    /// Over all channels.
     squares: f64,
-    steps: (f64, usize),
+    /// Of the squared differences between neighbours, of which there are `pairs`.
+    steps: f64,
+    pairs: usize,
 }
 
 /// The sum of `term` over two slices, in lanes that a vector unit adds at once.
@@ -40,7 +40,7 @@ fn sum_over(one: &[f32], other: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
 
 impl<'a> InputSums<'a> {
     fn new((unit, layer): (&'a Unit, &'a Layer)) -> Self {
-        Self { layer, input: &unit.inputs[0], sums: Vec::new(), terms: 0, squares: 0.0, steps: (0.0, 0) }
+        Self { layer, input: &unit.inputs[0], sums: Vec::new(), terms: 0, squares: 0.0, steps: 0.0, pairs: 0 }
     }
 
     fn add(&mut self, array: &Array<'_>, values: &[f32]) {
@@ -66,10 +66,9 @@ impl<'a> InputSums<'a> {
                 }
                 *sum += sum_over(values, values, |value, _| value);
                 self.squares += sum_over(values, values, |value, _| value * value);
-                self.steps.0 += sum_over(&values[..run - apart], &values[apart..], |one, next| {
-                    (one - next) * (one - next)
-                });
-                self.steps.1 += run - apart;
+                let step = |one, next| (one - next) * (one - next);
+                self.steps += sum_over(&values[..run - apart], &values[apart..], step);
+                self.pairs += run - apart;
             }
         }
     }
@@ -77,7 +76,7 @@ impl<'a> InputSums<'a> {
     fn finish(&self) -> LayerInput {
         let means: Vec<f64> = self.sums.iter().map(|sum| sum / self.terms as f64).collect();
         let spread = self.squares / self.terms as f64 - means.iter().map(|mean| mean * mean).sum::<f64>();
-        let correlation = 1.0 - self.steps.0 / self.steps.1 as f64 / 2.0 / (spread / means.len() as f64);
+        let correlation = 1.0 - self.steps / self.pairs as f64 / 2.0 / (spread / means.len() as f64);
         LayerInput {
             means: means.iter().map(|&mean| mean as f32).collect(),
             correlation: if correlation.is_finite() { correlation.clamp(0.0, 1.0) as f32 } else { 0.0 },
@@ -85,31 +84,25 @@ impl<'a> InputSums<'a> {
     }
 }
 
-type Found = (BTreeMap<String, Histogram>, BTreeMap<String, LayerInput>);
-
 /// A histogram of each tensor that any settings could quantise, and what each layer reads.
-pub fn values(runtime: &Runtime, network: &Network, samples: &Samples<'_>) -> Result<Found> {
-    let watched = network.place(|_| true, &HashSet::new(), Reach::WIDEST, |_| true).tensors;
-    let mut runner = exposing(runtime, &network.model, watched.iter().copied())?;
+pub fn statistics(probe: Probe<'_>, network: &Network) -> Result<Statistics> {
+    let watched = network.place(&network.all(Scheme::Int8), &Settings::widest(), |_| true).tensors;
     let mut tallies: Vec<(&str, Tally)> = watched.iter().map(|&name| (name, Tally::default())).collect();
     let mut sums: Vec<InputSums<'_>> = network.layers().map(InputSums::new).collect();
-    for batch in samples.batches(runner.inputs(), 1)? {
-        let batch = batch?;
-        runner.run(&batch, |outputs| {
-            let floats = batch.arrays.iter().chain(outputs).filter(|array| array.dtype == Dtype::F32);
-            let seen: HashMap<&str, _> =
-                floats.filter_map(|array| Some((&*array.name, (array, floats_of(array)?)))).collect();
-            tallies.par_iter_mut().for_each(|(name, tally)| {
-                seen.get(name).into_iter().for_each(|(_, values)| tally.add(values))
-            });
-            sums.par_iter_mut().for_each(|sums| {
-                seen.get(sums.input).into_iter().for_each(|(array, values)| sums.add(array, values))
-            });
-            Ok(())
-        })?;
-    }
-    Ok((
-        tallies.iter().filter_map(|(name, tally)| Some(((*name).to_owned(), tally.finish()?))).collect(),
-        sums.iter().map(|sums| (sums.layer.name.clone(), sums.finish())).collect(),
-    ))
+    probe.run(&network.model, &watched, |batch, outputs| {
+        let floats = batch.arrays.iter().chain(outputs).filter(|array| array.dtype == Dtype::F32);
+        let seen: HashMap<&str, _> =
+            floats.filter_map(|array| Some((&*array.name, (array, floats_of(array)?)))).collect();
+        tallies.par_iter_mut().for_each(|(name, tally)| {
+            seen.get(name).inspect(|(_, values)| tally.add(values));
+        });
+        sums.par_iter_mut().for_each(|sums| {
+            seen.get(sums.input).inspect(|(array, values)| sums.add(array, values));
+        });
+        Ok(())
+    })?;
+    let histograms =
+        tallies.iter().filter_map(|(name, tally)| Some(((*name).to_owned(), tally.finish()?))).collect();
+    let inputs = sums.iter().map(|sums| (sums.layer.name.clone(), sums.finish())).collect();
+    Ok(Statistics { samples: probe.samples.count(), histograms, inputs, ..Statistics::default() })
 }

@@ -7,20 +7,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use muster_tensor::{Array, Dtype};
 
-use crate::Result;
-use crate::metrics::floats_of;
-use crate::onnx::Model;
+use crate::arrays::floats_of;
 use crate::onnx::graph::Additions;
 use crate::onnx::proto::{Graph, ValueInfo};
 use crate::onnx::tensor::Element;
-use crate::runtime::{Runner, Runtime};
-use crate::samples::{Batch, Samples};
+use crate::runtime::Runner;
+use crate::samples::Batch;
+use crate::{Model, Result, Runtime, Samples};
 
 /// Of a float tensor's largest value. Less than this is lost in a step of int8.
 const TOLERANCE: f32 = 1.0 / 256.0;
 
 /// The values of a model's float outputs, sample after sample.
-pub type Outputs = Vec<Vec<Vec<f32>>>;
+pub type Outputs = Vec<Vec<f32>>;
 
 /// Makes random nodes draw the same numbers in every session.
 fn seed(graph: &mut Graph) {
@@ -38,32 +37,16 @@ fn seed(graph: &mut Graph) {
     }
 }
 
-/// Loads a model with these tensors among its outputs, after its own.
-pub fn exposing<'a>(
-    runtime: &Runtime,
-    model: &Model,
-    names: impl IntoIterator<Item = &'a str>,
-) -> Result<Runner> {
-    let mut model = model.clone();
-    let graph = model.graph_mut();
-    seed(graph);
-    let known: HashSet<String> =
-        graph.input.iter().chain(&graph.output).map(|value| value.name.clone()).collect();
-    let added = names.into_iter().filter(|&name| !known.contains(name));
-    graph.output.extend(added.map(ValueInfo::untyped));
-    runtime.sharing_cores().load(&model)
+/// Runs forms of a model on the same samples, one at a time.
+#[derive(Clone, Copy)]
+pub struct Probe<'a> {
+    pub runtime: &'a Runtime,
+    pub samples: &'a Samples,
 }
 
-fn own_floats(model: &Model, outputs: &[Array<'_>]) -> Vec<Vec<f32>> {
+fn own_floats(model: &Model, outputs: &[Array<'_>]) -> Outputs {
     let own: HashSet<&str> = model.graph().output.iter().map(|output| &*output.name).collect();
     outputs.iter().filter(|array| own.contains(&*array.name)).filter_map(floats_of).map(Into::into).collect()
-}
-
-/// Runs a model on one sample at a time.
-pub fn outputs_of(runtime: &Runtime, model: &Model, samples: &Samples<'_>) -> Result<Outputs> {
-    let mut runner = exposing(runtime, model, [])?;
-    let batches = samples.batches(runner.inputs(), 1)?;
-    batches.map(|batch| runner.run(&batch?, |outputs| Ok(own_floats(model, outputs)))).collect()
 }
 
 /// The mean over samples and outputs of the squared error, over the variance.
@@ -76,7 +59,7 @@ pub fn relative_error(exact: &Outputs, found: &Outputs) -> f64 {
         let error = squares.sum::<f64>() / if spread > 0.0 { spread } else { 1.0 + mean * mean };
         if exact.len() == found.len() && error.is_finite() { error } else { 1.0 }
     };
-    let errors: Vec<f64> = exact.iter().flatten().zip(found.iter().flatten()).map(of_output).collect();
+    let errors: Vec<f64> = exact.iter().zip(found).map(of_output).collect();
     errors.iter().sum::<f64>() / errors.len().max(1) as f64
 }
 
@@ -135,7 +118,8 @@ impl Follower {
             graph.input.push(ValueInfo::of_any_shape(&array.name, element));
             graph.output.push(ValueInfo::untyped(&own_names[&array.name]));
         }
-        Ok(Self { runner: runtime.sharing_cores().literal().load(&model)?, own_names })
+        let runner = Runtime { spins: false, optimises: false, ..runtime.clone() }.load(&model)?;
+        Ok(Self { runner, own_names })
     }
 }
 
@@ -147,42 +131,65 @@ pub struct Compared {
     pub outputs: Outputs,
 }
 
-/// Runs `first` as `runtime` does, and `second` node by node. Nodes of both must make the `tensors`.
-pub fn compare(
-    runtime: &Runtime,
-    [first, second]: [&Model; 2],
-    tensors: &BTreeSet<&str>,
-    samples: &Samples<'_>,
-) -> Result<Compared> {
-    let mut leader = exposing(runtime, first, tensors.iter().copied())?;
-    let (mut follower, mut outputs) = (None, Vec::new());
-    let mut gaps = BTreeMap::<String, Gap>::new();
-    for batch in samples.batches(leader.inputs(), 1)? {
-        let batch = batch?;
-        leader.run(&batch, |values| {
-            outputs.push(own_floats(first, values));
-            let is_given = |array: &&Array<'_>| {
-                tensors.contains(&*array.name) && matches!(array.dtype, Dtype::F32 | Dtype::U8)
-            };
-            let given = Vec::from_iter(values.iter().filter(is_given));
+impl Probe<'_> {
+    /// Lets `read` see each sample with its outputs: the model's own, and then the `exposed` tensors.
+    pub fn run(
+        self,
+        model: &Model,
+        exposed: &BTreeSet<&str>,
+        mut read: impl FnMut(&Batch<'_>, &[Array<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let mut model = model.clone();
+        let graph = model.graph_mut();
+        seed(graph);
+        let known: HashSet<String> =
+            graph.input.iter().chain(&graph.output).map(|value| value.name.clone()).collect();
+        let added = exposed.iter().copied().filter(|&name| !known.contains(name));
+        graph.output.extend(added.map(ValueInfo::untyped));
+        let mut runner = Runtime { spins: false, ..self.runtime.clone() }.load(&model)?;
+        for batch in self.samples.batches(&runner.inputs, 1)?.into_iter().flatten() {
+            let batch = batch?;
+            runner.run(&batch, |outputs| read(&batch, outputs))?;
+        }
+        Ok(())
+    }
+
+    pub fn outputs_of(self, model: &Model) -> Result<Outputs> {
+        let mut found = Vec::new();
+        self.run(model, &BTreeSet::new(), |_, outputs| {
+            found.extend(own_floats(model, outputs));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Runs `first` as the runtime does, and `second` node by node. Nodes of both must make the `tensors`.
+    pub fn compare(self, first: &Model, second: &Model, tensors: &BTreeSet<&str>) -> Result<Compared> {
+        let names: HashSet<&str> = first.graph().output.iter().map(|output| &*output.name).collect();
+        let mut follower = None;
+        let mut outputs = Vec::new();
+        let mut gaps = BTreeMap::<String, Gap>::new();
+        self.run(first, tensors, |batch, values| {
+            outputs.extend(own_floats(first, values));
+            let named = values.iter().filter(|array| tensors.contains(&*array.name));
+            let given = Vec::from_iter(named.filter(|array| matches!(array.dtype, Dtype::F32 | Dtype::U8)));
             let Follower { runner, own_names } = match &mut follower {
                 Some(follower) => follower,
-                None => follower.insert(Follower::load(runtime, second, &given)?),
+                None => follower.insert(Follower::load(self.runtime, second, &given)?),
             };
             let arrays = batch.arrays.iter().chain(given).cloned().collect();
-            let outputs: HashSet<&str> = first.graph().output.iter().map(|output| &*output.name).collect();
-            runner.run(&Batch { arrays, ..batch }, |theirs| {
+            runner.run(&Batch { arrays, ..*batch }, |theirs| {
                 let theirs: HashMap<&str, _> = theirs.iter().map(|array| (&*array.name, array)).collect();
                 for value in values {
                     let own = own_names.get(&value.name).map(String::as_str);
-                    if let Some(name) = own.or(outputs.get(&*value.name).copied()) {
+                    if let Some(name) = own.or(names.get(&*value.name).copied()) {
                         gaps.entry(value.name.clone()).or_default().add(value, theirs.get(name).copied());
                     }
                 }
                 Ok(())
             })
         })?;
+        let differing = gaps.into_iter().filter(|(_, gap)| gap.widest > gap.allowed).map(|(name, _)| name);
+        Ok(Compared { differing: differing.collect(), outputs })
     }
-    let differing = gaps.into_iter().filter(|(_, gap)| gap.widest > gap.allowed).map(|(name, _)| name);
-    Ok(Compared { differing: differing.collect(), outputs })
 }

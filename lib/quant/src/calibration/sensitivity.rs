@@ -3,14 +3,9 @@
 //! Each measurement loads the whole model. So that their count does not grow with the model, the layers of a very deep
 //! one are measured in groups, and the worst groups are halved. Small errors add up, so a group's is shared out.
 
-use std::collections::HashSet;
-
-use super::{Sensitivity, probe};
-use crate::network::{Layer, Reach, Unit};
-use crate::runtime::Runtime;
-use crate::samples::Samples;
-use crate::settings::Settings;
-use crate::{Quantiser, Result};
+use super::probe::{Probe, relative_error};
+use crate::network::{Layer, Scheme, Unit};
+use crate::{Problem, Quantiser, Result, Sensitivity, Settings};
 
 /// Up to this many layers are measured one by one.
 const GROUPS: usize = 160;
@@ -18,7 +13,7 @@ const HALVINGS: usize = 32;
 /// A float layer among integer ones converts and reorders each value, which takes as long as this many products.
 const WORK_PER_VALUE: f64 = 50.0;
 
-fn work_of(unit: &Unit, layer: &Layer, quantiser: &Quantiser<'_>) -> f64 {
+fn work_of(unit: &Unit, layer: &Layer, quantiser: &Quantiser) -> f64 {
     let count = |name: &str| quantiser.statistics.histograms.get(name).map(|histogram| histogram.count());
     let channels = layer.shape[layer.axis] as f64;
     let depth = layer.shape.iter().product::<usize>() as f64 / channels;
@@ -33,30 +28,26 @@ struct Group<'a> {
     error: f64,
 }
 
-pub fn rank(
-    runtime: &Runtime,
-    quantiser: &Quantiser<'_>,
-    samples: &Samples<'_>,
-    progress: impl Fn(usize, usize),
-) -> Result<Vec<Sensitivity>> {
+/// Fills in the ranking of the `quantiser`'s statistics.
+pub fn rank(probe: Probe<'_>, quantiser: &mut Quantiser, progress: impl Fn(usize, usize)) -> Result<()> {
     // A layer whose input was never finite cannot be quantised, and has no place in the ranking.
-    let possible = quantiser.place(|_| true, &quantiser.faulty, Reach::WIDEST).units;
-    let layers = Vec::from_iter(possible.into_iter().filter_map(|unit| Some((unit, unit.layer()?))));
+    let possible = quantiser.widest().units;
+    let layers = Vec::from_iter(possible.into_values().filter_map(|unit| Some((unit, unit.layer()?))));
     if layers.is_empty() {
-        let problem = "no layer gets finite values from these samples; check how they were scaled";
-        return Err(quantiser.network.model.fault(problem));
+        return Err(quantiser.network.model.fault(Problem::NoFiniteLayer));
     }
-    let exact = &probe::outputs_of(runtime, &quantiser.network.model, samples)?;
+    let exact = &probe.outputs_of(&quantiser.network.model)?;
     let count = layers.len().min(GROUPS);
     let halvings = (layers.len() - count).min(HALVINGS);
+    let all_float = quantiser.schemes(|_| false);
     let mut done = 0..;
     let mut measure = |layers| {
         progress(done.next().unwrap_or(0), count + 2 * halvings);
         let mut group = Group { layers, error: 0.0 };
-        let names: HashSet<&str> = group.layers.iter().map(|(_, layer)| &*layer.name).collect();
-        let is_chosen = |layer: &Layer| names.contains(&*layer.name);
-        let alone = quantiser.with_nodes(&Settings::default(), is_chosen, &quantiser.faulty)?;
-        group.error = probe::relative_error(exact, &probe::outputs_of(runtime, &alone.model, samples)?);
+        let mut schemes = all_float.clone();
+        group.layers.iter().for_each(|(unit, _)| schemes[unit.node] = Scheme::Int8);
+        let alone = quantiser.with_schemes(&Settings::default(), &schemes)?;
+        group.error = relative_error(exact, &probe.outputs_of(&alone.model)?);
         Ok(group)
     };
     let edge = |place: usize| place * layers.len() / count;
@@ -82,5 +73,6 @@ pub fn rank(
     let total: f64 = ranking.iter().map(|layer| layer.work).sum();
     ranking.iter_mut().for_each(|layer| layer.work /= total);
     ranking.sort_by(|one, other| (other.error / other.work).total_cmp(&(one.error / one.work)));
-    Ok(ranking)
+    quantiser.statistics.ranking = ranking;
+    Ok(())
 }

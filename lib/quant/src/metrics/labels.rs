@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::explained::Explained;
 use super::{Counts, Mean, Scores, are_probabilities, first_greatest, longer_axes};
+use crate::Problem;
 
 /// What PyTorch's losses pass over.
 const PADDING: f32 = -100.0;
@@ -42,7 +43,8 @@ impl Kind {
     }
 }
 
-pub struct Marks<'a> {
+#[derive(Default)]
+pub struct Accuracy<'a> {
     /// The labels of all files, so that any part of the samples is read in the same way.
     files: Vec<&'a Array<'a>>,
     kind: Option<Kind>,
@@ -55,45 +57,31 @@ pub struct Marks<'a> {
     seen: Counts,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> Accuracy<'a> {
     pub fn new(files: Vec<&'a Array<'a>>, top_k: usize) -> Self {
-        Self {
-            files,
-            kind: None,
-            hits: [top_k, 5].map(|k| (k, Mean::default())),
-            answers: Default::default(),
-            has_logits: false,
-            numbers: None,
-            seen: Counts::default(),
-        }
+        Self { files, hits: [top_k, 5].map(|k| (k, Mean::default())), ..Self::default() }
     }
 
-    pub fn add(&mut self, scores: &Scores<'_>, labels: &Array<'_>) -> Result<(), String> {
-        let numbers = labels.numbers().map_err(|error| error.to_string())?;
-        let numbers = Vec::from_iter(numbers.map(|label| label.as_f64() as f32));
-        if let Some(odd) = numbers.iter().find(|label| !label.is_finite()) {
-            return Err(format!("a label is {odd}; remove or mend those samples"));
+    pub fn add(&mut self, scores: &Scores<'_>, labels: &Array<'_>) -> Result<(), Problem> {
+        let numbers = Vec::from_iter(labels.numbers()?.map(|label| label.as_f64() as f32));
+        if let Some(&odd) = numbers.iter().find(|label| !label.is_finite()) {
+            return Err(Problem::LabelNotFinite(odd));
         }
         let shape = longer_axes(&labels.shape[1..]);
         match &scores.shape[..] {
-            [outer @ .., classes] if outer == shape => self.add_classes(scores, &numbers, *classes, 1),
+            [outer @ .., _] if outer == shape => self.add_classes(scores, &numbers, outer.len()),
             // As in segmentation.
-            [classes, inner @ ..] if inner == shape => {
-                self.add_classes(scores, &numbers, *classes, inner.iter().product())
-            }
+            [_, inner @ ..] if inner == shape => self.add_classes(scores, &numbers, 0),
             whole if whole == shape && !numbers.is_empty() => self.add_alike(scores, &numbers),
-            _ => Err(format!(
-                "a sample's label has the shape {shape:?} and its scores {:?}, so it names no class; give a command as the metric",
-                scores.shape
-            )),
+            _ => Err(Problem::LabelShape { label: shape, scores: scores.shape.clone() }),
         }
     }
 
-    fn add_alike(&mut self, scores: &Scores<'_>, labels: &[f32]) -> Result<(), String> {
+    fn add_alike(&mut self, scores: &Scores<'_>, labels: &[f32]) -> Result<(), Problem> {
         match *self.kind.get_or_insert_with(|| Kind::of(&self.files)) {
             Kind::Shares => {
                 let classes = labels.chunks(scores.classes()).map(|row| first_greatest(row) as f32);
-                return self.add_classes(scores, &Vec::from_iter(classes), scores.classes(), 1);
+                return self.add_classes(scores, &Vec::from_iter(classes), scores.shape.len() - 1);
             }
             Kind::Answers { no } => self.add_answers(scores, labels, no),
             Kind::Numbers => {
@@ -105,26 +93,20 @@ impl<'a> Marks<'a> {
         Ok(())
     }
 
-    /// The scores of a label lie `stride` apart. Negative labels are passed over.
-    fn add_classes(
-        &mut self,
-        scores: &Scores<'_>,
-        labels: &[f32],
-        classes: usize,
-        stride: usize,
-    ) -> Result<(), String> {
+    /// The classes lie along this `axis` of a sample's scores. Negative labels are passed over.
+    fn add_classes(&mut self, scores: &Scores<'_>, labels: &[f32], axis: usize) -> Result<(), Problem> {
+        let classes = scores.shape[axis];
+        let stride: usize = scores.shape[axis + 1..].iter().product();
         for (place, &label) in labels.iter().enumerate().filter(|(_, label)| **label >= 0.0) {
             if label.fract() != 0.0 || label as usize >= classes {
-                return Err(format!(
-                    "the label {label} is none of the model's {classes} classes; count them from 0"
-                ));
+                return Err(Problem::UnknownClass { label, classes });
             }
             let score =
                 |class: usize| scores.values[(place / stride * classes + class) * stride + place % stride];
-            let (label, own) = (label as usize, score(label as usize));
-            let better = (0..classes)
-                .filter(|&class| score(class) > own || (score(class) == own && class < label))
-                .count();
+            let label = label as usize;
+            let own = score(label);
+            let is_better = |&class: &usize| score(class) > own || (score(class) == own && class < label);
+            let better = (0..classes).filter(is_better).count();
             self.hits.iter_mut().for_each(|(k, hits)| hits.add(better < *k));
             self.seen.add(label as u64);
         }
@@ -149,29 +131,31 @@ impl<'a> Marks<'a> {
     /// Each metric that these labels give, with what the best constant answer would score.
     pub fn metrics(&self) -> impl Iterator<Item = (&'static str, f64, f64)> {
         let [(k, best), (_, five)] = self.hits;
-        [
+        let all = [
             ("accuracy", best.get(), self.seen.share_of_commonest(k)),
             ("top5", five.get(), self.seen.share_of_commonest(5)),
             ("accuracy", self.answers[usize::from(!self.has_logits)].get(), self.seen.share_of_commonest(1)),
             ("r2", self.numbers.as_ref().map(Explained::share), 0.0),
-        ]
-        .into_iter()
-        .filter_map(|(name, value, constant)| Some((name, value?, constant)))
+        ];
+        all.into_iter().filter_map(|(name, value, constant)| Some((name, value?, constant)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metrics::tests::array;
+
+    fn array(shape: &[usize], values: &[f32]) -> crate::Array<'static> {
+        crate::float_array("", shape, values)
+    }
 
     fn marks(
         scores: &Array<'_>,
         labels: &Array<'_>,
         top_k: usize,
     ) -> Result<(&'static str, f64, f64), String> {
-        let mut marks = Marks::new(vec![labels], top_k);
-        marks.add(&Scores::of(scores, labels.shape[0]).unwrap(), labels)?;
+        let mut marks = Accuracy::new(vec![labels], top_k);
+        marks.add(&Scores::of(scores).unwrap(), labels).map_err(|problem| problem.to_string())?;
         Ok(marks.metrics().next().unwrap())
     }
 

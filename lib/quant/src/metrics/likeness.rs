@@ -24,7 +24,9 @@ pub struct Likeness {
     kl: Mean,
     /// By output.
     explained: BTreeMap<String, Explained>,
-    /// Of the reference's main output: its best classes, their probability, and its shape.
+    /// The name of the first output.
+    main: Option<String>,
+    /// Of the reference's first output: its best classes, their probability, and its shape.
     winners: Counts,
     confidence: Mean,
     shape: Vec<usize>,
@@ -50,11 +52,12 @@ fn cosine(one: &[f32], other: &[f32]) -> f64 {
 }
 
 impl Likeness {
-    /// Adds all samples of one output. Agreement and divergence are of the `is_main` one alone.
-    pub fn add(&mut self, name: &str, found: &Scores<'_>, reference: &Scores<'_>, is_main: bool) {
+    /// Adds all samples of one output. Agreement and divergence are of the first one alone.
+    pub fn add(&mut self, found: &Scores<'_>, reference: &Scores<'_>) {
+        let is_main = self.main.get_or_insert_with(|| found.name.to_owned()) == found.name;
         for place in 0..reference.samples {
-            let (explained, exact) =
-                (self.explained.entry(name.to_owned()).or_default(), reference.sample(place));
+            let explained = self.explained.entry(found.name.to_owned()).or_default();
+            let exact = reference.sample(place);
             if found.shape != reference.shape {
                 explained.add(&reference.shape, exact, &vec![0.0; exact.len()]);
                 self.cosine.add(0.0);
@@ -82,22 +85,20 @@ impl Likeness {
         let [row, exact] = [row, exact].map(|row| log_probabilities(row, are_probabilities));
         self.winners.add(best as u64);
         self.confidence.add(exact[best].exp());
-        self.kl.add(
-            exact.iter().zip(row).map(|(exact, found)| exact.exp() * (exact - found)).sum::<f64>().max(0.0),
-        );
+        let terms = exact.iter().zip(row).map(|(exact, found)| exact.exp() * (exact - found));
+        self.kl.add(terms.sum::<f64>().max(0.0));
     }
 
     /// Each metric that means something for these outputs.
     pub fn metrics(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let fidelity = self.explained.values().map(Explained::share).reduce(f64::min);
-        [
+        let all = [
             ("agreement", self.agreement.get()),
             ("cosine", self.cosine.get()),
             ("kl", self.kl.get()),
             ("fidelity", fidelity),
-        ]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
     /// The agreement of a model that always gives the same class.
@@ -123,12 +124,12 @@ impl Likeness {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metrics::tests::array;
 
     fn likeness(shape: &[usize], found: &[f32], exact: &[f32]) -> BTreeMap<&'static str, f64> {
-        let (mut likeness, arrays) = (Likeness::default(), [array(shape, found), array(shape, exact)]);
-        let [found, exact] = arrays.each_ref().map(|array| Scores::of(array, shape[0]).unwrap());
-        likeness.add("y", &found, &exact, true);
+        let mut likeness = Likeness::default();
+        let arrays = [found, exact].map(|values| crate::float_array("", shape, values));
+        let [found, exact] = arrays.each_ref().map(|array| Scores::of(array).unwrap());
+        likeness.add(&found, &exact);
         likeness.metrics().collect()
     }
 

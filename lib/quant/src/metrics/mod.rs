@@ -7,24 +7,15 @@ mod likeness;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use muster_tensor::{Array, Codec, Dtype};
+use muster_tensor::Array;
 
-pub use self::labels::Marks;
+pub use self::labels::Accuracy;
 pub use self::likeness::Likeness;
-
-/// The values of a tensor of any float type.
-pub fn floats_of<'a>(array: &'a Array<'_>) -> Option<Cow<'a, [f32]>> {
-    match (array.dtype, bytemuck::try_cast_slice(&array.bytes)) {
-        (Dtype::F32, Ok(values)) => Some(Cow::Borrowed(values)),
-        _ if Codec::of(array.dtype).ok()?.is_float => {
-            Some(array.numbers().ok()?.map(|number| number.as_f64() as f32).collect())
-        }
-        _ => None,
-    }
-}
+use crate::arrays::floats_of;
 
 /// A float output, as rows of scores along its last axis that is longer than 1.
 pub struct Scores<'a> {
+    pub name: &'a str,
     values: Cow<'a, [f32]>,
     samples: usize,
     /// Of one sample.
@@ -32,10 +23,10 @@ pub struct Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
-    /// `None` unless it is of floats, and is the output of one sample or starts with the axis of `samples`.
-    pub fn of(array: &'a Array<'_>, samples: usize) -> Option<Self> {
-        let shape = array.shape.strip_prefix(&[samples]).or((samples == 1).then_some(&array.shape))?;
-        Some(Self { values: floats_of(array)?, samples, shape: longer_axes(shape) })
+    /// `None` unless it is of floats. Its first axis is that of the samples.
+    pub fn of(array: &'a Array<'_>) -> Option<Self> {
+        let (&samples, shape) = array.shape.split_first()?;
+        Some(Self { name: &array.name, values: floats_of(array)?, samples, shape: longer_axes(shape) })
     }
 
     pub fn is_finite(&self) -> bool {
@@ -97,19 +88,5 @@ impl Counts {
         let mut counts = Vec::from_iter(self.0.values().copied());
         counts.sort_unstable();
         counts.iter().rev().take(answers).sum::<u64>() as f64 / counts.iter().sum::<u64>().max(1) as f64
-    }
-}
-
-#[cfg(test)]
-pub mod tests {
-    use super::*;
-
-    pub fn array(shape: &[usize], values: &[f32]) -> Array<'static> {
-        Array {
-            name: String::new(),
-            dtype: Dtype::F32,
-            shape: shape.to_vec(),
-            bytes: bytemuck::cast_slice(values).to_vec().into(),
-        }
     }
 }

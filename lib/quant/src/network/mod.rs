@@ -6,13 +6,13 @@ mod unit;
 
 use std::collections::{BTreeSet, HashSet};
 
-pub use placement::{Placement, Reach};
+pub use placement::{Placement, Scheme};
 pub use unit::{Kind, Layer, Unit, has_faulty_kernel};
 
-use crate::Result;
-use crate::onnx::Model;
 use crate::onnx::graph::Index;
 use crate::onnx::opset::{self, Ranks};
+use crate::statistics::Checks;
+use crate::{Model, Problem, Result};
 
 /// What the names of integer operators hold, in ONNX and in ONNX Runtime's own domain.
 const QUANTISED_MARKS: [&str; 7] =
@@ -22,54 +22,42 @@ const IR_VERSION: i64 = 7;
 /// Before this IR version, every graph had to list its constants among its inputs.
 const CONSTANTS_APART: i64 = 4;
 
-/// How a model is prepared. Calibration finds the way that keeps its results.
-#[derive(Clone, Copy)]
-pub struct Preparation<'a> {
-    pub ranks: &'a Ranks,
-    /// What an older operator set is raised to.
-    pub operator_set: i64,
-    /// The tensors whose nodes are not folded into a layer.
-    pub unfolded: &'a BTreeSet<String>,
+/// A model whose nodes are in order, and whose weights are constants.
+pub struct Normalised<'a> {
+    pub original: &'a Model,
+    model: Model,
 }
 
-/// A model whose weights are constants.
-pub struct Gathered(pub Model);
-
-impl Gathered {
-    pub fn new(original: &Model) -> Result<Self> {
-        let nodes = original.graph().all_nodes();
-        if let Some(node) =
-            nodes.iter().find(|node| QUANTISED_MARKS.iter().any(|mark| node.op_type.contains(mark)))
-        {
-            return Err(original
-                .fault(format!("it is already quantised (it has {}); give the float model", node.op_type)));
+impl<'a> Normalised<'a> {
+    pub fn new(original: &'a Model) -> Result<Self> {
+        let is_quantised = |operator: &String| QUANTISED_MARKS.iter().any(|mark| operator.contains(mark));
+        if let Some(node) = original.graph().all_nodes().iter().find(|node| is_quantised(&node.op_type)) {
+            return Err(original.fault(Problem::AlreadyQuantised(node.op_type.clone())));
         }
         let mut model = original.clone();
         if !model.graph_mut().sort() {
-            return Err(model.fault("its nodes read each other in a circle; export it again"));
+            return Err(model.fault(Problem::Circle));
         }
         let ir_version = model.proto.ir_version();
         simplify::drop_constant_inputs(model.graph_mut(), ir_version < CONSTANTS_APART);
         simplify::gather_constants(model.graph_mut());
         model.proto.ir_version = Some(ir_version.max(IR_VERSION));
-        Ok(Self(model))
+        Ok(Self { original, model })
     }
 
     pub fn wanted_ranks(&self) -> BTreeSet<&str> {
-        opset::wanted_ranks(&self.0).chain(simplify::wanted_ranks(self.0.graph())).collect()
+        opset::wanted_ranks(&self.model).chain(simplify::wanted_ranks(self.model.graph())).collect()
     }
 
-    pub fn network(&self, preparation: Preparation<'_>) -> Result<Network> {
-        let mut model = self.0.clone();
-        opset::raise(&mut model, preparation.operator_set, preparation.ranks)?;
-        simplify::fold_into_layers(model.graph_mut(), preparation);
+    /// Calibration finds the `checks` under which the model keeps its results.
+    pub fn network(&self, checks: &Checks, ranks: &Ranks) -> Result<Network> {
+        let mut model = self.model.clone();
+        opset::raise(&mut model, checks.operator_set, ranks)?;
+        simplify::fold_into_layers(model.graph_mut(), ranks, &checks.unfolded);
         let index = Index::new(model.graph());
-        let mut units: Vec<Unit> =
-            (0..index.graph.node.len()).filter_map(|at| Unit::at(at, &index)).collect();
+        let mut units = Vec::from_iter((0..index.graph.node.len()).filter_map(|at| Unit::at(at, &index)));
         if !units.iter().any(|unit| unit.layer().is_some()) {
-            return Err(model.fault(
-                "it has no Conv, MatMul or Gemm with constant float32 weights, so there is nothing to quantise",
-            ));
+            return Err(model.fault(Problem::NoLayer));
         }
         name_layers(&mut units);
         Ok(Network { model, units })

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Preparation;
 use crate::onnx::graph::{Additions, Index};
+use crate::onnx::opset::Ranks;
 use crate::onnx::proto::{Graph, Node, Tensor};
 
 /// An initializer that is also an input could be overridden, so a runtime would not treat it as constant.
@@ -46,21 +46,24 @@ fn constant_made_by(node: &Node, input: Option<&Tensor>) -> Option<Tensor> {
     }
 }
 
-/// The constant that the sole reader of `node`'s output adds to each of its `channels`, which lie before
-/// `trailing` further axes: that reader's place, and the constant's place among its inputs.
-pub fn added_bias(
-    node: &Node,
-    channels: usize,
-    trailing: usize,
-    index: &Index<'_>,
-) -> Option<(usize, usize)> {
+/// An Add of one constant to each channel of a layer's output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddedBias {
+    /// The Add's place in the graph.
+    pub node: usize,
+    pub constant: String,
+}
+
+/// What the sole reader of `node`'s output adds to each of its `channels`, which lie before `trailing` further axes.
+pub fn added_bias(node: &Node, channels: usize, trailing: usize, index: &Index<'_>) -> Option<AddedBias> {
     let (at, add) = index.sole_reader(node.sole_output()?).filter(|(_, add)| add.operator() == "Add")?;
     let is_bias = |shape: Vec<usize>| {
         let along = shape.len().checked_sub(trailing + 1).map(|axis| shape[axis]);
         along == Some(channels) && shape.iter().product::<usize>() == channels && shape.len() <= trailing + 2
     };
     add.sole_output()?;
-    Some((at, (0..2).find(|&place| index.float_shape(add.input_at(place)).is_some_and(is_bias))?))
+    let constant = add.input.iter().take(2).find(|input| index.float_shape(input).is_some_and(is_bias))?;
+    Some(AddedBias { node: at, constant: constant.clone() })
 }
 
 /// The inputs of products that would become a Gemm if they were matrices.
@@ -72,40 +75,43 @@ pub fn wanted_ranks(graph: &Graph) -> Vec<&str> {
 }
 
 /// Folds into each layer the bias and the batch normalisation that follow it, and a Gemm's factors.
-pub fn fold_into_layers(graph: &mut Graph, Preparation { ranks, unfolded, .. }: Preparation<'_>) {
+pub fn fold_into_layers(graph: &mut Graph, ranks: &Ranks, unfolded: &BTreeSet<String>) {
     loop {
-        let (index, mut additions) = (Index::new(graph), Additions::to(graph));
-        let (mut nodes, mut absorbed, mut has_changed) = (Vec::new(), HashSet::new(), false);
+        let index = &Index::new(graph);
+        let mut folder =
+            Folder { index, additions: Additions::to(graph), unfolded, absorbed: HashSet::new() };
+        let mut nodes = Vec::new();
+        let mut has_changed = false;
         for (at, node) in graph.node.iter().enumerate() {
-            let mut folder = Folder { index: &index, additions: &mut additions, unfolded, node };
             let folded = match node.operator() {
-                _ if absorbed.contains(&at) => continue,
-                "Conv" => folder.convolution(),
-                "MatMul" if ranks.get(node.input_at(0)) == Some(&2) => folder.matrix_product(),
-                "Gemm" => folder.gemm().map(|plain| (plain, Vec::new())),
+                _ if folder.absorbed.contains(&at) => continue,
+                "Conv" => folder.convolution(node.clone()),
+                "MatMul" if ranks.get(node.input_at(0)) == Some(&2) => folder.matrix_product(node),
+                "Gemm" => folder.gemm(node.clone()),
                 _ => None,
             };
             has_changed |= folded.is_some();
-            absorbed.extend(folded.iter().flat_map(|(_, followers)| followers.iter().copied()));
-            nodes.push(folded.map_or_else(|| node.clone(), |(layer, _)| layer));
+            nodes.push(folded.unwrap_or_else(|| node.clone()));
         }
-        additions.apply(graph, nodes);
+        folder.additions.apply(graph, nodes);
         if !has_changed {
             return;
         }
     }
 }
 
+/// Each fold gives the new layer, or `None` if there is nothing to fold.
 struct Folder<'a> {
     index: &'a Index<'a>,
-    additions: &'a mut Additions,
+    additions: Additions,
     unfolded: &'a BTreeSet<String>,
-    node: &'a Node,
+    /// The places of the nodes that are now part of a layer.
+    absorbed: HashSet<usize>,
 }
 
 impl Folder<'_> {
-    fn bias_of(&self, channels: usize) -> Option<Vec<f32>> {
-        match self.node.input_at(2) {
+    fn bias_of(&self, layer: &Node, channels: usize) -> Option<Vec<f32>> {
+        match layer.input_at(2) {
             "" => Some(vec![0.0; channels]),
             name => self.index.floats(name).filter(|bias| bias.len() == channels),
         }
@@ -120,16 +126,16 @@ impl Folder<'_> {
         node.sole_output().filter(|&name| !self.unfolded.contains(name))
     }
 
-    /// The layer with its followers in it, and their places.
-    fn convolution(&mut self) -> Option<(Node, Vec<usize>)> {
-        let (mut layer, index) = (self.node.clone(), self.index);
+    fn convolution(&mut self, mut layer: Node) -> Option<Node> {
+        let index = self.index;
         let shape = index.float_shape(layer.input_at(1)).filter(|shape| shape.len() > 2)?;
-        let (mut bias, mut factors, mut followers) = (self.bias_of(shape[0])?, None, Vec::new());
+        let mut bias = self.bias_of(&layer, shape[0])?;
+        let mut factors = None;
+        let mut followers = Vec::new();
         while let Some((at, follower)) = layer.sole_output().and_then(|name| index.sole_reader(name)) {
             let Some(output) = self.foldable_output(follower) else { break };
-            if let Some((_, place)) = added_bias(&layer, shape[0], shape.len() - 2, index) {
-                let added = index.floats(follower.input_at(place))?;
-                bias.iter_mut().zip(added).for_each(|(bias, more)| *bias += more);
+            if let Some(added) = added_bias(&layer, shape[0], shape.len() - 2, index) {
+                bias.iter_mut().zip(index.floats(&added.constant)?).for_each(|(bias, more)| *bias += more);
             } else if let Some([gain, shift, mean, variance]) = self.normalisation(follower, shape[0]) {
                 let epsilon = follower.float("epsilon").unwrap_or(1e-5);
                 for (channel, total) in factors.get_or_insert(vec![1.0; shape[0]]).iter_mut().enumerate() {
@@ -152,7 +158,8 @@ impl Folder<'_> {
             self.replace(&mut layer, 1, "weight", Tensor::of(&shape, &weights));
         }
         self.replace(&mut layer, 2, "bias", Tensor::list(&bias));
-        Some((layer, followers))
+        self.absorbed.extend(followers);
+        Some(layer)
     }
 
     /// The constants of a batch normalisation, if `node` is one that has them for each channel.
@@ -163,32 +170,32 @@ impl Folder<'_> {
     }
 
     /// The runtime makes a Gemm of this pair by itself, but then finds a float bias and runs it in float.
-    fn matrix_product(&mut self) -> Option<(Node, Vec<usize>)> {
-        let [_, channels] = self.index.float_shape(self.node.input_at(1))?[..] else { return None };
-        let (at, place) = added_bias(self.node, channels, 0, self.index)?;
-        let add = &self.index.graph.node[at];
+    fn matrix_product(&mut self, product: &Node) -> Option<Node> {
+        let [_, channels] = self.index.float_shape(product.input_at(1))?[..] else { return None };
+        let added = added_bias(product, channels, 0, self.index)?;
+        let add = &self.index.graph.node[added.node];
         self.foldable_output(add)?;
-        let mut layer = Node { op_type: "Gemm".to_owned(), output: add.output.clone(), ..self.node.clone() };
-        layer.set_input(2, add.input_at(place).to_owned());
-        Some((layer, vec![at]))
+        let mut layer = Node { op_type: "Gemm".to_owned(), output: add.output.clone(), ..product.clone() };
+        layer.set_input(2, added.constant);
+        self.absorbed.insert(added.node);
+        Some(layer)
     }
 
     /// Without factors, and with a plain list for its bias.
-    fn gemm(&mut self) -> Option<Node> {
-        let (mut layer, index) = (self.node.clone(), self.index);
+    fn gemm(&mut self, mut layer: Node) -> Option<Node> {
+        let index = self.index;
         self.foldable_output(&layer)?;
         let shape = index.float_shape(layer.input_at(1)).filter(|shape| shape.len() == 2)?;
         let channels = shape[usize::from(layer.integer("transB").unwrap_or(0) == 0)];
         let [alpha, beta] = ["alpha", "beta"].map(|name| layer.take(name).map_or(1.0, |factor| factor.f()));
-        let bias_shape = if layer.input_at(2).is_empty() {
-            vec![channels]
-        } else {
-            index.float_shape(layer.input_at(2))?
+        let bias_shape = match layer.input_at(2) {
+            "" => vec![channels],
+            name => index.float_shape(name)?,
         };
         let bias = match bias_shape[..] {
             [length] if length == channels && [alpha, beta] == [1.0; 2] => return None,
-            [length] | [1, length] if length == channels => self.bias_of(channels)?,
-            [] | [1] | [1, 1] => self.bias_of(1)?.repeat(channels),
+            [length] | [1, length] if length == channels => self.bias_of(&layer, channels)?,
+            [] | [1] | [1, 1] => self.bias_of(&layer, 1)?.repeat(channels),
             _ => return None,
         };
         let times =

@@ -1,6 +1,6 @@
 //! The nodes that have an integer kernel, each with the activation that the kernel's clamping stands in for.
 
-use super::simplify::added_bias;
+use super::simplify::{AddedBias, added_bias};
 use crate::onnx::graph::Index;
 use crate::onnx::proto::Node;
 
@@ -27,8 +27,8 @@ pub struct Layer {
     pub axis: usize,
     /// Whether the channels of its input lie along the first axis.
     pub is_input_transposed: bool,
-    /// A MatMul has no bias, but an Add may follow: its place, and that of its constant.
-    pub added_bias: Option<(usize, usize)>,
+    /// A MatMul has no bias, but an Add may follow.
+    pub added_bias: Option<AddedBias>,
 }
 
 #[derive(Clone, Debug)]

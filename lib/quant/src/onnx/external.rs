@@ -7,9 +7,10 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use muster_formats::atomic::{AtomicFile, folder_of};
+use muster_formats::bytes::Bytes as FileBytes;
 
 use super::proto::{Attribute, Entry, Graph, ModelProto, Node, SparseTensor, Tensor};
-use crate::{Error, Result};
+use crate::{Error, Problem, Result};
 
 /// `TensorProto.DataLocation`.
 const EXTERNAL: i32 = 1;
@@ -18,20 +19,23 @@ const LEAST_EXTERNAL: usize = 1024;
 /// A runtime can map weights that start on a page.
 const ALIGNMENT: usize = 4096;
 
-struct Mapped(muster_formats::bytes::Bytes);
-
-impl AsRef<[u8]> for Mapped {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
+/// A file's contents, whose slices share one map.
+#[derive(Clone)]
+pub struct Mapped {
+    pub path: PathBuf,
+    pub bytes: Bytes,
 }
 
-/// A file's contents, whose slices share one map.
-pub fn map(path: &Path) -> std::io::Result<Bytes> {
-    if !path.metadata()?.is_file() {
-        return Err(std::io::Error::other("this is no plain file"));
-    }
-    Ok(Bytes::from_owner(Mapped(muster_formats::bytes::Bytes::map(&File::open(path)?)?)))
+pub fn map(path: &Path) -> Result<Mapped> {
+    let contents = path.metadata().and_then(|found| match found.is_file() {
+        true => FileBytes::map(&File::open(path)?),
+        false => Err(std::io::Error::other("this is no plain file")),
+    });
+    let bytes = match contents.map_err(Error::in_file(path))? {
+        FileBytes::Mapped(map) => Bytes::from_owner(map),
+        FileBytes::Owned(bytes) => bytes.into(),
+    };
+    Ok(Mapped { path: path.to_owned(), bytes })
 }
 
 fn of_sparse(sparse: &mut SparseTensor) -> impl Iterator<Item = &mut Tensor> {
@@ -64,72 +68,62 @@ fn tensors(model: &mut ModelProto) -> impl Iterator<Item = &mut Tensor> {
 /// The file at `location`, which must lie in the model's folder. Where the model is itself a link, as in a
 /// model hub's cache, the folder that it points into counts too.
 fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
-    let outside = || {
-        let problem = format!("its weights {location:?} lie outside its folder; save them beside the model");
-        Error::file(model, problem)
-    };
+    let outside = || Problem::WeightsOutside(location.to_owned()).at(model);
     if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
     {
         return Err(outside());
     }
-    let file = folder_of(model).join(location).canonicalize().map_err(|error| {
-        Error::file(model, format!("its weights {location:?}: {error}; copy them along with the model"))
-    })?;
-    let real = model.canonicalize().map_err(Error::reading(model))?;
+    let missing = |error| Problem::WeightsMissing { location: location.to_owned(), error }.at(model);
+    let file = folder_of(model).join(location).canonicalize().map_err(missing)?;
+    let real = model.canonicalize().map_err(Error::in_file(model))?;
     let is_within = |folder: &Path| folder.canonicalize().is_ok_and(|folder| file.starts_with(folder));
     if is_within(folder_of(model)) || is_within(folder_of(&real)) { Ok(file) } else { Err(outside()) }
 }
 
 /// Gives each external tensor its bytes, and returns the files that they came from.
-pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<(PathBuf, Bytes)>> {
-    let (mut files, mut places) = (Vec::<(PathBuf, Bytes)>::new(), HashMap::new());
+pub fn attach(model: &mut ModelProto, path: &Path) -> Result<Vec<Mapped>> {
+    let mut files = Vec::new();
+    let mut by_location = HashMap::new();
     for tensor in tensors(model).filter(|tensor| tensor.data_location == EXTERNAL) {
         let entries = std::mem::take(&mut tensor.external_data);
         let value = |key: &str| entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value);
         let location = value("location").unwrap_or_default();
-        if !places.contains_key(location) {
-            let file = resolve(path, location)?;
-            places.insert(location.to_owned(), files.len());
-            let bytes = map(&file).map_err(Error::reading(&file))?;
-            files.push((file, bytes));
+        if !by_location.contains_key(location) {
+            let file = map(&resolve(path, location)?)?;
+            by_location.insert(location.to_owned(), file.bytes.clone());
+            files.push(file);
         }
-        let (_, file) = &files[places[location]];
+        let file = &by_location[location];
         let span = || {
             let start = value("offset").map_or(Some(0), |offset| offset.parse::<usize>().ok())?;
             let end =
                 value("length").map_or(Some(file.len()), |length| start.checked_add(length.parse().ok()?))?;
             (start <= end && end <= file.len()).then_some(start..end)
         };
-        let span = span().ok_or_else(|| {
-            Error::file(
-                path,
-                format!("its weights {location:?} end before {:?} does; copy them again", tensor.name),
-            )
-        })?;
-        (tensor.raw_data, tensor.data_location) = (Some(file.slice(span)), 0);
+        let cut_short =
+            || Problem::WeightsCutShort { location: location.to_owned(), tensor: tensor.name.clone() };
+        tensor.raw_data = Some(file.slice(span().ok_or_else(|| cut_short().at(path))?));
+        tensor.data_location = 0;
     }
     Ok(files)
 }
 
-/// Moves the large tensors of a model that will be saved at `path` to `PATH.data`, and returns that file's size.
-pub fn detach(model: &mut ModelProto, path: &Path) -> Result<u64> {
-    let data = super::Model::weights_path(path);
+/// Moves a model's large tensors to the file `data`, which will lie beside it, and returns that file's size.
+pub fn detach(model: &mut ModelProto, data: &Path) -> Result<u64> {
     let location = data.file_name().unwrap_or_default().to_string_lossy();
-    let (mut file, mut end) = (AtomicFile::create(&data).map_err(Error::writing(&data))?, 0_usize);
+    let mut file = AtomicFile::create(data).map_err(Error::writing(data))?;
+    let mut end = 0_usize;
     for tensor in tensors(model) {
         let Some(bytes) = tensor.raw_data.take_if(|bytes| bytes.len() >= LEAST_EXTERNAL) else { continue };
         let start = end.next_multiple_of(ALIGNMENT);
         (file.write_all(&[0; ALIGNMENT][..start - end]).and_then(|()| file.write_all(&bytes)))
-            .map_err(Error::writing(&data))?;
+            .map_err(Error::writing(data))?;
         end = start + bytes.len();
-        let entries = [
-            ("location", location.to_string()),
-            ("offset", start.to_string()),
-            ("length", bytes.len().to_string()),
-        ];
-        tensor.external_data = entries.map(|(key, value)| Entry { key: key.to_owned(), value }).into();
+        let entry = |key: &str, value: &dyn ToString| Entry { key: key.to_owned(), value: value.to_string() };
+        tensor.external_data =
+            vec![entry("location", &location), entry("offset", &start), entry("length", &bytes.len())];
         tensor.data_location = EXTERNAL;
     }
-    file.commit().map_err(Error::writing(&data))?;
+    file.commit().map_err(Error::writing(data))?;
     Ok(end as u64)
 }

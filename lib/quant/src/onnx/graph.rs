@@ -126,9 +126,8 @@ impl Graph {
             let is_read = |name: &&str| {
                 index.producers.get(name) != Some(&at) || node.input.iter().any(|input| input == name)
             };
-            for &producer in
-                node.reads().into_iter().filter(is_read).filter_map(|name| index.producers.get(name))
-            {
+            let reads = node.reads().into_iter().filter(is_read);
+            for &producer in reads.filter_map(|name| index.producers.get(name)) {
                 missing[at] += 1;
                 waiting[producer].push(at);
             }

@@ -69,25 +69,21 @@ impl Node {
         self.find(name).map(Attribute::s)
     }
 
-    pub fn set_integer(&mut self, name: &str, value: i64) {
+    fn set(&mut self, name: &str, value: Attribute) {
         self.take(name);
-        self.attribute.push(Attribute { name: name.into(), kind: INT, i: Some(value), ..Default::default() });
+        self.attribute.push(Attribute { name: name.into(), ..value });
+    }
+
+    pub fn set_integer(&mut self, name: &str, value: i64) {
+        self.set(name, Attribute { kind: INT, i: Some(value), ..Attribute::default() });
     }
 
     pub fn set_float(&mut self, name: &str, value: f32) {
-        self.take(name);
-        self.attribute.push(Attribute {
-            name: name.into(),
-            kind: FLOAT,
-            f: Some(value),
-            ..Default::default()
-        });
+        self.set(name, Attribute { kind: FLOAT, f: Some(value), ..Attribute::default() });
     }
 
     pub fn set_text(&mut self, name: &str, value: &'static str) {
-        self.take(name);
-        let text = Some(value.into());
-        self.attribute.push(Attribute { name: name.into(), kind: STRING, s: text, ..Default::default() });
+        self.set(name, Attribute { kind: STRING, s: Some(value.into()), ..Attribute::default() });
     }
 
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {

@@ -8,7 +8,7 @@ use super::Model;
 use super::graph::{Additions, Index};
 use super::node::is_standard;
 use super::proto::{Graph, Node, Tensor};
-use crate::Result;
+use crate::{Problem, Result};
 
 /// The first operator set with scales per channel.
 pub const PER_CHANNEL: i64 = 13;
@@ -47,9 +47,7 @@ pub fn raise(model: &mut Model, to: i64, ranks: &Ranks) -> Result<()> {
         found => found.map(|node| format!("its {} has no later form", node.op_type)),
     };
     if let Some(obstacle) = obstacle {
-        return Err(model.fault(format!(
-            "it has operator set {from}, and cannot be raised to {to}: {obstacle}; export it with a later one"
-        )));
+        return Err(model.fault(Problem::CannotRaise { from, to, obstacle }));
     }
     let index = &Index::new(model.graph());
     let mut raiser = Raiser { from, to, ranks, index, additions: Additions::to(model.graph()) };

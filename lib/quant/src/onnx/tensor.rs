@@ -10,21 +10,13 @@ pub trait Element: Pod {
     const CODE: i32;
 }
 
-impl Element for f32 {
-    const CODE: i32 = 1;
+macro_rules! elements {
+    ($($element:ty = $code:literal),+) => {
+        $(impl Element for $element { const CODE: i32 = $code; })+
+    };
 }
-impl Element for u8 {
-    const CODE: i32 = 2;
-}
-impl Element for i8 {
-    const CODE: i32 = 3;
-}
-impl Element for i32 {
-    const CODE: i32 = 6;
-}
-impl Element for i64 {
-    const CODE: i32 = 7;
-}
+
+elements!(f32 = 1, u8 = 2, i8 = 3, i32 = 6, i64 = 7);
 
 impl Tensor {
     pub fn of<T: Element>(shape: &[usize], values: &[T]) -> Self {

@@ -2,8 +2,13 @@
 //!
 //! Codes are unsigned, since x86 has fast kernels only for unsigned activations.
 
-use crate::calibration::histogram::Histogram;
-use crate::settings::{Estimator, Mode, Settings};
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+
+use crate::network::{Kind, Placement};
+use crate::statistics::histogram::Histogram;
+use crate::{Estimator, Mode, Settings, Statistics};
 
 const LAST_CODE: f32 = 255.0;
 /// The width for a tensor that was always zero.
@@ -18,8 +23,28 @@ pub struct Grid {
     pub zero_point: u8,
 }
 
+/// The grid of each tensor that is quantised.
+pub type Grids<'a> = HashMap<&'a str, Grid>;
+
+pub fn grids<'a>(placement: &Placement<'a>, statistics: &Statistics, settings: &Settings) -> Grids<'a> {
+    let movements = || placement.units.values().filter(|unit| unit.kind == Kind::Movement);
+    // Of a tensor that only a MaxPool reads, only the values that the pool keeps matter.
+    let is_pooled =
+        |name| placement.index.sole_reader(name).is_some_and(|(_, node)| node.operator() == "MaxPool");
+    let pooled: HashMap<&str, &str> = movements()
+        .map(|unit| (&*unit.inputs[0], &*unit.output))
+        .filter(|&(input, _)| is_pooled(input))
+        .collect();
+    let grid_of = |name: &str| Grid::of(&statistics.histograms[*pooled.get(name).unwrap_or(&name)], settings);
+    let mut grids: Grids<'_> = placement.tensors.par_iter().map(|&name| (name, grid_of(name))).collect();
+    for unit in movements() {
+        grids.insert(&unit.output, grids[&*unit.inputs[0]]);
+    }
+    grids
+}
+
 impl Grid {
-    pub fn of(histogram: &Histogram, settings: &Settings) -> Self {
+    fn of(histogram: &Histogram, settings: &Settings) -> Self {
         let range = match settings.range_estimator {
             Estimator::Mse => least_squared_error(histogram, settings.activation_mode),
             Estimator::MinMax => histogram.extremes,
@@ -69,11 +94,13 @@ fn least_squared_error(histogram: &Histogram, mode: Mode) -> [f32; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::calibration::histogram::tests::of;
+    use crate::statistics::histogram::Tally;
 
     fn grid(values: &[f32], range_estimator: Estimator, activation_mode: Mode) -> Grid {
+        let mut tally = Tally::default();
+        tally.add(values);
         Grid::of(
-            &of(&[values]).unwrap(),
+            &tally.finish().unwrap(),
             &Settings { range_estimator, activation_mode, ..Settings::default() },
         )
     }

@@ -1,39 +1,31 @@
 //! Products of one input, such as attention's queries, keys and values, run faster as one product that is then split.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use super::weights::Rounded;
-use crate::network::{Placement, Unit};
-use crate::onnx::graph::Index;
+use crate::network::{Layer, Placement, Unit};
 
 /// The groups that can be joined without a change to any result, by the place of their first node.
 pub fn find<'a>(
     placement: &Placement<'a>,
-    index: &Index<'_>,
-    has_scale_per_channel: impl Fn(&Unit) -> bool,
+    layers: &HashMap<usize, Rounded>,
 ) -> HashMap<usize, Vec<&'a Unit>> {
     let mut by_input = BTreeMap::<&str, Vec<&Unit>>::new();
-    let placed: HashSet<usize> = placement.units.iter().map(|unit| unit.node).collect();
-    for &unit in &placement.units {
-        let Some((at, place)) = unit.layer().and_then(|layer| layer.added_bias) else { continue };
-        let has_plain_bias =
-            index.float_shape(index.graph.node[at].input_at(place)).is_some_and(|shape| shape.len() == 1);
-        let ends_in_float = !placement.integer_outputs.contains(&*unit.output) && !placed.contains(&at);
-        if has_plain_bias && ends_in_float && has_scale_per_channel(unit) {
+    for &unit in placement.units.values().filter(|_| placement.network.allows_scales_per_channel()) {
+        let Some(Layer { shape, added_bias: Some(bias), .. }) = unit.layer() else { continue };
+        let Rounded { zero_point, scales, .. } = &layers[&unit.node];
+        let has_plain_bias = placement.index.float_shape(&bias.constant).is_some_and(|axes| axes.len() == 1);
+        let ends_in_float = !placement.integer_outputs.contains(&*unit.output);
+        if has_plain_bias && ends_in_float && *zero_point == 0 && shape[1..] == [scales.len()] {
             by_input.entry(&unit.inputs[0]).or_default().push(unit);
         }
     }
     let groups = by_input.into_values().filter(|group| group.len() > 1);
-    groups.filter_map(|group| Some((group.iter().map(|unit| unit.node).min()?, group))).collect()
+    groups.map(|group| (group[0].node, group)).collect()
 }
 
 /// The codes of matrices of `rows` rows, side by side.
 pub fn side_by_side(matrices: &[&Rounded], rows: usize) -> Vec<i8> {
-    let mut codes = Vec::with_capacity(matrices.iter().map(|matrix| matrix.codes.len()).sum());
-    for row in 0..rows {
-        for matrix in matrices {
-            codes.extend_from_slice(&matrix.codes[row * matrix.scales.len()..][..matrix.scales.len()]);
-        }
-    }
-    codes
+    let pieces = |row| matrices.iter().filter_map(move |each| each.codes.chunks(each.scales.len()).nth(row));
+    Vec::from_iter((0..rows).flat_map(pieces)).concat()
 }

@@ -4,9 +4,9 @@
 //! over its neighbours' errors, as far as their inputs correlate. That is the greedy optimum for inputs whose
 //! correlation falls geometrically along rows and columns.
 
-use crate::calibration::histogram::extremes;
 use crate::network::Layer;
-use crate::settings::{Granularity, Mode, Settings};
+use crate::statistics::histogram::extremes;
+use crate::{Granularity, Mode, Settings};
 
 /// A bias's code leaves the other half of an int32 to the sum of products.
 const LARGEST_BIAS_CODE: f32 = (1 << 30) as f32;
@@ -33,6 +33,13 @@ pub struct Rounded {
     pub zero_point: i8,
     /// What rounding adds to each output channel's mean.
     pub shifts: Vec<f32>,
+    pub bias: Option<Bias>,
+}
+
+/// A corrected bias in the units of its layer's sums.
+pub struct Bias {
+    pub codes: Vec<i32>,
+    pub scales: Vec<f32>,
 }
 
 impl Float<'_> {
@@ -62,19 +69,14 @@ impl Float<'_> {
                 self.bias.get(channel).map_or(0.0, |bias| bias.abs() / self.input_scale / LARGEST_BIAS_CODE);
             for_bias.max(1e-30 / self.input_scale.min(1.0))
         };
-        let (ranges, symmetric) = (self.ranges(), |[low, high]: [f32; 2]| high.max(-low) / last_code);
+        let ranges = self.ranges();
+        let symmetric = |[low, high]: [f32; 2]| high.max(-low) / last_code;
         if settings.granularity == Granularity::PerChannel {
-            return (
-                ranges
-                    .iter()
-                    .enumerate()
-                    .map(|(channel, &range)| symmetric(range).max(least(channel)))
-                    .collect(),
-                0.0,
-            );
+            let scale = |(channel, &range)| symmetric(range).max(least(channel));
+            return (ranges.iter().enumerate().map(scale).collect(), 0.0);
         }
-        let (range, least) =
-            (extremes(ranges.as_flattened()), (0..ranges.len()).map(least).fold(0.0, f32::max));
+        let range = extremes(ranges.as_flattened());
+        let least = (0..ranges.len()).map(least).fold(0.0, f32::max);
         let (scale, zero_point) = match (range[1] - range[0]) / (2.0 * last_code) {
             scale if settings.weight_mode == Mode::Asymmetric && scale > least => {
                 (scale, (-range[0] / scale).round() - last_code)
@@ -111,11 +113,9 @@ impl Float<'_> {
                         &before[if exists { (tap + 1 - steps) * inputs } else { 0 }..][..inputs]
                     };
                     let (has_left, has_above) = (tap % columns > 0, tap % plane >= columns);
-                    let (left, above, corner) = (
-                        back(1, has_left),
-                        back(columns, has_above),
-                        back(columns + 1, has_left && has_above),
-                    );
+                    let left = back(1, has_left);
+                    let above = back(columns, has_above);
+                    let corner = back(columns + 1, has_left && has_above);
                     for input in 0..inputs {
                         let weight = weights[input * taps + tap];
                         let wanted = weight - like * (left[input] + above[input] - like * corner[input]);
@@ -131,9 +131,8 @@ impl Float<'_> {
         } else {
             for (input, (weights, codes)) in rows {
                 let mean = self.input_means.get(input).copied().unwrap_or(0.0);
-                for (((&weight, slot), &scale), shift) in
-                    weights.iter().zip(codes).zip(&scales).zip(&mut shifts)
-                {
+                let channels = weights.iter().zip(codes).zip(&scales).zip(&mut shifts);
+                for (((&weight, slot), &scale), shift) in channels {
                     let code = code(weight, scale);
                     *slot = code as i8;
                     *shift += ((code - zero_point) * scale - weight) * mean;
@@ -143,16 +142,18 @@ impl Float<'_> {
         if settings.granularity == Granularity::PerTensor {
             scales.truncate(1);
         }
-        Rounded { codes, scales, zero_point: zero_point as i8, shifts }
+        Rounded { codes, scales, zero_point: zero_point as i8, shifts, bias: None }
     }
 
-    /// The corrected bias in the units of the layer's sums, and those units.
-    pub fn round_bias(&self, rounded: &Rounded) -> (Vec<i32>, Vec<f32>) {
+    pub fn round_bias(&self, rounded: &Rounded) -> Bias {
         let scales: Vec<f32> = rounded.scales.iter().map(|scale| scale * self.input_scale).collect();
         let code = |(channel, (shift, scale)): (usize, (&f32, &f32))| {
             ((self.bias.get(channel).unwrap_or(&0.0) - shift) / scale).round_ties_even() as i32
         };
-        (rounded.shifts.iter().zip(scales.iter().cycle()).enumerate().map(code).collect(), scales)
+        Bias {
+            codes: rounded.shifts.iter().zip(scales.iter().cycle()).enumerate().map(code).collect(),
+            scales,
+        }
     }
 }
 
@@ -185,7 +186,7 @@ mod tests {
             input_scale: 0.01,
             correlation: 0.0,
         };
-        let (codes, scales) = float.round_bias(&float.round(&Settings::default()));
+        let Bias { codes, scales } = float.round_bias(&float.round(&Settings::default()));
         assert!(
             (codes[0] as f32 * scales[0] - 3.0).abs() < 1e-5
                 && (codes[1] as f32 * scales[1] + 2.0).abs() < 1e-5

@@ -34,13 +34,9 @@ pub fn copy_in(array: &Array<'_>) -> ort::Result<DynTensor> {
     let mut tensor = DynTensor::new(&Allocator::default(), element, array.shape.clone())?;
     assert_eq!(array.bytes.len(), array.shape.iter().product::<usize>() * array.dtype.bitsize() / 8);
     if !array.bytes.is_empty() {
+        let start = tensor.data_ptr_mut().cast::<u8>();
         // SAFETY: the tensor was just allocated in main memory for this type and shape, which the bytes fit.
-        unsafe {
-            tensor
-                .data_ptr_mut()
-                .cast::<u8>()
-                .copy_from_nonoverlapping(array.bytes.as_ptr(), array.bytes.len())
-        };
+        unsafe { start.copy_from_nonoverlapping(array.bytes.as_ptr(), array.bytes.len()) };
     }
     Ok(tensor)
 }

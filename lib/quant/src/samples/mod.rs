@@ -1,316 +1,151 @@
-//! Samples in tensor files: a tensor for each input under its name, with the samples along the first axis.
-//!
-//! All samples of a file have one shape, so a folder of files gives shapes that vary.
+//! What a model is calibrated and scored on.
 
+mod batch;
+mod file;
 mod selection;
 
-use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use muster_formats::spelling;
-use muster_tensor::{Array, Dtype, TensorFile};
+use muster_tensor::Array;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub use self::batch::{Batch, Input, LARGEST_BATCH};
+use self::batch::{Batches, batches};
+pub use self::file::{Part, SampleFile};
 pub use self::selection::Division;
-use crate::metrics::floats_of;
-use crate::{Error, Result};
+use crate::arrays::rows_of;
+use crate::{Error, Problem, Result};
 
-/// The most samples in one run.
-pub const LARGEST_BATCH: usize = 1 << 16;
-const LABEL: &str = "label";
 const EXTENSIONS: [&str; 3] = ["safetensors", "npy", "npz"];
 
-/// What a model takes.
-pub(crate) struct Input {
-    pub name: String,
-    pub dtype: Dtype,
-    /// `None` along an axis of any length.
-    pub shape: Vec<Option<usize>>,
+/// A tensor for each input of a model, under its name, with the samples along the first axis; and perhaps `label`.
+/// A copy or a selection shares the values.
+#[derive(Clone)]
+pub struct Samples {
+    /// The file or the folder.
+    pub(crate) path: PathBuf,
+    pub(crate) parts: Vec<Part>,
 }
 
-/// A tensor file, or those of a folder in the order of their names.
-pub struct Files(Vec<(PathBuf, TensorFile)>);
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
-}
-
-impl Files {
-    /// Maps the files. In a folder, hidden files and those of other kinds are passed over.
-    pub fn open(path: &Path) -> Result<Self> {
-        let mut paths = vec![path.to_owned()];
-        if path.is_dir() {
-            let entries = path
-                .read_dir()
-                .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
-                .map_err(Error::reading(path))?;
-            let shown =
-                entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-            paths = shown.map(|entry| entry.path()).filter(|path| has_extension(path, &EXTENSIONS)).collect();
-            paths.sort();
+impl Samples {
+    /// Maps a safetensors, `.npy` or `.npz` file, or those of a folder that are not hidden, in the order of their names.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return Self::of_files(path, vec![SampleFile::open(path)?]);
         }
-        if paths.is_empty() {
-            return Err(Error::file(
-                path,
-                "this folder has no .safetensors, .npy or .npz file; check the path",
-            ));
-        }
-        let open = |path: PathBuf| match TensorFile::open(&path).map_err(|error| Error::file(&path, error))? {
-            file if file.holds_binary() => Ok((path, file)),
-            _ => Err(Error::file(
-                &path,
-                "this is no safetensors, .npy or .npz file; `tensor-cat` converts text",
-            )),
-        };
-        paths.into_iter().map(open).collect::<Result<_>>().map(Self)
+        let entries = path.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let mut entries = entries.map_err(Error::in_file(path))?;
+        entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let paths = entries.iter().map(|entry| entry.path());
+        let paths = BTreeSet::from_iter(paths.filter(|path| file::has_extension(path, &EXTENSIONS)));
+        Self::of_files(path, paths.iter().map(|path| SampleFile::open(path)).collect::<Result<_>>()?)
     }
 
-    /// Their paths.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().map(|(path, _)| &**path)
-    }
-
-    /// Their tensors.
-    pub fn read(&self) -> Result<Vec<Part<'_>>> {
-        self.0
-            .iter()
-            .map(|(path, file)| {
-                Ok(Part { path, arrays: file.arrays().map_err(|error| Error::file(path, error))? })
-            })
-            .collect()
-    }
-}
-
-/// One file's tensors.
-pub struct Part<'a> {
-    pub(crate) path: &'a Path,
-    pub(crate) arrays: Vec<Array<'a>>,
-}
-
-impl<'a> Part<'a> {
-    pub(crate) fn find(&self, name: &str) -> Option<&Array<'a>> {
-        self.arrays.iter().find(|array| array.name == name)
-    }
-
-    pub(crate) fn labels(&self) -> Option<&Array<'a>> {
-        let spelt_otherwise =
-            |array: &&Array<'_>| [LABEL, "labels"].iter().any(|name| array.name.eq_ignore_ascii_case(name));
-        self.find(LABEL).or_else(|| self.arrays.iter().find(spelt_otherwise))
-    }
-
-    /// How many samples it has, by which all its tensors must start.
-    fn count(&self) -> Result<usize> {
-        let length = |array: &Array<'_>| array.shape.first().copied();
-        let Some(first) = self.arrays.first() else { return Ok(0) };
-        match self.arrays.iter().find(|array| length(array).is_none() || length(array) != length(first)) {
-            None => Ok(first.shape[0]),
-            Some(odd) => Err(Error::file(
-                self.path,
-                format!(
-                    "{:?} is {} and {:?} is {}; give every tensor the same samples along its first axis",
-                    first.name,
-                    first.description(),
-                    odd.name,
-                    odd.description()
-                ),
-            )),
-        }
-    }
-
-    /// The tensor for `input`, and whether the model takes its samples without their axis.
-    fn serve(&self, input: &Input, is_only_input: bool) -> Result<(&Array<'a>, bool)> {
-        let nameless = self.arrays.first().filter(|_| is_only_input && has_extension(self.path, &["npy"]));
-        let array = self.find(&input.name).or(nameless).ok_or_else(|| {
-            let names = || self.arrays.iter().map(|array| &*array.name);
-            let cure = match spelling::nearest(&input.name, names()) {
-                Some(near) => format!("rename {near:?}"),
-                None => format!("it has {:?}, so rename or add one", Vec::from_iter(names().take(20))),
-            };
-            Error::file(
-                self.path,
-                format!("there is no tensor for the model's input {:?}; {cure}", input.name),
-            )
-        })?;
-        let fits = |wanted: &[Option<usize>]| {
-            let lengths = wanted.iter().zip(&array.shape[1..]);
-            wanted.len() == array.shape.len() - 1
-                && lengths.into_iter().all(|(wanted, &found)| wanted.is_none_or(|wanted| wanted == found))
-        };
-        // The runtime shows a scalar and an input of unknown rank alike.
-        let is_of_any_rank = input.shape.is_empty() && array.shape.len() > 1;
-        match input.shape.get(1..) {
-            Some(inner) if fits(inner) => Ok((array, false)),
-            _ if is_of_any_rank => Ok((array, false)),
-            _ if fits(&input.shape) && input.shape.first().is_none_or(Option::is_some) => Ok((array, true)),
-            _ => {
-                let lengths = input
-                    .shape
-                    .iter()
-                    .map(|length| length.map_or_else(|| "any".to_owned(), |length| length.to_string()));
-                Err(Error::file(
-                    self.path,
-                    format!(
-                        "{:?} has the shape {:?}, but the model takes [{}]; save it so, with the samples along the first axis",
-                        array.name,
-                        array.shape,
-                        Vec::from_iter(lengths).join(", ")
-                    ),
-                ))
+    /// Takes arrays in memory.
+    ///
+    /// ```
+    /// use muster_quant::{Samples, float_array};
+    /// let pixels = float_array("pixels", &[3, 2], &[0.1, 0.9, 0.8, 0.3, 0.5, 0.4]);
+    /// let samples = Samples::from_arrays(vec![pixels, float_array("label", &[3], &[1.0, 0.0, 0.0])])?;
+    /// assert_eq!(samples.count(), 3);
+    /// # Ok::<(), muster_quant::Error>(())
+    /// ```
+    pub fn from_arrays(arrays: Vec<Array<'static>>) -> Result<Self> {
+        let path = Path::new("arrays");
+        for Array { name, dtype, shape, bytes } in &arrays {
+            let values = 8 * bytes.len() / dtype.bitsize();
+            let bits = shape.iter().try_fold(dtype.bitsize(), |bits, &length| bits.checked_mul(length));
+            if bits != Some(8 * bytes.len()) {
+                let unfit = muster_tensor::Error::Shape { name: name.clone(), shape: shape.clone(), values };
+                return Err(Problem::Tensors(unfit).at(path));
             }
         }
+        Self::of_files(path, vec![SampleFile::in_memory(path, arrays)])
     }
-}
 
-/// The samples of `array` at these places.
-pub(crate) fn rows_of<'a>(array: &'a Array<'_>, rows: &[usize]) -> Array<'a> {
-    let size = array.bytes.len() / array.shape[0].max(1);
-    let bytes = match rows {
-        [first, ..] if rows.iter().copied().eq(*first..first + rows.len()) => {
-            Cow::Borrowed(&array.bytes[first * size..][..rows.len() * size])
+    fn of_files(path: &Path, files: Vec<SampleFile>) -> Result<Self> {
+        let has_labels = files.first().ok_or_else(|| Problem::NoTensorFile.at(path))?.labels().is_some();
+        if let Some(odd) = files.iter().find(|file| file.labels().is_some() != has_labels) {
+            return Err(Problem::SomeLabelled.at(&odd.path));
         }
-        _ => rows.iter().flat_map(|row| &array.bytes[row * size..][..size]).copied().collect(),
-    };
-    Array {
-        name: array.name.clone(),
-        dtype: array.dtype,
-        shape: [&[rows.len()], &array.shape[1..]].concat(),
-        bytes,
+        let whole = |file: SampleFile| Ok(Part { rows: (0..file.count()?).collect(), file: Arc::new(file) });
+        let parts = files.into_iter().map(whole).collect::<Result<_>>()?;
+        Self { path: path.to_owned(), parts }.or(Problem::NoSample)
     }
-}
 
-/// Some or all of the samples of some files.
-#[derive(Clone)]
-pub struct Samples<'a> {
-    parts: &'a [Part<'a>],
-    /// For each part, the samples that count.
-    rows: Vec<Vec<usize>>,
-}
-
-/// The inputs of one run.
-pub(crate) struct Batch<'a> {
-    /// In the model's order, and of its types.
-    pub arrays: Vec<Array<'a>>,
-    /// The file that it is from.
-    pub origin: &'a Path,
-    pub rows: &'a [usize],
-    /// A model with a fixed batch size gets some of the rows again, to fill it.
-    pub fed: usize,
-}
-
-impl<'a> Samples<'a> {
-    /// All samples, of which there must be one.
-    pub fn new(parts: &'a [Part<'a>]) -> Result<Self> {
-        let rows = parts.iter().map(|part| Ok((0..part.count()?).collect())).collect::<Result<_>>()?;
-        let samples = Self { parts, rows };
-        if let Some(odd) = parts.iter().find(|part| part.labels().is_some() != samples.has_labels()) {
-            return Err(Error::file(
-                odd.path,
-                format!("only some files of its folder have {LABEL:?}; give it to all or none"),
-            ));
-        }
-        if samples.count() == 0 {
-            Err(Error::file(parts[0].path, "it holds no sample; add some"))
-        } else {
-            Ok(samples)
-        }
+    /// These samples, of which there must be one.
+    fn or(self, problem: Problem) -> Result<Self> {
+        if self.count() > 0 { Ok(self) } else { Err(problem.at(&self.path)) }
     }
 
     /// How many there are.
     pub fn count(&self) -> usize {
-        self.rows.iter().map(Vec::len).sum()
+        self.parts.iter().map(|part| part.rows.len()).sum()
     }
 
-    /// Whether they have labels.
-    pub fn has_labels(&self) -> bool {
-        self.parts[0].labels().is_some()
+    /// The files that they are read from.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().map(|part| &*part.file.path)
     }
 
-    /// The labels of each file, whole.
-    pub(crate) fn all_labels(&self) -> Vec<&'a Array<'a>> {
-        self.parts.iter().filter_map(Part::labels).collect()
+    /// For each of those, the safetensors file of the same stem in `folder`, where its samples or outputs are saved.
+    pub fn paths_in(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
+        self.parts.iter().map(move |part| part.file.path_in(folder))
     }
 
-    /// Each file that has some of them, with their rows.
-    pub(crate) fn by_file(&self) -> impl Iterator<Item = (&'a Part<'a>, &[usize])> {
-        self.parts.iter().zip(self.rows.iter().map(Vec::as_slice)).filter(|(_, rows)| !rows.is_empty())
+    /// Refuses two files that would be saved under one name.
+    pub(crate) fn check_stems(&self) -> Result<()> {
+        let mut stems = HashSet::new();
+        let twin =
+            self.parts.iter().find(|part| !part.rows.is_empty() && !stems.insert(part.file.path.file_stem()));
+        twin.map_or(Ok(()), |twin| Err(Problem::SameStem.at(&twin.file.path)))
     }
 
-    /// Each of them `times` in a row.
-    pub(crate) fn repeated(&self, times: usize) -> Self {
-        let repeat =
-            |rows: &Vec<usize>| rows.iter().flat_map(|&row| std::iter::repeat_n(row, times)).collect();
-        Self { parts: self.parts, rows: self.rows.iter().map(repeat).collect() }
+    /// Writes just these samples to `folder`.
+    pub fn save_in(&self, folder: &Path) -> Result<()> {
+        self.check_stems()?;
+        self.parts.iter().filter(|part| !part.rows.is_empty()).try_for_each(|Part { file, rows }| {
+            file.save_in(folder, &Vec::from_iter(file.arrays().iter().map(|array| rows_of(array, rows))))
+        })
     }
 
-    /// A hash of their names, types, shapes and values.
+    /// A hash of their names, types, shapes and values. Stores keep results under it.
     pub fn fingerprint(&self) -> u64 {
         let mut hash = 0;
-        for (part, rows) in self.parts.iter().zip(&self.rows) {
-            for array in &part.arrays {
+        for Part { file, rows } in &self.parts {
+            for array in file.arrays() {
                 hash = xxh3_64_with_seed(format!("{} {}", array.name, array.description()).as_bytes(), hash);
-                hash = rows
-                    .iter()
-                    .fold(hash, |hash, &row| xxh3_64_with_seed(&rows_of(array, &[row]).bytes, hash));
+                rows.iter().for_each(|&row| hash = xxh3_64_with_seed(&rows_of(array, &[row]).bytes, hash));
             }
         }
         hash
     }
 
-    /// Batches of up to `size` samples, or as many as the model fixes. All files are checked first.
-    pub(crate) fn batches<'s>(
-        &'s self,
-        inputs: &[Input],
-        size: usize,
-    ) -> Result<impl Iterator<Item = Result<Batch<'s>>> + use<'s, 'a>> {
-        let mut plans = Vec::new();
-        for (place, part) in self.parts.iter().enumerate() {
-            let serve =
-                |input: &Input| Ok((part.serve(input, inputs.len() == 1)?, input.name.clone(), input.dtype));
-            let served: Vec<_> = inputs.iter().map(serve).collect::<Result<_>>()?;
-            let fixes = |(input, ((_, is_bare), ..)): (&Input, &((_, bool), _, _))| {
-                if *is_bare { Some(1) } else { *input.shape.first()? }
-            };
-            let fixed = inputs.iter().zip(&served).filter_map(fixes).min().map(|fixed| fixed.max(1));
-            if let Some(fixed) = fixed.filter(|&fixed| fixed > LARGEST_BATCH) {
-                return Err(Error::Settings(format!(
-                    "the model takes batches of {fixed}, and the most is {LARGEST_BATCH}; export it with a smaller batch"
-                )));
-            }
-            plans.push((place, fixed, served));
-        }
-        Ok(plans.into_iter().flat_map(move |(part, fixed, served)| {
-            let origin = self.parts[part].path;
-            self.rows[part].chunks(fixed.unwrap_or(size)).map(move |rows| {
-                let filled: Vec<usize> =
-                    rows.iter().copied().cycle().take(fixed.unwrap_or(rows.len())).collect();
-                let mut arrays = Vec::new();
-                for &((array, is_bare), ref name, dtype) in &served {
-                    let mut array = converted(rows_of(array, &filled), dtype)
-                        .map_err(|problem| Error::file(origin, problem))?;
-                    array.shape.drain(..usize::from(is_bare));
-                    arrays.push(Array { name: name.clone(), ..array });
-                }
-                Ok(Batch { arrays, origin, rows, fed: filled.len() })
-            })
-        }))
+    /// The batches of each part. Names and shapes are checked first, in all files.
+    pub(crate) fn batches(&self, inputs: &[Input], size: usize) -> Result<Vec<Batches<'_>>> {
+        self.parts.iter().map(|part| batches(part, inputs, size)).collect()
     }
 }
 
-fn converted(array: Array<'_>, dtype: Dtype) -> std::result::Result<Array<'_>, String> {
-    let array = match array.dtype == dtype {
-        true => array,
-        false => (array
-            .numbers()
-            .and_then(|numbers| Array::from_numbers(&array.name, dtype, array.shape.clone(), numbers)))
-        .map_err(|_| {
-            format!(
-                "{:?} has values that do not fit the model's type {dtype}; save it in that type",
-                array.name
-            )
-        })?,
-    };
-    if floats_of(&array).is_some_and(|values| values.iter().fold(false, |any, value| any | value.is_nan())) {
-        return Err(format!("{:?} holds NaN; remove or mend those samples", array.name));
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::float_array;
+
+    #[test]
+    fn arrays_must_fill_their_shapes_and_hold_the_same_samples() {
+        let problem = |arrays| match Samples::from_arrays(arrays) {
+            Err(Error::File { problem, .. }) => problem,
+            _ => panic!("they were taken"),
+        };
+        let zeros = |shape: &[usize], count| float_array("x", shape, &vec![0.0; count]);
+        assert!(matches!(problem(vec![zeros(&[2, 2], 3)]), Problem::Tensors(_)));
+        assert!(matches!(problem(vec![zeros(&[usize::MAX, 2], 0)]), Problem::Tensors(_)));
+        assert!(matches!(problem(vec![zeros(&[2], 2), zeros(&[3], 3)]), Problem::Uneven { .. }));
+        assert!(matches!(problem(vec![zeros(&[], 1)]), Problem::Uneven { .. }));
+        assert!(matches!(problem(vec![]), Problem::NoSample));
     }
-    Ok(array)
 }

@@ -4,52 +4,49 @@ use std::collections::{BTreeSet, HashSet};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Part, Samples, rows_of};
-use crate::{Error, Result};
+use super::{Part, SampleFile, Samples};
+use crate::arrays::rows_of;
+use crate::{Problem, Result};
 
 /// One sample in this many is held out of a search.
 const HELD_OUT: usize = 3;
 
-/// Samples to choose a model with, and others to judge it by. No sample is among both.
-pub struct Division<'a> {
-    #[allow(missing_docs)]
-    pub search: Samples<'a>,
-    #[allow(missing_docs)]
-    pub held_out: Samples<'a>,
+/// No sample is on both sides.
+pub struct Division {
+    /// To choose a model with.
+    pub search: Samples,
+    /// To judge it by.
+    pub held_out: Samples,
 }
 
-impl Part<'_> {
-    /// A hash of a sample without its label, whatever the order of the tensors.
-    fn identity(&self, row: usize) -> u64 {
-        let label = self.labels().map(|labels| &labels.name);
-        let arrays = self.arrays.iter().filter(|array| Some(&array.name) != label);
-        let mut hashes = Vec::from_iter(arrays.map(|array| xxh3_64(&rows_of(array, &[row]).bytes)));
-        hashes.sort_unstable();
-        hashes.iter().fold(0, |hash, part| xxh3_64_with_seed(&part.to_le_bytes(), hash))
-    }
+/// A hash of a sample without its label, whatever the order of the tensors.
+fn identity(file: &SampleFile, row: usize) -> u64 {
+    let label = file.labels().map(|labels| &labels.name);
+    let arrays = file.arrays().iter().filter(|array| Some(&array.name) != label);
+    let mut hashes = Vec::from_iter(arrays.map(|array| xxh3_64(&rows_of(array, &[row]).bytes)));
+    hashes.sort_unstable();
+    hashes.iter().fold(0, |hash, part| xxh3_64_with_seed(&part.to_le_bytes(), hash))
 }
 
-impl<'a> Samples<'a> {
-    /// `is_kept` sees each sample in turn, as its file's place and its row.
-    fn filter(&self, mut is_kept: impl FnMut(usize, usize) -> bool) -> Self {
-        let keep = |(part, rows): (usize, &Vec<usize>)| {
-            rows.iter().copied().filter(|&row| is_kept(part, row)).collect()
+impl Samples {
+    /// `is_kept` sees each sample in turn, as its file and its row.
+    fn filter<'a>(&'a self, mut is_kept: impl FnMut(&'a SampleFile, usize) -> bool) -> Self {
+        let keep = |Part { file, rows }: &'a Part| Part {
+            file: file.clone(),
+            rows: rows.iter().copied().filter(|&row| is_kept(file, row)).collect(),
         };
-        Self { parts: self.parts, rows: self.rows.iter().enumerate().map(keep).collect() }
+        Self { path: self.path.clone(), parts: self.parts.iter().map(keep).collect() }
     }
 
-    fn places(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.rows.iter().enumerate().flat_map(|(part, rows)| rows.iter().map(move |&row| (part, row)))
-    }
-
-    fn identities(&self) -> Vec<u64> {
-        self.places().map(|(part, row)| self.parts[part].identity(row)).collect()
+    fn each(&self) -> impl Iterator<Item = (&SampleFile, usize)> {
+        self.parts.iter().flat_map(|part| part.rows.iter().map(|&row| (&*part.file, row)))
     }
 
     /// Up to `limit` of them, spread evenly, since files are often sorted by class or by length.
     pub fn at_most(&self, limit: usize) -> Self {
-        let (count, mut place) = (self.count(), 0);
+        let count = self.count();
         let limit = limit.clamp(1, count);
+        let mut place = 0;
         self.filter(|_, _| {
             place += 1;
             (place * limit + count / 2) / count != ((place - 1) * limit + count / 2) / count
@@ -59,40 +56,46 @@ impl<'a> Samples<'a> {
     /// Up to `limit` of them, and one each of up to `shapes` shapes.
     pub(crate) fn varied(&self, limit: usize, shapes: usize) -> Self {
         let mut seen = HashSet::new();
-        let firsts = self.filter(|part, _| {
-            seen.insert(Vec::from_iter(self.parts[part].arrays.iter().map(|array| &array.shape[1..])))
+        let firsts = self.filter(|file, _| {
+            seen.insert(Vec::from_iter(file.arrays().iter().map(|array| &array.shape[1..])))
         });
-        let kept: HashSet<_> = self.at_most(limit).places().chain(firsts.at_most(shapes).places()).collect();
-        self.filter(|part, row| kept.contains(&(part, row)))
+        let chosen = [self.at_most(limit), firsts.at_most(shapes)];
+        let kept: HashSet<_> =
+            chosen.iter().flat_map(Self::each).map(|(file, row)| (&file.path, row)).collect();
+        self.filter(|file, row| kept.contains(&(&file.path, row)))
     }
 
-    /// Those that are not among `others`, if there are any.
-    pub fn without(&self, others: &Samples<'_>) -> Option<Self> {
-        let taken: HashSet<u64> = others.identities().into_iter().collect();
-        let rest = self.filter(|part, row| !taken.contains(&self.parts[part].identity(row)));
-        (rest.count() > 0).then_some(rest)
+    /// Each of them `times` in a row.
+    pub(crate) fn repeated(mut self, times: usize) -> Self {
+        for Part { rows, .. } in &mut self.parts {
+            *rows = rows.iter().flat_map(|&row| std::iter::repeat_n(row, times)).collect();
+        }
+        self
+    }
+
+    fn without(&self, others: &Self) -> Self {
+        let taken: HashSet<u64> = others.each().map(|(file, row)| identity(file, row)).collect();
+        self.filter(|file, row| !taken.contains(&identity(file, row)))
+    }
+
+    /// Ranges and rankings help to choose a model, so they must not come from the samples that judge it.
+    pub fn without_held_out(&self, held_out: &Self) -> Result<Self> {
+        self.without(held_out).or(Problem::AllHeldOut)
     }
 
     /// Holds out the `test` samples, or else a third of these. A sample's values decide its side, so that neither
     /// the order nor the files matter, and equal samples stay together.
-    pub fn divide(&self, test: Option<&Self>) -> Result<Division<'a>> {
+    pub fn divide(&self, test: Option<&Self>) -> Result<Division> {
         if let Some(test) = test {
-            let held_out = test.without(self).ok_or_else(|| {
-                Error::file(
-                    test.parts[0].path,
-                    "the search sees all of these samples too; give others as --test",
-                )
-            })?;
-            return Ok(Division { search: self.clone(), held_out });
+            return Ok(Division {
+                search: self.clone(),
+                held_out: test.without(self).or(Problem::AllSearched)?,
+            });
         }
-        let identities = self.identities();
+        let identities = Vec::from_iter(self.each().map(|(file, row)| identity(file, row)));
         let distinct = BTreeSet::from_iter(&identities);
-        let first_searched = distinct.iter().nth((distinct.len() / HELD_OUT).max(1)).ok_or_else(|| {
-            Error::file(
-                self.parts[0].path,
-                "it has no two different samples, so none can be held out; add more",
-            )
-        })?;
+        let first_searched = distinct.iter().nth((distinct.len() / HELD_OUT).max(1));
+        let first_searched = first_searched.ok_or_else(|| Problem::AllEqual.at(&self.path))?;
         let side = |is_searched: bool| {
             let mut identities = identities.iter();
             self.filter(|_, _| (identities.next() >= Some(first_searched)) == is_searched)
@@ -109,16 +112,19 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::metrics::tests::array;
+    use crate::arrays::floats_of;
+    use crate::float_array;
 
     fn sides(values: &[f32], per_file: usize) -> [BTreeSet<u32>; 2] {
-        let part =
-            |values: &[f32]| Part { path: Path::new("x"), arrays: vec![array(&[values.len()], values)] };
-        let parts = Vec::from_iter(values.chunks(per_file).map(part));
-        let Division { search, held_out } = Samples::new(&parts).unwrap().divide(None).unwrap();
+        let path = Path::new("x");
+        let file =
+            |values: &[f32]| SampleFile::in_memory(path, vec![float_array("", &[values.len()], values)]);
+        let all = Samples::of_files(path, values.chunks(per_file).map(file).collect()).unwrap();
+        let Division { search, held_out } = all.divide(None).unwrap();
         assert_eq!(search.count() + held_out.count(), values.len());
-        [search, held_out]
-            .map(|side| side.places().map(|(part, row)| values[part * per_file + row] as u32).collect())
+        [search, held_out].map(|side| {
+            side.each().map(|(file, row)| floats_of(&file.arrays()[0]).unwrap()[row] as u32).collect()
+        })
     }
 
     proptest! {

@@ -15,15 +15,7 @@ impl Writer<'_> {
         }
     }
 
-    fn correct_bias(&mut self, at: usize, node: &mut Node) {
-        if let Some((place, constant)) = self.corrected.remove(&at) {
-            node.set_input(place, constant);
-            node.op_type = self.bias_operator().to_owned();
-        }
-    }
-
-    pub fn float_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
-        self.correct_bias(at, &mut node);
+    pub fn float_node(&mut self, mut node: Node, moves_values: bool) {
         let passes_floats_on = match node.operator() {
             "Conv" | "ConvTranspose" | "Gemm" | "MatMul" => {
                 self.fence_input(&mut node, 0);
@@ -40,12 +32,10 @@ impl Writer<'_> {
     }
 
     /// A node that must run in float. The runtime also moves a QuantizeLinear back through nodes, so both ends are fenced.
-    pub fn fenced_node(&mut self, at: usize, mut node: Node, moves_values: bool) {
-        self.correct_bias(at, &mut node);
+    pub fn fenced_node(&mut self, mut node: Node, moves_values: bool) {
         let moves_floats = moves_values && self.traceable.contains(node.input_at(0));
-        for place in
-            Vec::from_iter((0..node.input.len()).filter(|&place| self.traceable.contains(&node.input[place])))
-        {
+        let traced = (0..node.input.len()).filter(|&place| self.traceable.contains(&node.input[place]));
+        for place in Vec::from_iter(traced) {
             self.fence_input(&mut node, place);
             // The channels-last order of integer convolutions spreads through a Sum, but not through a Reshape.
             let [shape, ordered] =

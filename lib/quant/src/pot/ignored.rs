@@ -5,13 +5,13 @@
 use std::collections::{BTreeSet, HashSet};
 
 use muster_formats::jsonl::Object;
-use muster_formats::spelling;
+use muster_formats::{spelling, text};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::onnx::graph::Index;
 use crate::onnx::proto::Node;
-use crate::{Error, Quantiser, Result};
+use crate::{Error, Mismatch, Quantiser, Result};
 
 /// OpenVINO's types, and the operators that they stand for besides any of the same name. POT reads a
 /// GroupConvolution as a Convolution, so that type covers both.
@@ -91,7 +91,7 @@ fn words(value: &str) -> Vec<String> {
 fn attribute(node: &Node, name: &str, index: &Index<'_>) -> Option<String> {
     let written = |name: &str| {
         let found = node.find(name)?;
-        let text = found.s.as_ref().map(|text| String::from_utf8_lossy(text).into_owned());
+        let text = found.s.as_ref().map(|bytes| text::decode(bytes).into_owned());
         let number = found.i.map(|number| number.to_string()).or(found.f.map(|number| number.to_string()));
         Some(text.or(number).unwrap_or_else(|| format!("{:?}{:?}", found.ints, found.floats)))
     };
@@ -117,68 +117,59 @@ fn attribute(node: &Node, name: &str, index: &Index<'_>) -> Option<String> {
     })
 }
 
-const FOLDED: &str = "is part of a layer or a constant when quantised; remove it, or name that layer";
-
-impl Quantiser<'_> {
-    /// The names of the nodes that `ignored` means. An entry that means none is refused.
-    pub fn ignored_nodes(&self, ignored: &Ignored) -> Result<BTreeSet<String>> {
-        let (names, index) = (self.network.names(), Index::new(self.network.model.graph()));
-        let known: HashSet<&str> = names.iter().map(String::as_str).collect();
-        let mut found = BTreeSet::from_iter(names.iter().filter(|_| ignored.skip_model).cloned());
-        let original = &self.original.graph().node;
-        for name in &ignored.scope {
+impl Ignored {
+    /// The names of the nodes that it means. An entry that means none is refused.
+    pub fn nodes(&self, quantiser: &Quantiser) -> Result<BTreeSet<String>> {
+        let names = quantiser.network.names();
+        let index = Index::new(quantiser.network.model.graph());
+        let original = &quantiser.original.graph().node;
+        let known: HashSet<&String> = names.iter().collect();
+        let mut found = BTreeSet::from_iter(names.iter().filter(|_| self.skip_model).cloned());
+        for name in &self.scope {
             let label = Node { name: name.clone(), ..Node::default() }.label();
-            if known.contains(&*label) {
-                found.insert(label);
-                continue;
+            if !known.contains(&label) {
+                let is_folded = original.iter().any(|node| node.label() == label);
+                let nearest = quantiser.nearest_layer(name);
+                let why = if is_folded { Mismatch::Folded } else { Mismatch::Name { nearest } };
+                return Err(Error::IgnoredName(name.clone(), why));
             }
-            let problem = match original.iter().any(|node| node.label() == label) {
-                true => FOLDED.to_owned(),
-                false => format!("is no layer of the model; {}", self.advice_on_layer(name)),
-            };
-            return Err(Error::Settings(format!("ignored.scope names {name:?}, which {problem}")));
+            found.insert(label);
         }
-        for operation in &ignored.operations {
+        for operation in &self.operations {
             let nodes = index.graph.node.iter().zip(&names);
             let matched = Vec::from_iter(nodes.filter(|(node, _)| operation.matches(node, &index)));
             if matched.is_empty() {
-                return Err(Error::Settings(self.mismatch(operation, &index)));
+                return Err(Error::IgnoredType(
+                    operation.kind.clone(),
+                    mismatch(operation, &index, original),
+                ));
             }
             found.extend(matched.into_iter().map(|(_, name)| name.clone()));
         }
         Ok(found)
     }
+}
 
-    fn mismatch(&self, operation: &Operation, index: &Index<'_>) -> String {
-        let has_type = |node: &&Node| operation.has_type_of(node);
-        let problem = match index.graph.node.iter().find(has_type) {
-            Some(node) => {
-                let own = |name: &String| {
-                    let value = attribute(node, name, index).map(|value| words(&value).join(","));
-                    format!("{name} {}", value.as_deref().unwrap_or("unset"))
-                };
-                let own = Vec::from_iter(operation.attributes.keys().map(own)).join(", ");
-                format!(
-                    "matches no node with its attributes ({:?} has {own:.200}); mend or remove it",
-                    node.label()
-                )
-            }
-            None if self.original.graph().node.iter().any(|node| has_type(&node)) => FOLDED.to_owned(),
-            None => {
-                let operators = BTreeSet::from_iter(index.graph.node.iter().map(|node| &*node.op_type));
-                let others = TYPES.iter().filter(|(kind, stood_for)| {
-                    !kind.eq_ignore_ascii_case(&operation.kind)
-                        && !kind.starts_with("Group")
-                        && !operators.contains(kind)
-                        && stood_for.iter().any(|operator| operators.contains(operator))
-                });
-                let types = operators.iter().copied().chain(others.map(|(kind, _)| *kind));
-                format!(
-                    "matches no node of the model; remove it, or {}",
-                    spelling::advice(&operation.kind, types)
-                )
-            }
+/// Why `operation` matches no node. The `original` nodes are those before folding.
+fn mismatch(operation: &Operation, index: &Index<'_>, original: &[Node]) -> Mismatch {
+    if let Some(node) = index.graph.node.iter().find(|node| operation.has_type_of(node)) {
+        let own = |name: &String| {
+            let value = attribute(node, name, index).map(|value| words(&value).join(","));
+            format!("{name} {}", value.as_deref().unwrap_or("unset"))
         };
-        format!("ignored.operations has the type {:?}, which {problem}", operation.kind)
+        let found = Vec::from_iter(operation.attributes.keys().map(own)).join(", ");
+        return Mismatch::Attributes { node: node.label(), found };
     }
+    if original.iter().any(|node| operation.has_type_of(node)) {
+        return Mismatch::Folded;
+    }
+    let operators = BTreeSet::from_iter(index.graph.node.iter().map(|node| &*node.op_type));
+    let others = TYPES.iter().filter(|(other, stood_for)| {
+        !other.eq_ignore_ascii_case(&operation.kind)
+            && !other.starts_with("Group")
+            && !operators.contains(other)
+            && stood_for.iter().any(|operator| operators.contains(operator))
+    });
+    let types = operators.iter().copied().chain(others.map(|(other, _)| *other));
+    Mismatch::Type { advice: spelling::advice(&operation.kind, types) }
 }

@@ -118,13 +118,13 @@ impl Histogram {
 }
 
 #[cfg(test)]
-pub mod tests {
+mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
 
-    pub fn of(samples: &[&[f32]]) -> Option<Histogram> {
+    fn of(samples: &[&[f32]]) -> Option<Histogram> {
         let mut tally = Tally::default();
         samples.iter().for_each(|sample| tally.add(sample));
         tally.finish()
