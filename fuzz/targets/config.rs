@@ -1,7 +1,7 @@
 //! A study's config, and the points of its space.
 #![no_main]
 
-use muster_study::config::Config;
+use muster_study::Config;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let config = Config::load(Some(&muster_fuzz::file("study.json", bytes)), None);

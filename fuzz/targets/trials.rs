@@ -3,8 +3,7 @@
 
 use std::sync::LazyLock;
 
-use muster_study::Definition;
-use muster_study::config::Config;
+use muster_study::{Config, Definition};
 
 const CONFIG: &[u8] = br#"{"space": {"lr": {"type": "float", "low": 0.0001, "high": 1}, "layers": {"type": "int", "low": 1, "high": 9},
     "opt": {"type": "categorical", "choices": ["sgd", "adam"]}}, "optimizer": {"params": {"max_trials": 9}}}"#;
@@ -14,5 +13,5 @@ static DEFINITION: LazyLock<Definition> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = muster_study::exchange::read_csv(&muster_fuzz::file("trials.csv", bytes), "trials.csv", &DEFINITION);
+    let _ = muster_study::read_csv(&muster_fuzz::file("trials.csv", bytes), "trials.csv", &DEFINITION);
 });

@@ -2,15 +2,15 @@
 #![no_main]
 
 use muster_formats::jsonl;
-use muster_process::{score, template::Values};
-use muster_search::space::Space;
+use muster_process::{Values, score};
+use muster_search::Space;
 use muster_study::{TrialLine, store::Address};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = (Space::from_shorthand(&Vec::from_iter(text.lines())), Address::parse(text));
     let _ = (score::metrics_in(text, "loss"), score::progress_in(text, "loss", None));
     let params = &jsonl::object(serde_json::json!({"lr": 0.5, "amp": true}));
-    let _ = Values { params, inactive: &["momentum"], builtins: &[("dir", "here".to_owned())] }.expand(&[text.into()]);
+    let _ = Values { params, inactive: &["momentum"], builtins: &[("dir", "here".to_owned())] }.job(&[text.into()]);
     for (_, fields) in jsonl::Reader::new(text.as_bytes()).map_while(Result::ok) {
         let _ = TrialLine::new(fields).map(|line| (line.number(), line.attempt(), line.error(), line.inactive().len()));
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use muster_cli::exit::Failure;
 use muster_quant::{Error, Mismatch, PotConfig, Problem};
-use muster_study::config::Config;
+use muster_study::Config;
 
 /// Reads a flag's count, from 1 to `MOST`.
 pub fn count_up_to<const MOST: usize>(text: &str) -> Result<NonZeroUsize, String> {

@@ -1,29 +1,27 @@
 //! A user's command, made ready for one trial line: its arguments, its environment and its turn on the host.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use muster_formats::jsonl::Object;
-use muster_process::Signal;
-use muster_process::halt::{Halt, Reason};
-use muster_process::host::{self, Turn, Use};
-use muster_process::job::{Exit, Job, Report};
-use muster_process::template::Values;
-use muster_study::store::Address;
-use muster_study::{Error, Patience, TrialLine, persist};
-
-use super::flags::variable;
 use muster_cli::exit::Failure;
 use muster_cli::output::note;
+use muster_formats::jsonl::Object;
+use muster_process::halt::Halt;
+use muster_process::host::{self, Turn, Use};
+use muster_process::{Exit, Job, Report, Signal, Values};
+use muster_study::store::Address;
+use muster_study::{Attempt, Error, Patience, TrialLine, persist};
+
+use super::cures::cured;
+use super::{patience, variable};
 
 /// The file in a trial's folder that `{params}` names.
 const PARAMS_FILE: &str = "params.json";
-/// How much of a failed command's standard error goes into its trial line.
-pub const STDERR_KEPT: usize = 2000;
-/// Slurm signals a job's processes one by one, so a command may die this long before its stage hears.
-const SIGNAL_SPREAD: Duration = Duration::from_millis(300);
+/// The exit status with which a command hands its trial back.
+pub const HANDS_BACK: Exit = Exit::Code(muster_cli::exit::Exit::Interrupted as i32);
 
 /// Runs `write` on `path`, and again while the disk is full and `patience` lasts.
 pub fn writing<T>(
@@ -31,7 +29,7 @@ pub fn writing<T>(
     patience: &Patience,
     mut write: impl FnMut() -> io::Result<T>,
 ) -> Result<T, Failure> {
-    Ok(persist(Some(patience), || write().map_err(Error::at_path(path)))?)
+    persist(Some(patience), || write().map_err(Error::at_path(path))).map_err(cured)
 }
 
 /// Makes the trial's folder, with its parameters in it.
@@ -51,7 +49,7 @@ pub fn job_for(
     line: &TrialLine,
     dir: &Path,
     more: &[(&'static str, String)],
-) -> Result<Job, String> {
+) -> Result<Job, Failure> {
     let paths = [("dir", dir.to_owned()), ("params", dir.join(PARAMS_FILE))];
     let mut builtins: Vec<(&str, String)> =
         paths.map(|(name, path)| (name, path.display().to_string())).into();
@@ -59,13 +57,9 @@ pub fn job_for(
     builtins.extend(line.attempt().map(|attempt| ("attempt", attempt.to_string())));
     builtins.extend_from_slice(more);
     let params = &line.params_as_typed();
-    let command = Values { params, inactive: &line.inactive(), builtins: &builtins }.expand(command)?;
-
-    let mut variables = common_variables();
-    variables
-        .extend(builtins.into_iter().map(|(name, value)| (format!("MUSTER_{}", name.to_uppercase()), value)));
-    variables.extend(muster_process::parameter_variables(params));
-    Ok(Job { command, variables, ..Job::default() })
+    let mut job = Values { params, inactive: &line.inactive(), builtins: &builtins }.job(command)?;
+    job.variables.extend(common_variables());
+    Ok(job)
 }
 
 /// What every command's environment is given. Its output is stored, so it never sees the store's password.
@@ -76,45 +70,35 @@ pub fn common_variables() -> Vec<(String, String)> {
     store.into_iter().chain([(host::HELD_VARIABLE.to_owned(), "1".to_owned())]).collect()
 }
 
-/// The signal that passes a halt on to a command. SIGUSR1 stays itself, since trainers save on it.
-pub fn signal_for(reason: Reason) -> Signal {
-    if reason == Reason::Signal(Signal::SIGUSR1) { Signal::SIGUSR1 } else { Signal::SIGTERM }
+/// The signal to stop a command with, if the stage is halted or the trial is taken away.
+pub fn interruption(halt: &Halt, attempt: &Attempt) -> Option<Signal> {
+    halt.signal().or(attempt.stop_reason().map(|_| Signal::SIGTERM))
 }
 
-/// Whether a command ended because it or this node was being stopped, which says nothing about its trial.
-pub fn was_preempted(report: &Report, halt: &Halt) -> bool {
-    match report.exit {
-        _ if report.was_stopped => true,
-        Exit::Code(0) => false,
-        // Shells report a child's death by signal N as 128 + N.
-        Exit::Signal(_) | Exit::Code(129..) => report.was_signalled || halt.sleep(SIGNAL_SPREAD).is_some(),
-        _ => report.was_signalled || halt.reason().is_some(),
-    }
+/// The fields that mark a trial as failed: `failure` is one word, and the error ends with the last words of the `run`.
+pub fn failure_fields(failure: &str, reason: impl Display, run: Option<&Report>) -> Object {
+    let words = run.and_then(Report::last_words).map(|words| format!(": {words}")).unwrap_or_default();
+    let stderr = run.map(|run| run.stderr.clone()).filter(|stderr| !stderr.is_empty());
+    let fields = [
+        ("error", Some(format!("{reason}{words}"))),
+        ("failure", Some(failure.to_owned())),
+        ("stderr", stderr),
+    ];
+    fields.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?.into()))).collect()
 }
 
-/// The fields that mark a trial as failed: `failure` is one word, and the error ends with the command's last words.
-pub fn failure_fields(failure: &str, reason: &str, stderr: &str) -> Object {
-    // mpirun follows a rank's own message with advice of its own, between rules.
-    let mut is_between_rules = false;
-    let own_lines = stderr.lines().map(str::trim).filter(|line| {
-        is_between_rules ^= line.len() > 60 && line.bytes().all(|byte| byte == b'-');
-        !is_between_rules && line.contains(char::is_alphanumeric) && !is_launchers_log(line)
-    });
-    let last_words = own_lines.last();
-    let error = last_words.map_or_else(|| reason.to_owned(), |words| format!("{reason}: {words}"));
-    let fields = [("error", error.as_str()), ("failure", failure), ("stderr", stderr)];
-    fields
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(name, text)| (name.to_owned(), text.into()))
-        .collect()
-}
-
-/// While it aborts a job, Open MPI sometimes logs troubles of its own, after its host and process id.
-fn is_launchers_log(line: &str) -> bool {
-    const MARKS: [&str; 4] =
-        ["ORTE_ERROR_LOG", "PMIX ERROR", "sent help message", "orte_base_help_aggregate"];
-    line.starts_with('[') && MARKS.iter().any(|mark| line.contains(mark))
+/// Ends a stage's work on `line`, which gave these fields, or none if it was interrupted. Returns the line to print.
+pub fn conclude(
+    attempt: Attempt,
+    line: TrialLine,
+    fields: Result<Option<Object>, Failure>,
+    halt: &Halt,
+    limit: Duration,
+) -> Result<Option<TrialLine>, Failure> {
+    let made = fields.as_ref().ok().cloned().flatten().map(|fields| line.with(fields));
+    // A stage that is ending takes its pipeline with it, and the lease then runs out by itself.
+    let made = attempt.end(made, &patience(halt, if fields.is_ok() { limit } else { Duration::ZERO }));
+    fields.and(made.map_err(cured)).or_else(|failure| halt.reason().map_or(Err(failure), |_| Ok(None)))
 }
 
 /// The error that stops the stage, if the job's program could not be started and no other trial's could either.
@@ -138,30 +122,15 @@ pub fn take_turn(
     should_stop: impl Fn() -> bool,
 ) -> Result<Option<Turn>, Failure> {
     if shares_host {
-        return Ok(Some(Turn::unguarded()));
+        return Ok(Some(Turn::default()));
     }
     let (started, mut has_said) = (std::time::Instant::now(), false);
     let keeps_waiting = || {
         if started.elapsed().as_secs() >= 60 && !std::mem::replace(&mut has_said, true) {
-            note(format!(
-                "still waiting, since a benchmark needs {} to itself; --share-host lifts that",
-                host::name()
-            ));
+            let host = host::name();
+            note(format!("still waiting, since a benchmark needs {host} to itself; --share-host lifts that"));
         }
         !should_stop()
     };
-    Turn::take(purpose, keeps_waiting)
-        .map_err(|error| Failure::failed(format!("cannot lock this host: {error}")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_launchers_own_log_does_not_hide_a_ranks_last_words() {
-        let stderr =
-            "fit: no such column\n[vm:02751] [[26177,0],0] ORTE_ERROR_LOG: Out of resource at line 501\n";
-        assert_eq!(failure_fields("exit", "exit 2", stderr)["error"], "exit 2: fit: no such column");
-    }
+    Ok(Turn::take(purpose, keeps_waiting)?)
 }

@@ -1,48 +1,44 @@
 //! Flags that several search tools have.
 
-use std::env;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, ValueEnum};
-use muster_process::halt::Halt;
-use muster_search::Params;
-use muster_search::space::Space;
-use muster_study::config::{Config, PrunerKind, Role};
-use muster_study::store::Address;
-use muster_study::{Connection, Study};
-
-use super::pacing::Backoff;
-use super::{DEFAULT_PATIENCE, abridged, connect, exit_for, patience_for_space};
-use muster_cli::exit::Failure;
+use clap::Args;
+use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use muster_cli::exit::{Exit, Failure, abridged};
 use muster_cli::output::note;
+use muster_process::halt::Halt;
+use muster_search::{Params, Space};
+use muster_study::store::Address;
+use muster_study::{Config, PrunerKind, Role, Study};
+use serde::de::DeserializeOwned;
 
+use super::cures::cured;
+use super::{connect, exit_for, patience_for_space, variable};
+
+/// How long a node keeps trying a full disk.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 /// How long a node waits for its study or its server, as in POT.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(3600);
 
 /// Reads `90`, `0.5`, `15m` or `2h`.
-pub fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("", 1.0)];
-    let seconds = units
-        .iter()
-        .find_map(|(suffix, factor)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * factor));
-    let seconds = seconds.filter(|seconds| (0.0..=1e9).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| "give seconds from 0 to 1e9, or a time such as 15m or 2h".to_owned())
+    let read = |(suffix, factor): (&str, f64)| Some(text.strip_suffix(suffix)?.parse::<f64>().ok()? * factor);
+    let seconds = units.into_iter().find_map(read).filter(|seconds| (0.0..=1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give seconds from 0 to 1e9, or a time such as 15m or 2h")
 }
 
 /// Like [`seconds`], but not zero.
-pub fn positive_seconds(text: &str) -> Result<Duration, String> {
-    Some(seconds(text)?)
-        .filter(|span| span.as_millis() > 0)
-        .ok_or_else(|| "give at least a millisecond".to_owned())
+pub fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?).filter(|span| span.as_millis() > 0).ok_or("give at least a millisecond")
 }
 
-/// An environment variable, unless it is empty.
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
+/// Reads one of the `names` that a library's enum has in JSON.
+pub fn one_of<T: Clone + DeserializeOwned + Send + Sync + 'static>(
+    names: impl IntoIterator<Item = impl Into<PossibleValue>>,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 /// What a stage's times are measured on.
@@ -96,7 +92,7 @@ impl Place {
 
     /// Opens a study that must exist.
     pub fn open(&self, config: &Config) -> Result<Study, Failure> {
-        let study = Study::open(&connect(self.address(config)?)?, &self.tag(config), None)?;
+        let study = Study::open(&connect(self.address(config)?)?, &self.tag(config), None).map_err(cured)?;
         study.report_strays();
         Ok(study)
     }
@@ -114,59 +110,43 @@ impl Place {
         patience: Duration,
         halt: &Halt,
     ) -> Result<Study, Failure> {
-        let (mut connection, tag) = (connect(self.address(config)?)?, self.tag(config));
+        let mut connection = connect(self.address(config)?)?;
         connection.set_patience(patience_for_space(halt, patience));
-        let study = match config.describes_a_study() {
-            true => Study::join(&connection, &tag, config)?,
-            false => await_study(&connection, &tag, config, wait, halt)?,
+        let tag = self.tag(config);
+        let study = if config.describes_a_study() {
+            let study = Study::join(&connection, &tag, config).map_err(cured)?;
+            note_what_is_kept(&study, config);
+            study
+        } else {
+            let store = connection.address();
+            let mut notice = Some(format!(
+                "waiting for the study {tag:?} in {store}, which --config or `tpe-study init` creates"
+            ));
+            let found = Study::wait_for(&connection, &tag, config, wait, |pause| {
+                notice.take().inspect(|notice| note(notice));
+                halt.sleep(pause).is_none()
+            });
+            found
+                .map_err(cured)?
+                .ok_or_else(|| Failure::new(halt.reason().map_or(Exit::Done, exit_for), ""))?
         };
         study.report_strays();
         Ok(study)
     }
 }
 
-fn await_study(
-    connection: &Connection,
-    tag: &str,
-    config: &Config,
-    wait: Duration,
-    halt: &Halt,
-) -> Result<Study, Failure> {
-    /// A client that finds last night's study over gives a server that was started with it this long to replace it.
-    const SERVERS_HEAD_START: Duration = Duration::from_secs(10);
-    let (started, backoff, mut has_said) = (Instant::now(), Backoff::start(), false);
-    loop {
-        if let Some(mut study) = Study::find(connection, tag, None)? {
-            let may_be_replaced =
-                config.replaces_finished_studies() && started.elapsed() < wait.min(SERVERS_HEAD_START);
-            if !(may_be_replaced && study.status()?.is_over()) {
-                return Ok(study);
-            }
-        } else if started.elapsed() >= wait {
-            return Err(Study::missing(connection, tag).into());
-        }
-        if !std::mem::replace(&mut has_said, true) {
-            note(format!(
-                "waiting for the study {tag:?} in {}, which --config or `tpe-study init` creates",
-                connection.address()
-            ));
-        }
-        if let Some(reason) = halt.sleep(backoff.pause().min(wait.saturating_sub(started.elapsed()))) {
-            return Err(Failure::new(exit_for(reason), ""));
-        }
+/// Names the settings of `config` that joining a study does not change.
+fn note_what_is_kept(study: &Study, config: &Config) {
+    if config.has_another_pruner_than(study.definition()) {
+        note("the study keeps its own way of pruning; `tpe-study extend --config FILE` changes it");
     }
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum RoleFlag {
-    Server,
-    Client,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum PrunerFlag {
-    Median,
-    Halving,
+    if let Some((budget, wanted)) = study.definition().max_trials.zip(config.max_trials)
+        && wanted > budget
+    {
+        note(format!(
+            "the study keeps its budget of {budget} trials; `tpe-study extend --to {wanted}` raises it"
+        ));
+    }
 }
 
 fn point(text: &str) -> Result<Params, String> {
@@ -202,16 +182,16 @@ pub struct StudyFlags {
     first: Vec<Params>,
 
     /// Stop poor trials early, from their progress lines
-    #[arg(long)]
-    pruner: Option<PrunerFlag>,
+    #[arg(long, value_parser = one_of::<PrunerKind>(["median", "halving"]))]
+    pruner: Option<PrunerKind>,
 
     /// Repeats one node's run
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
     /// This node's part, so that one config serves all nodes [default: the config's multinode.type]
-    #[arg(long, env = "MUSTER_ROLE")]
-    role: Option<RoleFlag>,
+    #[arg(long, env = "MUSTER_ROLE", value_parser = one_of::<Role>(["server", "client"]))]
+    role: Option<Role>,
 }
 
 impl StudyFlags {
@@ -219,24 +199,14 @@ impl StudyFlags {
     pub fn config(&self, place: &Place) -> Result<Config, Failure> {
         let mut config = Config::load(place.config.as_deref(), self.space.as_deref())?;
         if !self.params.is_empty() {
-            config.space = Some(
-                Space::from_shorthand(&self.params)
-                    .map_err(|fault| Failure::bad_input(abridged(format!("--param: {fault}"))))?,
-            );
+            let refusal = |fault| Failure::bad_input(abridged(format!("--param: {fault}")));
+            config.space = Some(Space::from_shorthand(&self.params).map_err(refusal)?);
         }
         if !(self.minimize.is_empty() && self.maximize.is_empty()) {
             config.set_objective(self.minimize.clone(), self.maximize.clone())?;
         }
-        match self.pruner {
-            Some(PrunerFlag::Median) => config.set_pruner(PrunerKind::Median),
-            Some(PrunerFlag::Halving) => config.set_pruner(PrunerKind::Halving),
-            None => {}
-        }
-        config.role = match self.role {
-            Some(RoleFlag::Server) => Some(Role::Server),
-            Some(RoleFlag::Client) => Some(Role::Client),
-            None => config.role,
-        };
+        self.pruner.inspect(|&kind| config.set_pruner(kind));
+        config.role = self.role.or(config.role);
         config.max_trials = self.trials.or(config.max_trials);
         config.seed = self.seed.or(config.seed);
         config.first.extend(self.first.iter().cloned());
@@ -247,9 +217,7 @@ impl StudyFlags {
 /// Names, in one warning, the config's keys that mean nothing here.
 pub fn warn_of_unused_keys(config: &Config) {
     if !config.unused.is_empty() {
-        note(format!(
-            "warning: these keys of the config mean nothing here, and are ignored: {}",
-            config.unused.join(", ")
-        ));
+        let keys = config.unused.join(", ");
+        note(format!("warning: these keys of the config mean nothing here, and are ignored: {keys}"));
     }
 }

@@ -1,29 +1,37 @@
 //! What the five search tools share.
 
 pub mod command;
+pub mod cures;
+pub mod failures;
 pub mod flags;
-pub mod pacing;
 pub mod stage;
-pub mod streak;
-pub mod studies;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_cli::exit::{Exit, abridged};
+use muster_cli::output::note;
 use muster_process::halt::{Halt, Reason};
 use muster_study::store::Address;
-use muster_study::{Connection, Patience};
+use muster_study::{Connection, Notify, Patience, Studies};
 
-use muster_cli::exit::Exit;
-pub use muster_cli::exit::abridged;
-use muster_cli::output::note;
+/// An environment variable, unless it is empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
 
-/// How long a node keeps trying a store or a disk that fails.
-pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
+fn to_standard_error() -> Notify {
+    Arc::new(|message| note(abridged(message)))
+}
 
 /// Opens a store, whose notices go to standard error.
 pub fn connect(address: Address) -> muster_study::Result<Connection> {
-    Connection::open(address, Arc::new(|message| note(abridged(message))))
+    Connection::open(address, to_standard_error())
+}
+
+/// The same for the stores that trial lines name. `store` is the `--store` flag, if there is one.
+pub fn studies(store: Option<String>) -> Studies {
+    Studies::new(store.or_else(|| variable("MUSTER_STORE")), to_standard_error())
 }
 
 /// Names a store's error when it first occurs, then retries for `limit` or until the stage is halted.
@@ -32,7 +40,7 @@ pub fn patience(halt: &Halt, limit: Duration) -> Patience {
     Arc::new(move |error, lasted| {
         let goes_on = lasted < limit && halt.reason().is_none();
         if goes_on && lasted.is_zero() {
-            note(format!("{error}. Trying again for up to {} s", limit.as_secs_f64()));
+            note(format!("{}. Trying again for up to {} s", cures::explain(error), limit.as_secs_f64()));
         }
         goes_on
     })

@@ -5,11 +5,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
+use muster_cli::exit::{Failure, abridged};
 use muster_formats::jsonl;
 use muster_process::halt::Halt;
 use muster_study::TrialLine;
-
-use muster_cli::exit::Failure;
 
 /// A trial line, and where it was in the input.
 #[derive(Debug)]
@@ -22,7 +21,7 @@ pub struct Input {
 
 /// Bad input at a line of standard input.
 pub fn bad_line(position: u64, fault: impl std::fmt::Display) -> Failure {
-    Failure::bad_input(super::abridged(format!("standard input, line {position}: {fault}")))
+    Failure::bad_input(abridged(format!("standard input, line {position}: {fault}")))
 }
 
 /// What a stage wakes up for.
@@ -40,7 +39,7 @@ pub enum Event<Own> {
 
 /// The events of one stage.
 #[derive(Debug)]
-pub struct Stage<Own> {
+pub struct Stage<Own = ()> {
     /// Whether the stage should stop.
     pub halt: Halt,
     sender: Sender<Event<Own>>,
@@ -89,6 +88,16 @@ impl<Own: Send + 'static> Stage<Own> {
         }
     }
 
+    /// Asks for the next line and waits for it, but no longer than until `timeout`, a wake-up or the end of the input.
+    pub fn next_line(&mut self, timeout: Duration) -> Result<Option<Input>, Failure> {
+        self.request_line();
+        match self.wait(timeout) {
+            Some(Event::Line(input)) => Ok(Some(input)),
+            Some(Event::End(ended)) => ended.map(|()| None),
+            _ => Ok(None),
+        }
+    }
+
     /// Whether the input has ended.
     pub fn is_drained(&self) -> bool {
         self.requests.is_none()
@@ -97,6 +106,12 @@ impl<Own: Send + 'static> Stage<Own> {
     /// For the stage's own threads.
     pub fn sender(&self) -> Sender<Event<Own>> {
         self.sender.clone()
+    }
+
+    /// Ends a wait when it is called, and says whether the stage is still there.
+    pub fn waker(&self) -> impl Fn() -> bool + Send + use<Own> {
+        let sender = self.sender();
+        move || sender.send(Event::Wake).is_ok()
     }
 
     /// The next event, unless `timeout` passes first.

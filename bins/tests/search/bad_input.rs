@@ -41,7 +41,8 @@ fn a_bad_config_is_placed_and_creates_nothing() {
         refuses(&lab, "tpe-suggest --config c.json", words);
     }
     refuses(&lab, "tpe-suggest --config missing.json", "missing.json: No such file");
-    refuses(&lab, "tpe-suggest --config /dev/zero", "larger than the limit");
+    refuses(&lab, "tpe-suggest --config /dev/zero", "binary data");
+    refuses(&lab, "tpe-suggest --config <(yes 2>/dev/null)", "larger than the limit");
     refuses(&lab, "tpe-study status", "there is no study");
     refuses(&lab, &format!("tpe-suggest {X} 1 --store c.json"), "is a file");
     refuses(&lab, &format!("tpe-suggest {X} 1 --store redis://localhost"), "no kind of store");

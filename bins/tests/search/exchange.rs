@@ -203,3 +203,18 @@ fn a_lines_state_counts_in_any_tools_words() {
         json!(["failed", "pruned", "complete"])
     );
 }
+
+#[test]
+fn results_in_utf_16_gzip_or_latin_1_are_read() {
+    let lab = Lab::new();
+    lab.json("tpe-study init --param city=Zürich,Genève,Köln,Nîmes --trials 4");
+    for (city, encode) in
+        [("Zürich", "iconv -f utf-8 -t utf-16"), ("Genève", "iconv -f utf-8 -t latin1"), ("Köln", "gzip")]
+    {
+        lab.write("line", json!({"params": {"city": city}, "metrics": {"loss": 1}}));
+        assert_eq!(lab.one(&format!("{encode} < line | trial-push --import"))["params"]["city"], city);
+    }
+    let line =
+        lab.one("tpe-suggest | trial-run --result result -- sh -c 'echo 7 | iconv -t utf-16 > result'");
+    assert_eq!(line["metrics"]["loss"], 7);
+}

@@ -31,6 +31,7 @@ mod full_disk;
 mod goals;
 mod lab;
 mod latency;
+mod libraries;
 mod life_cycle;
 mod limits;
 mod load_methods;

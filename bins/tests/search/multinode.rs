@@ -12,12 +12,8 @@ on_both_stores!(
     either_side_of_master_mode_may_die,
 );
 
-/// Quantising a layer saves 2 ms of 10. The fourth costs 5% of the accuracy, and each other one 0.1%.
-const TRIAL: &str = r#"dir=$1; shift
-echo "$*" >> trials.log
-mkdir -p "$dir/ir" && echo "$*" > "$dir/ir/model"
-awk -v layers="$*" 'BEGIN { n = gsub(/int8/, "&", layers); printf "{\"accuracy\": %f}", 1 - n / 1000 - (layers ~ /int8$/) / 20 }'"#;
-const BENCH: &str = r#"echo "$2" >> bench.log; awk '{ print 10 - 2 * gsub(/int8/, "") }' "$1/ir/model""#;
+const TRIAL: &str = include_str!("shell/quantise.sh");
+const BENCH: &str = include_str!("shell/time_model.sh");
 
 fn layers(choice: &Value) -> Value {
     json!({"a": choice, "b": choice, "c": choice, "d": choice})
@@ -210,4 +206,24 @@ fn a_value_in_a_shell_benchmark_stays_text() {
         (lab.read("seen"), lab.path("hacked").exists()),
         (format!("{value}|<{value}>|[{value}]|"), false)
     );
+}
+
+#[test]
+fn a_script_learns_the_accuracy_metric_and_may_leave_the_verdict_out() {
+    let lab = Lab::new();
+    set_up(&lab, "peer", r#""accuracy_loss": 1"#);
+    assert_eq!(
+        lab.one("tpe-study init --config server.json --space space.json")["accuracy_metric"],
+        "accuracy"
+    );
+    assert_eq!(
+        lab.one("tpe-study init --study other --param n=1,2 --trials 1")["accuracy_metric"],
+        Value::Null
+    );
+
+    lab.write("unmet.json", json!({"objective": {"minimize": "loss", "target": 0}}));
+    let node = "tpe-node unmet.json --study unmet";
+    lab.json("tpe-study init --study unmet --config unmet.json --param n=1,2 --trials 1");
+    assert_eq!(lab.exits(0, &format!("{node} --no-best -- echo 1")).0, "");
+    lab.says(4, &format!("{node} -- echo 1"), "closest trial");
 }

@@ -4,16 +4,11 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, column};
 
-/// Reports `x` at every step. A trial with a large `x` then hangs, so it ends only by being pruned.
-const TRIAL: &str = r#"for step in 1 2 3; do echo "{\"step\": $step, \"score\": $1}"; done
-[ $1 -lt 100 ] && [ $1 -gt -100 ] || sleep 600
-echo "{\"step\": 9, \"score\": $1}""#;
-
 fn states(pruner: &Value, objective: &str, points: &[i32]) -> (Lab, Value) {
     let lab = Lab::new();
     let first: Vec<Value> = points.iter().map(|x| json!({"x": x})).collect();
     lab.write("c.json", json!({"pruner": pruner, "first": first, "objective": {objective: "score"}}));
-    lab.write("trial", TRIAL);
+    lab.write("trial", include_str!("shell/report_steps.sh"));
     lab.json(&format!("tpe-suggest --config c.json --param x=-999..999 --trials {} --follow | trial-run -- sh trial {{x}} | trial-push", points.len()));
     let states = column(&lab.trials(), "/state");
     (lab, states)

@@ -103,16 +103,7 @@ fn own_mongod_with_a_deleted_and_a_damaged_document_goes_on() {
 #[test]
 fn own_mongod_with_a_password_and_tls_works_and_the_password_stays_out() {
     let keys = Lab::new();
-    let request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2";
-    keys.exits(
-        0,
-        &format!(
-            "{request} -subj /CN=authority -keyout ca.key -out ca.pem
-         {request} -subj /CN=server -CA ca.pem -CAkey ca.key -keyout server.key -out server.crt \
-           -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-         cat server.key server.crt > server.pem"
-        ),
-    );
+    keys.exits(0, include_str!("shell/certificates.sh"));
     let [authority, identity] = ["ca.pem", "server.pem"].map(|name| keys.path(name).display().to_string());
     let server = Mongod::start(&[
         "--auth",

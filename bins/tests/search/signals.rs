@@ -6,22 +6,16 @@ use serde_json::json;
 
 use crate::lab::{ECHO, Lab, X, eventually};
 
-/// Writes three ids into `pids`: its own, a child's that ignores SIGTERM, and an orphan's in another session.
-const HYDRA: &str = r#"(trap '' TERM; exec sleep 600) & echo $! >> pids
-(setsid sleep 600 & echo $! >> pids)
-echo $$ >> pids
-exec sleep 600"#;
-
-fn lab_with_hydra() -> Lab {
+fn lab_with_descendants() -> Lab {
     let lab = Lab::new();
-    lab.write("hydra", HYDRA);
+    lab.write("descendants", include_str!("shell/descendants.sh"));
     lab
 }
 
 #[test]
 fn a_time_out_ends_every_descendant() {
-    let lab = lab_with_hydra();
-    let line = lab.one(&format!("tpe-suggest {X} 1 | trial-run --timeout 2 --grace 0.2 -- sh hydra"));
+    let lab = lab_with_descendants();
+    let line = lab.one(&format!("tpe-suggest {X} 1 | trial-run --timeout 2 --grace 0.2 -- sh descendants"));
     assert_eq!((&line["failure"], lab.read("pids").lines().count()), (&json!("timeout"), 3));
     lab.await_deaths("pids");
 }
@@ -38,8 +32,8 @@ fn what_a_finished_command_leaves_behind_is_ended() {
 #[cfg(feature = "mpi")]
 #[test]
 fn killing_the_pipeline_ends_mpiruns_ranks() {
-    let lab = lab_with_hydra();
-    let node = lab.start("node", &format!("tpe-suggest {X} 1 | trial-run -- mpirun -n 2 sh hydra"));
+    let lab = lab_with_descendants();
+    let node = lab.start("node", &format!("tpe-suggest {X} 1 | trial-run -- mpirun -n 2 sh descendants"));
     lab.await_lines("pids", 6);
     node.signal(Signal::SIGKILL);
     lab.await_deaths("pids");
@@ -48,9 +42,10 @@ fn killing_the_pipeline_ends_mpiruns_ranks() {
 #[test]
 fn a_signal_ends_the_trial_and_hands_it_back() {
     for signal in [Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGINT] {
-        let lab = lab_with_hydra();
-        let pipeline =
-            format!("tpe-suggest {X} 1 --follow --lease 1h | trial-run --grace 0.2 -- sh hydra | trial-push");
+        let lab = lab_with_descendants();
+        let pipeline = format!(
+            "tpe-suggest {X} 1 --follow --lease 1h | trial-run --grace 0.2 -- sh descendants | trial-push"
+        );
         let node = lab.start("node", &format!("trap : TERM USR1 INT; {pipeline}"));
         lab.await_lines("pids", 3);
         node.signal(signal);
@@ -63,7 +58,7 @@ fn a_signal_ends_the_trial_and_hands_it_back() {
 #[test]
 fn the_retry_waits_until_the_command_has_saved() {
     let lab = Lab::new();
-    lab.write("trial", "[ -e saved ] && exec echo 1\ntrap 'sleep 2; echo > saved; exit 75' USR1\necho > started\nsleep 600 & wait");
+    lab.write("trial", include_str!("shell/save_on_warning.sh"));
     let pipeline = format!("trap : USR1; tpe-suggest {X} 1 --follow | trial-run -- sh trial | trial-push");
     let first = lab.start("first", &pipeline);
     lab.await_lines("started", 1);

@@ -7,11 +7,8 @@ use nix::unistd::Pid;
 
 /// Every process that this one can see.
 pub(crate) fn all() -> impl Iterator<Item = i32> {
-    fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 pub(crate) fn parent_of(pid: i32) -> Option<i32> {

@@ -34,10 +34,8 @@ fn stream(pid: i32, descriptor: u8) -> Option<PathBuf> {
 
 /// The name of the pipe that a process writes to, if it writes to one.
 fn output_pipe(pid: i32) -> Option<PathBuf> {
-    fs::metadata(format!("/proc/{pid}/fd/1"))
-        .ok()
-        .filter(|found| found.file_type().is_fifo())
-        .and_then(|_| stream(pid, 1))
+    let output = fs::metadata(format!("/proc/{pid}/fd/1")).ok()?;
+    stream(pid, 1).filter(|_| output.file_type().is_fifo())
 }
 
 fn has_lost_its_reader(pid: i32) -> bool {
@@ -118,9 +116,9 @@ impl Downstream {
         // Without trial-push in sight, results may be on their way by another road.
         let names: Vec<String> = stages.iter().map(|&pid| name_of(pid)).collect();
         stages.truncate(names.iter().position(|name| name == "trial-push")? + 1);
-        let strangers =
+        let foreign =
             names.into_iter().take(stages.len()).filter(|name| !OWN_STAGES.contains(&name.as_str()));
-        let strangers = Some(strangers.collect::<Vec<_>>()).filter(|strangers| !strangers.is_empty())?;
+        let foreign = Some(foreign.collect::<Vec<_>>()).filter(|foreign| !foreign.is_empty())?;
         let sleeps =
             stages.iter().map(|&pid| Some((pid, sleeps_of_reader(pid)?))).collect::<Option<Vec<_>>>()?;
         let works_for_a_stage = |pid: i32| {
@@ -130,6 +128,6 @@ impl Downstream {
         let has_workers =
             descendants::all().filter(|pid| *pid != own && !stages.contains(pid)).any(works_for_a_stage);
         self.idle = (!has_workers).then_some(sleeps);
-        (self.idle.is_some() && self.idle == before).then_some(Blockage::Swallowed(strangers))
+        (self.idle.is_some() && self.idle == before).then_some(Blockage::Swallowed(foreign))
     }
 }

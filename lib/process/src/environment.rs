@@ -1,15 +1,8 @@
-//! What a command finds in its environment, and what it must not.
+//! Keeps an outer launcher out of a command's environment.
 
 use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
-
-use serde_json::{Map, Value};
-
-use crate::template::text_of;
-
-/// Linux refuses to start a program with a longer variable; `{params}` has no such limit.
-const LONGEST_VALUE: usize = 100_000;
 
 /// Open MPI's name for the folder that all of a user's `mpirun`s on a host share.
 pub(crate) const MPI_SESSION_VARIABLE: &str = "OMPI_MCA_orte_top_session_dir";
@@ -56,31 +49,4 @@ pub(crate) fn belongs_to_a_launcher(name: &str) -> bool {
     NAMES.contains(&name)
         || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_"))
-}
-
-/// `MUSTER_PARAM_NAME` for each parameter, in upper case and with `_` for punctuation.
-/// Names that would then be the same keep their own letters.
-pub fn parameter_variables(params: &Map<String, Value>) -> Vec<(String, String)> {
-    let shouted = |name: &str| name.replace(|letter: char| !letter.is_alphanumeric(), "_").to_uppercase();
-    let mut uses = std::collections::HashMap::<String, usize>::new();
-    params.keys().for_each(|name| *uses.entry(shouted(name)).or_default() += 1);
-    let variable =
-        |name: &str| if uses[&shouted(name)] == 1 { shouted(name) } else { name.replace(['=', '\0'], "_") };
-    let variables =
-        params.iter().map(|(name, value)| (format!("MUSTER_PARAM_{}", variable(name)), text_of(value)));
-    variables.filter(|(_, value)| value.len() <= LONGEST_VALUE && !value.contains('\0')).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    #[test]
-    fn names_are_shouted_unless_they_would_collide() {
-        let params = json!({"learning-rate": 0.5, "C": 1, "c": "x y"});
-        let variables = parameter_variables(params.as_object().unwrap());
-        let shown: Vec<String> = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        assert_eq!(shown, ["MUSTER_PARAM_LEARNING_RATE=0.5", "MUSTER_PARAM_C=1", "MUSTER_PARAM_c=x y"]);
-    }
 }

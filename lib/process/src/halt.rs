@@ -30,11 +30,8 @@ pub fn stop_signals() -> Vec<i32> {
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     let hangup = (ignored.unwrap_or(0) & (1 << (Signal::SIGHUP as i32 - 1)) == 0).then_some(Signal::SIGHUP);
-    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1]
-        .into_iter()
-        .chain(hangup)
-        .map(|signal| signal as i32)
-        .collect()
+    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1].into_iter().chain(hangup);
+    signals.map(|signal| signal as i32).collect()
 }
 
 /// Whether the other end of a pipe or socket closes within `timeout`. A file never does.
@@ -71,10 +68,8 @@ impl Halt {
         };
         let on_signal = raise.clone();
         thread::spawn(move || {
-            signals
-                .forever()
-                .filter_map(|n| Signal::try_from(n).ok())
-                .for_each(|s| on_signal(Reason::Signal(s)))
+            let received = signals.forever().filter_map(|number| Signal::try_from(number).ok());
+            received.map(Reason::Signal).for_each(on_signal)
         });
         thread::spawn(move || {
             is_hung_up(io::stdout().as_fd(), PollTimeout::NONE).then(|| raise(Reason::ReaderGone))
@@ -85,6 +80,12 @@ impl Halt {
     /// The reason to stop, if there is one.
     pub fn reason(&self) -> Option<Reason> {
         self.0.get().copied()
+    }
+
+    /// The signal that passes a halt on to a command. SIGUSR1 stays itself, since trainers save on it.
+    pub fn signal(&self) -> Option<Signal> {
+        let is_warning = self.reason()? == Reason::Signal(Signal::SIGUSR1);
+        Some(if is_warning { Signal::SIGUSR1 } else { Signal::SIGTERM })
     }
 
     /// Sleeps for `pause`, or until there is a reason to stop.

@@ -7,7 +7,9 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{env, thread};
+
+use crate::Error;
 
 /// Set for commands that run under the lock, so that a stage nested in one does not wait for its own parent.
 pub const HELD_VARIABLE: &str = "MUSTER_HOST_HELD";
@@ -56,20 +58,18 @@ pub enum Use {
     Benchmark,
 }
 
-/// A turn on the machine, until it is dropped.
-#[derive(Debug)]
+/// A turn on the machine, until it is dropped. The default one excludes nobody.
+#[derive(Debug, Default)]
 pub struct Turn {
     _locked: Option<File>,
 }
 
 /// Opens before it creates: in a shared folder, Linux refuses `O_CREAT` on another user's file.
-fn open(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> Result<File, Error> {
     let create =
         || File::create_new(path).inspect(|file| drop(file.set_permissions(Permissions::from_mode(0o644))));
     let opened = File::open(path).or_else(|_| create()).or_else(|_| File::open(path));
-    opened.map_err(|error| {
-        io::Error::other(format!("{}: {error}; set {PATH_VARIABLE} to a local file", path.display()))
-    })
+    opened.map_err(|source| Error::Lock { path: path.to_owned(), source })
 }
 
 fn lock_path() -> PathBuf {
@@ -80,15 +80,10 @@ fn lock_path() -> PathBuf {
 }
 
 impl Turn {
-    /// A turn that excludes nobody.
-    pub fn unguarded() -> Self {
-        Self { _locked: None }
-    }
-
     /// Waits for a turn, for as long as `keeps_waiting` says; `None` if it gave up.
-    pub fn take(purpose: Use, keeps_waiting: impl FnMut() -> bool) -> io::Result<Option<Self>> {
+    pub fn take(purpose: Use, keeps_waiting: impl FnMut() -> bool) -> Result<Option<Self>, Error> {
         match env::var_os(HELD_VARIABLE) {
-            Some(_) => Ok(Some(Self::unguarded())),
+            Some(_) => Ok(Some(Self::default())),
             None => Self::take_at(&lock_path(), purpose, keeps_waiting),
         }
     }
@@ -97,7 +92,7 @@ impl Turn {
         path: &Path,
         purpose: Use,
         mut keeps_waiting: impl FnMut() -> bool,
-    ) -> io::Result<Option<Self>> {
+    ) -> Result<Option<Self>, Error> {
         let (gate, lock) = (open(&path.with_extension("gate"))?, open(path)?);
         for file in [&gate, &lock] {
             loop {
@@ -105,7 +100,9 @@ impl Turn {
                     Ok(()) => break,
                     Err(TryLockError::WouldBlock) if keeps_waiting() => thread::sleep(PACE),
                     Err(TryLockError::WouldBlock) => return Ok(None),
-                    Err(TryLockError::Error(error)) => return Err(error),
+                    Err(TryLockError::Error(source)) => {
+                        return Err(Error::Lock { path: path.into(), source });
+                    }
                 }
             }
         }

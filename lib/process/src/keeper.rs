@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use signal_hook::iterator::Signals;
 
 use crate::descendants;
-use crate::job::{Exit, Report};
+use crate::report::{Exit, Report};
 
 /// The `argv[0]` that makes a tool act as a keeper.
 pub(crate) const NAME: &str = "muster-keeper";
@@ -96,10 +96,8 @@ fn pin(cpus: &[usize]) -> io::Result<()> {
         return Ok(());
     }
     let mut set = CpuSet::new();
-    let pinned = cpus
-        .iter()
-        .try_for_each(|&cpu| set.set(cpu))
-        .and_then(|()| sched_setaffinity(Pid::from_raw(0), &set));
+    let filled = cpus.iter().try_for_each(|&cpu| set.set(cpu));
+    let pinned = filled.and_then(|()| sched_setaffinity(Pid::from_raw(0), &set));
     pinned.map_err(|error| io::Error::other(format!("cannot pin it to CPUs {cpus:?}: {error}")))
 }
 
@@ -151,7 +149,7 @@ fn signal_all(signal: Signal) {
 fn oversee(inbox: &Receiver<Event>, started: Instant, grace: Duration) -> Report {
     // `nix` cannot name a real-time signal, so a command that dies of one leaves this in place.
     let mut report = Report::of(Exit::Signal("a signal".to_owned()));
-    let (mut has_ended, mut ask_at, mut kill_at) = (false, None::<Instant>, None::<Instant>);
+    let (mut ask_at, mut kill_at) = (None::<Instant>, None::<Instant>);
     loop {
         let now = Instant::now();
         let due = kill_at.map(|at| at.max(now + KILL_PACE)).or(ask_at);
@@ -159,8 +157,8 @@ fn oversee(inbox: &Receiver<Event>, started: Instant, grace: Duration) -> Report
         let (signal, grace) = match event {
             Ok(Event::AllEnded) | Err(RecvTimeoutError::Disconnected) => return report,
             Ok(Event::CommandEnded(exit, at)) => {
-                (report.exit, report.elapsed, has_ended, ask_at) =
-                    (exit, at - started, true, Some(at + SETTLING));
+                (report.exit, report.elapsed) = (exit, at - started);
+                ask_at = Some(at + SETTLING);
                 continue;
             }
             Ok(Event::Stop(signal)) => (signal, grace),
@@ -182,7 +180,7 @@ fn oversee(inbox: &Receiver<Event>, started: Instant, grace: Duration) -> Report
             },
         };
         if kill_at.is_none() {
-            report.was_stopped = !has_ended;
+            report.was_stopped = ask_at.is_none();
             signal_all(signal);
             kill_at = Some(Instant::now() + grace);
         }

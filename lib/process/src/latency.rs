@@ -54,7 +54,7 @@ impl Summary {
 }
 
 /// The samples in a line that a command printed: a number, a list, or either as an object's `latency_ms`.
-pub fn samples_in(line: &str) -> Vec<f64> {
+pub(crate) fn samples_in(line: &str) -> Vec<f64> {
     let value =
         line.parse::<f64>().map(Value::from).or_else(|_| serde_json::from_str(line)).unwrap_or_default();
     let values = match value.get("latency_ms").unwrap_or(&value) {

@@ -6,6 +6,8 @@ use muster_formats::jsonl::Object;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
+use crate::Error;
+
 /// The fields that count progress, in the order in which they are looked for.
 const STEP_FIELDS: [&str; 6] = ["step", "update", "trees", "iteration", "iter", "epoch"];
 
@@ -47,7 +49,7 @@ fn collect_numbers(fields: Object, prefix: &str, numbers: &mut Object) {
 /// The metrics in `text`: a bare number, called `name`, or an object's numbers, nested ones as `outer.inner`.
 /// One that is not finite is null.
 pub fn metrics_in(text: &str, name: &str) -> Object {
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = text.trim();
     let mut numbers = Object::from_iter(number(text).map(|value| (name.to_owned(), value)));
     collect_numbers(object(text).unwrap_or_default(), "", &mut numbers);
     numbers
@@ -70,21 +72,22 @@ pub fn progress_in(line: &str, metric: &str, step_field: Option<&str>) -> Option
 pub struct Pattern(Regex);
 
 impl std::str::FromStr for Pattern {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        match Regex::new(text) {
-            Ok(regex) if regex.captures_len() > 1 => Ok(Self(regex)),
-            Ok(_) => Err(r"put the number in parentheses, as in 'loss: (\S+)'".to_owned()),
-            Err(error) => Err(error.to_string()),
-        }
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Some(Regex::new(text)?).filter(|regex| regex.captures_len() > 1).map(Self).ok_or(Error::NoGroup)
     }
 }
 
 impl Pattern {
+    /// As it was written.
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
     /// Adds what it matches in `line`: named groups under their names, and else the first group as `name`.
     /// A match that is no number is added as text, so that an earlier one does not stand in for it.
-    pub fn read(&self, line: &str, name: &str, metrics: &mut Object) {
+    pub(crate) fn read(&self, line: &str, name: &str, metrics: &mut Object) {
         let names: Vec<(usize, &str)> =
             self.0.capture_names().enumerate().filter_map(|(group, name)| Some((group, name?))).collect();
         let unnamed = [(1, name)];

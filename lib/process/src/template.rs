@@ -1,5 +1,6 @@
 //! Fills a trial's values into a command's arguments. A value is never parsed again, so it stays one argument.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
@@ -7,6 +8,10 @@ use muster_formats::jsonl::Object;
 use muster_formats::spelling;
 use serde_json::Value;
 
+use crate::{Error, Job};
+
+/// Linux refuses to start a program with a longer variable; `{params}` has no such limit.
+const LONGEST_VALUE: usize = 100_000;
 /// Names that other tools fill in, and that are therefore no one's typo.
 const OTHERS_NAMES: [&str; 1] = ["rank"];
 
@@ -24,6 +29,19 @@ pub struct Values<'a> {
 /// A value as a command wants it: text without quotes, an integer without a point, a float that round-trips.
 pub fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// `MUSTER_PARAM_NAME` for each parameter, in upper case and with `_` for punctuation.
+/// Names that would then be the same keep their own letters.
+fn parameter_variables(params: &Object) -> Vec<(String, String)> {
+    let shouted = |name: &str| name.replace(|letter: char| !letter.is_alphanumeric(), "_").to_uppercase();
+    let mut uses = HashMap::<String, usize>::new();
+    params.keys().for_each(|name| *uses.entry(shouted(name)).or_default() += 1);
+    let variable =
+        |name: &str| if uses[&shouted(name)] == 1 { shouted(name) } else { name.replace(['=', '\0'], "_") };
+    let variables =
+        params.iter().map(|(name, value)| (format!("MUSTER_PARAM_{}", variable(name)), text_of(value)));
+    variables.filter(|(_, value)| value.len() <= LONGEST_VALUE && !value.contains('\0')).collect()
 }
 
 enum Piece {
@@ -50,22 +68,19 @@ impl Values<'_> {
     fn slip_for(&self, word: &str) -> Option<&str> {
         let is_word =
             !word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
-        let names = self
-            .params
-            .keys()
-            .map(String::as_str)
-            .chain(self.inactive.iter().copied())
-            .chain(["dir", "params"]);
+        let names = self.params.keys().map(String::as_str).chain(self.inactive.iter().copied());
         let allowed_edits = |name: &str| match word.len().max(name.len()) {
             0..=1 => 0,
             2..=5 => 1,
             _ => 2,
         };
-        let mut near = names.filter(|name| is_word && spelling::edits(word, name) <= allowed_edits(name));
+        let mut near = names
+            .chain(["dir", "params"])
+            .filter(|name| is_word && spelling::edits(word, name) <= allowed_edits(name));
         near.next().filter(|_| !OTHERS_NAMES.contains(&word))
     }
 
-    fn piece(&self, inside: &str) -> Result<Piece, String> {
+    fn piece(&self, inside: &str) -> Result<Piece, Error> {
         let (name, switched) =
             inside.split_once('?').map_or((inside, None), |(name, text)| (name, Some(text)));
         let builtin = self.builtins.iter().find(|(builtin, _)| *builtin == inside);
@@ -73,36 +88,25 @@ impl Values<'_> {
             (Some(value), None, _) => Piece::Text(text_of(value)),
             (Some(value), Some(text), _) if is_true(value) => Piece::Text(text.to_owned()),
             (Some(_), Some(_), _) => Piece::Off,
-            _ if self.inactive.contains(&name) => {
-                if switched.is_some() {
-                    Piece::Off
-                } else {
-                    Piece::Inactive
-                }
-            }
+            (None, Some(_), _) if self.inactive.contains(&name) => Piece::Off,
+            _ if self.inactive.contains(&name) => Piece::Inactive,
             (None, _, Some((_, text))) => Piece::Text(text.clone()),
             _ => match self.slip_for(name) {
-                Some(meant) => {
-                    return Err(format!(
-                        "{{{name}}} in the command is no parameter; did you mean {{{meant}}}?"
-                    ));
-                }
+                Some(meant) => return Err(Error::Misspelt { name: name.into(), meant: meant.into() }),
                 None => Piece::NotOurs,
             },
         })
     }
 
     /// One argument, or `None` if it is dropped.
-    fn fill(&self, argument: &[u8]) -> Result<Option<Vec<u8>>, String> {
+    fn fill(&self, argument: &[u8]) -> Result<Option<Vec<u8>>, Error> {
         let (mut filled, mut is_dropped, mut has_off_switch, mut at) = (Vec::new(), false, false, 0);
         while let Some(&byte) = argument.get(at) {
             // `${name}` is the shell's.
             let opens = byte == b'{' && (at == 0 || argument[at - 1] != b'$');
             let rest = &argument[at + 1..];
-            let length = opens
-                .then(|| rest.iter().position(|byte| b"{}".contains(byte)))
-                .flatten()
-                .filter(|&end| rest[end] == b'}');
+            let brace = opens.then(|| rest.iter().position(|byte| b"{}".contains(byte))).flatten();
+            let length = brace.filter(|&end| rest[end] == b'}');
             let inside = length.and_then(|length| str::from_utf8(&rest[..length]).ok());
             match inside.map_or(Ok(Piece::NotOurs), |inside| self.piece(inside))? {
                 Piece::NotOurs => {
@@ -119,10 +123,14 @@ impl Values<'_> {
         Ok(Some(filled).filter(|filled| !(is_dropped || has_off_switch && filled.is_empty())))
     }
 
-    /// The command for this trial.
-    pub fn expand(&self, command: &[OsString]) -> Result<Vec<OsString>, String> {
+    /// The job for this trial. Each value is in its environment too, a builtin as `MUSTER_NAME`.
+    pub fn job(&self, command: &[OsString]) -> Result<Job, Error> {
         let filled = command.iter().filter_map(|argument| self.fill(argument.as_encoded_bytes()).transpose());
-        filled.map(|argument| argument.map(OsString::from_vec)).collect()
+        let command = filled.map(|argument| argument.map(OsString::from_vec)).collect::<Result<_, _>>()?;
+        let builtin =
+            |(name, value): &(&str, String)| (format!("MUSTER_{}", name.to_uppercase()), value.clone());
+        let variables = self.builtins.iter().map(builtin).chain(parameter_variables(self.params)).collect();
+        Ok(Job { command, variables, ..Job::default() })
     }
 }
 
@@ -139,7 +147,21 @@ mod tests {
             builtins: &[("dir", "/t/1".into())],
         };
         let command: Vec<OsString> = command.iter().map(OsString::from).collect();
-        Ok(values.expand(&command)?.into_iter().map(|argument| argument.into_string().unwrap()).collect())
+        Ok(values
+            .job(&command)
+            .map_err(|error| error.to_string())?
+            .command
+            .into_iter()
+            .map(|argument| argument.into_string().unwrap())
+            .collect())
+    }
+
+    #[test]
+    fn names_are_shouted_unless_they_would_collide() {
+        let params = json!({"learning-rate": 0.5, "C": 1, "c": "x y"});
+        let variables = parameter_variables(params.as_object().unwrap());
+        let shown: Vec<String> = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        assert_eq!(shown, ["MUSTER_PARAM_LEARNING_RATE=0.5", "MUSTER_PARAM_C=1", "MUSTER_PARAM_c=x y"]);
     }
 
     #[test]

@@ -6,44 +6,9 @@ use std::fmt;
 use muster_formats::spelling;
 use serde::{Deserialize, Serialize};
 
-use crate::Metrics;
 use crate::pot::{AccuracyAndLatency, Anchors, LATENCY};
 use crate::ranking::{self, Score};
-
-/// Which way a metric is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    /// Lower is better.
-    Minimize,
-    /// Higher is better.
-    Maximize,
-}
-
-impl Direction {
-    /// `value` on a scale where lower is better.
-    pub fn cost(self, value: f64) -> f64 {
-        if self == Self::Minimize { value } else { -value }
-    }
-}
-
-/// One metric to improve.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Criterion {
-    /// The metric's name.
-    pub metric: String,
-    /// Which way is better.
-    pub direction: Direction,
-    /// A value that is good enough.
-    pub target: Option<f64>,
-}
-
-impl Criterion {
-    /// Its metric among `metrics`, on a scale where lower is better.
-    pub fn cost_in(&self, metrics: &Metrics) -> Option<f64> {
-        Some(self.direction.cost(metrics.get(&self.metric)?.as_f64()?))
-    }
-}
+use crate::{Criterion, Direction, Error, Metrics};
 
 /// What is optimised.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -75,6 +40,12 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// One metric to improve, without constraints.
+    pub fn new(metric: &str, direction: Direction) -> Self {
+        let objective = Objective::Metrics(vec![Criterion::new(metric, direction)]);
+        Self { objective, constraints: BTreeMap::new() }
+    }
+
     /// The metrics to improve, the one that progress lines report first.
     pub fn criteria(&self) -> Vec<Criterion> {
         match &self.objective {
@@ -90,28 +61,25 @@ impl Goal {
 
     /// Whether there is a value that counts as good enough.
     pub fn has_target(&self) -> bool {
-        match &self.objective {
-            Objective::Metrics(criteria) => criteria.iter().any(|criterion| criterion.target.is_some()),
-            Objective::AccuracyAndLatency(_) => true,
-        }
+        self.is_relative() || self.criteria().iter().any(|criterion| criterion.target.is_some())
+    }
+
+    /// The metrics that every result must have: those of the objective, and then of the constraints.
+    pub fn needs(&self) -> Vec<String> {
+        let aims = self.criteria().into_iter().map(|criterion| criterion.metric);
+        aims.chain(self.constraints.keys().cloned()).collect()
     }
 
     /// Whether `metric` helps to decide which result is the best. POT's winner is the fastest, whatever the weights.
     pub fn reads(&self, metric: &str) -> bool {
-        self.constraints.contains_key(metric)
-            || self.criteria().iter().any(|criterion| criterion.metric == metric)
-            || (self.is_relative() && metric == LATENCY)
+        self.needs().iter().any(|needed| needed == metric) || (self.is_relative() && metric == LATENCY)
     }
 
     /// The objectives that a result may be wanted for although it is behind on `metric`.
     pub fn rivals_of(&self, metric: &str) -> Vec<Criterion> {
         let mut criteria = self.criteria();
         if self.is_relative() {
-            return vec![Criterion {
-                metric: LATENCY.to_owned(),
-                direction: Direction::Minimize,
-                target: None,
-            }];
+            return vec![Criterion::new(LATENCY, Direction::Minimize)];
         }
         let has_several = criteria.len() > 1;
         criteria.retain(|criterion| has_several && criterion.metric != metric);
@@ -119,16 +87,14 @@ impl Goal {
     }
 
     /// Checks that a result has a finite value for each metric that the goal reads.
-    pub fn check(&self, metrics: &Metrics) -> Result<(), String> {
-        let criteria = self.criteria();
-        let mut needed = criteria.iter().map(|criterion| &criterion.metric).chain(self.constraints.keys());
-        needed.try_for_each(|name| match metrics.get(name) {
+    pub fn check(&self, metrics: &Metrics) -> Result<(), Error> {
+        self.needs().into_iter().try_for_each(|name| match metrics.get(&name) {
             Some(value) if value.is_number() => Ok(()),
-            Some(_) => Err(format!("the metric {name:?} is not a finite number")),
-            None => {
-                let advice = spelling::advice(name, metrics.keys().map(String::as_str));
-                Err(format!("the study needs the metric {name:?}, which the result lacks; {advice}"))
-            }
+            Some(_) => Err(Error::NotFinite(name)),
+            None => Err(Error::NoMetric {
+                advice: spelling::advice(&name, metrics.keys().map(String::as_str)),
+                name,
+            }),
         })
     }
 }
@@ -137,10 +103,8 @@ impl fmt::Display for Goal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |Criterion { metric, direction, target }: &Criterion| {
             let verb = if *direction == Direction::Minimize { "minimize" } else { "maximize" };
-            format!(
-                "{verb} {metric}{}",
-                target.map(|target| format!(" (target {target})")).unwrap_or_default()
-            )
+            let target = target.map(|target| format!(" (target {target})")).unwrap_or_default();
+            format!("{verb} {metric}{target}")
         };
         match &self.objective {
             Objective::Metrics(criteria) => {
@@ -186,6 +150,11 @@ impl Judge<'_> {
         Some(Score { costs, excesses })
     }
 
+    /// Whether a result keeps every constraint.
+    pub fn is_feasible(&self, metrics: &Metrics) -> bool {
+        self.score(metrics).is_some_and(|score| score.is_feasible())
+    }
+
     /// Whether a result keeps every constraint and reaches every target.
     pub fn is_satisfied(&self, metrics: &Metrics) -> bool {
         let Some(score) = self.score(metrics).filter(Score::is_feasible) else { return false };
@@ -199,42 +168,47 @@ impl Judge<'_> {
         }
     }
 
-    /// The indices of the results that can be scored, from the best down. Ties keep their order.
-    pub fn order(&self, results: &[&Metrics]) -> Vec<usize> {
-        let (indices, scores) = self.scores(results);
-        let mut order: Vec<usize> = ranking::order(&scores.iter().collect::<Vec<_>>());
+    /// The results whose `metrics` can be scored, from the best down. Ties keep their order.
+    pub fn order<T: Copy>(
+        &self,
+        results: impl IntoIterator<Item = T>,
+        metrics: fn(&T) -> &Metrics,
+    ) -> Vec<T> {
+        let (results, scores) = self.scored(results, metrics);
+        let mut order = ranking::order(&Vec::from_iter(&scores));
         if let Objective::AccuracyAndLatency(loss) = &self.goal.objective {
             // POT's winner is the fastest accurate trial, whatever its loss.
-            let preference = |&place: &usize| {
-                let found = loss.assess(results[indices[place]], self.anchors)?;
-                (found.is_accurate && scores[place].is_feasible())
-                    .then_some((-found.speedup, found.accuracy_drop))
+            let preference = |&index: &usize| {
+                (loss.assess(metrics(&results[index]), self.anchors))
+                    .filter(|found| found.is_accurate && scores[index].is_feasible())
+                    .map_or((f64::INFINITY, 0.0), |found| (-found.speedup, found.accuracy_drop))
             };
-            let last = (f64::INFINITY, 0.0);
             order.sort_by(|one, other| {
-                let (one, other) = (preference(one).unwrap_or(last), preference(other).unwrap_or(last));
-                one.0.total_cmp(&other.0).then(one.1.total_cmp(&other.1))
+                let ((slowness, drop), (other_slowness, other_drop)) = (preference(one), preference(other));
+                slowness.total_cmp(&other_slowness).then(drop.total_cmp(&other_drop))
             });
         }
-        order.into_iter().map(|place| indices[place]).collect()
+        order.into_iter().map(|index| results[index]).collect()
     }
 
-    /// The index of the best result, or those of the Pareto front. With none feasible, that of the closest.
-    pub fn best(&self, results: &[&Metrics]) -> Vec<usize> {
-        let (indices, scores) = self.scores(results);
-        match scores.first() {
-            Some(score) if score.costs.len() > 1 && scores.iter().any(Score::is_feasible) => {
-                ranking::front(&scores.iter().collect::<Vec<_>>())
-                    .into_iter()
-                    .map(|place| indices[place])
-                    .collect()
-            }
-            _ => self.order(results).into_iter().take(1).collect(),
+    /// The best result, or the Pareto front. With none feasible, the closest.
+    pub fn best<T: Copy>(&self, results: impl IntoIterator<Item = T>, metrics: fn(&T) -> &Metrics) -> Vec<T> {
+        let (results, scores) = self.scored(results, metrics);
+        if !scores.iter().any(|score| score.costs.len() > 1 && score.is_feasible()) {
+            return self.order(results, metrics).into_iter().take(1).collect();
         }
+        ranking::front(&Vec::from_iter(&scores)).into_iter().map(|index| results[index]).collect()
     }
 
-    fn scores(&self, results: &[&Metrics]) -> (Vec<usize>, Vec<Score>) {
-        results.iter().enumerate().filter_map(|(index, metrics)| Some((index, self.score(metrics)?))).unzip()
+    fn scored<T>(
+        &self,
+        results: impl IntoIterator<Item = T>,
+        metrics: fn(&T) -> &Metrics,
+    ) -> (Vec<T>, Vec<Score>) {
+        results
+            .into_iter()
+            .filter_map(|result| self.score(metrics(&result)).map(|score| (result, score)))
+            .unzip()
     }
 }
 
@@ -247,17 +221,14 @@ mod tests {
     fn best(goal: &Goal, anchors: &Anchors, results: &[(f64, f64)]) -> Vec<usize> {
         let results: Vec<Metrics> =
             results.iter().map(|(a, l)| params(json!({"accuracy": a, "latency_ms": l}))).collect();
-        Judge { goal, anchors }.best(&results.iter().collect::<Vec<_>>())
-    }
-
-    fn criterion(metric: &str, direction: Direction) -> Criterion {
-        Criterion { metric: metric.into(), direction, target: None }
+        let best = Judge { goal, anchors }.best(results.iter().enumerate(), |(_, metrics)| metrics);
+        best.into_iter().map(|(index, _)| index).collect()
     }
 
     #[test]
     fn the_best_is_feasible_or_else_closest() {
         let goal = Goal {
-            objective: Objective::Metrics(vec![criterion("accuracy", Direction::Maximize)]),
+            objective: Objective::Metrics(vec![Criterion::new("accuracy", Direction::Maximize)]),
             constraints: [("latency_ms".into(), Bounds { min: None, max: Some(20.0) })].into(),
         };
         assert_eq!(best(&goal, &Anchors::default(), &[(0.7, 5.0), (0.9, 21.0), (0.8, 20.0)]), [2]);
@@ -266,8 +237,10 @@ mod tests {
 
     #[test]
     fn several_objectives_give_their_front() {
-        let criteria =
-            vec![criterion("accuracy", Direction::Maximize), criterion("latency_ms", Direction::Minimize)];
+        let criteria = vec![
+            Criterion::new("accuracy", Direction::Maximize),
+            Criterion::new("latency_ms", Direction::Minimize),
+        ];
         let goal = Goal { objective: Objective::Metrics(criteria), constraints: BTreeMap::new() };
         assert_eq!(
             best(&goal, &Anchors::default(), &[(0.7, 5.0), (0.9, 21.0), (0.8, 22.0), (0.6, 5.0)]),

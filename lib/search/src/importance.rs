@@ -25,29 +25,42 @@ fn bins(domain: &Domain, coordinates: &[f64]) -> Vec<usize> {
     coordinates.iter().map(bin).collect()
 }
 
+/// The residuals in one bin.
+#[derive(Clone, Default)]
+struct Total {
+    sum: f64,
+    count: f64,
+}
+
+fn totals(bins: &[usize], residuals: &[f64]) -> Vec<Total> {
+    let mut totals = vec![Total::default(); bins.iter().max().map_or(0, |last| last + 1)];
+    for (&bin, residual) in bins.iter().zip(residuals) {
+        totals[bin] = Total { sum: totals[bin].sum + residual, count: totals[bin].count + 1.0 };
+    }
+    totals
+}
+
 /// The best cut of one parameter's bins: how much it explains, and the bins on its first side.
 fn best_cut(domain: &Domain, bins: &[usize], residuals: &[f64]) -> (f64, Vec<usize>) {
-    let mut totals = vec![(0.0, 0.0); bins.iter().max().map_or(0, |last| last + 1)];
-    for (&bin, residual) in bins.iter().zip(residuals) {
-        totals[bin] = (totals[bin].0 + residual, totals[bin].1 + 1.0);
-    }
-    let mut order: Vec<usize> = (0..totals.len()).filter(|&bin| totals[bin].1 > 0.0).collect();
+    let totals = totals(bins, residuals);
+    let mut order: Vec<usize> = (0..totals.len()).filter(|&bin| totals[bin].count > 0.0).collect();
     if let Domain::Choices(_) = domain {
-        order.sort_by(|&one, &other| {
-            (totals[one].0 / totals[one].1).total_cmp(&(totals[other].0 / totals[other].1))
-        });
+        let mean = |bin: usize| totals[bin].sum / totals[bin].count;
+        order.sort_by(|&one, &other| mean(one).total_cmp(&mean(other)));
     }
-    let (all, mut sum, mut count, mut best) = (residuals.len() as f64, 0.0, 0.0, (0.0, 0));
+    let all = residuals.len() as f64;
+    let Total { mut sum, mut count } = Total::default();
+    let (mut best_gain, mut best_length) = (0.0, 0);
     for (place, &bin) in order.iter().enumerate() {
-        (sum, count) = (sum + totals[bin].0, count + totals[bin].1);
+        (sum, count) = (sum + totals[bin].sum, count + totals[bin].count);
         // The residuals sum to zero, so the other side's sum is this one's negative.
         let gain = sum * sum * all / (count * (all - count));
-        if count.min(all - count) >= SMALLEST_SIDE && gain > best.0 {
-            best = (gain, place + 1);
+        if count.min(all - count) >= SMALLEST_SIDE && gain > best_gain {
+            (best_gain, best_length) = (gain, place + 1);
         }
     }
-    order.truncate(best.1);
-    (best.0, order)
+    order.truncate(best_length);
+    (best_gain, order)
 }
 
 /// Each parameter's share, in the space's order. They sum to 1, or are all 0 if nothing is explained.
@@ -66,22 +79,19 @@ pub fn importance(space: &Space, points: &[Point], costs: &[f64]) -> Vec<f64> {
     let mut gains = vec![0.0; domains.len()];
     for _ in 0..ROUNDS {
         let cuts = (0..domains.len()).map(|axis| (axis, best_cut(domains[axis], &binned[axis], &residuals)));
-        let Some((axis, (gain, mut side))) = cuts.max_by(|one, other| one.1.0.total_cmp(&other.1.0)) else {
+        let Some((axis, (gain, mut side))) =
+            cuts.max_by(|(_, (one, _)), (_, (other, _))| one.total_cmp(other))
+        else {
             break;
         };
         gains[axis] += gain;
         side.sort_unstable();
         let sides: Vec<usize> =
             binned[axis].iter().map(|bin| usize::from(side.binary_search(bin).is_ok())).collect();
-        let mut totals = [(0.0, 0.0); 2];
-        sides
-            .iter()
-            .zip(&residuals)
-            .for_each(|(&side, residual)| totals[side] = (totals[side].0 + residual, totals[side].1 + 1.0));
-        sides
-            .iter()
-            .zip(&mut residuals)
-            .for_each(|(&side, residual)| *residual -= SHRINKAGE * totals[side].0 / totals[side].1);
+        let totals = totals(&sides, &residuals);
+        for (&side, residual) in sides.iter().zip(&mut residuals) {
+            *residual -= SHRINKAGE * totals[side].sum / totals[side].count;
+        }
     }
     let total: f64 = gains.iter().sum();
     gains.iter().map(|gain| if total.is_normal() { gain / total } else { 0.0 }).collect()

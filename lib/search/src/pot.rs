@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Metrics;
-use crate::goal::{Criterion, Direction};
+use crate::{Criterion, Direction, Metrics};
 
 /// The metric that `latency-bench` adds.
 pub const LATENCY: &str = "latency_ms";
@@ -79,10 +78,8 @@ pub struct Assessment {
 
 impl AccuracyAndLatency {
     pub(crate) fn criteria(&self) -> Vec<Criterion> {
-        let criterion =
-            |metric: &str, direction| Criterion { metric: metric.to_owned(), direction, target: None };
-        let latency = (self.latency_weight != 0.0).then(|| criterion(LATENCY, Direction::Minimize));
-        [criterion(&self.metric, Direction::Maximize)].into_iter().chain(latency).collect()
+        let latency = (self.latency_weight != 0.0).then(|| Criterion::new(LATENCY, Direction::Minimize));
+        [Criterion::new(&self.metric, Direction::Maximize)].into_iter().chain(latency).collect()
     }
 
     /// The lowest accuracy that is allowed, or the latency that is wanted, in the metric's own units.
@@ -146,26 +143,20 @@ impl AccuracyAndLatency {
 
 impl fmt::Display for AccuracyAndLatency {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (metric, usual) = (&self.metric, Self::default());
+        let Self { metric, accuracy_loss, latency_reduce, .. } = self;
         write!(
             out,
-            "fastest within {}% of the baseline's {metric}, aiming at {} times its speed",
-            self.accuracy_loss, self.latency_reduce
+            "fastest within {accuracy_loss}% of the baseline's {metric}, aiming at {latency_reduce} times its speed"
         )?;
+        let usual = Self::default();
         self.baseline_value.iter().try_for_each(|value| write!(out, ", baseline_value {value}"))?;
-        [
-            ("accuracy_weight", self.accuracy_weight, usual.accuracy_weight),
-            ("latency_weight", self.latency_weight, usual.latency_weight),
-            ("quantization_ratio_weight", self.quantization_ratio_weight, usual.quantization_ratio_weight),
-            (
-                "expected_quantization_ratio",
-                self.expected_quantization_ratio,
-                usual.expected_quantization_ratio,
-            ),
-        ]
-        .iter()
-        .filter(|(_, value, usual)| value != usual)
-        .try_for_each(|(name, value, _)| write!(out, ", {name} {value}"))
+        let mut unusual = |name: &str, of: fn(&Self) -> f64| {
+            if of(self) == of(&usual) { Ok(()) } else { write!(out, ", {name} {}", of(self)) }
+        };
+        unusual("accuracy_weight", |loss| loss.accuracy_weight)?;
+        unusual("latency_weight", |loss| loss.latency_weight)?;
+        unusual("quantization_ratio_weight", |loss| loss.quantization_ratio_weight)?;
+        unusual("expected_quantization_ratio", |loss| loss.expected_quantization_ratio)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 
-use crate::dominance::Tree;
-
 /// Fronts are peeled until this many results are ranked; the rest follow by their first cost.
 const RANKED_BY_FRONT: usize = 1_000;
 /// A front that grows past this is found with a tree, and not by comparing each result with its members.
 const SCANNED: usize = 64;
+/// A tree's group of this size is not divided further.
+const LEAF: usize = 16;
 
 /// A result, on scales where lower is better.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,8 +28,46 @@ impl Score {
         self.excesses.iter().filter(|&&excess| excess > 0.0).sum()
     }
 
-    pub(crate) fn dominates(&self, other: &Self) -> bool {
+    fn dominates(&self, other: &Self) -> bool {
         self.costs != other.costs && self.costs.iter().zip(&other.costs).all(|(mine, theirs)| mine <= theirs)
+    }
+}
+
+/// A k-d tree: results, halved along one objective after another. It tells whether any of them beats a result.
+struct Tree<'a> {
+    /// The least cost on each objective. Nothing in the tree beats a result that this corner does not.
+    corner: Score,
+    members: Vec<&'a Score>,
+    halves: Vec<Self>,
+}
+
+impl<'a> Tree<'a> {
+    /// `scores` must not be empty.
+    fn new(scores: &mut [&'a Score], depth: usize) -> Self {
+        let objectives = scores[0].costs.len();
+        let least = |objective: usize| {
+            scores.iter().map(|score| score.costs[objective]).fold(f64::INFINITY, f64::min)
+        };
+        let corner = Score { costs: (0..objectives).map(least).collect(), excesses: Vec::new() };
+        if scores.len() <= LEAF {
+            return Self { corner, members: scores.to_vec(), halves: Vec::new() };
+        }
+        let (objective, middle) = (depth % objectives, scores.len() / 2);
+        scores.select_nth_unstable_by(middle, |one, other| {
+            one.costs[objective].total_cmp(&other.costs[objective])
+        });
+        let (low, high) = scores.split_at_mut(middle);
+        Self {
+            corner,
+            members: Vec::new(),
+            halves: vec![Self::new(low, depth + 1), Self::new(high, depth + 1)],
+        }
+    }
+
+    fn dominates(&self, score: &Score) -> bool {
+        self.corner.dominates(score)
+            && (self.members.iter().any(|member| member.dominates(score))
+                || self.halves.iter().any(|half| half.dominates(score)))
     }
 }
 
@@ -46,7 +84,7 @@ fn peel(scores: &[&Score], sorted: &[usize]) -> (Vec<usize>, Vec<usize>) {
     let (mut front, mut rest) = (Vec::<usize>::new(), Vec::new());
     for &index in sorted {
         if front.len() > SCANNED {
-            let tree = Tree::new(&mut sorted.iter().map(|&index| scores[index]).collect::<Vec<_>>());
+            let tree = Tree::new(&mut sorted.iter().map(|&index| scores[index]).collect::<Vec<_>>(), 0);
             return sorted.iter().partition(|&&index| !tree.dominates(scores[index]));
         }
         let is_dominated = front.iter().rev().any(|&leader| scores[leader].dominates(scores[index]));

@@ -3,14 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::store::{Address, Store};
+use crate::store::{Address, Notify, Store};
 use crate::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// Receives what the user should know but that stops nothing.
-pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Given a store's error and how long it has lasted (zero at first), says whether to try again.
 pub type Patience = Arc<dyn Fn(&Error, Duration) -> bool + Send + Sync>;
@@ -46,19 +43,20 @@ pub struct Connection {
     address: Address,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) notify: Notify,
-    patience: Option<Patience>,
+    pub(crate) patience: Option<Patience>,
     health: Arc<Mutex<Health>>,
 }
 
 impl Connection {
     /// Opens the store. Errors are final until [`Connection::set_patience`] says otherwise.
     pub fn open(address: Address, notify: Notify) -> Result<Self> {
-        Ok(Self::over(address.open(notify.clone())?, address, notify))
-    }
-
-    /// Uses a store that is already open.
-    pub fn over(store: Arc<dyn Store>, address: Address, notify: Notify) -> Self {
-        Self { address, store, notify, patience: None, health: Arc::default() }
+        Ok(Self {
+            store: address.open(notify.clone())?,
+            address,
+            notify,
+            patience: None,
+            health: Arc::default(),
+        })
     }
 
     /// Where the store is.

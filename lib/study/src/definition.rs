@@ -1,11 +1,8 @@
 //! What a study is: the part of a config that is published in the store, and that every node obeys.
 
 use muster_formats::jsonl::Object;
-use muster_search::Params;
-use muster_search::goal::{Direction, Goal};
 use muster_search::pot::Anchors;
-use muster_search::pruner::Rule;
-use muster_search::space::Space;
+use muster_search::{Direction, Goal, Objective, Params, Pruner, Space};
 use serde::{Deserialize, Serialize};
 
 /// Who measures latency.
@@ -21,9 +18,9 @@ pub enum Mode {
 
 /// How a command's progress lines are read and judged.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Pruner {
+pub struct Pruning {
     /// When to stop a trial.
-    pub rule: Rule,
+    pub rule: Pruner,
     /// The field that is compared.
     pub metric: String,
     /// Which way it is better; for a metric that is no objective, a guess unless it `is_direction_stated`.
@@ -35,7 +32,7 @@ pub struct Pruner {
     pub step: Option<String>,
 }
 
-impl Pruner {
+impl Pruning {
     /// If not, it is learnt from complete trials.
     pub(crate) fn knows_direction(&self, goal: &Goal) -> bool {
         self.is_direction_stated || goal.criteria().iter().any(|criterion| criterion.metric == self.metric)
@@ -70,7 +67,7 @@ pub struct Definition {
     /// Points to try before any is sampled.
     pub first: Vec<Params>,
     /// How trials are stopped early.
-    pub pruner: Option<Pruner>,
+    pub pruner: Option<Pruning>,
     /// Who measures latency.
     pub mode: Mode,
     /// POT's `benchmark` block.
@@ -86,6 +83,16 @@ impl Definition {
     /// The baseline and the preset, which clients leave to the server.
     pub(crate) fn references(&self) -> impl Iterator<Item = &Params> {
         self.baseline.iter().chain(&self.preset)
+    }
+
+    /// Whether the present space was derived from `space`.
+    pub(crate) fn once_had(&self, space: &Space) -> bool {
+        self.former_spaces.iter().any(|former| former.differences(space).is_empty())
+    }
+
+    /// The accuracy metric, if the objective is POT's loss.
+    pub fn accuracy_metric(&self) -> Option<&str> {
+        if let Objective::AccuracyAndLatency(loss) = &self.goal.objective { Some(&loss.metric) } else { None }
     }
 
     /// How long a benchmark should run, if the config says.

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use muster_search::Metrics;
-use muster_search::progress::Reports;
+use muster_search::{Metrics, Reports};
 use serde::{Deserialize, Serialize};
 
 use crate::{Definition, State, Trial};
@@ -33,7 +32,7 @@ impl Holder {
     }
 
     /// How long the lease lasts without renewal.
-    pub fn duration(&self) -> Duration {
+    pub(crate) fn duration(&self) -> Duration {
         Duration::try_from_secs_f64(self.seconds).unwrap_or_default()
     }
 }

@@ -1,9 +1,9 @@
 //! A study that ranks trials by a time takes all those times from one kind of machine: that of the first.
 
-use muster_search::goal::Goal;
+use muster_search::Goal;
 use serde::{Deserialize, Serialize};
 
-use crate::Trial;
+use crate::{Error, Result, Trial};
 
 /// The times that `latency-bench` adds.
 pub const LATENCIES: [&str; 5] =
@@ -17,26 +17,18 @@ pub(crate) struct Hardware {
     pub is_mixed: bool,
 }
 
-fn kind_of(trial: &Trial) -> Option<&str> {
-    trial.extra.get("hardware")?.as_str()
-}
-
 impl Hardware {
     /// Checks that `metrics` may be measured on a machine of this `kind`.
-    pub fn check(&self, goal: &Goal, kind: &str, metrics: &[&str]) -> Result<(), String> {
+    pub fn check(&self, goal: &Goal, kind: &str, metrics: &[&str]) -> Result<()> {
         let Some(first) = self.first.as_ref().filter(|first| *first != kind) else { return Ok(()) };
         metrics.iter().find(|metric| goal.reads(metric)).map_or(Ok(()), |metric| {
-            Err(format!(
-                "the study's {metric} was measured on {first:?}, and cannot be ranked against one from different \
-                 hardware, {kind:?}; measure on one kind of machine, as master mode does, or give --hardware {first:?} \
-                 if the two are alike"
-            ))
+            Err(Error::Hardware { metric: metric.to_string(), first: first.clone(), kind: kind.to_owned() })
         })
     }
 
     /// Checks a complete trial, and notes its machine.
-    pub fn admit(&mut self, goal: &Goal, trial: &Trial) -> Result<(), String> {
-        let Some(kind) = kind_of(trial) else { return Ok(()) };
+    pub fn admit(&mut self, goal: &Goal, trial: &Trial) -> Result<()> {
+        let Some(kind) = trial.extra.get("hardware").and_then(|kind| kind.as_str()) else { return Ok(()) };
         let timed = trial.extra.get("timed").and_then(|metric| metric.as_str());
         self.check(goal, kind, &LATENCIES.into_iter().chain(timed).collect::<Vec<_>>())?;
         self.is_mixed |= self.first.get_or_insert_with(|| kind.to_owned()) != kind;

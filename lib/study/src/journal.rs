@@ -11,9 +11,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::checksum::{self, Stored};
 use crate::event::{Event, FORMAT, Record};
 use crate::ledger::Ledger;
-use crate::seal::{self, Opened};
 use crate::store::PAGE;
 use crate::{Connection, Error, Result, Trial};
 
@@ -101,11 +101,11 @@ impl Journal {
     fn stored_summary(&self) -> Option<Summary<Cursor, Ledger>> {
         let mut bytes = Vec::new();
         self.connection.store.read_file(&self.name, SUMMARY).ok()??.read_to_end(&mut bytes).ok()?;
-        if let Opened::Sealed(summary) = seal::open(&bytes, |summary: &Summary<_, _>| summary.format) {
+        if let Stored::Checked(summary) = checksum::verify(&bytes, |summary: &Summary<_, _>| summary.format) {
             return Some(summary);
         }
-        let outline = seal::open(&bytes, |summary: &Summary<IgnoredAny, IgnoredAny>| summary.format);
-        if matches!(outline, Opened::Damaged) {
+        let outline = checksum::verify(&bytes, |summary: &Summary<IgnoredAny, IgnoredAny>| summary.format);
+        if matches!(outline, Stored::Damaged) {
             let place = format!("{}: the {SUMMARY} of {}", self.connection.address(), self.name);
             (self.connection.notify)(&format!(
                 "{place} is damaged; skipped, with nothing lost. `tpe-study gc` rewrites it"
@@ -183,12 +183,12 @@ impl Journal {
 
     /// The record at the cursor; `None` if it is damaged.
     fn parse(&self, bytes: &[u8]) -> Result<Option<Record>> {
-        match seal::open(bytes, |record: &Record| record.format) {
-            Opened::Sealed(record) | Opened::Unsealed(record) => Ok(Some(record)),
-            Opened::Newer(found) => {
+        match checksum::verify(bytes, |record: &Record| record.format) {
+            Stored::Checked(record) | Stored::Unchecked(record) => Ok(Some(record)),
+            Stored::Newer(found) => {
                 Err(Error::NewerFormat { place: self.locate(self.cursor.position), found })
             }
-            Opened::Damaged => Ok(None),
+            Stored::Damaged => Ok(None),
         }
     }
 
@@ -216,11 +216,8 @@ impl Journal {
 
     fn report_damage(&mut self) {
         if let Some([first, others @ ..]) = self.cursor.damaged.get(self.reported_damage..) {
-            let more = if others.is_empty() {
-                String::new()
-            } else {
-                format!(", as were {} more records", others.len())
-            };
+            let more = (!others.is_empty()).then(|| format!(", as were {} more records", others.len()));
+            let more = more.unwrap_or_default();
             (self.connection.notify)(&format!("{} is damaged and was skipped{more}", self.locate(*first)));
             self.reported_damage = self.cursor.damaged.len();
         }
@@ -232,15 +229,13 @@ impl Journal {
 
     /// The store's time, to the millisecond. A reader who may not write to the store gets this machine's.
     pub fn now(&mut self) -> f64 {
-        let (time, read_at) =
-            self.clock.filter(|(_, read_at)| read_at.elapsed() < CLOCK_TRUSTED_FOR).unwrap_or_else(|| {
-                let local = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-                let extrapolated = self.clock.map(|(time, read_at)| time + read_at.elapsed().as_secs_f64());
-                (
-                    self.connection.store.now(&self.name).ok().or(extrapolated).unwrap_or_else(local),
-                    Instant::now(),
-                )
-            });
+        let trusted = self.clock.filter(|(_, read_at)| read_at.elapsed() < CLOCK_TRUSTED_FOR);
+        let (time, read_at) = trusted.unwrap_or_else(|| {
+            let local = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+            let extrapolated = self.clock.map(|(time, read_at)| time + read_at.elapsed().as_secs_f64());
+            let time = self.connection.store.now(&self.name).ok().or(extrapolated).unwrap_or_else(local);
+            (time, Instant::now())
+        });
         self.clock = Some((time, read_at));
         let now = ((time + read_at.elapsed().as_secs_f64()) * 1e3).round() / 1e3;
         // Nodes read the clock a few milliseconds apart, which must not put an effect before its cause.
@@ -259,11 +254,9 @@ impl Journal {
             at: self.now(),
             events,
         };
-        let text = seal::sealed(&record).map_err(|error| Error::Refused(error.to_string()))?;
+        let text = checksum::append(&record);
         // A record wraps its values in more levels, and one that no node could read must not be acknowledged.
-        let record = self.parse(text.as_bytes())?.ok_or_else(|| {
-            Error::Refused(format!("a value is nested too deeply to be stored; keep to {MAX_NESTING} levels"))
-        })?;
+        let record = self.parse(text.as_bytes())?.ok_or(Error::TooDeep(MAX_NESTING))?;
         let is_ours = self.connection.persist(|store| store.append(&self.name, position, &text))?;
         // The record counts only if the one that it follows is still there.
         let counts = is_ours
@@ -293,7 +286,7 @@ impl Journal {
             return Ok(());
         }
         let summary = Summary { format: FORMAT, cursor: &self.cursor, ledger: &self.ledger };
-        let text = seal::sealed(&summary).map_err(|error| Error::Refused(error.to_string()))?;
+        let text = checksum::append(&summary);
         self.connection.store.write_file(&self.name, SUMMARY, &mut |file| file.write_all(text.as_bytes()))
     }
 }

@@ -35,7 +35,7 @@ impl Lease {
     }
 
     /// Whose lease it is.
-    pub fn holder(&self) -> &Holder {
+    pub(crate) fn holder(&self) -> &Holder {
         &self.holder
     }
 }

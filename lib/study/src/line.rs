@@ -7,6 +7,8 @@ use muster_search::{Metrics, Params};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::{Error, Result};
+
 /// The fields that a study writes itself. It stores any other field as it was pushed.
 const OWN_FIELDS: [&str; 22] = [
     "store",
@@ -34,7 +36,7 @@ const OWN_FIELDS: [&str; 22] = [
 ];
 
 /// A line whose known fields have the right types. Unknown fields are kept, in their order.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct TrialLine(pub(crate) Object);
 
 /// Some JSON tools write 17 as 17.0.
@@ -46,9 +48,9 @@ fn whole_number(value: &Value) -> Option<u64> {
 
 impl TrialLine {
     /// Checks the types of the known fields. A null counts as absent.
-    pub fn new(fields: Object) -> Result<Self, String> {
+    pub fn new(fields: Object) -> Result<Self> {
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-            let (is_right, expected) = match name.as_str() {
+            let (is_right, wanted) = match name.as_str() {
                 "store" | "study" | "study_id" | "node" | "dir" | "state" => (value.is_string(), "text"),
                 "trial" | "attempt" => (whole_number(value).is_some(), "a whole number"),
                 "params" | "metrics" => (value.is_object(), "an object"),
@@ -56,7 +58,7 @@ impl TrialLine {
                 _ => continue,
             };
             if !is_right {
-                return Err(format!("{name:?} is {value}; make it {expected}"));
+                return Err(Error::Invalid { name: format!("{name:?}"), value: value.to_string(), wanted });
             }
         }
         Ok(Self(fields))
@@ -92,9 +94,8 @@ impl TrialLine {
         let mut params = self.params().cloned().unwrap_or_default();
         for (name, text) in self.0.get("typed").and_then(Value::as_object).into_iter().flatten() {
             let number = text.as_str().and_then(|text| text.parse::<f64>().ok());
-            if let Some(value) =
-                params.get_mut(name).filter(|value| number.is_some() && value.as_f64() == number)
-            {
+            let is_unchanged = |value: &&mut Value| number.is_some() && value.as_f64() == number;
+            if let Some(value) = params.get_mut(name).filter(is_unchanged) {
                 value.clone_from(text);
             }
         }
@@ -103,13 +104,8 @@ impl TrialLine {
 
     /// The names of the parameters whose conditions do not hold.
     pub fn inactive(&self) -> Vec<&str> {
-        self.0
-            .get("inactive")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect()
+        let names = self.0.get("inactive").and_then(Value::as_array).into_iter().flatten();
+        names.filter_map(Value::as_str).collect()
     }
 
     /// What was measured so far.

@@ -1,77 +1,63 @@
-//! Results that the store could not take yet, kept on this machine until it can.
+//! Results that the store could not take yet, kept on this machine until it can, one file each.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use muster_formats::atomic;
-use muster_formats::folders;
+use muster_formats::{Fault, atomic, folders};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Error, Result, Study, TrialLine};
+use crate::store::Address;
+use crate::{Result, Study, TrialLine};
 
-/// The folders in which results wait, one file each.
-#[derive(Clone, Debug)]
-pub struct Outbox {
-    folders: Vec<PathBuf>,
-}
-
-fn prefix(store: &str, tag: &str) -> String {
+/// How the files of one study's results start.
+pub(crate) fn prefix(store: &Address, tag: &str) -> String {
     format!("{:016x}-", xxh3_64(format!("{store}\n{tag}").as_bytes()))
 }
 
-impl Outbox {
-    /// The user's state folder and then the temporary one, for when the first is on the disk that is full.
-    pub fn of_user() -> Self {
-        let state = folders::of_user(folders::Purpose::State);
-        let temporary = env::temp_dir().join(format!("muster-outbox-{}", nix::unistd::getuid()));
-        Self { folders: state.map(|state| state.join("outbox")).into_iter().chain([temporary]).collect() }
-    }
+/// The user's state folder and then the temporary one, for when the first is on the disk that is full.
+fn outboxes() -> impl Iterator<Item = PathBuf> {
+    let temporary = env::temp_dir().join(format!("muster-outbox-{}", nix::unistd::getuid()));
+    folders::of_user(folders::Purpose::State).map(|state| state.join("outbox")).into_iter().chain([temporary])
+}
 
-    /// The folders that exist and are the user's own; anyone could have made the temporary one.
-    fn own_folders(&self) -> impl Iterator<Item = &PathBuf> {
-        use std::os::unix::fs::MetadataExt;
-        let user = nix::unistd::geteuid().as_raw();
-        self.folders
-            .iter()
-            .filter(move |folder| fs::symlink_metadata(folder).is_ok_and(|found| found.uid() == user))
-    }
+/// Anyone could have made the temporary one.
+fn is_own(folder: &PathBuf) -> bool {
+    fs::symlink_metadata(folder).is_ok_and(|found| found.uid() == nix::unistd::geteuid().as_raw())
+}
 
-    /// Keeps a result for the study `tag` of `store`, and says where.
-    pub fn keep(&self, store: &str, tag: &str, line: &TrialLine) -> io::Result<PathBuf> {
-        let bytes = serde_json::to_vec(line)?;
-        let name = format!("{}{:016x}.json", prefix(store, tag), xxh3_64(&bytes));
-        let mut last_error = io::Error::other("no folder of this user's can be written");
-        for folder in &self.folders {
-            if fs::create_dir_all(folder).is_ok() && self.own_folders().any(|own| own == folder) {
-                match atomic::write(&folder.join(&name), &bytes) {
-                    Ok(()) => return Ok(folder.join(name)),
-                    Err(error) => last_error = error,
-                }
-            }
+/// Keeps a result, and says where.
+pub(crate) fn keep(prefix: &str, line: &TrialLine) -> io::Result<PathBuf> {
+    let bytes = serde_json::to_vec(line)?;
+    let mut outcome = Err(io::Error::other("no folder of this user's can be written"));
+    for folder in outboxes().filter(|folder| fs::create_dir_all(folder).is_ok() && is_own(folder)) {
+        let path = folder.join(format!("{prefix}{:016x}.json", xxh3_64(&bytes)));
+        outcome = atomic::write(&path, &bytes).map(|()| path);
+        if outcome.is_ok() {
+            break;
         }
-        Err(last_error)
     }
+    outcome
+}
 
-    /// Records the results that wait for `study`, and returns how many there were.
-    pub fn deliver(&self, study: &mut Study) -> Result<usize> {
-        let prefix = prefix(&study.address().to_string(), study.tag());
-        let entries = self.own_folders().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+impl Study {
+    /// Records the results that wait on this machine, and returns how many there were.
+    pub fn deliver_kept_results(&mut self) -> Result<usize> {
+        let prefix = prefix(self.address(), self.tag());
+        let entries = outboxes().filter(is_own).flat_map(fs::read_dir).flatten().flatten();
         let mut delivered = 0;
-        for path in entries
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
-            .map(|entry| entry.path())
-        {
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix)) {
+            let path = entry.path();
             let fields = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
             let line = fields.and_then(|fields| TrialLine::new(fields).ok());
-            if let Some(line) = line.filter(|line| study.issued(line)) {
-                match study.record(&line) {
-                    Ok(_) => delivered += usize::from(fs::remove_file(path).is_ok()),
-                    // The store was not there to refuse it when it was kept, and it must not block every start now.
-                    Err(Error::Refused(fault)) => {
-                        study.notify(&format!("{}: {fault}, or delete this file", path.display()))
-                    }
-                    Err(error) => return Err(error),
+            let Some(line) = line.filter(|line| self.issued(line)) else { continue };
+            match self.record(&line) {
+                Ok(_) => delivered += usize::from(fs::remove_file(path).is_ok()),
+                // The store was not there to refuse it when it was kept, and it must not block every start now.
+                Err(error) if error.is_bad_input() => {
+                    self.notify(&format!("{}: {error}, or delete this file", path.display()))
                 }
+                Err(error) => return Err(error),
             }
         }
         Ok(delivered)

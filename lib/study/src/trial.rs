@@ -9,6 +9,11 @@ pub(crate) const LOST: &str = "lost";
 /// That of one that was timed on another kind of machine than the rest, which says nothing about them either.
 pub(crate) const HARDWARE: &str = "hardware";
 
+/// Seconds since 1970 in RFC 3339, in UTC.
+pub(crate) fn timestamp(seconds: f64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond((seconds * 1e3).round() as i64).unwrap_or_default())
+}
+
 /// Where a trial stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +31,7 @@ pub enum State {
 
 impl State {
     /// Its name in trial lines.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
             Self::Complete => "complete",

@@ -34,7 +34,7 @@ pub struct Flags {
     pub warmup: usize,
 
     /// Take at least this many samples [default: 10, unless there is a duration or --samples]
-    #[arg(long, visible_alias = "count", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub runs: Option<u32>,
 
     /// Take samples for at least this long [default: the study's benchmark.duration_seconds]

@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use muster::search::cures::cured;
 use muster::search::flags::DEFAULT_WAIT;
-use muster::search::pacing::Backoff;
-use muster::search::patience;
-use muster::search::stage::{Event, Input, Stage, bad_line};
-use muster::search::studies::Studies;
+use muster::search::stage::{Input, Stage, bad_line};
+use muster::search::{patience, studies};
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, note};
-use muster_study::{Answer, Lease, SharedStudy, TrialLine};
+use muster_study::{Answer, Backoff, Lease, SharedStudy, TrialLine};
 
 use crate::flags::Flags;
 
@@ -53,25 +52,23 @@ impl Absence {
     }
 }
 
-pub fn run(flags: &Flags, mut stage: Stage<()>) -> Result<Exit, Failure> {
+pub fn run(flags: &Flags, mut stage: Stage) -> Result<Exit, Failure> {
     let wait = flags.wait.or(flags.place.load_config()?.wait).unwrap_or(DEFAULT_WAIT);
-    let (mut studies, patience) =
-        (Studies::new(flags.place.store.clone()), patience(&stage.halt, flags.patience));
-    let (mut sent, mut backoff, mut absence) = (Vec::<Sent>::new(), Backoff::start(), Absence::none());
+    let mut studies = studies(flags.place.store.clone());
+    let patience = patience(&stage.halt, flags.patience);
+    let mut sent = Vec::<Sent>::new();
+    let (mut backoff, mut absence) = (Backoff::start(), Absence::none());
     while !(stage.is_drained() && sent.is_empty()) && stage.halt.reason().is_none() {
-        stage.request_line();
-        match stage.wait(if sent.is_empty() { Duration::MAX } else { backoff.pause() }) {
-            Some(Event::Line(input)) if input.line.has_ended() => emit(&input.line)?,
-            Some(Event::Line(input)) => {
-                let study = studies.of(&input.line, Some(&patience))?;
+        match stage.next_line(if sent.is_empty() { Duration::MAX } else { backoff.pause() })? {
+            Some(input) if input.line.has_ended() => emit(&input.line)?,
+            Some(input) => {
                 if sent.is_empty() {
                     absence = Absence::none();
                 }
-                sent.extend(send(study, input)?);
+                sent.extend(send(studies.of(&input.line, Some(&patience)).map_err(cured)?, input)?);
                 backoff = Backoff::start();
             }
-            Some(Event::End(ended)) => ended?,
-            Some(Event::Wake | Event::Own(())) | None => {}
+            None => {}
         }
         let waiting = sent.len();
         sent = print_answers(sent)?;
@@ -85,21 +82,12 @@ pub fn run(flags: &Flags, mut stage: Stage<()>) -> Result<Exit, Failure> {
 
 fn send(study: Option<SharedStudy>, Input { position, line }: Input) -> Result<Option<Sent>, Failure> {
     let Some((study, number)) = study.zip(line.number()) else {
-        return Err(bad_line(
-            position,
-            "--remote needs \"store\", \"study\" and \"trial\"; give trial lines, as tpe-suggest prints",
-        ));
+        let fault =
+            "--remote needs \"store\", \"study\" and \"trial\"; give trial lines, as tpe-suggest prints";
+        return Err(bad_line(position, fault));
     };
-    let mut open = study.lock();
-    open.refresh()?;
-    let Some(lease) = open.share_lease(number, line.attempt()) else {
-        note(format!(
-            "trial {number} is skipped: it has been finished or handed on since this line was printed"
-        ));
-        return Ok(None);
-    };
-    open.upload(number, &line)?;
-    drop(open);
+    let Some(lease) = study.lock().share_lease(number, line.attempt()) else { return Ok(None) };
+    study.lock().upload(number, &line).map_err(cured)?;
     Ok(Some(Sent { study, number, line, _lease: lease }))
 }
 

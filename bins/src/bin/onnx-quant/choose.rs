@@ -11,7 +11,7 @@ use muster_cli::output::{emit, note};
 use muster_formats::jsonl::object;
 use muster_process::host;
 use muster_quant::{Model, Runtime, Samples, Settings};
-use muster_search::goal::Objective;
+use muster_search::Objective;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -13,7 +13,7 @@ use muster_formats::jsonl::Object;
 use muster_process::host::Use;
 use muster_process::latency::Summary;
 use muster_quant::{Benchmark, LIKENESS, Model, Quantised, Quantiser, Reference, Samples, Settings, scratch};
-use muster_search::goal::Bounds;
+use muster_search::Bounds;
 use muster_search::pot::{AccuracyAndLatency, Anchors, LATENCY, QUANTIZATION_RATIO};
 use muster_study::{State, Trial};
 use serde::{Deserialize, Serialize};

@@ -12,8 +12,7 @@ use muster::search::stage::Stage;
 use muster_cli::exit::Failure;
 use muster_cli::output::{emit, note};
 use muster_quant::{INPUTS, Model, Runtime, Samples};
-use muster_study::Study;
-use muster_study::config::{LoadMethod, Role};
+use muster_study::{LoadMethod, Role, Study};
 use serde_json::{Value, json};
 
 use crate::files::Source;

@@ -2,13 +2,14 @@
 
 mod watch;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use muster::search::connect;
+use muster::search::cures::{cured, explain_ending};
 use muster::search::flags::{
     DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
 };
@@ -17,8 +18,7 @@ use muster_cli::destination::{Destination, spare_inputs};
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::output::{emit, note};
 use muster_formats::jsonl::{Object, object};
-use muster_study::config::{Config, Role};
-use muster_study::{Extension, Study, exchange};
+use muster_study::{Config, Extension, Role, Study, write_csv};
 use serde_json::json;
 
 /// Creates, shows and steers studies. Each command prints JSON lines, and works while nodes run.
@@ -90,7 +90,7 @@ enum Command {
         trials: Option<u64>,
 
         /// The budget in all, which is safe to repeat
-        #[arg(long, visible_alias = "max-trials", value_name = "N", group = "budget")]
+        #[arg(long, value_name = "N", group = "budget")]
         to: Option<u64>,
 
         /// Minutes to add, counted from now if the time is up
@@ -148,12 +148,10 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
                 Extension { trials: count.or(*trials), to: *to, minutes: *minutes, ..Extension::default() };
             extend(place, amounts, space.as_deref())?;
         }
-        Command::Requeue { numbers } => {
-            emit(&json!({"requeued": open()?.requeue(numbers, numbers.is_empty())?}))?
-        }
+        Command::Requeue { numbers } => emit(&json!({"requeued": open()?.requeue(numbers)?}))?,
         Command::Gc { keep_best } => {
             let mut study = open()?;
-            let removed = study.collect_garbage(*keep_best)?;
+            let removed = study.collect_garbage(*keep_best).map_err(cured)?;
             emit(&json!({"removed": removed, "disk": study.usage()}))?;
         }
     }
@@ -171,9 +169,9 @@ fn init(place: &Place, flags: &StudyFlags, wait: Option<Duration>) -> Result<(),
     let wait = wait.or(config.wait).unwrap_or(DEFAULT_WAIT);
     let mut study = place.join(&config, wait, &Stage::<()>::start()?.halt)?;
     // This node's part comes first, where a script finds it without a JSON parser.
-    let mut line = object(
-        json!({"role": config.role, "mode": study.definition().mode, "load_method": config.load_method}),
-    );
+    let mut line = object(json!({"role": config.role, "mode": study.definition().mode}));
+    line.insert("load_method".to_owned(), json!(config.load_method));
+    line.insert("accuracy_metric".to_owned(), json!(study.definition().accuracy_metric()));
     line.extend(object(study.status()?));
     emit(&line)
 }
@@ -187,8 +185,8 @@ fn extend(place: &Place, amounts: Extension, space: Option<&Path>) -> Result<(),
         _ => Some(config).filter(|config| config.space.is_some() || !amounts.has_amounts()),
     };
     let is_only_config = space.is_none() && !amounts.has_amounts();
-    study.extend(&Extension { config, is_only_config, ..amounts })?;
-    study.ending().inspect(|ending| note(format!("no trial will start yet: {ending}")));
+    study.extend(&Extension { config, is_only_config, ..amounts }).map_err(cured)?;
+    study.ending().inspect(|&ending| note(format!("no trial will start yet: {}", explain_ending(ending))));
     emit(&study.status()?)
 }
 
@@ -202,13 +200,11 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
     let history = study.history()?;
     let status = study.status()?;
     let is_over = status.is_over();
-    let (judge, tag) = (study.judge(), study.tag());
+    let judge = study.judge();
     let best = history.best(judge);
     let Some(first) = best.first() else {
-        return Err(Failure::new(
-            Exit::NothingToGive,
-            format!("the study {tag:?} has no complete trial yet"),
-        ));
+        let fault = format!("the study {:?} has no complete trial yet", study.tag());
+        return Err(Failure::new(Exit::NothingToGive, fault));
     };
     best.iter().try_for_each(|trial| emit(&study.line_of(trial)))?;
     if status.is_damaged && !is_over && !status.is_live {
@@ -216,12 +212,10 @@ fn best(study: &mut Study) -> Result<Exit, Failure> {
             "this is only the best of the results that can still be read; run the search again, which redoes the others",
         ));
     }
-    let is_feasible = judge.score(&first.metrics).is_some_and(|score| score.is_feasible());
-    if !is_feasible || (is_over && !best.iter().any(|trial| judge.is_satisfied(&trial.metrics))) {
-        return Err(Failure::new(
-            Exit::TargetMissed,
-            format!("this is the closest trial; none meets \"{}\"", judge.goal),
-        ));
+    let is_satisfied = best.iter().any(|trial| judge.is_satisfied(&trial.metrics));
+    if !judge.is_feasible(&first.metrics) || (is_over && !is_satisfied) {
+        let fault = format!("this is the closest trial; none meets \"{}\"", judge.goal);
+        return Err(Failure::new(Exit::TargetMissed, fault));
     }
     Ok(Exit::Done)
 }
@@ -246,8 +240,5 @@ fn trials(study: &mut Study, as_csv: bool) -> Result<(), Failure> {
     if !as_csv {
         return history.trials.iter().try_for_each(|trial| emit(&study.line_of(trial)));
     }
-    let mut output = io::stdout().lock();
-    exchange::write_csv(study, &history, &mut output)
-        .and_then(|()| output.flush())
-        .map_err(Failure::from_output)
+    write_csv(study, &history, io::stdout().lock()).map_err(Failure::from_output)
 }

@@ -3,11 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use muster::search::cures::explain_ending;
 use muster::search::stage::Stage;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::emit;
 use muster_formats::jsonl::Object;
-use muster_process::template::text_of;
+use muster_process::text_of;
 use muster_study::{Status, Study, Usage};
 
 const BAR_WIDTH: usize = 40;
@@ -66,9 +67,8 @@ fn screen(status: &Status, usage: Usage) -> String {
             size(usage.bytes)
         ),
     ];
-    lines.extend(
-        status.ending.map(|ending| format!("{}: {ending}", if status.is_over() { "Over" } else { "Ending" })),
-    );
+    let state = if status.is_over() { "Over" } else { "Ending" };
+    lines.extend(status.ending.map(|ending| format!("{state}: {}", explain_ending(ending))));
     if let Some(best) = &status.best {
         let listed = |values: Option<&Object>| {
             rows(values.cloned().unwrap_or_default().into_iter().map(|(name, value)| (name, text_of(&value))))

@@ -5,29 +5,27 @@ mod follow;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
+use clap::builder::PossibleValue;
+use muster::search::cures::cured;
 use muster::search::flags::{
-    DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, variable, warn_of_unused_keys,
+    DEFAULT_WAIT, Place, StudyFlags, one_of, positive_seconds, seconds, warn_of_unused_keys,
 };
-use muster::search::patience;
 use muster::search::stage::Stage;
+use muster::search::{patience, variable};
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::output::{emit, note};
 use muster_process::host;
-use muster_search::sampler::Sampler;
-use muster_study::config::{Config, LoadMethod, Role};
-use muster_study::{Claimant, Holder, Outbox, Scope, Study};
+use muster_search::Sampler;
+use muster_study::{Follower, Holder, LoadMethod, Role, Scope, Study, Worker, preview};
 
-use crate::follow::Node;
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum SamplerFlag {
-    /// TPE's candidates ranked by a Gaussian process for the first 300 trials, then TPE
-    Auto,
-    /// A multivariate tree-structured Parzen estimator
-    Tpe,
-    /// Uniform draws
-    Random,
+fn samplers() -> [PossibleValue; 3] {
+    [
+        ("auto", "TPE's candidates ranked by a Gaussian process for the first 300 trials, then TPE"),
+        ("tpe", "A multivariate tree-structured Parzen estimator"),
+        ("random", "Uniform draws"),
+    ]
+    .map(|(name, help)| PossibleValue::new(name).help(help))
 }
 
 /// Reserves a trial of a study and prints it as a JSON line; exit 3 when there is none left.
@@ -59,8 +57,8 @@ struct Flags {
     lease: Option<Duration>,
 
     /// How points are chosen
-    #[arg(long, default_value = "auto")]
-    sampler: SamplerFlag,
+    #[arg(long, default_value = "auto", value_parser = one_of::<Sampler>(samplers()))]
+    sampler: Sampler,
 
     /// How long to wait for the study to be created, and as a client for an absent server [default: 3600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, num_args = 0..=1, default_missing_value = "1e9")]
@@ -100,16 +98,13 @@ fn main() -> ExitCode {
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     let deadline = flags.time_limit.or_else(rest_of_slurm_job).map(|limit| Instant::now() + limit);
-    let mut config = flags.study.config(&flags.place)?;
-    let is_eval = config.load_method == Some(LoadMethod::Eval);
+    let config = flags.study.config(&flags.place)?;
     if !flags.resume {
         warn_of_unused_keys(&config);
     }
     if let Some(count) = flags.dry_run {
-        muster_study::preview(&config.definition(&flags.place.tag(&config))?, count)
-            .iter()
-            .try_for_each(emit)?;
-        return Ok(Exit::Done);
+        let definition = config.definition(&flags.place.tag(&config)).map_err(cured)?;
+        return preview(&definition, count).iter().try_for_each(emit).map(|()| Exit::Done);
     }
     let stage = Stage::start()?;
     let wait = flags.wait.or(config.wait).unwrap_or(DEFAULT_WAIT);
@@ -118,17 +113,36 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     } else {
         flags.place.join_patiently(&config, wait, flags.patience, &stage.halt)?
     };
-    if is_eval {
+    if config.load_method == Some(LoadMethod::Eval) {
         return print_best(&mut study);
     }
     study.set_patience(patience(&stage.halt, flags.patience));
-    match Outbox::of_user().deliver(&mut study)? {
+    match study.deliver_kept_results()? {
         0 => {}
         count => note(format!("recorded {count} result(s) that had been kept on this machine")),
     }
-    let claimant = claimant(flags, &mut config);
-    let node = Node { study, claimant, stage, wait, server_seen: Instant::now(), deadline };
-    if flags.follow { node.follow(flags.in_flight.into(), flags.linger) } else { node.print_one() }
+    let lease = flags.lease.unwrap_or(Duration::from_secs(if flags.follow { 60 } else { 3600 }));
+    let node = flags.node.clone().or_else(|| variable("MUSTER_NODE")).or(config.node);
+    let worker = Worker {
+        node: node.unwrap_or_else(host::name),
+        holder: Holder::new(lease, flags.follow),
+        sampler: flags.sampler,
+        seed: config.seed,
+        scope: match config.role {
+            _ if flags.references => Scope::References,
+            Some(Role::Client) => Scope::AfterReferences,
+            Some(Role::Server) | None => Scope::All,
+        },
+        in_flight: flags.in_flight.into(),
+        wait,
+        deadline,
+    };
+    let follower = Follower::start(&mut study, worker, stage.waker()).map_err(cured)?;
+    if flags.follow {
+        follow::follow(follower, stage, flags.linger)
+    } else {
+        follow::print_one(follower, stage)
+    }
 }
 
 /// Slurm sets this from version 23.02 on.
@@ -136,30 +150,6 @@ fn rest_of_slurm_job() -> Option<Duration> {
     let end = UNIX_EPOCH.checked_add(Duration::from_secs(variable("SLURM_JOB_END_TIME")?.parse().ok()?))?;
     // A time that has passed was extended by an operator, or we would not be running.
     end.duration_since(SystemTime::now()).ok()
-}
-
-fn claimant(flags: &Flags, config: &mut Config) -> Claimant {
-    let lease = flags.lease.unwrap_or(Duration::from_secs(if flags.follow { 60 } else { 3600 }));
-    Claimant {
-        node: flags
-            .node
-            .clone()
-            .or_else(|| variable("MUSTER_NODE"))
-            .or(config.node.take())
-            .unwrap_or_else(host::name),
-        holder: Holder::new(lease, flags.follow),
-        sampler: match flags.sampler {
-            SamplerFlag::Auto => Sampler::Auto,
-            SamplerFlag::Tpe => Sampler::Tpe,
-            SamplerFlag::Random => Sampler::Random,
-        },
-        seed: config.seed,
-        scope: match config.role {
-            _ if flags.references => Scope::References,
-            Some(Role::Client) => Scope::AfterReferences,
-            Some(Role::Server) | None => Scope::All,
-        },
-    }
 }
 
 /// POT's `eval`: the rest of the pipeline builds and measures the best trial again.

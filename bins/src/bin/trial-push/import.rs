@@ -1,46 +1,20 @@
 //! `trial-push --import`: finished trials from elsewhere, as JSON lines or as a CSV export.
 
-use std::collections::HashMap;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::time::Duration;
 
-use muster::search::flags::Place;
+use muster::search::cures::cured;
+use muster::search::exit_for;
 use muster::search::stage::{Event, Stage, bad_line};
-use muster::search::{abridged, exit_for};
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, note};
 use muster_formats::jsonl::MAX_LINE_BYTES;
-use muster_study::{Study, Trial, TrialLine, exchange};
+use muster_formats::text::{self, Stream, Wrapping};
+use muster_study::{Import, Study};
 use tempfile::NamedTempFile;
 
 /// Lines are checked together and recorded when the input ends or pauses this long, so a bad file adds nothing.
 const PAUSE: Duration = Duration::from_millis(500);
-
-struct Importer {
-    study: Study,
-    checked: Vec<Trial>,
-    occurrences: HashMap<u64, u64>,
-    known: usize,
-    /// A reader that leaves must not leave an import half done.
-    echo: Result<(), Failure>,
-}
-
-impl Importer {
-    fn check(&mut self, line: &TrialLine) -> Result<(), String> {
-        self.checked.extend(self.study.check_import(line)?);
-        Ok(())
-    }
-
-    fn record(&mut self) -> Result<(), Failure> {
-        let offered = self.checked.len();
-        let added = self.study.import(std::mem::take(&mut self.checked), &mut self.occurrences)?;
-        self.known += offered - added.len();
-        if self.echo.is_ok() {
-            self.echo = added.iter().try_for_each(emit);
-        }
-        Ok(())
-    }
-}
 
 fn unreadable(error: io::Error) -> Failure {
     Failure::bad_input(format!("standard input: {error}"))
@@ -65,50 +39,52 @@ fn spooled(mut input: impl BufRead) -> Result<NamedTempFile, Failure> {
     Ok(copy)
 }
 
-pub fn run(place: &Place) -> Result<Exit, Failure> {
-    let config = place.load_config()?;
-    let study = place.open(&config)?;
-    let mut importer =
-        Importer { study, checked: Vec::new(), occurrences: HashMap::new(), known: 0, echo: Ok(()) };
-    let mut input = io::BufReader::new(io::stdin());
-    let start = input.fill_buf().map_err(unreadable)?;
-    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    if start.first().is_none_or(|first| b"{[".contains(first)) {
-        if let Some(exit) = read_lines(&mut importer, input)? {
-            return Ok(exit);
+pub fn run(study: &mut Study) -> Result<Exit, Failure> {
+    // Not `text::unwrap`, which would refuse a Parquet table.
+    let mut input = BufReader::new(Box::new(io::stdin()) as Stream);
+    for wrapping in [Wrapping::Gzip, Wrapping::Utf16] {
+        if Wrapping::of(input.fill_buf().map_err(unreadable)?) == Some(wrapping) {
+            input = BufReader::new(wrapping.remove(Box::new(input)));
+        }
+    }
+    let mut lines = input.fill_buf().map_err(unreadable)?.split(|&byte| byte == b'\n');
+    let first = lines.find_map(|line| text::decode(line).trim_start().chars().next());
+    let mut import = Import::new(study);
+    let mut added = 0;
+    // A reader that leaves must not leave an import half done.
+    let mut echo = Ok(());
+    let mut commit = |import: &mut Import<'_>| {
+        let lines = import.commit().map_err(cured)?;
+        added += lines.len();
+        if echo.is_ok() {
+            echo = lines.iter().try_for_each(emit);
+        }
+        Ok::<_, Failure>(())
+    };
+    if first.is_none_or(|first| "{[".contains(first)) {
+        let mut stage = Stage::<()>::start()?.reading(input);
+        while !stage.is_drained() {
+            if let Some(exit @ Exit::Interrupted) = stage.halt.reason().map(exit_for) {
+                return Ok(exit);
+            }
+            stage.request_line();
+            match stage.wait(if import.is_empty() { Duration::MAX } else { PAUSE }) {
+                Some(Event::Line(input)) => {
+                    import.add(&input.line).map_err(|fault| bad_line(input.position, fault))?
+                }
+                Some(Event::End(ended)) => ended?,
+                Some(_) => {}
+                None => commit(&mut import)?,
+            }
         }
     } else {
-        let refusal = |fault: String| Failure::bad_input(abridged(fault));
-        let rows = exchange::read_csv(spooled(input)?.path(), "standard input", importer.study.definition());
-        for (row, line) in rows.map_err(refusal)? {
-            importer.check(&line).map_err(|fault| refusal(format!("standard input, row {row}: {fault}")))?;
-        }
+        import.add_csv(spooled(input)?.path(), "standard input")?;
     }
-    importer.record()?;
-    if importer.occurrences.is_empty() {
+    commit(&mut import)?;
+    if import.offered == 0 {
         note("standard input holds no finished trial");
-    } else if importer.known > 0 {
-        note(format!("skipped {} result(s) that the study has already", importer.known));
+    } else if import.offered > added {
+        note(format!("skipped {} result(s) that the study has already", import.offered - added));
     }
-    importer.echo.map(|()| Exit::Done)
-}
-
-/// Reads to the end of the input, or gives the exit code for a signal.
-fn read_lines(importer: &mut Importer, input: impl Read + Send + 'static) -> Result<Option<Exit>, Failure> {
-    let mut stage = Stage::<()>::start()?.reading(input);
-    while !stage.is_drained() {
-        if let Some(exit) = stage.halt.reason().map(exit_for).filter(|&exit| exit != Exit::Done) {
-            return Ok(Some(exit));
-        }
-        stage.request_line();
-        match stage.wait(if importer.checked.is_empty() { Duration::MAX } else { PAUSE }) {
-            Some(Event::Line(input)) => {
-                importer.check(&input.line).map_err(|fault| bad_line(input.position, fault))?
-            }
-            Some(Event::End(ended)) => ended?,
-            Some(Event::Wake | Event::Own(())) => {}
-            None => importer.record()?,
-        }
-    }
-    Ok(None)
+    echo.map(|()| Exit::Done)
 }

@@ -100,6 +100,13 @@ impl Flags {
         self.jobs.map_or(self.gpus.len().max(1), usize::from)
     }
 
+    /// All that decides a result, apart from the parameters. Trials' folders keep it, so its form must not change.
+    pub fn request(&self) -> String {
+        let Self { command, repeats, metric, result, elapsed, .. } = self;
+        let regex = self.regex.as_ref().map(|regex| format!("Some(Pattern(Regex({:?})))", regex.as_str()));
+        format!("{command:?} {repeats} {metric} {} {result:?} {elapsed}", regex.as_deref().unwrap_or("None"))
+    }
+
     /// The `{name}`s that only this tool has.
     pub fn placeholders(&self, slot: usize, repeat: u32) -> [(&'static str, String); 2] {
         [("slot", slot.to_string()), ("repeat", repeat.to_string())]

@@ -1,34 +1,15 @@
-//! What `trial-run` keeps in a trial's folder: each run's two logs, and the result of one that succeeded.
-//!
-//! The first run has `stdout.log` and `stderr.log`; a retry or a repeat has `stdout.2.log` and so on, so
-//! that no two processes ever write to one file.
+//! What `trial-run` does with a trial's folder: probes it for room, copies it, and keeps a run's result in it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use muster_formats::jsonl::Object;
-use muster_process::capture::CappedLog;
 use serde::{Deserialize, Serialize};
 
 const RECEIPT: &str = "trial-run.json";
 /// A disk that cannot take this much is full.
 const PROBE_BYTES: usize = 64 << 10;
-
-/// Creates the next run's standard output and standard error.
-pub fn create_logs(dir: &Path, limit: usize) -> io::Result<[CappedLog; 2]> {
-    let mut run = 1;
-    loop {
-        let path = |stream: &str| {
-            dir.join(if run == 1 { format!("{stream}.log") } else { format!("{stream}.{run}.log") })
-        };
-        match File::create_new(path("stdout")).and_then(|stdout| Ok([stdout, File::create(path("stderr"))?]))
-        {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => run += 1,
-            created => return created.map(|files| files.map(|file| CappedLog::new(file, limit))),
-        }
-    }
-}
 
 /// Fails if the folder's disk or quota is full, and with no other error.
 pub fn check_room(dir: &Path) -> io::Result<()> {

@@ -1,10 +1,8 @@
 //! `trial-run`: runs a command for each trial line, and adds its metrics.
 
-mod attempt;
 mod flags;
 mod folder;
-mod listener;
-mod scoring;
+mod runner;
 
 use std::io;
 use std::process::ExitCode;
@@ -13,19 +11,21 @@ use std::thread;
 use std::time::Duration;
 
 use muster::search::command::job_for;
-use muster::search::exit_for;
+use muster::search::failures::FailureLimit;
 use muster::search::stage::{Event, Input, Stage, bad_line};
-use muster::search::streak::Streak;
-use muster::search::studies::{Claim, Studies};
+use muster::search::{exit_for, studies};
 use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::output::emit;
 use muster_study::TrialLine;
 
-use crate::attempt::{Attempt, command_text};
 use crate::flags::Flags;
+use crate::runner::{Runner, command_text};
 
-/// A slot, and the line that its attempt produced, if any.
-type Finished = (usize, Result<Option<TrialLine>, Failure>);
+/// What a slot's thread sends when its attempt has ended.
+struct Finished {
+    slot: usize,
+    line: Result<Option<TrialLine>, Failure>,
+}
 
 fn main() -> ExitCode {
     if muster_process::keeper::serve_if_asked() {
@@ -37,9 +37,11 @@ fn main() -> ExitCode {
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     let mut stage = Stage::<Finished>::start()?.reading(io::stdin());
     let halt = stage.halt.clone();
-    let (mut studies, mut streak) = (Studies::new(None), Streak::new(flags.max_failures));
+    let mut studies = studies(None);
+    let mut failures = FailureLimit::new(flags.max_failures);
     let mut free_slots: Vec<usize> = (0..flags.slots()).rev().collect();
-    let (mut failure, is_abandoned) = (None, AtomicBool::new(false));
+    let mut failure = None;
+    let is_abandoned = AtomicBool::new(false);
 
     thread::scope(|scope| {
         loop {
@@ -57,13 +59,15 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
                 }
                 Some(Event::Line(input)) if flags.dry_run => print_command(flags, input),
                 Some(Event::Line(input)) => check(&input).map(|()| {
-                    let claim = studies.claim(&input.line);
-                    if !matches!(claim, Claim::Gone)
+                    if let Some(attempt) = studies.attempt(&input.line)
                         && let Some(slot) = free_slots.pop()
                     {
-                        let attempt = Attempt::new(flags, &halt, &is_abandoned, slot, claim);
-                        let finished = stage.sender();
-                        scope.spawn(move || finished.send(Event::Own((slot, attempt.run(input)))));
+                        let runner =
+                            Runner { flags, halt: &halt, is_abandoned: &is_abandoned, slot, attempt };
+                        let sender = stage.sender();
+                        scope.spawn(move || {
+                            sender.send(Event::Own(Finished { slot, line: runner.run(input.line) }))
+                        });
                     }
                 }),
                 // Trials that are under way still deserve their results.
@@ -71,9 +75,11 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
                     failure = failure.take().or(ended.err());
                     Ok(())
                 }
-                Some(Event::Own((slot, outcome))) => {
+                Some(Event::Own(Finished { slot, line })) => {
                     free_slots.push(slot);
-                    outcome.and_then(|line| line.map_or(Ok(()), |line| pass_on(&line, &mut streak)))
+                    line.and_then(|line| {
+                        line.map_or(Ok(()), |line| emit(&line).and_then(|()| failures.count(&line)))
+                    })
                 }
                 Some(Event::Wake) | None => Ok(()),
             };
@@ -92,19 +98,10 @@ fn check(Input { position, line }: &Input) -> Result<(), Failure> {
     })
 }
 
-fn pass_on(line: &TrialLine, streak: &mut Streak) -> Result<(), Failure> {
-    emit(line)?;
-    streak.count(line)?;
-    if let Some(error) = line.error() {
-        note(format!("trial {} failed: {error}", line.number().unwrap_or_default()));
-    }
-    Ok(())
-}
-
 fn print_command(flags: &Flags, input: Input) -> Result<(), Failure> {
     check(&input)?;
     let mut line = input.line;
     let job = job_for(&flags.command, &line, line.dir().unwrap_or("DIR".as_ref()), &flags.placeholders(0, 1));
-    line.set("command", command_text(&job.map_err(Failure::bad_input)?));
+    line.set("command", command_text(&job?));
     emit(&line)
 }

@@ -2,18 +2,17 @@
 //!
 //! A suggestion is a function of its inputs alone, so a seed repeats a run across restarts.
 
+pub(crate) mod evidence;
 mod gp;
 mod parzen;
 mod tpe;
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
+use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Params;
-use crate::ranking::Score;
-use crate::space::{Point, Space, fingerprint};
-
-/// A generator whose stream is fixed across releases and machines.
-type Random = rand_pcg::Pcg64Mcg;
+use crate::space::Random;
+use crate::{Evidence, Outcome, Params, fingerprint};
 
 /// Points are drawn at random until this many trials have ended.
 const STARTUP_TRIALS: usize = 10;
@@ -21,7 +20,8 @@ const STARTUP_TRIALS: usize = 10;
 const RANDOM_ATTEMPTS: usize = 200;
 
 /// How points are chosen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Sampler {
     /// TPE's candidates ranked by a Gaussian process while trials are few, and then TPE alone.
     #[default]
@@ -32,50 +32,9 @@ pub enum Sampler {
     Random,
 }
 
-/// What is known of a point.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    /// It ran to the end.
-    Scored(Score),
-    /// It was stopped early at `step`, with `cost` as its best so far.
-    #[allow(missing_docs)]
-    Pruned { step: f64, cost: f64 },
-    /// Its command failed.
-    Failed,
-    /// Some node is running it.
-    Running,
-}
-
-/// One trial, as a sampler sees it.
-#[derive(Clone, Debug)]
-pub struct Observation {
-    /// Where it is.
-    pub point: Point,
-    /// How it went.
-    pub outcome: Outcome,
-}
-
-/// Everything that a suggestion depends on.
-pub struct Evidence<'a> {
-    /// Where to search.
-    pub space: &'a Space,
-    /// Trials, oldest first. A long study passes a bounded selection.
-    pub observations: &'a [Observation],
-    /// Whether a point with this fingerprint was ever started.
-    pub is_tried: &'a dyn Fn(u64) -> bool,
-}
-
-impl Evidence<'_> {
-    fn first_untried(&self, points: impl IntoIterator<Item = Point>) -> Option<Params> {
-        points
-            .into_iter()
-            .map(|point| self.space.decode(&point))
-            .find(|params| !(self.is_tried)(fingerprint(params)))
-    }
-}
-
-fn random_point(space: &Space, random: &mut Random) -> Point {
-    space.point_from(|_, domain| domain.coordinate_at(random.random()))
+/// The seed for one trial's suggestion. Its number goes in, so nodes that share a seed draw from different streams.
+pub fn seed_for(seed: u64, number: u64) -> u64 {
+    xxh3_64_with_seed(&number.to_le_bytes(), seed)
 }
 
 impl Sampler {
@@ -90,9 +49,8 @@ impl Sampler {
             Self::Tpe => tpe::ranked_candidates(evidence, random),
             Self::Random => Vec::new(),
         };
-        let uninformed =
-            std::iter::repeat_with(|| random_point(evidence.space, random)).take(RANDOM_ATTEMPTS);
-        (evidence.first_untried(informed.into_iter().chain(uninformed)))
-            .or_else(|| evidence.space.grid().find(|params| !(evidence.is_tried)(fingerprint(params))))
+        let uninformed = std::iter::repeat_with(|| evidence.space.random_point(random)).take(RANDOM_ATTEMPTS);
+        let drawn = informed.into_iter().chain(uninformed).map(|point| evidence.space.decode(&point));
+        drawn.chain(evidence.space.grid()).find(|params| !(evidence.is_tried)(fingerprint(params)))
     }
 }

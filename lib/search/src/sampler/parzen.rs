@@ -5,8 +5,7 @@ use std::f64::consts::{SQRT_2, TAU};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::Random;
-use crate::space::{Domain, Point, Space};
+use crate::space::{Domain, Point, Random, Space};
 
 /// No kernel is narrower than this share of its range (Watanabe, 2023).
 const NARROWEST: f64 = 0.03;
@@ -84,9 +83,8 @@ impl Axis {
             Domain::Choices(choices) => {
                 let wander = self.wander(choices.len());
                 let (same, other) = ((wander + (1.0 - wander) * choices.len() as f64).ln(), wander.ln());
-                for (sum, &centre) in
-                    sums.iter_mut().zip(&self.centres).filter(|(_, centre)| !centre.is_nan())
-                {
+                let kernels = sums.iter_mut().zip(&self.centres);
+                for (sum, &centre) in kernels.filter(|(_, centre)| !centre.is_nan()) {
                     *sum += if centre == at { same } else { other };
                 }
             }
@@ -108,11 +106,7 @@ impl<'a> Mixture<'a> {
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
         let centres = |axis: usize| points.iter().map(|point| point[axis]).chain([f64::NAN]).collect();
-        let axes = space
-            .parameters()
-            .iter()
-            .enumerate()
-            .map(|(axis, parameter)| Axis::new(&parameter.domain, centres(axis)));
+        let axes = (0..).zip(space.parameters()).map(|(axis, found)| Axis::new(&found.domain, centres(axis)));
         Self { space, weights, axes: axes.collect() }
     }
 
@@ -136,13 +130,8 @@ impl<'a> Mixture<'a> {
             }
         }
         let largest = sums.iter().copied().fold(f64::MIN, f64::max);
-        largest
-            + sums
-                .iter()
-                .zip(&self.weights)
-                .map(|(sum, weight)| weight * (sum - largest).exp())
-                .sum::<f64>()
-                .ln()
+        let terms = sums.iter().zip(&self.weights).map(|(sum, weight)| weight * (sum - largest).exp());
+        largest + terms.sum::<f64>().ln()
     }
 }
 

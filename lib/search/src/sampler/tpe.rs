@@ -2,9 +2,8 @@
 //! and prefer the draw that is least like the bad ones.
 
 use super::parzen::Mixture;
-use super::{Evidence, Observation, Outcome, Random};
-use crate::ranking;
-use crate::space::Point;
+use crate::space::Random;
+use crate::{Evidence, Observation, Outcome, Point, ranking};
 
 const CANDIDATES: usize = 24;
 const GOOD_SHARE: f64 = 0.15;
@@ -26,10 +25,12 @@ pub(super) fn from_best_to_worst(observations: &[Observation]) -> (Vec<usize>, u
             Outcome::Failed | Outcome::Running => bad.push(index),
         }
     }
-    pruned.sort_by(|one, other| other.1.total_cmp(&one.1).then(one.2.total_cmp(&other.2)));
+    pruned.sort_by(|(_, step, cost), (_, other_step, other_cost)| {
+        other_step.total_cmp(step).then(cost.total_cmp(other_cost))
+    });
     let mut order: Vec<usize> = ranking::order(&scores).into_iter().map(|place| scored[place]).collect();
     let feasible = scores.iter().filter(|score| score.is_feasible()).count();
-    order.splice(feasible..feasible, pruned.iter().map(|entry| entry.0));
+    order.splice(feasible..feasible, pruned.iter().map(|&(index, ..)| index));
     let eligible = order.len();
     order.extend(bad);
     (order, eligible)

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Choices, Domain, Parameter, Range, Space, same_value};
-use crate::Params;
+use super::choices::same_value;
+use crate::{Choices, Domain, Error, Parameter, Params, Range, Space};
 
 /// The share of each numeric range that [`Space::around`] keeps on either side of the point.
 const NEIGHBOURHOOD: f64 = 0.125;
@@ -26,10 +26,8 @@ impl Space {
     /// A parameter's values and conditions, in words that do not depend on the order of either.
     fn describe(&self, parameter: &Parameter) -> String {
         let sorted = |values: &[Value]| {
-            let mut texts: Vec<String> = values
-                .iter()
-                .map(|value| value.as_f64().map_or_else(|| value.to_string(), |n| n.to_string()))
-                .collect();
+            let text = |value: &Value| value.as_f64().map_or_else(|| value.to_string(), |n| n.to_string());
+            let mut texts: Vec<String> = values.iter().map(text).collect();
             texts.sort();
             format!("[{}]", texts.join(","))
         };
@@ -58,14 +56,18 @@ impl Space {
     }
 
     /// Checks that every value of `earlier` is still allowed, so that its trials stay evidence.
-    pub fn check_widens(&self, earlier: &Self) -> Result<(), String> {
-        earlier.parameters.iter().try_for_each(|Parameter { name, domain, .. }| match self.find(name) {
-            Some(wider) if wider.domain.covers(domain) => Ok(()),
-            Some(wider) => {
-                Err(format!("{name:?} would shrink from {domain} to {}; keep all its values", wider.domain))
+    pub fn check_widens(&self, earlier: &Self) -> Result<(), Error> {
+        for Parameter { name, domain, .. } in &earlier.parameters {
+            let new = &self.find(name).ok_or_else(|| Error::Dropped(name.clone()))?.domain;
+            if !new.covers(domain) {
+                return Err(Error::Shrinks {
+                    name: name.clone(),
+                    allowed: domain.to_string(),
+                    narrower: new.to_string(),
+                });
             }
-            None => Err(format!("{name:?} would be dropped; keep every parameter")),
-        })
+        }
+        Ok(())
     }
 
     /// A smaller space around `best`. A choice on which `best` agrees with `baseline` is fixed.
@@ -76,16 +78,14 @@ impl Space {
         for (axis, Parameter { name, domain, .. }) in narrowed.parameters.iter_mut().enumerate() {
             // Conditions refer to their parents' coordinates, so parents stay as they are.
             let Some(value) = best.get(name).filter(|_| !parents.contains(&axis)) else { continue };
+            let original = baseline.and_then(|baseline| baseline.get(name));
             match (&*domain, value.as_f64()) {
                 (Domain::Range(range), Some(centre)) => {
                     let edge = |offset: f64| range.value_at(range.unit_of(centre) + offset);
                     let (low, high) = (edge(-NEIGHBOURHOOD).min(centre), edge(NEIGHBOURHOOD).max(centre));
                     *domain = Domain::Range(Range { low, high, ..range.clone() });
                 }
-                _ if baseline
-                    .and_then(|baseline| baseline.get(name))
-                    .is_some_and(|kept| same_value(kept, value)) =>
-                {
+                _ if original.is_some_and(|kept| same_value(kept, value)) => {
                     *domain = Domain::Choices(Choices::single(value.clone()));
                 }
                 _ => {}
@@ -118,11 +118,21 @@ mod tests {
     #[test]
     fn widening_keeps_every_value() {
         let stored = space(&["x=0..9", "c=a,b"]);
-        assert_eq!(space(&["x=-1.0..9", "c=z,b,a", "new=0..2"]).check_widens(&stored), Ok(()));
+        space(&["x=-1.0..9", "c=z,b,a", "new=0..2"]).check_widens(&stored).unwrap();
         assert!(
-            space(&["x=1..99", "c=a,b"]).check_widens(&stored).unwrap_err().contains("\"x\" would shrink")
+            space(&["x=1..99", "c=a,b"])
+                .check_widens(&stored)
+                .unwrap_err()
+                .to_string()
+                .contains("\"x\" would shrink")
         );
-        assert!(space(&["x=0..9"]).check_widens(&stored).unwrap_err().contains("\"c\" would be dropped"));
+        assert!(
+            space(&["x=0..9"])
+                .check_widens(&stored)
+                .unwrap_err()
+                .to_string()
+                .contains("\"c\" would be dropped")
+        );
     }
 
     #[test]

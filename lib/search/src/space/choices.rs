@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use super::same_value;
+use crate::Flaw;
 
 /// A list this short is quicker to scan than to hash into.
 const SCANNED: usize = 16;
@@ -15,6 +15,14 @@ const SCANNED: usize = 16;
 pub struct Choices {
     values: Vec<Value>,
     positions: HashMap<Value, usize>,
+}
+
+/// JSON tools rewrite `1.0` as `1`, so numbers are compared by value.
+pub(super) fn same_value(one: &Value, other: &Value) -> bool {
+    match (one.as_f64(), other.as_f64()) {
+        (Some(one), Some(other)) => one == other,
+        _ => one == other,
+    }
 }
 
 /// One form for values that are [the same](same_value).
@@ -28,12 +36,11 @@ fn as_number(value: &Value) -> Option<f64> {
 }
 
 impl Choices {
-    /// The error is a value that is listed twice.
-    pub(super) fn new(values: Vec<Value>) -> Result<Self, Value> {
+    pub(super) fn new(values: Vec<Value>) -> Result<Self, Flaw> {
         let mut positions = HashMap::with_capacity(values.len());
         for (position, value) in values.iter().enumerate() {
             if positions.insert(key(value), position).is_some() {
-                return Err(value.clone());
+                return Err(Flaw::ListedTwice(value.clone().into()));
             }
         }
         Ok(Self { values, positions })

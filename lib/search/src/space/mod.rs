@@ -9,12 +9,19 @@ mod written;
 use std::collections::{BTreeMap, HashMap};
 
 use muster_formats::spelling;
-use serde_json::Value;
+use rand::RngExt;
+use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::Params;
+use crate::Error;
 pub use choices::Choices;
 pub use range::Range;
+
+/// A generator whose stream is fixed across releases and machines.
+pub(crate) type Random = rand_pcg::Pcg64Mcg;
+
+/// A trial's parameters by name. One whose condition does not hold is absent.
+pub type Params = Map<String, Value>;
 
 /// One coordinate per parameter: a number's place between 0 and 1, or a choice's index.
 /// An inactive parameter is NaN.
@@ -64,14 +71,6 @@ impl PartialEq for Space {
     }
 }
 
-/// JSON tools rewrite `1.0` as `1`, so numbers are compared by value.
-fn same_value(one: &Value, other: &Value) -> bool {
-    match (one.as_f64(), other.as_f64()) {
-        (Some(one), Some(other)) => one == other,
-        _ => one == other,
-    }
-}
-
 /// Identifies a point whatever the order of its names or the spelling of its numbers. Studies store it.
 pub fn fingerprint(params: &Params) -> u64 {
     let of_entry = |(name, value): (&String, &Value)| {
@@ -86,7 +85,7 @@ pub fn fingerprint(params: &Params) -> u64 {
 
 impl Domain {
     /// How many values there are; `None` for a continuum.
-    pub fn count(&self) -> Option<u64> {
+    pub(crate) fn count(&self) -> Option<u64> {
         match self {
             Self::Range(range) => range.count(),
             Self::Choices(choices) => Some(choices.len() as u64),
@@ -104,7 +103,7 @@ impl Domain {
     }
 
     /// The value at a coordinate.
-    pub fn value_at(&self, coordinate: f64) -> Value {
+    pub(crate) fn value_at(&self, coordinate: f64) -> Value {
         match self {
             Self::Range(range) => range.json(range.value_at(coordinate)),
             Self::Choices(choices) => choices[coordinate as usize].clone(),
@@ -132,7 +131,7 @@ impl Domain {
 
 impl Parameter {
     /// Whether its conditions hold, given the coordinates before its own.
-    pub fn is_active(&self, point: &[f64]) -> bool {
+    pub(crate) fn is_active(&self, point: &[f64]) -> bool {
         self.conditions.iter().all(|Condition { parent, coordinates, .. }| {
             coordinates.binary_search_by(|wanted| wanted.total_cmp(&point[*parent])).is_ok()
         })
@@ -167,13 +166,14 @@ impl Space {
     pub fn point_from(&self, mut coordinate: impl FnMut(usize, &Domain) -> f64) -> Point {
         let mut point = Point::with_capacity(self.parameters.len());
         for (axis, parameter) in self.parameters.iter().enumerate() {
-            point.push(if parameter.is_active(&point) {
-                coordinate(axis, &parameter.domain)
-            } else {
-                f64::NAN
-            });
+            let is_active = parameter.is_active(&point);
+            point.push(if is_active { coordinate(axis, &parameter.domain) } else { f64::NAN });
         }
         point
+    }
+
+    pub(crate) fn random_point(&self, random: &mut Random) -> Point {
+        self.point_from(|_, domain| domain.coordinate_at(random.random()))
     }
 
     /// The coordinates of `params`, or `None` if a value is outside the space. A missing one counts as inactive.
@@ -192,17 +192,17 @@ impl Space {
     }
 
     /// Checks a point that a user gave, and returns it in the space's own order and spelling, less inactive values.
-    pub fn admit(&self, params: &Params) -> Result<Params, String> {
+    pub fn admit(&self, params: &Params) -> Result<Params, Error> {
         self.admit_without(params, |_| false)
     }
 
     /// Like [`Space::admit`], but the parameters that `may_lack` names need no value.
-    pub fn admit_without(&self, params: &Params, may_lack: impl Fn(&str) -> bool) -> Result<Params, String> {
-        if let Some(stranger) = params.keys().find(|name| self.find(name).is_none()) {
-            return Err(format!(
-                "the space has no parameter {stranger:?}; {}",
-                spelling::advice(stranger, self.names())
-            ));
+    pub fn admit_without(&self, params: &Params, may_lack: impl Fn(&str) -> bool) -> Result<Params, Error> {
+        if let Some(name) = params.keys().find(|name| self.find(name).is_none()) {
+            return Err(Error::UnknownParameter {
+                name: name.clone(),
+                advice: spelling::advice(name, self.names()),
+            });
         }
         let (mut point, mut admitted) = (Point::new(), Params::new());
         for parameter @ Parameter { name, domain, .. } in &self.parameters {
@@ -210,11 +210,13 @@ impl Space {
                 point.push(f64::NAN);
                 continue;
             }
-            let value =
-                params.get(name).ok_or_else(|| format!("{name:?} has no value; give one from {domain}"))?;
-            let (coordinate, value) = domain.respell(value).ok_or_else(|| {
-                format!("{name:?} is {value}, outside {domain}; correct it or widen the space")
-            })?;
+            let Some(value) = params.get(name) else {
+                return Err(Error::NoValue { name: name.clone(), allowed: domain.to_string() });
+            };
+            let Some((coordinate, value)) = domain.respell(value) else {
+                let value = value.clone().into();
+                return Err(Error::Outside { name: name.clone(), value, allowed: domain.to_string() });
+            };
             point.push(coordinate);
             admitted.insert(name.clone(), value);
         }
@@ -287,8 +289,12 @@ pub(crate) mod tests {
 
     #[test]
     fn a_given_point_is_respelt_or_refused_by_name() {
-        let admit =
-            |value| conditional().admit(&params(value)).map(|params| Value::Object(params).to_string());
+        let admit = |value| {
+            conditional()
+                .admit(&params(value))
+                .map(|params| Value::Object(params).to_string())
+                .map_err(|error| error.to_string())
+        };
         assert_eq!(
             admit(json!({"layers": 2.0, "optimizer": "adam", "momentum": 1})).unwrap(),
             r#"{"optimizer":"adam","layers":2}"#

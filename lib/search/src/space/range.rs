@@ -23,7 +23,7 @@ impl Range {
     }
 
     /// How many values there are; `None` for a continuum.
-    pub fn count(&self) -> Option<u64> {
+    pub(crate) fn count(&self) -> Option<u64> {
         match self.step {
             _ if self.low == self.high => Some(1),
             // The slack keeps 0.3 / 0.1, which is just under 3, from losing the last value.
@@ -56,7 +56,7 @@ impl Range {
     }
 
     /// Where `value` lies between 0 and 1.
-    pub fn unit_of(&self, value: f64) -> f64 {
+    pub(crate) fn unit_of(&self, value: f64) -> f64 {
         let (start, end) = self.span();
         let scaled = if self.log { value.ln() } else { value };
         if start < end { ((scaled - start) / (end - start)).clamp(0.0, 1.0) } else { 0.5 }
@@ -74,7 +74,7 @@ impl Range {
     }
 
     /// The allowed value nearest to a position between 0 and 1.
-    pub fn value_at(&self, unit: f64) -> f64 {
+    pub(crate) fn value_at(&self, unit: f64) -> f64 {
         match self.step {
             Some(step) => self.nth(self.index_at(unit, step)),
             None if unit <= 0.0 => self.low,
@@ -84,7 +84,7 @@ impl Range {
     }
 
     /// Moves a position to that of the nearest allowed value.
-    pub fn snap(&self, unit: f64) -> f64 {
+    pub(crate) fn snap(&self, unit: f64) -> f64 {
         match self.step {
             Some(step) => self.unit_of(self.low + self.index_at(unit, step) as f64 * step),
             None if self.low == self.high => 0.5,
@@ -93,12 +93,12 @@ impl Range {
     }
 
     /// Whether `value` is within the bounds, and whole if it must be. It may lie between steps.
-    pub fn contains(&self, value: f64) -> bool {
+    pub(crate) fn contains(&self, value: f64) -> bool {
         (self.low..=self.high).contains(&value) && (!self.integer || value.fract() == 0.0)
     }
 
     /// `value` as JSON, in which an integer has no decimal point.
-    pub fn json(&self, value: f64) -> Value {
+    pub(crate) fn json(&self, value: f64) -> Value {
         if self.integer { Value::from(value as i64) } else { Value::from(value) }
     }
 }

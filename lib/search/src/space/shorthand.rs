@@ -4,21 +4,17 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::Space;
 use super::written::{Kind, Written};
+use crate::{Error, Space};
 
 impl Space {
     /// A space from one `NAME=VALUES [if NAME=VALUES]` per parameter.
-    pub fn from_shorthand(entries: &[impl AsRef<str>]) -> Result<Self, String> {
+    pub fn from_shorthand(entries: &[impl AsRef<str>]) -> Result<Self, Error> {
         let explained = |entry: &str| {
             if entry.split(" if ").next().is_some_and(|own| own.ends_with("=0..1")) {
-                return Err(format!(
-                    "{entry:?} is ambiguous; write 0.0..1 for a float, or 0,1 for two values"
-                ));
+                return Err(Error::Ambiguous(entry.to_owned()));
             }
-            parameter(entry).ok_or_else(|| {
-                format!("cannot read {entry:?}; write NAME=LOW..HIGH, NAME=LOW..HIGH:log, NAME=LOW..HIGH:STEP or NAME=A,B,C")
-            })
+            parameter(entry).ok_or_else(|| Error::Shorthand(entry.to_owned()))
         };
         Self::from_written(entries.iter().map(|entry| explained(entry.as_ref())).collect::<Result<_, _>>()?)
     }

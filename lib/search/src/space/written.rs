@@ -11,9 +11,8 @@ use serde_json::{Map, Value};
 
 use super::range::LARGEST_EXACT;
 use super::{Choices, Condition, Domain, Parameter, Range, Space};
+use crate::error::{Error, Flaw, MAX_CHOICES, MAX_PARAMETERS};
 
-const MAX_PARAMETERS: usize = 5_000;
-const MAX_CHOICES: usize = 10_000;
 /// A message lists no more of a parameter's choices.
 const CHOICES_SHOWN: usize = 20;
 
@@ -52,46 +51,47 @@ pub(super) struct Written {
 }
 
 impl Written {
-    fn domain(&self) -> Result<Domain, String> {
+    fn domain(&self) -> Result<Domain, Flaw> {
         match self.kind {
             Kind::Categorical => self.choices().map(Domain::Choices),
             Kind::Float | Kind::Int => self.range().map(Domain::Range),
         }
     }
 
-    fn choices(&self) -> Result<Choices, String> {
+    fn choices(&self) -> Result<Choices, Flaw> {
         if self.low.or(self.high).or(self.step).is_some() || self.log {
-            return Err("a categorical has only \"choices\"; remove low, high, step and log".into());
+            return Err(Flaw::Breaks("a categorical has only \"choices\"; remove low, high, step and log"));
         }
         let choices = self.choices.clone().unwrap_or_default();
         if choices.is_empty() || choices.len() > MAX_CHOICES {
-            return Err(format!("\"choices\" has {} values; list 1 to {MAX_CHOICES}", choices.len()));
+            return Err(Flaw::ChoiceCount(choices.len()));
         }
-        Choices::new(choices).map_err(|choice| format!("the choice {choice} is listed twice; remove one"))
+        Choices::new(choices)
     }
 
-    fn range(&self) -> Result<Range, String> {
+    fn range(&self) -> Result<Range, Flaw> {
         let (Some(low), Some(high), None) = (self.low, self.high, &self.choices) else {
-            return Err("a number needs \"low\" and \"high\", and has no \"choices\"".into());
+            return Err(Flaw::Breaks("a number needs \"low\" and \"high\", and has no \"choices\""));
         };
         let integer = self.kind == Kind::Int;
         let step = self.step.or(integer.then_some(1.0));
         let is_whole = |number: f64| number.fract() == 0.0 && number.abs() <= LARGEST_EXACT;
         Err(if low > high {
-            format!("low ({low}) is above high ({high}); swap them")
+            Flaw::Reversed { low, high }
         } else if !(high - low).is_finite() {
-            "the range is too wide for a float; narrow it".into()
+            Flaw::Breaks("the range is too wide for a float; narrow it")
         } else if integer && ![low, high, step.unwrap_or(1.0)].into_iter().all(is_whole) {
-            "low, high and step of an int must be whole numbers up to 2^53; else use the type \"float\""
-                .into()
+            Flaw::Breaks(
+                "low, high and step of an int must be whole numbers up to 2^53; else use the type \"float\"",
+            )
         } else if self.log && low <= 0.0 {
-            format!("a log scale cannot start at {low}; make low positive")
+            Flaw::LogStart(low)
         } else if self.log && step.is_some_and(|step| !integer || step != 1.0) {
-            "\"log\" and \"step\" exclude each other; remove one".into()
+            Flaw::Breaks("\"log\" and \"step\" exclude each other; remove one")
         } else if step
             .is_some_and(|step| step <= 0.0 || !step.is_finite() || (high - low) / step > LARGEST_EXACT)
         {
-            "step must be positive and give at most 2^53 values; raise it".into()
+            Flaw::Breaks("step must be positive and give at most 2^53 values; raise it")
         } else {
             return Ok(Range { low, high, log: self.log, step, integer });
         })
@@ -123,40 +123,42 @@ fn parents_first(entries: &[(String, Written)]) -> Vec<usize> {
 
 impl Space {
     /// Checks the parameters, and puts each after those that it depends on.
-    pub(super) fn from_written(entries: Vec<(String, Written)>) -> Result<Self, String> {
+    pub(super) fn from_written(entries: Vec<(String, Written)>) -> Result<Self, Error> {
         if entries.is_empty() || entries.len() > MAX_PARAMETERS {
-            return Err(format!("the space has {} parameters; give 1 to {MAX_PARAMETERS}", entries.len()));
+            return Err(Error::ParameterCount(entries.len()));
         }
         let names: Vec<String> = entries.iter().map(|(name, _)| name.clone()).collect();
         let mut space = Self { parameters: Vec::new(), axes: HashMap::new() };
         for (name, written) in parents_first(&entries).into_iter().map(|index| &entries[index]) {
             let parameter = space
                 .checked(name, written, &names)
-                .map_err(|fault| format!("parameter {name:?}: {fault}"))?;
+                .map_err(|flaw| Error::Parameter { name: name.clone(), flaw })?;
             space.axes.insert(name.clone(), space.parameters.len());
             space.parameters.push(parameter);
         }
         if space.parameters.len() < entries.len() {
             let name = names.iter().find(|name| space.find(name).is_none()).unwrap_or(&names[0]);
-            return Err(format!("the conditions of {name:?} go in a circle; remove one \"when\""));
+            return Err(Error::Circle(name.clone()));
         }
         Ok(space)
     }
 
-    fn checked(&self, name: &str, written: &Written, names: &[String]) -> Result<Parameter, String> {
+    fn checked(&self, name: &str, written: &Written, names: &[String]) -> Result<Parameter, Flaw> {
         if name.is_empty() || name.contains(['{', '}', '?']) || name.contains(char::is_control) {
-            return Err("a name cannot be empty or hold braces, '?' or control characters; rename it".into());
+            return Err(Flaw::Breaks(
+                "a name cannot be empty or hold braces, '?' or control characters; rename it",
+            ));
         }
         if matches!(name, "dir" | "params") {
-            return Err(format!("{{{name}}} already has a meaning in commands; rename it"));
+            return Err(Flaw::Reserved(name.to_owned()));
         }
         if self.find(name).is_some() {
-            return Err("it is defined twice; remove one".into());
+            return Err(Flaw::Breaks("it is defined twice; remove one"));
         }
         let condition = |(parent_name, wanted): (&String, &Value)| {
             let parent = self.axes.get(parent_name).copied().ok_or_else(|| {
                 let advice = spelling::advice(parent_name, names.iter().map(String::as_str));
-                format!("\"when\" names {parent_name:?}, which is no parameter; {advice}")
+                Flaw::UnknownParent { parent: parent_name.clone(), advice }
             })?;
             let domain = &self.parameters[parent].domain;
             let values = wanted.as_array().cloned().unwrap_or_else(|| vec![wanted.clone()]);
@@ -164,27 +166,25 @@ impl Space {
                 values.iter().map(|value| domain.respell(value)).collect();
             match found {
                 _ if matches!(domain, Domain::Range(range) if !range.integer) => {
-                    Err(format!("\"when\" cannot test the float {parent_name:?}; make that categorical"))
+                    Err(Flaw::FloatParent(parent_name.clone()))
                 }
                 Some((mut coordinates, values)) if !values.is_empty() => {
                     coordinates.sort_by(f64::total_cmp);
                     Ok(Condition { parent, values, coordinates })
                 }
-                _ => {
-                    Err(format!("{parent_name:?} is never {wanted}; in \"when\", list values from {domain}"))
-                }
+                _ => Err(Flaw::Never {
+                    parent: parent_name.clone(),
+                    wanted: wanted.clone().into(),
+                    allowed: domain.to_string(),
+                }),
             }
         };
-        let conditions = written.when.iter().map(condition).collect::<Result<_, String>>()?;
-        Ok(Parameter {
-            name: name.to_owned(),
-            domain: written.domain()?,
-            conditions,
-            typed: written.typed.clone(),
-        })
+        let conditions = written.when.iter().map(condition).collect::<Result<_, Flaw>>()?;
+        let domain = written.domain()?;
+        Ok(Parameter { name: name.to_owned(), domain, conditions, typed: written.typed.clone() })
     }
 
-    pub(super) fn written(&self, parameter: &Parameter) -> Written {
+    fn written(&self, parameter: &Parameter) -> Written {
         let named = |condition: &Condition| {
             (self.parameters[condition.parent].name.clone(), condition.values.clone().into())
         };
@@ -208,12 +208,8 @@ impl fmt::Display for Domain {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Choices(choices) if choices.len() > CHOICES_SHOWN => {
-                write!(
-                    out,
-                    "{} and {} more",
-                    Value::from(&choices[..CHOICES_SHOWN]),
-                    choices.len() - CHOICES_SHOWN
-                )
+                let (shown, more) = choices.split_at(CHOICES_SHOWN);
+                write!(out, "{} and {} more", Value::from(shown), more.len())
             }
             Self::Choices(choices) => write!(out, "{}", Value::from(&choices[..])),
             Self::Range(range) => {
@@ -250,9 +246,9 @@ impl<'de> Deserialize<'de> for Space {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Space, A::Error> {
                 let mut entries = Vec::new();
                 while let Some((name, written)) = map.next_entry::<String, Written>()? {
-                    written
-                        .domain()
-                        .map_err(|fault| de::Error::custom(format!("parameter {name:?}: {fault}")))?;
+                    if let Err(flaw) = written.domain() {
+                        return Err(de::Error::custom(Error::Parameter { name, flaw }));
+                    }
                     entries.push((name, written));
                     if entries.len() > MAX_PARAMETERS {
                         return Err(de::Error::custom(format!(
@@ -313,7 +309,7 @@ mod tests {
         assert!(
             chain(MAX_PARAMETERS).unwrap().names().eq((0..MAX_PARAMETERS).rev().map(|i| format!("p{i}")))
         );
-        assert!(chain(MAX_PARAMETERS + 1).unwrap_err().contains("give 1 to 5000"));
+        assert!(chain(MAX_PARAMETERS + 1).unwrap_err().to_string().contains("give 1 to 5000"));
         let listing = |count: usize| {
             Space::from_shorthand(&[format!(
                 "c={}",
@@ -321,7 +317,7 @@ mod tests {
             )])
         };
         assert_eq!(listing(MAX_CHOICES).unwrap().grid().count(), MAX_CHOICES);
-        assert!(listing(MAX_CHOICES + 1).unwrap_err().contains("list 1 to 10000"));
+        assert!(listing(MAX_CHOICES + 1).unwrap_err().to_string().contains("list 1 to 10000"));
     }
 
     #[test]

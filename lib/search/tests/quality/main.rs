@@ -2,7 +2,7 @@
 
 mod problems;
 
-use muster_search::sampler::Sampler;
+use muster_search::Sampler;
 use problems::{Costs, Problem};
 
 const SEEDS: u64 = 5;

@@ -1,14 +1,14 @@
 //! Functions to minimise, each with a least value of zero, and a simulated study over them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::f64::consts::PI;
 
-use muster_search::Params;
-use muster_search::ranking::Score;
-use muster_search::sampler::{Evidence, Observation, Outcome, Sampler};
-use muster_search::space::{Space, fingerprint};
+use muster_search::{Bounds, Criterion, Direction, Goal, Objective, Sampler, Score, Search, Space};
+use muster_search::{fingerprint, metrics};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
+
+const NAMES: [&str; 2] = ["first", "second"];
 
 /// One value for each objective.
 pub type Costs = fn(&[f64]) -> Vec<f64>;
@@ -114,39 +114,37 @@ impl Problem {
         })
     }
 
-    fn values(params: &Params) -> Vec<f64> {
-        params.values().map(|value| value.as_f64().unwrap()).collect()
+    fn goal(&self) -> Goal {
+        let count = (self.costs)(&vec![1.0; self.space.len()]).len();
+        let criteria = NAMES[..count].iter().map(|&name| Criterion::new(name, Direction::Minimize));
+        let bounds = self.excess.map(|_| ("excess".to_owned(), Bounds { min: None, max: Some(0.0) }));
+        Goal { objective: Objective::Metrics(criteria.collect()), constraints: bounds.into_iter().collect() }
     }
 
     /// Runs a study, in which a trial ends when `in_flight` are running. Returns each trial's true score.
     pub fn search(&self, sampler: Sampler, trials: usize, seed: u64) -> Vec<Score> {
-        let space = Space::from_shorthand(&self.space).unwrap();
+        let mut search = Search::new(Space::from_shorthand(&self.space).unwrap(), self.goal(), seed);
+        search.sampler = sampler;
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
-        let (mut observations, mut scores, mut tried) =
-            (Vec::<Observation>::new(), Vec::<Score>::new(), HashSet::new());
-        let mut running = VecDeque::new();
-        while scores.len() < trials {
-            let evidence = Evidence {
-                space: &space,
-                observations: &observations,
-                is_tried: &|point| tried.contains(&point),
-            };
-            let Some(params) = sampler.suggest(&evidence, random.random()) else { break };
-            assert!(tried.insert(fingerprint(&params)), "a point was repeated");
-            let x = Self::values(&params);
-            running.push_back(scores.len());
+        let mut scores = Vec::<Score>::new();
+        let mut tried = HashSet::new();
+        while scores.len() < trials
+            && let Some(index) = search.ask()
+        {
+            let params = &search.trials()[index].params;
+            assert!(tried.insert(fingerprint(params)), "a point was repeated");
+            let x = Vec::from_iter(params.values().map(|value| value.as_f64().unwrap()));
             scores.push(Score {
                 costs: (self.costs)(&x),
-                excesses: self.excess.iter().map(|excess| excess(&x)).collect(),
+                excesses: Vec::from_iter(self.excess.map(|excess| excess(&x))),
             });
-            observations
-                .push(Observation { point: space.encode(&params).unwrap(), outcome: Outcome::Running });
-            if running.len() == self.in_flight {
-                let ended = running.pop_front().unwrap();
-                let mut score = scores[ended].clone();
-                score.costs[0] += self.noise * random.sample::<f64, _>(StandardNormal);
-                observations[ended].outcome =
-                    if score.costs[0].is_nan() { Outcome::Failed } else { Outcome::Scored(score) };
+            if let Some(ended) = scores.len().checked_sub(self.in_flight) {
+                let Score { mut costs, excesses } = scores[ended].clone();
+                costs[0] += self.noise * random.sample::<f64, _>(StandardNormal);
+                search.tell(
+                    ended,
+                    metrics(NAMES.into_iter().zip(costs).chain(["excess"].into_iter().zip(excesses))),
+                );
             }
         }
         scores

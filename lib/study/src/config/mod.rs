@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
-use muster_search::Params;
-use muster_search::goal::{Bounds, Goal, Objective};
-use muster_search::space::Space;
+use muster_search::{Bounds, Direction, Goal, Objective, Params, Space};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Address;
@@ -52,7 +50,6 @@ pub enum PrunerKind {
     #[default]
     Median,
     /// Successive halving.
-    #[serde(alias = "successive_halving")]
     Halving,
 }
 
@@ -96,7 +93,7 @@ pub struct Config {
 }
 
 /// `server_addr` as a URL. It is `HOST`, `HOST:PORT`, or a URL already.
-fn server_url(server: &str) -> std::result::Result<String, String> {
+fn server_url(server: &str) -> Result<String> {
     let has_port = server.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
     let url = match server {
         _ if server.contains("://") => server.to_owned(),
@@ -106,12 +103,15 @@ fn server_url(server: &str) -> std::result::Result<String, String> {
     };
     match Address::parse(&url) {
         Ok(address) if address.has_secret() => {
-            Err("server_addr holds a password, which later stages could not get; put the URL in MUSTER_STORE"
-                .into())
+            let fault = "holds a password, which later stages could not get; put the URL in MUSTER_STORE";
+            Err(Error::Misfit { subject: "server_addr", fault })
         }
-        Ok(_) => Ok(url),
-        Err(error) => Err(format!("server_addr: {error}")),
+        parsed => parsed.map(|_| url).map_err(Error::within("server_addr")),
     }
+}
+
+fn refusal(source: Option<&String>, error: Error) -> Error {
+    if let Some(source) = source { Error::within(source)(error) } else { error }
 }
 
 impl Config {
@@ -135,12 +135,11 @@ impl Config {
                 written.space = Some(jsonc::parse(path, &text)?);
             }
         }
-        let blank =
-            Self { source: file.or(space_file).map(|path| path.display().to_string()), ..Self::default() };
-        blank.filled_from(written).map_err(|fault| blank.refusal(&fault))
+        let source = file.or(space_file).map(|path| path.display().to_string());
+        Self::from_written(written, source.clone()).map_err(|error| refusal(source.as_ref(), error))
     }
 
-    fn filled_from(&self, file: written::File) -> std::result::Result<Self, String> {
+    fn from_written(file: written::File, source: Option<String>) -> Result<Self> {
         let unused = file.unused_keys();
         let settings = file.optimizer.params;
         let has_baseline = file.baseline.is_some() || settings.baseline.is_some();
@@ -156,15 +155,16 @@ impl Config {
             ("time_limit", time_limit),
             ("duration_seconds", settings.benchmark.duration_seconds),
         ];
-        if let Some((key, _)) =
-            spans.iter().find(|(_, span)| span.is_some_and(|span| !(0.0..=1e9).contains(&span)))
-        {
-            return Err(format!("{key} is out of range; give a number from 0 to 1e9"));
+        for (key, span) in spans {
+            objective::checked(key, span, |span| (0.0..=1e9).contains(&span), "a number from 0 to 1e9")?;
         }
         let model_name = file.model.model_name.filter(|_| settings.multinode.is_some());
         let multinode = settings.multinode.unwrap_or_default();
+        // POT goes on past its targets unless told; a target of ours is there to be stopped at.
+        let is_relative = matches!(objective, Some(Objective::AccuracyAndLatency(_)));
+        let stop_on_target = settings.stop_on_target.or(is_relative.then_some(false));
         Ok(Self {
-            source: self.source.clone(),
+            source,
             store: multinode.server_addr.as_deref().map(server_url).transpose()?,
             tag: multinode.tag.or(model_name),
             node: multinode.name,
@@ -177,12 +177,7 @@ impl Config {
             max_minutes: settings.max_minutes.filter(|&minutes| minutes > 0.0),
             seed: settings.seed,
             first: file.first,
-            // POT goes on past its targets unless told; a target of ours is there to be stopped at.
-            stop_on_target: settings.stop_on_target.or(matches!(
-                objective,
-                Some(Objective::AccuracyAndLatency(_))
-            )
-            .then_some(false)),
+            stop_on_target,
             objective,
             constraints: file.constraints,
             baseline: file.baseline.or(settings.baseline),
@@ -193,16 +188,13 @@ impl Config {
         })
     }
 
-    pub(crate) fn refusal(&self, fault: &str) -> Error {
-        Error::Refused(
-            self.source.as_ref().map_or_else(|| fault.to_owned(), |source| format!("{source}: {fault}")),
-        )
+    pub(crate) fn refusal(&self, error: Error) -> Error {
+        refusal(self.source.as_ref(), error)
     }
 
     /// Replaces the objective.
     pub fn set_objective(&mut self, minimize: Vec<String>, maximize: Vec<String>) -> Result<()> {
-        self.objective =
-            Some(Objective::Metrics(objective::criteria(minimize, maximize).map_err(Error::Refused)?));
+        self.objective = Some(Objective::Metrics(objective::criteria(minimize, maximize)?));
         Ok(())
     }
 
@@ -229,34 +221,29 @@ impl Config {
     }
 
     /// Whether this is a client whose server, given the same load method, starts anew when the study is over.
-    pub fn replaces_finished_studies(&self) -> bool {
+    pub(crate) fn replaces_finished_studies(&self) -> bool {
         self.role == Some(Role::Client)
             && matches!(self.load_method, Some(LoadMethod::ColdStart | LoadMethod::FineTune))
     }
 
     /// The goal, if the config states one or implies the default by stating a space.
     pub(crate) fn goal(&self) -> Option<Goal> {
-        let least_loss =
-            || objective::criteria(vec!["loss".to_owned()], Vec::new()).ok().map(Objective::Metrics);
-        let objective = self.objective.clone().or_else(|| self.space.as_ref().and_then(|_| least_loss()))?;
+        let least_loss = || self.space.as_ref().map(|_| Goal::new("loss", Direction::Minimize).objective);
+        let objective = self.objective.clone().or_else(least_loss)?;
         Some(Goal { objective, constraints: self.constraints.clone() })
     }
 
     /// The study that this config would publish.
     pub fn definition(&self, tag: &str) -> Result<Definition> {
-        self.checked_definition(tag).map_err(|fault| self.refusal(&fault))
+        self.checked_definition(tag).map_err(|fault| self.refusal(fault))
     }
 
-    fn checked_definition(&self, tag: &str) -> std::result::Result<Definition, String> {
-        let (Some(space), Some(goal)) = (&self.space, self.goal()) else {
-            return Err("there is no space to search; add \"space\", or give --space FILE or --param".into());
-        };
+    fn checked_definition(&self, tag: &str) -> Result<Definition> {
+        let (space, goal) = self.space.as_ref().zip(self.goal()).ok_or(Error::NoSpace)?;
         if self.max_trials == Some(0) || (self.max_trials.is_none() && self.max_minutes.is_none()) {
-            return Err(
-                "the study has no budget; set optimizer.params.max_trials or --trials to 1 or more".into()
-            );
+            return Err(Error::NoBudget);
         }
-        let admit = |key: &str, point: &Params| space.admit(point).map_err(|fault| format!("{key}: {fault}"));
+        let admit = |key: &str, point: &Params| space.admit(point).map_err(Error::within(key));
         // The original may lie outside the space, as a float model does when every layer must be quantised.
         let admit_baseline = |point: &Params| {
             let names_every_parameter =
@@ -276,11 +263,7 @@ impl Config {
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             baseline: self.baseline.as_ref().map(admit_baseline).transpose()?,
             preset: self.preset.as_ref().map(|point| admit("preset", point)).transpose()?,
-            first: self
-                .first
-                .iter()
-                .map(|point| admit("first", point))
-                .collect::<std::result::Result<_, _>>()?,
+            first: self.first.iter().map(|point| admit("first", point)).collect::<Result<_>>()?,
             pruner: self.pruner.as_ref().map(|pruner| objective::pruner(pruner, &goal)).transpose()?,
             goal,
             mode: self.mode,
@@ -306,6 +289,6 @@ mod tests {
         ] {
             assert_eq!(server_url(server).unwrap(), url);
         }
-        assert!(!server_url("ann:secret@localhost").unwrap_err().contains("secret"));
+        assert!(!server_url("ann:secret@localhost").unwrap_err().to_string().contains("secret"));
     }
 }

@@ -1,11 +1,9 @@
 //! A config's settings, laid over those of a study that exists. Its space and its first points are the study's to check.
 
-use muster_search::Params;
-use muster_search::goal::{Goal, Objective};
-use muster_search::space::fingerprint;
+use muster_search::{Goal, Objective, Params, fingerprint};
 
 use super::{Config, objective};
-use crate::{Definition, Mode};
+use crate::{Definition, Error, Mode, Result};
 
 /// Whether `offered` is the `stored` point, perhaps with values for new parameters.
 fn restates(offered: &Params, stored: &Params) -> bool {
@@ -15,7 +13,7 @@ fn restates(offered: &Params, stored: &Params) -> bool {
 
 impl Config {
     /// Puts what the config states into `definition`. Where it `stands_alone`, it may also take away.
-    pub(crate) fn revise(&self, definition: &mut Definition, stands_alone: bool) -> Result<(), String> {
+    pub(crate) fn revise(&self, definition: &mut Definition, stands_alone: bool) -> Result<()> {
         let is_whole = stands_alone && self.space.is_some();
         let references = [
             ("baseline", &self.baseline, &definition.baseline),
@@ -25,16 +23,14 @@ impl Config {
             let Some(offered) = offered else { continue };
             let offered = definition.space.admit(offered).unwrap_or_else(|_| offered.clone());
             if !stored.as_ref().is_some_and(|stored| restates(&offered, stored)) {
-                return Err(format!(
-                    "the {name} cannot change, since trials are judged against it; start another --study"
-                ));
+                return Err(Error::Unchangeable { setting: name, reason: "trials are judged against it" });
             }
         }
         if self.mode != definition.mode && (is_whole || self.mode == Mode::Master) {
-            return Err(
-                "the mode cannot change, since it decides where latency is measured; start another --study"
-                    .into(),
-            );
+            return Err(Error::Unchangeable {
+                setting: "mode",
+                reason: "it decides where latency is measured",
+            });
         }
 
         let goal = self.revised_goal(definition, is_whole);
@@ -64,7 +60,7 @@ impl Config {
     }
 
     /// Whether the config names a pruner, and that is not the study's.
-    pub(crate) fn has_another_pruner_than(&self, definition: &Definition) -> bool {
+    pub fn has_another_pruner_than(&self, definition: &Definition) -> bool {
         let offered = self.pruner.as_ref().map(|pruner| objective::pruner(pruner, &definition.goal).ok());
         offered.is_some_and(|offered| offered != definition.pruner)
     }

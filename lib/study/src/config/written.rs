@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_formats::jsonl::{Object, object};
-use muster_search::Params;
-use muster_search::goal::{Bounds, Direction};
-use muster_search::space::Space;
+use muster_search::{Bounds, Direction, Params, Space};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use muster_search::goal::Criterion;
 use muster_search::pot::{LATENCY, QUANTIZATION_RATIO};
-use muster_search::space::{Domain, Parameter};
+use muster_search::{Criterion, Domain, Parameter};
 use muster_table::Kind;
 
 use super::{FIXED_COLUMNS, METRIC_PREFIX, PARAMETER_PREFIX, POT_COLUMNS, unguarded};
-use crate::Definition;
+use crate::{Definition, Error, Result};
 
 /// What `trial-run` calls a score that has no name, as Optuna's `value` has none.
 const UNNAMED_SCORE: &str = "loss";
@@ -73,6 +72,8 @@ impl<'a> Header<'a> {
     pub(super) fn new(headings: &'a [String], definition: &'a Definition) -> Self {
         let has = |wanted: &str| headings.iter().any(|heading| heading.eq_ignore_ascii_case(wanted));
         let is_ours = ["trial", "state", "status", "attempt", "params"].into_iter().all(has);
+        let has_pots_columns =
+            if is_ours { POT_COLUMNS.into_iter().all(has) } else { has("lat") && has("acc_loss") };
         let parameters = definition.space.parameters().iter().rev();
         Self {
             headings,
@@ -80,27 +81,16 @@ impl<'a> Header<'a> {
             criteria: definition.goal.criteria(),
             by_lower_case: parameters.map(|parameter| (parameter.name.to_lowercase(), parameter)).collect(),
             is_ours,
-            has_pots_columns: if is_ours {
-                POT_COLUMNS.into_iter().all(has)
-            } else {
-                has("lat") && has("acc_loss")
-            },
+            has_pots_columns,
             has_state: has("state"),
         }
     }
 
     /// The metric that the study needs under this name, in any letter case.
     fn needed(&self, name: &str) -> Option<String> {
-        let all = || {
-            self.criteria
-                .iter()
-                .map(|criterion| &criterion.metric)
-                .chain(self.definition.goal.constraints.keys())
-        };
-        all()
-            .find(|needed| *needed == name)
-            .or_else(|| all().find(|needed| needed.eq_ignore_ascii_case(name)))
-            .cloned()
+        let needs = self.definition.goal.needs();
+        let exact = needs.iter().find(|needed| *needed == name);
+        exact.or_else(|| needs.iter().find(|needed| needed.eq_ignore_ascii_case(name))).cloned()
     }
 
     fn in_our_export(&self, heading: &'a str) -> Meaning<'a> {
@@ -122,7 +112,7 @@ impl<'a> Header<'a> {
     }
 
     /// The metric of Optuna's `value`, `value_NAME`, `values_0` or `values_NAME`, if `heading` is one of those.
-    fn objective_of(&self, heading: &str) -> Result<Option<String>, String> {
+    fn objective_of(&self, heading: &str) -> Result<Option<String>> {
         let criteria =
             &self.criteria[..if self.definition.goal.is_relative() { 1 } else { self.criteria.len() }];
         let only = (criteria.len() == 1).then(|| criteria[0].metric.clone());
@@ -145,16 +135,12 @@ impl<'a> Header<'a> {
             return Ok(None);
         };
         found.map(Some).ok_or_else(|| {
-            let names: Vec<String> =
-                criteria.iter().map(|criterion| format!("values_{}", criterion.metric)).collect();
-            format!(
-                "it is not clear which objective the column {heading} holds; rename it to one of {}",
-                names.join(", ")
-            )
+            let names = criteria.iter().map(|criterion| format!("values_{}", criterion.metric)).collect();
+            Error::UnclearColumn { heading: heading.to_owned(), names }
         })
     }
 
-    fn in_anothers_export(&self, heading: &'a str) -> Result<Meaning<'a>, String> {
+    fn in_anothers_export(&self, heading: &'a str) -> Result<Meaning<'a>> {
         let (goal, lower) = (&self.definition.goal, heading.to_lowercase());
         if let Some(rest) = after(heading, "system_attrs_constraints") {
             return Ok(match rest.strip_prefix(':').and_then(|name| self.needed(name)) {
@@ -178,12 +164,8 @@ impl<'a> Header<'a> {
             ("node", _) => Meaning::Field("node"),
             ("error", _) => Meaning::Field("error"),
             ("" | "number" | "duration", _) => Meaning::Nothing,
-            (name, _)
-                if FIXED_COLUMNS.contains(&name)
-                    || (self.has_pots_columns && POT_COLUMNS.contains(&name)) =>
-            {
-                Meaning::Nothing
-            }
+            (name, _) if FIXED_COLUMNS.contains(&name) => Meaning::Nothing,
+            (name, _) if self.has_pots_columns && POT_COLUMNS.contains(&name) => Meaning::Nothing,
             (name, _) if IDLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Meaning::Nothing,
             _ => self
                 .objective_of(heading)?
@@ -191,35 +173,30 @@ impl<'a> Header<'a> {
         })
     }
 
-    fn meaning(&self, heading: &'a str) -> Result<Meaning<'a>, String> {
-        let Some(name) = after(heading, PARAMETER_PREFIX)
+    fn meaning(&self, heading: &'a str) -> Result<Meaning<'a>> {
+        match after(heading, PARAMETER_PREFIX)
             .filter(|_| !self.is_ours || heading.starts_with(PARAMETER_PREFIX))
-        else {
-            return if self.is_ours {
-                Ok(self.in_our_export(heading))
-            } else {
-                self.in_anothers_export(heading)
-            };
-        };
-        let known = self
-            .definition
-            .space
-            .find(name)
-            .or_else(|| self.by_lower_case.get(&name.to_lowercase()).copied());
-        Ok(known.map_or(Meaning::Parameter(name, None), |known| {
-            Meaning::Parameter(&known.name, Some(&known.domain))
-        }))
+        {
+            Some(name) => {
+                let in_another_case = || self.by_lower_case.get(&name.to_lowercase()).copied();
+                let known = self.definition.space.find(name).or_else(in_another_case);
+                Ok(Meaning::Parameter(
+                    known.map_or(name, |known| &known.name),
+                    known.map(|known| &known.domain),
+                ))
+            }
+            None if self.is_ours => Ok(self.in_our_export(heading)),
+            None => self.in_anothers_export(heading),
+        }
     }
 
     /// Each column's meaning. No column takes the place of one that must hold a metric.
-    pub(super) fn meanings(&self) -> Result<Vec<Meaning<'a>>, String> {
+    pub(super) fn meanings(&self) -> Result<Vec<Meaning<'a>>> {
         let mut meanings =
-            self.headings.iter().map(|heading| self.meaning(heading)).collect::<Result<Vec<_>, _>>()?;
+            self.headings.iter().map(|heading| self.meaning(heading)).collect::<Result<Vec<_>>>()?;
         if meanings.iter().filter(|meaning| matches!(meaning, Meaning::Parameters)).count() > 1 {
-            return Err(
-                "several columns are called \"params\"; export one row of headings, without multi_index"
-                    .to_owned(),
-            );
+            let fault = "are called \"params\"; export one row of headings, without multi_index";
+            return Err(Error::Misfit { subject: "several columns", fault });
         }
         let mut owners = HashMap::new();
         for (column, meaning) in meanings.iter().enumerate().rev() {

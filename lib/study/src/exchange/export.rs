@@ -2,21 +2,19 @@
 
 use std::io::{self, Write};
 
-use muster_search::goal::Objective;
 use muster_search::pot::LATENCY;
 use serde_json::{Value, json};
 
 use super::{FIXED_COLUMNS, METRIC_PREFIX, PARAMETER_PREFIX, POT_COLUMNS, looks_like_formula};
-use crate::{History, State, Study, Trial, timestamp};
+use crate::trial::timestamp;
+use crate::{History, State, Study, Trial};
 
 type Column<'a> = (String, Box<dyn Fn(&Trial) -> Value + 'a>);
 
 fn cell(value: Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) if looks_like_formula(&text) => {
-            format!("'{text}")
-        }
+        Value::String(text) if looks_like_formula(&text) => format!("'{text}"),
         Value::String(text) => text,
         other => other.to_string(),
     }
@@ -37,10 +35,10 @@ fn columns<'a>(study: &'a Study, history: &'a History) -> Vec<Column<'a>> {
         column("state", |trial| json!(trial.state.name())),
         column("node", |trial| json!(trial.node)),
     ];
-    if let Objective::AccuracyAndLatency(loss) = &study.definition().goal.objective {
+    if let Some(accuracy) = study.definition().accuracy_metric() {
         columns.extend([
             column("loss", |trial| json!(study.assess(trial).map(|found| found.loss))),
-            metric("acc", &loss.metric),
+            metric("acc", accuracy),
             metric("lat", LATENCY),
             column("acc_loss", |trial| json!(study.assess(trial).map(|found| found.accuracy_drop))),
             column("lat_diff", |trial| json!(study.assess(trial).map(|found| found.speedup))),
@@ -87,9 +85,8 @@ pub fn write_csv(study: &Study, history: &History, output: impl Write) -> io::Re
         })
     };
     write(columns.iter().map(|(name, _)| json!(name)).collect())?;
-    history
-        .trials
-        .iter()
-        .try_for_each(|trial| write(columns.iter().map(|(_, value)| value(trial)).collect()))?;
+    for trial in &history.trials {
+        write(columns.iter().map(|(_, value)| value(trial)).collect())?;
+    }
     writer.flush()
 }

@@ -6,6 +6,7 @@ mod import;
 mod python;
 
 pub use export::write_csv;
+pub(crate) use import::at_row;
 pub use import::read_csv;
 
 /// How the column of a parameter starts, as in Optuna's export.

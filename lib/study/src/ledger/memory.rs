@@ -1,7 +1,7 @@
 //! The finished trials that a sampler sees: all of a short study; of a long one the best, the latest and a sample.
 
 use muster_formats::jsonl::Object;
-use muster_search::goal::Judge;
+use muster_search::Judge;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -49,10 +49,8 @@ impl Memory {
     }
 
     fn thin_out(&mut self, judge: Judge<'_>) {
-        let complete: Vec<&Trial> = self.complete().collect();
-        let order = judge.order(&complete.iter().map(|trial| &trial.metrics).collect::<Vec<_>>());
-        let mut kept: Vec<u64> =
-            order.into_iter().take(LEADERS).map(|index| complete[index].number).collect();
+        let ranked = judge.order(self.complete(), |trial| &trial.metrics);
+        let mut kept: Vec<u64> = ranked.iter().take(LEADERS).map(|trial| trial.number).collect();
         let (older, latest) = self.0.split_at(self.0.len() - LATEST);
         kept.extend(latest.iter().map(|trial| trial.number));
         // The lowest hashes are a uniform sample of the whole history, and the same on every node.

@@ -9,11 +9,8 @@ mod memory;
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_formats::jsonl::Object;
-use muster_search::Metrics;
-use muster_search::goal::Judge;
 use muster_search::pot::Anchors;
-use muster_search::progress::Reports;
-use muster_search::space::fingerprint;
+use muster_search::{Judge, Metrics, Reports, fingerprint};
 use serde::{Deserialize, Serialize};
 
 use self::fingerprints::Fingerprints;
@@ -94,6 +91,10 @@ impl Ledger {
 
     pub fn finished(&self) -> u64 {
         self.complete + self.failed + self.pruned
+    }
+
+    pub fn held_by(&self, holder: &Holder) -> impl Iterator<Item = &Open> {
+        self.open.values().filter(|open| open.is_held_by(holder))
     }
 
     pub fn has_lost_start_of(&self, number: u64) -> bool {
@@ -201,18 +202,15 @@ impl Ledger {
             && let Err(fault) = self.hardware.admit(&definition.goal, &trial)
         {
             (trial.state, trial.error, trial.failure) =
-                (State::Failed, Some(fault), Some(HARDWARE.to_owned()));
+                (State::Failed, Some(fault.to_string()), Some(HARDWARE.to_owned()));
         }
         *self.count_of(trial.state) += 1;
         if let Some((_, state)) = self.curves.get_mut(&trial.number) {
             *state = trial.state;
         }
         self.measure_against_goal(&trial);
-        let judge = self
-            .definition
-            .as_ref()
-            .map(|definition| Judge { goal: &definition.goal, anchors: &self.anchors });
-        self.memory.remember(&trial, judge);
+        let goal = self.definition.as_ref().map(|definition| &definition.goal);
+        self.memory.remember(&trial, goal.map(|goal| Judge { goal, anchors: &self.anchors }));
         Some(trial)
     }
 

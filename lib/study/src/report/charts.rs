@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use muster_page::{Axis, Chart, Ink, Mark, Scale, short};
-use muster_search::goal::{Criterion, Direction, Objective};
-use muster_search::importance::importance;
 use muster_search::pot::LATENCY;
-use muster_search::ranking::{self, Score};
-use muster_search::space::{Domain, Parameter};
+use muster_search::{Criterion, Direction, Domain, Objective, Parameter, Score, front, importance};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{View, plain_text};
@@ -30,10 +27,8 @@ struct Quantity<'a> {
 
 impl Quantity<'_> {
     fn axis(&self, trials: &[&Trial]) -> Axis {
-        Axis {
-            label: self.name.clone(),
-            scale: Scale::suiting(trials.iter().filter_map(|trial| (self.of)(trial))),
-        }
+        let scale = Scale::suiting(trials.iter().filter_map(|trial| (self.of)(trial)));
+        Axis { label: self.name.clone(), scale }
     }
 
     fn as_y_limits(&self) -> impl Iterator<Item = Mark> {
@@ -71,17 +66,12 @@ impl<'a> View<'a> {
             ("min", bounds.and_then(|b| b.min)),
             ("max", bounds.and_then(|b| b.max)),
         ];
-        Quantity {
-            name: metric.clone(),
-            direction,
-            limits: limits
-                .into_iter()
-                .filter_map(|(name, at)| Some((at?, format!("{name} {}", short(at?)))))
-                .collect(),
-            of: Box::new(move |trial| {
-                trial.metrics.get(&metric).filter(|_| trial.state == State::Complete)?.as_f64()
-            }),
-        }
+        let limit = |(name, at): (&str, Option<f64>)| Some((at?, format!("{name} {}", short(at?))));
+        let name = metric.clone();
+        let of = move |trial: &Trial| {
+            trial.metrics.get(&metric).filter(|_| trial.state == State::Complete)?.as_f64()
+        };
+        Quantity { name, direction, of: Box::new(of), limits: limits.into_iter().filter_map(limit).collect() }
     }
 
     /// What the sampler optimises.
@@ -93,12 +83,8 @@ impl<'a> View<'a> {
             }
             Objective::AccuracyAndLatency(_) => {
                 let of = Box::new(|trial: &Trial| Some(study.assess(trial)?.loss));
-                vec![Quantity {
-                    name: "POT loss".to_owned(),
-                    direction: Direction::Minimize,
-                    of,
-                    limits: Vec::new(),
-                }]
+                let name = "POT loss".to_owned();
+                vec![Quantity { name, direction: Direction::Minimize, of, limits: Vec::new() }]
             }
         }
     }
@@ -107,12 +93,8 @@ impl<'a> View<'a> {
     fn dots(&self, x: impl Fn(&Trial) -> Option<f64>, y: &Quantity<'_>) -> Vec<Mark> {
         let dot = |trial: &&Trial| {
             let (x, value) = (x(trial)?, (y.of)(trial)?);
-            Some(Mark::Dot {
-                x,
-                y: value,
-                ink: self.ink(trial),
-                tip: format!("trial {}: {} {}", trial.number, y.name, short(value)),
-            })
+            let tip = format!("trial {}: {} {}", trial.number, y.name, short(value));
+            Some(Mark::Dot { x, y: value, ink: self.ink(trial), tip })
         };
         let mut dots: Vec<Mark> = self.shown.iter().filter_map(dot).collect();
         dots.sort_by_key(|dot| matches!(dot, Mark::Dot { ink: Ink::Strong, .. }));
@@ -123,20 +105,14 @@ impl<'a> View<'a> {
         let history = |quantity: Quantity<'_>| {
             let mut records: Vec<(f64, f64)> = Vec::new();
             for trial in &self.history.trials {
-                let is_record = |value: &f64| {
-                    records
-                        .last()
-                        .is_none_or(|last| quantity.direction.cost(*value) < quantity.direction.cost(last.1))
-                };
+                let cost = |value: f64| quantity.direction.cost(value);
+                let is_record =
+                    |&value: &f64| records.last().is_none_or(|&(_, best)| cost(value) < cost(best));
                 let record = (quantity.of)(trial).filter(is_record).filter(|_| self.is_allowed(trial));
                 records.extend(record.map(|value| (trial.number as f64, value)));
             }
-            records.extend(
-                records
-                    .last()
-                    .zip(self.history.trials.last())
-                    .map(|(best, last)| (last.number as f64, best.1)),
-            );
+            let end = records.last().zip(self.history.trials.last());
+            records.extend(end.map(|(&(_, best), last)| (last.number as f64, best)));
             let dots = self.dots(|trial| Some(trial.number as f64), &quantity);
             Chart {
                 title: format!("History of {}", quantity.name),
@@ -155,13 +131,14 @@ impl<'a> View<'a> {
         let goal = &self.study.definition().goal;
         let mut criteria = goal.criteria().into_iter();
         let y = self.metric(criteria.next()?);
-        let other =
-            |metric: &str, direction| Criterion { metric: metric.to_owned(), direction, target: None };
         let constrained = goal.constraints.iter().map(|(metric, bounds)| {
-            other(metric, if bounds.max.is_some() { Direction::Minimize } else { Direction::Maximize })
+            Criterion::new(
+                metric,
+                if bounds.max.is_some() { Direction::Minimize } else { Direction::Maximize },
+            )
         });
         let mut candidates = criteria
-            .chain([other(LATENCY, Direction::Minimize)])
+            .chain([Criterion::new(LATENCY, Direction::Minimize)])
             .chain(constrained)
             .map(|criterion| self.metric(criterion));
         let x = candidates
@@ -169,25 +146,15 @@ impl<'a> View<'a> {
 
         let points: Vec<(f64, f64)> =
             self.history.trials.iter().filter_map(|trial| (x.of)(trial).zip((y.of)(trial))).collect();
-        let score = |point: &(f64, f64)| Score {
-            costs: vec![x.direction.cost(point.0), y.direction.cost(point.1)],
-            excesses: Vec::new(),
-        };
-        let scores: Vec<Score> = points.iter().map(score).collect();
-        let front: Vec<(f64, f64)> = ranking::front(&scores.iter().collect::<Vec<_>>())
-            .into_iter()
-            .map(|index| points[index])
-            .collect();
+        let costs = points.iter().map(|&(across, up)| vec![x.direction.cost(across), y.direction.cost(up)]);
+        let scores = Vec::from_iter(costs.map(|costs| Score { costs, excesses: Vec::new() }));
+        let front = Vec::from_iter(front(&Vec::from_iter(&scores)).into_iter().map(|index| points[index]));
+        let marks = [staircase(&front)].into_iter().chain(self.dots(&x.of, &y));
         let x_limits = x.limits.iter().cloned().map(|(x, label)| Mark::LimitX { x, label });
         Some(Chart {
             title: format!("{} against {}", y.name, x.name),
             per_row: 2,
-            marks: [staircase(&front)]
-                .into_iter()
-                .chain(self.dots(&x.of, &y))
-                .chain(x_limits)
-                .chain(y.as_y_limits())
-                .collect(),
+            marks: marks.chain(x_limits).chain(y.as_y_limits()).collect(),
             x: x.axis(&self.shown),
             y: y.axis(&self.shown),
             legend: legend("front, and best"),
@@ -197,13 +164,8 @@ impl<'a> View<'a> {
     fn slice(&self, Parameter { name, domain, .. }: &Parameter, quantity: &Quantity<'_>) -> Chart {
         let scale = match domain {
             Domain::Choices(choices) => Scale::Bands(choices.iter().map(plain_text).collect()),
-            Domain::Range(range) => {
-                if range.is_log() {
-                    Scale::Log
-                } else {
-                    Scale::Linear
-                }
-            }
+            Domain::Range(range) if range.is_log() => Scale::Log,
+            Domain::Range(_) => Scale::Linear,
         };
         let x = |trial: &Trial| {
             let value = trial.params.get(name)?;
@@ -212,15 +174,9 @@ impl<'a> View<'a> {
             let coordinate = domain.coordinate_of(value)?;
             if let Domain::Choices(_) = domain { Some(coordinate + scatter) } else { value.as_f64() }
         };
-        let (marks, y) = (self.dots(x, quantity), quantity.axis(&self.shown));
-        Chart {
-            title: format!("Slice of {name}"),
-            per_row: 3,
-            x: Axis { label: name.clone(), scale },
-            y,
-            marks,
-            legend: Vec::new(),
-        }
+        let marks = self.dots(x, quantity);
+        let (x, y) = (Axis { label: name.clone(), scale }, quantity.axis(&self.shown));
+        Chart { title: format!("Slice of {name}"), per_row: 3, x, y, marks, legend: Vec::new() }
     }
 
     /// For the first objective: each parameter's importance, and a slice along each of the most important.
@@ -252,10 +208,8 @@ impl<'a> View<'a> {
             marks: ranked.iter().enumerate().map(bar).collect(),
             legend: Vec::new(),
         };
-        (
-            chart,
-            ranked.iter().take(MAX_SLICES).map(|(parameter, _)| self.slice(parameter, &quantity)).collect(),
-        )
+        let slices = ranked.iter().take(MAX_SLICES).map(|(parameter, _)| self.slice(parameter, &quantity));
+        (chart, slices.collect())
     }
 
     pub(super) fn timeline(&self) -> Option<Chart> {
@@ -268,16 +222,13 @@ impl<'a> View<'a> {
             self.shown.iter().filter(|trial| trial.started.is_some()).map(|trial| &trial.node).collect();
         let nodes: Vec<String> = nodes.into_iter().take(MAX_NODES).cloned().collect();
         let bar = |trial: &&Trial| {
+            let outcome = trial.error.as_deref().unwrap_or(trial.state.name());
             Some(Mark::Bar {
                 from: (trial.started? - start) / seconds,
                 to: (trial.finished.unwrap_or(end) - start) / seconds,
                 y: nodes.binary_search(&trial.node).ok()? as f64,
                 ink: self.ink(trial),
-                tip: format!(
-                    "trial {}: {}",
-                    trial.number,
-                    trial.error.as_deref().unwrap_or(trial.state.name())
-                ),
+                tip: format!("trial {}: {outcome}", trial.number),
             })
         };
         Some(Chart {

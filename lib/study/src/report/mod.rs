@@ -5,7 +5,6 @@ mod charts;
 use std::collections::HashSet;
 
 use muster_page::{Cell, Ink, Page, short};
-use muster_search::goal::Objective;
 use serde_json::Value;
 
 use crate::{History, Result, State, Status, Study, Trial};
@@ -37,12 +36,10 @@ impl<'a> View<'a> {
         let mut shown: Vec<&Trial> = history.trials.iter().collect();
         if shown.len() > MAX_SHOWN {
             let share = MAX_SHOWN / 3;
-            let leaders = history.ranked(study.judge()).into_iter().take(share);
-            let unfinished = shown
-                .iter()
-                .copied()
-                .rev()
-                .filter(|trial| matches!(trial.state, State::Failed | State::Running));
+            let leaders =
+                study.judge().order(history.complete(), |trial| &trial.metrics).into_iter().take(share);
+            let is_unfinished = |trial: &&Trial| matches!(trial.state, State::Failed | State::Running);
+            let unfinished = shown.iter().copied().rev().filter(is_unfinished);
             let sample = shown.iter().copied().step_by(shown.len().div_ceil(share));
             let kept: HashSet<u64> =
                 leaders.chain(unfinished.take(share)).chain(sample).map(|trial| trial.number).collect();
@@ -53,7 +50,7 @@ impl<'a> View<'a> {
 
     /// Whether a complete trial keeps the constraints, and under POT's loss the accuracy.
     fn is_allowed(&self, trial: &Trial) -> bool {
-        self.study.judge().score(&trial.metrics).is_some_and(|score| score.is_feasible())
+        self.study.judge().is_feasible(&trial.metrics)
             && self.study.assess(trial).is_none_or(|found| found.is_accurate)
     }
 
@@ -68,10 +65,8 @@ impl<'a> View<'a> {
     }
 
     fn summary(&self, status: &Status, page: &mut Page) {
-        let state = status
-            .ending
-            .filter(|_| status.is_over())
-            .map_or("Running".to_owned(), |ending| format!("Over: {ending}"));
+        let ending = status.ending.filter(|_| status.is_over());
+        let state = ending.map_or("Running".to_owned(), |ending| format!("Over: {ending}"));
         page.paragraph(&format!("Goal: {}. Store: {}. {state}.", status.objective, status.store));
         let nodes: HashSet<&str> = self.history.trials.iter().map(|trial| trial.node.as_str()).collect();
         let budget = status.max_trials.map(|budget| format!(" of {budget}")).unwrap_or_default();
@@ -94,20 +89,11 @@ impl<'a> View<'a> {
             });
         };
         let is_met = self.study.judge().is_satisfied(&best.metrics);
-        page.heading(&format!(
-            "{}: trial {}",
-            if is_met { "Best" } else { "Closest to the goal" },
-            best.number
-        ));
-        let goal = &self.study.definition().goal;
-        let judged = goal
-            .criteria()
-            .into_iter()
-            .map(|criterion| criterion.metric)
-            .chain(goal.constraints.keys().cloned());
-        let metrics = judged
-            .filter_map(|name| Some((plain_text(best.metrics.get(&name)?), name)))
-            .map(|(value, name)| (name, value));
+        let rank = if is_met { "Best" } else { "Closest to the goal" };
+        page.heading(&format!("{rank}: trial {}", best.number));
+        let needs = self.study.definition().goal.needs();
+        let metrics =
+            needs.iter().filter_map(|name| Some((name.clone(), plain_text(best.metrics.get(name)?))));
         let relative = self.study.assess(best).into_iter().flat_map(|found| {
             [
                 ("Accuracy drop".to_owned(), format!("{:.2}%", 100.0 * found.accuracy_drop)),
@@ -120,37 +106,23 @@ impl<'a> View<'a> {
 
     fn table(&self, page: &mut Page) {
         let definition = self.study.definition();
-        let criteria = definition.goal.criteria();
-        let (judged, others): (Vec<&str>, Vec<&str>) =
-            self.history.metric_names().into_iter().partition(|name| {
-                criteria.iter().any(|criterion| criterion.metric == *name)
-                    || definition.goal.constraints.contains_key(*name)
-            });
-        let has_loss = matches!(definition.goal.objective, Objective::AccuracyAndLatency(_));
-        let headings = ["trial", "state", "node", "seconds"]
-            .into_iter()
-            .chain(has_loss.then_some("POT loss"))
-            .chain(judged.iter().copied());
-        let headings = headings
-            .chain(definition.space.names())
-            .chain(["reason of failure"])
-            .chain(others.iter().copied());
+        let (judged, others): (Vec<&str>, Vec<&str>) = (self.history.metric_names().into_iter())
+            .partition(|name| definition.goal.needs().iter().any(|needed| needed == name));
+        let has_loss = definition.goal.is_relative();
+        let mut headings = vec!["trial", "state", "node", "seconds"];
+        headings.extend(has_loss.then_some("POT loss"));
+        headings.extend(judged.iter().copied().chain(definition.space.names()));
+        headings.extend(["reason of failure"].iter().chain(&others));
         let number = |value: Option<f64>| value.map_or(Cell::Text(String::new()), Cell::Number);
         let cell = |value: Option<&Value>| match value {
             Some(value) if !value.is_number() => Cell::Text(plain_text(value)),
             _ => number(value.and_then(Value::as_f64)),
         };
         let row = |trial: &&Trial| {
-            let state = self
-                .study
-                .role_of(&trial.params)
-                .map_or(trial.state.name().to_owned(), |role| format!("{} ({role})", trial.state.name()));
-            let mut cells = vec![
-                Cell::Number(trial.number as f64),
-                Cell::Text(state),
-                Cell::Text(trial.node.clone()),
-                number(trial.seconds()),
-            ];
+            let role = self.study.role_of(&trial.params).map(|role| format!(" ({role})")).unwrap_or_default();
+            let mut cells = vec![Cell::Number(trial.number as f64)];
+            cells.extend([trial.state.name().to_owned() + &role, trial.node.clone()].map(Cell::Text));
+            cells.push(number(trial.seconds()));
             cells.extend(has_loss.then(|| number(self.study.assess(trial).map(|found| found.loss))));
             cells.extend(judged.iter().map(|name| cell(trial.metrics.get(*name))));
             cells.extend(definition.space.names().map(|name| cell(trial.params.get(name))));
@@ -158,7 +130,7 @@ impl<'a> View<'a> {
             cells.extend(others.iter().map(|name| cell(trial.metrics.get(*name))));
             (Some(self.ink(trial)), cells)
         };
-        page.table(&headings.map(str::to_owned).collect::<Vec<_>>(), self.shown.iter().map(row));
+        page.table(&Vec::from_iter(headings.into_iter().map(str::to_owned)), self.shown.iter().map(row));
     }
 }
 
@@ -170,7 +142,7 @@ pub fn report(study: &mut Study) -> Result<String> {
     view.summary(&status, &mut page);
     if view.shown.len() < history.trials.len() {
         page.paragraph(&format!(
-            "This page shows {} of the trials: the best, the latest failures and a sample. `tpe-study trials --csv` lists all.",
+            "This page shows {} of the trials: the best, the latest failures and a sample. `tpe-study trials` lists all.",
             view.shown.len()
         ));
     }

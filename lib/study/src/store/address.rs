@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{DirectoryStore, MongoStore, Store};
-use crate::{Error, Notify, Result};
+use super::directory::{self, DirectoryStore};
+use super::{Notify, Store};
+use crate::{Error, Result};
 
 /// Where a store is. It displays without secrets.
 #[derive(Clone, PartialEq, Eq)]
@@ -41,25 +42,22 @@ fn redacted(url: &str) -> String {
 impl Address {
     /// Reads a path or a `mongodb://` URL.
     pub fn parse(text: &str) -> Result<Self> {
-        match text.split_once("://") {
-            Some(("mongodb" | "mongodb+srv", _)) => Ok(Self::Mongo(text.to_owned())),
-            Some((scheme, _)) if !scheme.contains('/') => Err(Error::Refused(format!(
-                "{scheme}:// is no kind of store; give a folder or a mongodb:// URL"
-            ))),
-            _ => match std::path::absolute(text) {
-                Ok(path) if path.exists() && !path.is_dir() => Err(Error::Refused(format!(
-                    "the store {text} is a file; give a folder or a mongodb:// URL"
-                ))),
-                Ok(path) => Ok(Self::Directory(path)),
-                Err(error) => Err(Error::Refused(format!(
-                    "the store {text:?}: {error}; give a folder or a mongodb:// URL"
-                ))),
-            },
+        let refuse = |store: String, fault| Err(Error::BadAddress { store, fault });
+        match (text.split_once("://"), std::path::absolute(text)) {
+            (Some(("mongodb" | "mongodb+srv", _)), _) => Ok(Self::Mongo(text.to_owned())),
+            (Some((scheme, _)), _) if !scheme.contains('/') => {
+                refuse(format!("{scheme}://"), "is no kind of store")
+            }
+            (_, Ok(path)) if path.exists() && !path.is_dir() => refuse(text.to_owned(), "is a file"),
+            (_, Ok(path)) => Ok(Self::Directory(path)),
+            (_, Err(_)) => {
+                refuse(format!("{text:?}"), "is empty, or lies under a working folder that is gone")
+            }
         }
     }
 
     /// The address that a trial line names, with the secrets of `own` if that is the same store.
-    pub fn from_line(named: &str, own: Option<&str>) -> Result<Self> {
+    pub(crate) fn from_line(named: &str, own: Option<&str>) -> Result<Self> {
         match own.map(Self::parse) {
             Some(Ok(own)) if own.to_string() == named => Ok(own),
             _ => Self::parse(named),
@@ -73,15 +71,23 @@ impl Address {
 
     /// Whether `path` is a record, a lease or another of the store's own files.
     pub fn keeps(&self, path: &Path) -> bool {
-        matches!(self, Self::Directory(root) if super::directory::keeps(root, path))
+        matches!(self, Self::Directory(root) if directory::keeps(root, path))
     }
 
     /// Opens the store without changing it.
     pub fn open(&self, notify: Notify) -> Result<Arc<dyn Store>> {
-        Ok(match self {
-            Self::Directory(root) => Arc::new(DirectoryStore::new(root.clone())),
-            Self::Mongo(url) => Arc::new(MongoStore::open(self, url, notify)?),
-        })
+        match (self, notify) {
+            (Self::Directory(root), _) => Ok(Arc::new(DirectoryStore::new(root.clone()))),
+            #[cfg(feature = "mongodb")]
+            (Self::Mongo(url), notify) => Ok(Arc::new(super::mongo::MongoStore::open(
+                url,
+                self.to_string(),
+                self.has_secret(),
+                notify,
+            )?)),
+            #[cfg(not(feature = "mongodb"))]
+            (Self::Mongo(_), _) => Err(Error::NoDriver(self.to_string())),
+        }
     }
 }
 

@@ -2,25 +2,28 @@
 
 mod address;
 mod directory;
+#[cfg(feature = "mongodb")]
 mod mongo;
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Result;
 pub use address::Address;
-use directory::DirectoryStore;
-use mongo::MongoStore;
 
 /// [`Store::read`] returns fewer records than this only at the end of the log.
 pub const PAGE: usize = 128;
 
-/// A record numbered further than this beyond the others is taken for a stranger, not for the far side of a gap.
+/// A record numbered further than this beyond the others is taken for a stray, not for the far side of a gap.
 const WIDEST_GAP: u64 = 512;
 
 /// A file that has been unfinished for this many seconds has lost its writer.
 const ABANDONED_AFTER: f64 = 3600.0;
+
+/// Receives what the user should know but that stops nothing.
+pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Writes a file's content. It may be called again after a failure.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
@@ -47,7 +50,9 @@ pub trait Store: Send + Sync {
     fn locate(&self, study: &str, position: u64) -> String;
 
     /// Things among a study's own that the store did not write, and passes over.
-    fn strays(&self, study: &str) -> Result<Vec<String>>;
+    fn strays(&self, _study: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The store's own time, in seconds since 1970.
     fn now(&self, study: &str) -> Result<f64>;
@@ -77,5 +82,7 @@ pub trait Store: Send + Sync {
     fn sweep(&self, study: &str) -> Result<()>;
 
     /// The folder for trials' own folders, if the store has one that all nodes share.
-    fn shared_folder(&self, study: &str) -> Option<PathBuf>;
+    fn shared_folder(&self, _study: &str) -> Option<PathBuf> {
+        None
+    }
 }

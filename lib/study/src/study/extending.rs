@@ -2,16 +2,12 @@
 
 use std::collections::HashSet;
 
-use muster_search::Params;
-use muster_search::goal::Goal;
-use muster_search::space::fingerprint;
+use muster_search::{Goal, Params, fingerprint};
 
 use super::Study;
 use crate::config::Config;
 use crate::event::Event;
 use crate::{Definition, Error, LATENCIES, Result};
-
-const ANOTHER_STUDY: &str = "start another --study, and give it these trials with `trial-push --import`";
 
 /// More room for a study. Even an empty one resumes a study that was stopped.
 #[derive(Debug, Default)]
@@ -44,7 +40,7 @@ impl Study {
             study.refuse_if_archived()?;
             let (used, minutes_used) = (study.ledger().total(), study.seconds_used() / 60.0);
             let mut definition = match &extension.config {
-                Some(config) => study.revised(config, extension).map_err(|fault| config.refusal(&fault))?,
+                Some(config) => study.revised(config, extension).map_err(|fault| config.refusal(fault))?,
                 None => study.definition.clone(),
             };
             let present = &study.definition;
@@ -55,9 +51,7 @@ impl Study {
             if definition.max_trials.is_some_and(|budget| budget < used)
                 && (extension.to.is_some() || definition.max_trials != present.max_trials)
             {
-                return Err(Error::Refused(format!(
-                    "the study has {used} trials already; give a budget of {used} or more"
-                )));
+                return Err(Error::BudgetUsed(used));
             }
             if let Some(more) = extension.minutes {
                 definition.max_minutes = Some(present.max_minutes.unwrap_or(0.0).max(minutes_used) + more);
@@ -68,14 +62,11 @@ impl Study {
         })
     }
 
-    fn revised(&self, config: &Config, extension: &Extension) -> std::result::Result<Definition, String> {
+    fn revised(&self, config: &Config, extension: &Extension) -> Result<Definition> {
         let mut definition = self.definition.clone();
-        let is_former = |offered: &_| {
-            self.definition.former_spaces.iter().any(|former| former.differences(offered).is_empty())
-        };
         if let Some(wider) = &config.space
             && !definition.space.differences(wider).is_empty()
-            && !(extension.has_amounts() && is_former(wider))
+            && !(extension.has_amounts() && definition.once_had(wider))
         {
             wider.check_widens(&definition.space)?;
             definition.former_spaces.push(std::mem::replace(&mut definition.space, wider.clone()));
@@ -86,7 +77,7 @@ impl Study {
             match definition.space.admit(point) {
                 Ok(point) => first.push(point),
                 Err(fault) if !is_tried(point) && config.first.is_empty() => {
-                    return Err(format!("first: {fault}"));
+                    return Err(Error::within("first")(fault));
                 }
                 Err(_) => {}
             }
@@ -94,16 +85,12 @@ impl Study {
         definition.first = first;
         definition.first.extend(self.new_points(&definition, &config.first)?);
         config.revise(&mut definition, extension.is_only_config)?;
-        self.check_new_goal(&definition.goal).map_err(|fault| format!("{fault}; {ANOTHER_STUDY}"))?;
+        self.check_new_goal(&definition.goal)?;
         Ok(definition)
     }
 
     /// Those of `points` that are neither tried nor among the first of `definition`.
-    fn new_points(
-        &self,
-        definition: &Definition,
-        points: &[Params],
-    ) -> std::result::Result<Vec<Params>, String> {
+    fn new_points(&self, definition: &Definition, points: &[Params]) -> Result<Vec<Params>> {
         let listed: HashSet<u64> = definition.first.iter().map(fingerprint).collect();
         let is_new = |point: &Params| {
             !listed.contains(&fingerprint(point)) && !self.ledger().tried.contains(fingerprint(point))
@@ -111,7 +98,7 @@ impl Study {
         let admitted = points.iter().filter(|point| is_new(point)).map(|point| definition.space.admit(point));
         admitted
             .filter(|point| point.as_ref().map_or(true, is_new))
-            .map(|point| point.map_err(|fault| format!("first: {fault}")))
+            .map(|point| point.map_err(Error::within("first")))
             .collect()
     }
 
@@ -119,7 +106,7 @@ impl Study {
     pub(super) fn add_first_points(&mut self, config: &Config) -> Result<()> {
         self.settle(|study| {
             let points =
-                study.new_points(&study.definition, &config.first).map_err(|fault| config.refusal(&fault))?;
+                study.new_points(&study.definition, &config.first).map_err(|fault| config.refusal(fault))?;
             if points.is_empty() || study.ending().is_some() {
                 return Ok((Vec::new(), ()));
             }
@@ -130,7 +117,7 @@ impl Study {
     }
 
     /// Checks that the finished trials can be judged by `goal`.
-    fn check_new_goal(&self, goal: &Goal) -> std::result::Result<(), String> {
+    fn check_new_goal(&self, goal: &Goal) -> Result<()> {
         let (present, ledger) = (&self.definition.goal, self.ledger());
         let aims =
             |goal: &Goal| Vec::from_iter(goal.criteria().into_iter().map(|aim| (aim.metric, aim.direction)));
@@ -140,20 +127,18 @@ impl Study {
         {
             return Ok(());
         }
-        let change = format!("the objective cannot change from \"{present}\" to \"{goal}\"");
-        if !has_same_aims {
-            return Err(change);
-        }
-        // The ledger of a long study keeps only the trials that led under the present goal.
-        if (ledger.memory.trials().len() as u64) < ledger.finished() {
-            return Err(format!("{change} after {} trials", ledger.finished()));
-        }
-        if ledger.hardware.is_mixed && LATENCIES.iter().any(|metric| goal.reads(metric)) {
-            return Err(format!("{change}, since its latencies come from different hardware"));
-        }
-        match ledger.memory.complete().find(|trial| goal.check(&trial.metrics).is_err()) {
-            Some(trial) => Err(format!("{change}, since trial {} lacks one of those metrics", trial.number)),
-            None => Ok(()),
-        }
+        let lacking = ledger.memory.complete().find(|trial| goal.check(&trial.metrics).is_err());
+        let obstacle = if !has_same_aims {
+            String::new()
+        } else if (ledger.memory.trials().len() as u64) < ledger.finished() {
+            // The ledger of a long study keeps only the trials that led under the present goal.
+            format!(" after {} trials", ledger.finished())
+        } else if ledger.hardware.is_mixed && LATENCIES.iter().any(|metric| goal.reads(metric)) {
+            ", since its latencies come from different hardware".to_owned()
+        } else {
+            let Some(trial) = lacking else { return Ok(()) };
+            format!(", since trial {} lacks one of those metrics", trial.number)
+        };
+        Err(Error::GoalChange { from: present.to_string(), to: goal.to_string(), obstacle })
     }
 }

@@ -5,13 +5,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use muster_search::goal::Goal;
+use muster_search::Goal;
 use serde::Serialize;
 
 use super::Study;
-use super::listing::select_among;
 use crate::ledger::{LATEST, LEADERS};
-use crate::{Error, Result, State, Trial};
+use crate::{Error, Result, Trial};
 
 /// Above this many folders, usage is estimated from so many.
 const FOLDERS_MEASURED: usize = 500;
@@ -28,7 +27,7 @@ pub struct Usage {
 }
 
 /// The best trials as of some moment. Only they and later ones can be the best afterwards.
-pub(super) struct Survivors {
+pub(super) struct BestSoFar {
     trials: Vec<Trial>,
     /// How many trials had finished, how many were wanted, and by what goal.
     finished: u64,
@@ -75,10 +74,8 @@ impl Study {
         let numbered = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let mut numbers = name.to_str()?.split('.').map(|part| part.parse::<u64>().ok());
-            numbers
-                .next()?
-                .filter(|_| numbers.all(|part| part.is_some()))
-                .map(|number| (number, entry.path()))
+            let number = numbers.next()??;
+            numbers.all(|part| part.is_some()).then(|| (number, entry.path()))
         };
         fs::read_dir(self.trials_folder()).into_iter().flatten().flatten().filter_map(numbered).collect()
     }
@@ -100,30 +97,24 @@ impl Study {
             return Ok(self.leaders(count).iter().map(|trial| trial.number).collect());
         }
         let finished = self.ledger().finished();
-        let are_recent = |last: &Survivors| {
+        let are_recent = |last: &BestSoFar| {
             let has_scale = !goal.is_relative() || !last.trials.is_empty();
             has_scale
                 && last.count == count
                 && last.goal == goal
                 && finished.wrapping_sub(last.finished) <= LATEST as u64 / 2
         };
-        let contenders: Vec<Trial> = match self.survivors.take().filter(are_recent) {
+        let contenders: Vec<Trial> = match self.best_so_far.take().filter(are_recent) {
             Some(last) => last.trials.into_iter().chain(self.ledger().memory.complete().cloned()).collect(),
-            None => {
-                self.history()?.trials.into_iter().filter(|trial| trial.state == State::Complete).collect()
-            }
+            None => self.history()?.complete().cloned().collect(),
         };
         let contenders: BTreeMap<u64, Trial> =
             contenders.into_iter().map(|trial| (trial.number, trial)).collect();
-        let judge = self.judge();
-        let leaders =
-            select_among(contenders.values(), |results| judge.order(results)).into_iter().take(count);
-        let front = select_among(contenders.values(), |results| judge.best(results))
-            .into_iter()
-            .filter(|_| count > 0);
+        let leaders = self.judge().order(contenders.values(), |trial| &trial.metrics).into_iter().take(count);
+        let front = self.judge().best(contenders.values().filter(|_| count > 0), |trial| &trial.metrics);
         let kept: HashSet<u64> = leaders.chain(front).map(|trial| trial.number).collect();
         let trials = contenders.into_values().filter(|trial| kept.contains(&trial.number)).collect();
-        self.survivors = Some(Survivors { trials, finished, count, goal });
+        self.best_so_far = Some(BestSoFar { trials, finished, count, goal });
         Ok(kept)
     }
 

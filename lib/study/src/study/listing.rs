@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use muster_search::goal::{Judge, Objective};
 use muster_search::pot::Assessment;
-use muster_search::space::fingerprint;
-use muster_search::{Metrics, Params};
+use muster_search::{Judge, Objective, Params, fingerprint};
 
 use super::Study;
+use crate::trial::timestamp;
 use crate::{Definition, Result, State, Trial, TrialLine};
 
 /// Every trial of a study.
@@ -18,45 +17,21 @@ pub struct History {
 }
 
 impl History {
-    /// The complete trials that `select` picks from their metrics, in its order.
-    fn select(&self, select: impl FnOnce(&[&Metrics]) -> Vec<usize>) -> Vec<&Trial> {
-        select_among(self.trials.iter().filter(|trial| trial.state == State::Complete), select)
+    pub(crate) fn complete(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| trial.state == State::Complete)
     }
 
     /// Every metric that any trial has, in the order of their first appearance.
-    pub fn metric_names(&self) -> Vec<&str> {
+    pub(crate) fn metric_names(&self) -> Vec<&str> {
         let mut seen = HashSet::new();
-        self.trials
-            .iter()
-            .flat_map(|trial| trial.metrics.keys())
-            .map(String::as_str)
-            .filter(|name| seen.insert(*name))
-            .collect()
+        let names = self.trials.iter().flat_map(|trial| trial.metrics.keys()).map(String::as_str);
+        names.filter(|name| seen.insert(*name)).collect()
     }
 
     /// The best trial, or the Pareto front. If none keeps the constraints, the closest.
     pub fn best(&self, judge: Judge<'_>) -> Vec<&Trial> {
-        self.select(|results| judge.best(results))
+        judge.best(self.complete(), |trial| &trial.metrics)
     }
-
-    /// The complete trials from the best down.
-    pub fn ranked(&self, judge: Judge<'_>) -> Vec<&Trial> {
-        self.select(|results| judge.order(results))
-    }
-}
-
-pub(super) fn select_among<'a>(
-    trials: impl Iterator<Item = &'a Trial>,
-    select: impl FnOnce(&[&Metrics]) -> Vec<usize>,
-) -> Vec<&'a Trial> {
-    let trials: Vec<&Trial> = trials.collect();
-    let chosen = select(&trials.iter().map(|trial| &trial.metrics).collect::<Vec<_>>());
-    chosen.into_iter().map(|index| trials[index]).collect()
-}
-
-/// Seconds since 1970 in RFC 3339, in UTC.
-pub fn timestamp(seconds: f64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond((seconds * 1e3).round() as i64).unwrap_or_default())
 }
 
 pub(super) fn add_point(line: &mut TrialLine, definition: &Definition, params: &Params) {
@@ -83,20 +58,20 @@ impl Study {
 
     /// The best trials, without reading the whole log. `count` is at most [`crate::ledger::LEADERS`].
     pub(super) fn leaders(&self, count: usize) -> Vec<&Trial> {
-        let mut ranked = select_among(self.ledger().memory.complete(), |results| self.judge().order(results));
+        let mut ranked = self.judge().order(self.ledger().memory.complete(), |trial| &trial.metrics);
         ranked.truncate(count);
         ranked
     }
 
     /// `baseline` or `preset`, if `params` is that point.
-    pub fn role_of(&self, params: &Params) -> Option<&'static str> {
+    pub(crate) fn role_of(&self, params: &Params) -> Option<&'static str> {
         let roles = [("baseline", &self.definition.baseline), ("preset", &self.definition.preset)];
         let is_at = |point: &Params| fingerprint(point) == fingerprint(params);
         roles.into_iter().find_map(|(role, point)| point.as_ref().is_some_and(is_at).then_some(role))
     }
 
     /// A complete trial against the baseline, in a study that uses POT's loss.
-    pub fn assess(&self, trial: &Trial) -> Option<Assessment> {
+    pub(crate) fn assess(&self, trial: &Trial) -> Option<Assessment> {
         match &self.definition.goal.objective {
             Objective::AccuracyAndLatency(loss) if trial.state == State::Complete => {
                 loss.assess(&trial.metrics, &self.ledger().anchors)
@@ -106,8 +81,8 @@ impl Study {
     }
 
     /// The line with which a trial enters a pipeline.
-    pub(super) fn ticket(&self, trial: &Trial) -> TrialLine {
-        let mut line = TrialLine(Default::default());
+    pub(super) fn starting_line(&self, trial: &Trial) -> TrialLine {
+        let mut line = TrialLine::default();
         line.set("store", self.address().to_string());
         line.set("study", self.tag());
         line.set("study_id", self.definition.id.as_str());
@@ -118,16 +93,14 @@ impl Study {
         if let Some(role) = self.role_of(&trial.params) {
             line.set("role", role);
         }
-        line.set(
-            "dir",
-            trial.dir.clone().unwrap_or_else(|| self.folder_of(trial.number).display().to_string()),
-        );
+        let folder = || self.folder_of(trial.number).display().to_string();
+        line.set("dir", trial.dir.clone().unwrap_or_else(folder));
         line
     }
 
     /// Everything that is known of a trial.
     pub fn line_of(&self, trial: &Trial) -> TrialLine {
-        let mut line = self.ticket(trial);
+        let mut line = self.starting_line(trial);
         line.set("state", trial.state.name());
         let is_waiting = self.ledger().open.get(&trial.number).is_some_and(|open| open.holder.is_none());
         let optional = [

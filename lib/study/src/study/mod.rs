@@ -14,19 +14,19 @@ mod status;
 
 use std::time::Instant;
 
-use muster_search::goal::Judge;
+use muster_search::Judge;
 
 use crate::event::Event;
 use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::store::Address;
-use crate::{Definition, Doorbell, Error, Holder, Lease, Patience, Result, TrialLine};
+use crate::{Definition, Error, Holder, Lease, Patience, Result, TrialLine, wakeup};
 pub use extending::Extension;
 pub use folders::Usage;
-pub use listing::{History, timestamp};
+pub use importing::Import;
+pub use listing::History;
 pub use remote::{Answer, Request};
-pub use reserving::{Claimant, Offer, Scope, Wait, preview};
-pub use results::Receipt;
+pub use reserving::{Offer, Scope, Wait, Worker, preview};
 pub use status::{Ending, Status};
 
 /// One process's view of a study. It is as fresh as the last call that could fail.
@@ -36,7 +36,7 @@ pub struct Study {
     definition: Definition,
     leases_checked: Option<Instant>,
     /// The trials whose folders were last kept.
-    survivors: Option<folders::Survivors>,
+    best_so_far: Option<folders::BestSoFar>,
 }
 
 impl Study {
@@ -66,7 +66,7 @@ impl Study {
     }
 
     /// Whether `line` is from this study, and not from another that had its tag.
-    pub fn issued(&self, line: &TrialLine) -> bool {
+    pub(crate) fn issued(&self, line: &TrialLine) -> bool {
         line.text("study_id").is_none_or(|id| id == self.definition.id)
     }
 
@@ -104,7 +104,11 @@ impl Study {
 
     /// Keeps alive the lease of an attempt that another process reserved; `None` if the attempt is not held.
     pub fn share_lease(&self, number: u64, attempt: Option<u32>) -> Option<Lease> {
-        let holder = self.holder_of(number, attempt)?.clone();
+        let Some(holder) = self.holder_of(number, attempt).cloned() else {
+            let reason = "it has been finished or handed on since this line was printed";
+            self.notify(&format!("trial {number} is skipped: {reason}"));
+            return None;
+        };
         // A holder that stays has been renewing it too.
         let is_fresh = holder.stays;
         Some(Lease::keep(&self.journal.connection, &self.journal.name, holder, is_fresh))
@@ -115,7 +119,7 @@ impl Study {
         let _ = self.journal.connection.attempt(|store| store.release(&self.journal.name, &holder.lease));
     }
 
-    fn ledger(&self) -> &Ledger {
+    pub(crate) fn ledger(&self) -> &Ledger {
         &self.journal.ledger
     }
 
@@ -132,11 +136,7 @@ impl Study {
             Some(definition) if *definition != self.definition => self.definition = definition.clone(),
             None if self.journal.is_empty() => {
                 let (tag, store) = (self.tag().to_owned(), self.address().to_string());
-                return Err(Error::NoStudy {
-                    tag,
-                    store,
-                    cure: "it was deleted while this node ran".to_owned(),
-                });
+                return Err(Error::Deleted { tag, store, how: "it was deleted while this node ran" });
             }
             _ => {}
         }
@@ -160,12 +160,17 @@ impl Study {
         let is_committed = self.journal.try_append(events)?;
         self.adopt_definition()?;
         for (holder, has_ended) in holders.iter().filter(|_| is_committed) {
-            Doorbell::ring(&holder.lease, None);
+            wakeup::send(&holder.lease, None);
             if *has_ended && !holder.stays {
                 self.end_lease(holder);
             }
         }
         Ok(is_committed)
+    }
+
+    /// Commits the events that `decide` gives once what is new has been read.
+    fn commit<E: IntoIterator<Item = Event>>(&mut self, decide: impl Fn(&Self) -> E) -> Result<()> {
+        self.transact(|study| Ok((Vec::from_iter(decide(study)), ())))
     }
 
     /// Reads what is new, and then [settles](Study::settle).

@@ -1,14 +1,18 @@
 //! Finding, creating, joining and archiving a study. Nothing here ever deletes one.
 
+use std::time::Duration;
+
 use muster_formats::spelling;
 
 use super::{Extension, Study};
 use crate::config::{Config, LoadMethod};
 use crate::event::Event;
 use crate::journal::Journal;
-use crate::{Connection, Definition, Error, Result, naming};
+use crate::{Backoff, Connection, Definition, Error, Result, naming};
 
 const STRAYS_NAMED: usize = 5;
+/// A client that finds last night's study over gives a server that was started with it this long to replace it.
+const SERVERS_HEAD_START: Duration = Duration::from_secs(10);
 
 fn studies(connection: &Connection) -> Result<Vec<String>> {
     let mut names = connection.persist(|store| store.studies())?;
@@ -36,12 +40,8 @@ fn first(
 
 impl Study {
     fn from_journal(journal: Journal) -> Option<Self> {
-        Some(Self {
-            definition: journal.ledger.definition.clone()?,
-            journal,
-            leases_checked: None,
-            survivors: None,
-        })
+        let definition = journal.ledger.definition.clone()?;
+        Some(Self { journal, definition, leases_checked: None, best_so_far: None })
     }
 
     /// The study that goes by `tag` now, or else the one that had it and whose `study_id` is `id`.
@@ -68,22 +68,43 @@ impl Study {
         Self::find(connection, tag, id)?.ok_or_else(|| Self::missing(connection, tag))
     }
 
-    /// The error for a study that was not found.
-    pub fn missing(connection: &Connection, tag: &str) -> Error {
-        let quiet = Connection::over(
-            connection.store.clone(),
-            connection.address().clone(),
-            std::sync::Arc::new(|_| ()),
-        );
-        let others = Self::all(&quiet).unwrap_or_default();
-        let cure = match spelling::nearest(tag, others.iter().map(Self::tag)) {
-            Some(same) if same == tag => {
-                "the line is from an earlier study of that name, which was deleted".to_owned()
+    /// Waits up to `limit` for another node to publish the study. `sleep` makes each pause; `None` if it returned false.
+    pub fn wait_for(
+        connection: &Connection,
+        tag: &str,
+        config: &Config,
+        limit: Duration,
+        mut sleep: impl FnMut(Duration) -> bool,
+    ) -> Result<Option<Self>> {
+        let backoff = Backoff::start();
+        loop {
+            if let Some(mut study) = Self::find(connection, tag, None)? {
+                let is_early = backoff.waited() < limit.min(SERVERS_HEAD_START);
+                if !(is_early && config.replaces_finished_studies() && study.status()?.is_over()) {
+                    return Ok(Some(study));
+                }
+            } else if backoff.waited() >= limit {
+                return Err(Self::missing(connection, tag));
             }
-            Some(near) => format!("did you mean {near:?}?"),
-            None => "create it with `tpe-study init --config FILE`, or see `tpe-study list`".to_owned(),
-        };
-        Error::NoStudy { tag: tag.to_owned(), store: connection.address().to_string(), cure }
+            if !sleep(backoff.pause().min(limit.saturating_sub(backoff.waited()))) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The error for a study that was not found.
+    fn missing(connection: &Connection, tag: &str) -> Error {
+        let mut quiet = connection.clone();
+        quiet.notify = std::sync::Arc::new(|_| ());
+        quiet.patience = None;
+        let others = Self::all(&quiet).unwrap_or_default();
+        let (tag, store) = (tag.to_owned(), connection.address().to_string());
+        let how = "the line is from an earlier study of that name, which was deleted";
+        match spelling::nearest(&tag, others.iter().map(Self::tag)) {
+            Some(same) if same == tag => Error::Deleted { tag, store, how },
+            Some(nearest) => Error::Misspelt { tag, store, nearest: nearest.to_owned() },
+            None => Error::NoStudy { tag, store },
+        }
     }
 
     /// Every study in the store, archived ones too, by tag.
@@ -109,12 +130,9 @@ impl Study {
     /// Joins the study `tag`, or publishes the config's if there is none or its load method replaces the old one.
     pub fn join(connection: &Connection, tag: &str, config: &Config) -> Result<Self> {
         // A bad config is refused even where the study could do without it.
-        config
-            .space
-            .as_ref()
-            .filter(|_| config.max_trials.is_some())
-            .map(|_| config.definition(tag))
-            .transpose()?;
+        if config.space.is_some() && config.max_trials.is_some() {
+            config.definition(tag)?;
+        }
         loop {
             let Some(mut study) = Self::find(connection, tag, None)? else {
                 Self::publish(connection, tag, config)?;
@@ -173,15 +191,9 @@ impl Study {
 
     /// How the study differs from what `config` describes.
     fn differences(&self, config: &Config) -> Vec<String> {
-        let Definition { space, former_spaces, goal, .. } = &self.definition;
-        let is_new =
-            |offered: &&_| former_spaces.iter().all(|former| !former.differences(offered).is_empty());
-        let mut found = config
-            .space
-            .as_ref()
-            .filter(is_new)
-            .map(|offered| space.differences(offered))
-            .unwrap_or_default();
+        let Definition { space, goal, .. } = &self.definition;
+        let offered = config.space.as_ref().filter(|offered| !self.definition.once_had(offered));
+        let mut found = offered.map(|offered| space.differences(offered)).unwrap_or_default();
         if let Some(offered) = config.goal().filter(|offered| offered != goal) {
             found.push(format!("the objective is \"{goal}\" in the study, but \"{offered}\" here"));
         }
@@ -200,11 +212,7 @@ impl Study {
         };
         let status = self.status()?;
         if wants_another && status.is_live && status.ending.is_none() && self.differences(config).is_empty() {
-            let fault = format!(
-                "the study {:?} is still running; fine-tune it when it is over, or stop it",
-                self.tag()
-            );
-            return Err(config.refusal(&fault));
+            return Err(config.refusal(Error::StillRunning(self.tag().to_owned())));
         }
         Ok(status.is_over() || (wants_another && !status.is_live))
     }
@@ -221,37 +229,22 @@ impl Study {
     }
 
     fn resume_with(&mut self, config: &Config) -> Result<()> {
-        let differences = self.differences(config).join("; ");
+        let differences = self.differences(config);
         let keeps_saved = matches!(config.load_method, Some(LoadMethod::WarmStart | LoadMethod::Eval));
         if !differences.is_empty() && keeps_saved {
-            self.notify(&format!("going on with the study as it was saved: {differences}"));
+            self.notify(&format!("going on with the study as it was saved: {}", differences.join("; ")));
         } else if !differences.is_empty() {
-            let cure = "use another --study, or change this one with `tpe-study extend --config FILE`";
-            return Err(config
-                .refusal(&format!("the study {:?} has another config: {differences}; {cure}", self.tag())));
+            return Err(config.refusal(Error::AnotherConfig { tag: self.tag().to_owned(), differences }));
         }
         if !keeps_saved && self.definition.fine_tunes.is_none() {
             self.add_first_points(config)?;
         }
-        if config.has_another_pruner_than(&self.definition) {
-            self.notify(
-                "the study keeps its own way of pruning; `tpe-study extend --config FILE` changes it",
-            );
-        }
-        let budget = self.definition.max_trials;
-        let larger = config.max_trials.filter(|&wanted| budget.is_some_and(|budget| wanted > budget));
-        match (larger, config.load_method) {
-            (Some(_), Some(LoadMethod::WarmStart)) => {
-                self.extend(&Extension { to: larger, ..Extension::default() })?
-            }
-            (Some(wanted), _) => self.notify(&format!(
-                "the study keeps its budget of {} trials; `tpe-study extend --to {wanted}` raises it",
-                budget.unwrap_or_default()
-            )),
-            (None, _) => {}
+        let is_larger = config.max_trials.zip(self.definition.max_trials).is_some_and(|(new, old)| new > old);
+        if is_larger && config.load_method == Some(LoadMethod::WarmStart) {
+            self.extend(&Extension { to: config.max_trials, ..Extension::default() })?;
         }
         if let Some(baseline) = self.blocking_baseline().map(|trial| trial.number) {
-            self.requeue(&[baseline], false)?;
+            self.requeue(&[baseline])?;
         }
         Ok(())
     }

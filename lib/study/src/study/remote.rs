@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::Study;
 use crate::event::Event;
-use crate::{Doorbell, Error, Holder, Result, TrialLine};
+use crate::{Error, Holder, Result, TrialLine, wakeup};
 
 const UPLOAD_PREFIX: &str = "upload-";
 
@@ -63,8 +63,8 @@ fn unpack(bytes: impl Read, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The name under which the server listens for rings.
-fn server_bell(study_id: &str) -> String {
+/// The name under which the server listens for wake-ups.
+fn server_name(study_id: &str) -> String {
     format!("server-{study_id}")
 }
 
@@ -77,28 +77,23 @@ impl Study {
             return Ok(());
         }
         // The node's next trial need not wait for a large model to cross the network.
-        self.holder_of(number, None).inspect(|holder| Doorbell::ring(&holder.lease, Some(number)));
+        self.holder_of(number, None).inspect(|holder| wakeup::send(&holder.lease, Some(number)));
         let file = format!("{UPLOAD_PREFIX}{number}-{}", crate::token());
         self.journal.connection.persist(|store| {
             store.write_file(&self.journal.name, &file, &mut |bytes| {
                 let mut archive = tar::Builder::new(bytes);
-                line.dir()
-                    .filter(|dir| dir.is_dir())
-                    .map(|dir| pack(&mut archive, dir, Path::new("")))
-                    .transpose()?;
+                if let Some(dir) = line.dir().filter(|dir| dir.is_dir()) {
+                    pack(&mut archive, dir, Path::new(""))?;
+                }
                 archive.finish()
             })
         })?;
         let metrics = line.metrics().cloned().unwrap_or_default();
+        let event = Event::Uploaded { number, file: file.clone(), metrics };
         let is_sent = self.transact(|study| {
-            let event = is_wanted(study).then(|| Event::Uploaded {
-                number,
-                file: file.clone(),
-                metrics: metrics.clone(),
-            });
-            Ok((Vec::from_iter(event), is_wanted(study)))
+            Ok((Vec::from_iter(is_wanted(study).then(|| event.clone())), is_wanted(study)))
         })?;
-        Doorbell::ring(&server_bell(&self.definition.id), None);
+        wakeup::send(&server_name(&self.definition.id), None);
         if is_sent { Ok(()) } else { self.remove_upload(&file) }
     }
 
@@ -116,11 +111,11 @@ impl Study {
         Ok(self.live_leases()?.iter().any(|lease| Some(lease) == self.ledger().server.as_ref()))
     }
 
-    /// Makes `holder` the one server; an earlier one, dead or alive, no longer is. The bell rings at each upload.
-    pub fn begin_serving(&mut self, holder: &Holder) -> Result<Option<Doorbell>> {
-        self.transact(|_| Ok((vec![Event::Serving { lease: holder.lease.clone() }], ())))?;
-        self.remove_stale_uploads()?;
-        Ok(Doorbell::install(&server_bell(&self.definition.id)).ok())
+    /// Makes `holder` the one server; an earlier one, dead or alive, no longer is. Uploads on this host call `wake`.
+    pub fn begin_serving(&mut self, holder: &Holder, wake: impl Fn() -> bool + Send + 'static) -> Result<()> {
+        self.commit(|_| [Event::Serving { lease: holder.lease.clone() }])?;
+        wakeup::listen(&server_name(&self.definition.id), move |_| wake());
+        self.remove_stale_uploads()
     }
 
     /// Whether `holder` is still the server.
@@ -132,17 +127,17 @@ impl Study {
     pub fn next_request(&self) -> Option<Request> {
         self.ledger().open.iter().find_map(|(&number, open)| {
             let upload = open.upload.as_ref().filter(|upload| upload.answer.is_none())?;
-            Some(Request { line: self.ticket(&open.trial), number, file: upload.file.clone() })
+            Some(Request { line: self.starting_line(&open.trial), number, file: upload.file.clone() })
         })
     }
 
     /// Fetches a request's files into a new folder, which becomes its `dir`. The inner error is the upload's own.
-    pub fn download(&self, request: &mut Request) -> Result<std::result::Result<TempDir, String>> {
+    pub fn download(&self, request: &mut Request) -> Result<io::Result<TempDir>> {
         let work = self.trials_folder();
         // Through a local copy, so that a store that fails in mid-file is not taken for a bad upload.
         let unpacked = self.journal.connection.persist(|store| {
             let Some(mut bytes) = store.read_file(&self.journal.name, &request.file)? else {
-                return Ok(Err("the upload is gone from the store".to_owned()));
+                return Ok(Err(io::Error::other("the upload is gone from the store")));
             };
             let prepared = fs::create_dir_all(&work).and_then(|()| {
                 let mut copy = tempfile::tempfile_in(&work)?;
@@ -152,7 +147,7 @@ impl Study {
             });
             let (copy, folder) = prepared.map_err(Error::at_path(&work))?;
             let Err(error) = unpack(io::BufReader::new(copy), folder.path()) else { return Ok(Ok(folder)) };
-            let refusal = format!("the upload was refused: {error}");
+            let refusal = io::Error::other(format!("the upload was refused: {error}"));
             Some(Error::at_path(&work)(error)).filter(Error::is_lack_of_space).map_or(Ok(Err(refusal)), Err)
         })?;
         Ok(unpacked.inspect(|folder| request.line.set("dir", folder.path().display().to_string())))
@@ -162,7 +157,7 @@ impl Study {
     pub fn answer(&mut self, request: &Request, answer: &Object) -> Result<()> {
         let event =
             Event::Measured { number: request.number, file: request.file.clone(), answer: answer.clone() };
-        self.transact(|_| Ok((vec![event.clone()], ())))?;
+        self.commit(|_| [event.clone()])?;
         self.remove_upload(&request.file)
     }
 

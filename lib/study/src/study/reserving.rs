@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use muster_search::Params;
-use muster_search::sampler::{Evidence, Observation, Outcome, Sampler};
-use muster_search::space::fingerprint;
+use muster_search::{Evidence, Observation, Outcome, Params, Sampler, fingerprint, seed_for};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::running::winding_down_lease;
@@ -32,10 +30,10 @@ pub enum Scope {
 
 /// A node that asks for trials.
 #[derive(Clone, Debug)]
-pub struct Claimant {
+pub struct Worker {
     /// Its name in trial lines.
     pub node: String,
-    /// Its lease, which must be live.
+    /// Its lease.
     pub holder: Holder,
     /// How it chooses points.
     pub sampler: Sampler,
@@ -43,6 +41,28 @@ pub struct Claimant {
     pub seed: Option<u64>,
     /// Which trials it may take.
     pub scope: Scope,
+    /// How many trials it keeps open.
+    pub in_flight: usize,
+    /// How long it waits for an absent server to run the baseline and the preset.
+    pub wait: Duration,
+    /// No trial starts that is unlikely to end before this.
+    pub deadline: Option<Instant>,
+}
+
+impl Worker {
+    /// One that stays, under a lease of a minute, and takes any trial, one at a time.
+    pub fn new(node: impl Into<String>) -> Self {
+        Self {
+            node: node.into(),
+            holder: Holder::new(Duration::from_secs(60), true),
+            sampler: Sampler::default(),
+            seed: None,
+            scope: Scope::All,
+            in_flight: 1,
+            wait: Duration::MAX,
+            deadline: None,
+        }
+    }
 }
 
 /// Why there is no trial just now.
@@ -54,19 +74,24 @@ pub enum Wait {
     Server,
     /// All that is left is running, and may yet come back.
     Running,
+    /// The worker has trials open, and can get no other before one of them ends.
+    Busy,
 }
 
 /// The answer to a request for a trial.
 #[derive(Debug)]
 pub enum Offer {
-    /// Reserved for the claimant.
+    /// Reserved for the worker.
     Trial(TrialLine),
     /// Ask again later.
     Wait(Wait),
     /// There will be none.
     Over(Ending),
-    /// The claimant wanted only the references, and they have ended.
+    /// The worker wanted only the references, and they have ended.
     ReferencesDone,
+    /// No trial would end before the worker's deadline.
+    #[allow(missing_docs)]
+    OutOfTime { left: Duration, needed: Duration },
 }
 
 /// A sampled point. It outlives a lost race unless the winner took the same one, so a crowd cannot starve a node.
@@ -74,11 +99,6 @@ type Draft = Option<Params>;
 
 fn given_points(definition: &Definition) -> impl Iterator<Item = &Params> {
     definition.references().chain(&definition.first)
-}
-
-/// The trial's number goes into the seed, so nodes that share a seed draw from different streams.
-fn seed_for(seed: u64, number: u64) -> u64 {
-    xxh3_64_with_seed(&number.to_le_bytes(), seed)
 }
 
 /// The first `count` trials of a new study, as lines that name no store.
@@ -91,7 +111,7 @@ pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
         let params =
             given.or_else(|| Sampler::Random.suggest(&evidence, seed_for(definition.seed, number)))?;
         tried.insert(fingerprint(&params));
-        let mut line = TrialLine(Default::default());
+        let mut line = TrialLine::default();
         line.set("trial", number);
         super::listing::add_point(&mut line, definition, &params);
         Some(line)
@@ -100,12 +120,12 @@ pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
 }
 
 impl Study {
-    /// Reserves a trial for `claimant`, if there is one. Any other answer is as of the last refresh.
-    pub fn reserve(&mut self, claimant: &Claimant) -> Result<Offer> {
+    /// Reserves a trial for `worker`, if there is one. Any other answer is as of the last refresh.
+    pub(crate) fn reserve(&mut self, worker: &Worker) -> Result<Offer> {
         let mut draft = Draft::default();
         loop {
-            self.reclaim_lost_trials(&claimant.holder)?;
-            let offer = self.settle(|study| study.decide(claimant, &mut draft))?;
+            self.reclaim_lost_trials(&worker.holder)?;
+            let offer = self.settle(|study| study.decide(worker, &mut draft))?;
             let Some(offer) = offer else { continue };
             if matches!(offer, Offer::Over(_)) && self.audit()? {
                 continue;
@@ -119,24 +139,24 @@ impl Study {
     }
 
     /// The events to commit, and the offer that then stands; `None` to decide again.
-    fn decide(&mut self, claimant: &Claimant, draft: &mut Draft) -> Result<(Vec<Event>, Option<Offer>)> {
+    fn decide(&mut self, worker: &Worker, draft: &mut Draft) -> Result<(Vec<Event>, Option<Offer>)> {
         if let Some(Trial { number, error, .. }) = self.blocking_baseline() {
             return Err(Error::BaselineFailed { trial: *number, reason: error.clone().unwrap_or_default() });
         }
         let answer = |offer| Ok((Vec::new(), Some(offer)));
         let awaits_references = self.awaits_references();
-        if claimant.scope == Scope::References && !awaits_references {
+        if worker.scope == Scope::References && !awaits_references {
             return answer(Offer::ReferencesDone);
         }
         let ending = self.ending();
         let is_halted = ending.is_some_and(Ending::leaves_trials_waiting);
-        if claimant.scope == Scope::AfterReferences && awaits_references && !is_halted {
+        if worker.scope == Scope::AfterReferences && awaits_references && !is_halted {
             let mut held = self.ledger().open.values().filter(|open| open.holder.is_some());
             let is_at_work = held.any(|open| self.role_of(&open.trial.params).is_some());
             return answer(Offer::Wait(if is_at_work { Wait::References } else { Wait::Server }));
         }
         let is_allowed =
-            |params: &Params| claimant.scope != Scope::References || self.role_of(params).is_some();
+            |params: &Params| worker.scope != Scope::References || self.role_of(params).is_some();
         let waiting = if is_halted { None } else { self.first_waiting(is_allowed)? };
         let (number, attempt, params) = match (waiting, ending) {
             (Some(trial), _) => (trial.number, trial.attempt + 1, trial.params.clone()),
@@ -146,16 +166,17 @@ impl Study {
                 return answer(Offer::Over(ending));
             }
             (None, Some(_)) => return answer(Offer::Wait(Wait::Running)),
-            (None, None) => match self.new_point(claimant, draft) {
+            (None, None) => match self.new_point(worker, draft) {
                 Some(params) if is_allowed(&params) => (self.ledger().last_number + 1, 1, params),
                 Some(_) => return answer(Offer::Wait(Wait::Running)),
                 None => return Ok((vec![Event::Exhausted], None)),
             },
         };
-        let (node, started, dir) =
-            (claimant.node.clone(), Some(self.journal.now()), self.private_folder(number));
-        let trial = Trial { number, attempt, node, params, started, dir, ..Trial::default() };
-        let mut line = self.ticket(&trial);
+        let started = Some(self.journal.now());
+        let dir = self.private_folder(number);
+        let trial =
+            Trial { number, attempt, node: worker.node.clone(), params, started, dir, ..Trial::default() };
+        let mut line = self.starting_line(&trial);
         let open = self.ledger().open.get(&number);
         if open.is_some_and(|open| open.was_released) {
             line.set("resumed", true);
@@ -164,7 +185,7 @@ impl Study {
             line.set("metrics", upload.metrics.clone());
             line.set("uploaded", true);
         }
-        Ok((vec![Event::Started { trial, holder: claimant.holder.clone() }], Some(Offer::Trial(line))))
+        Ok((vec![Event::Started { trial, holder: worker.holder.clone() }], Some(Offer::Trial(line))))
     }
 
     fn awaits_references(&self) -> bool {
@@ -193,25 +214,22 @@ impl Study {
         Ok(waiting.find(|trial| !live.contains(&winding_down_lease(trial.number))))
     }
 
-    fn new_point(&self, claimant: &Claimant, draft: &mut Draft) -> Option<Params> {
+    fn new_point(&self, worker: &Worker, draft: &mut Draft) -> Option<Params> {
         let is_tried = |point: u64| self.ledger().tried.contains(point);
         if let Some(given) = given_points(&self.definition).find(|params| !is_tried(fingerprint(params))) {
             return Some(given.clone());
         }
         if draft.as_ref().is_none_or(|params| is_tried(fingerprint(params))) {
-            let seed = seed_for(claimant.seed.unwrap_or(self.definition.seed), self.ledger().last_number + 1);
+            let seed = seed_for(worker.seed.unwrap_or(self.definition.seed), self.ledger().last_number + 1);
             // Nodes that sample for the same number at the same moment must not draw alike.
             let mut holders = self.ledger().open.values().filter_map(|open| open.holder.as_ref());
             let has_rivals =
-                draft.is_some() || holders.any(|holder| holder.stays && *holder != claimant.holder);
+                draft.is_some() || holders.any(|holder| holder.stays && *holder != worker.holder);
             let seed =
-                if has_rivals { xxh3_64_with_seed(claimant.holder.lease.as_bytes(), seed) } else { seed };
-            let evidence = Evidence {
-                space: &self.definition.space,
-                observations: &self.observations(),
-                is_tried: &is_tried,
-            };
-            *draft = claimant.sampler.suggest(&evidence, seed);
+                if has_rivals { xxh3_64_with_seed(worker.holder.lease.as_bytes(), seed) } else { seed };
+            let observations = &self.observations();
+            let evidence = Evidence { space: &self.definition.space, observations, is_tried: &is_tried };
+            *draft = worker.sampler.suggest(&evidence, seed);
         }
         draft.clone()
     }
@@ -253,11 +271,8 @@ impl Study {
             let is_lost = |holder: &Holder| {
                 !live.contains(&holder.lease) && !study.journal.connection.failed_within(holder.duration())
             };
-            let lost: Vec<Open> = held
-                .into_iter()
-                .filter(|(_, holder)| is_lost(holder))
-                .map(|(open, _)| open.clone())
-                .collect();
+            let lost = held.into_iter().filter(|(_, holder)| is_lost(holder));
+            let lost: Vec<Open> = lost.map(|(open, _)| open.clone()).collect();
             study.leases_checked = Some(Instant::now());
             Ok((lost.into_iter().map(|open| study.loss_of(open)).collect(), ()))
         })
@@ -275,33 +290,6 @@ impl Study {
             failure: Some(LOST.to_owned()),
             finished: Some(self.journal.now()),
             ..open.trial
-        })
-    }
-
-    /// How many of `holder`'s trials are open: those being worked on, and those that wait for the benchmark server
-    /// or, being among the `uploading`, soon will.
-    pub fn held_by(&self, holder: &Holder, uploading: &HashSet<u64>) -> (usize, usize) {
-        let held = || self.ledger().open.values().filter(|open| open.is_held_by(holder));
-        let uploaded =
-            held().filter(|open| open.upload.is_some() || uploading.contains(&open.trial.number)).count();
-        (held().count() - uploaded, uploaded)
-    }
-
-    /// The numbers of `holder`'s open trials.
-    pub fn trials_of(&self, holder: &Holder) -> HashSet<u64> {
-        self.ledger()
-            .open
-            .iter()
-            .filter(|(_, open)| open.is_held_by(holder))
-            .map(|(&number, _)| number)
-            .collect()
-    }
-
-    /// Hands all of `holder`'s trials back at no cost, and returns their numbers.
-    pub fn hand_back_all(&mut self, holder: &Holder) -> Result<Vec<u64>> {
-        self.transact(|study| {
-            let held = study.ledger().open.iter().filter(|(_, open)| open.is_held_by(holder));
-            Ok(held.map(|(&number, _)| (Event::Released { number, lost: false }, number)).unzip())
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Study;
 use crate::event::NODE_LEASE_PREFIX;
-use crate::{Mode, Result, TrialLine};
+use crate::{Holder, Mode, Result, TrialLine};
 
 /// Why no new trial starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -37,13 +37,11 @@ impl Ending {
 impl fmt::Display for Ending {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
-            Self::Budget => "its budget is used; `tpe-study extend N` adds trials",
-            Self::Exhausted => {
-                "every point of its space was tried; `tpe-study extend --space FILE` widens it"
-            }
-            Self::Time => "its time is up; `tpe-study extend --minutes N` adds more",
-            Self::Target => "it reached its target; `tpe-study extend` lets it go on",
-            Self::Stopped => "it was stopped; `tpe-study extend` resumes it",
+            Self::Budget => "its budget is used",
+            Self::Exhausted => "every point of its space was tried",
+            Self::Time => "its time is up",
+            Self::Target => "it reached its target",
+            Self::Stopped => "it was stopped",
             Self::Archived => "it is archived",
         })
     }
@@ -139,14 +137,9 @@ impl Study {
         // A reader who may not write cannot ask the store's clock, and takes every lease for live.
         let live = self.journal.connection.attempt(|store| store.live_leases(&self.journal.name)).ok();
         let mut nodes = BTreeMap::<String, Vec<u64>>::new();
-        for open in self.ledger().open.values() {
-            if open
-                .holder
-                .as_ref()
-                .is_some_and(|holder| live.as_ref().is_none_or(|live| live.contains(&holder.lease)))
-            {
-                nodes.entry(open.trial.node.clone()).or_default().push(open.trial.number);
-            }
+        let is_live = |holder: &Holder| live.as_ref().is_none_or(|live| live.contains(&holder.lease));
+        for open in self.ledger().open.values().filter(|open| open.holder.as_ref().is_some_and(is_live)) {
+            nodes.entry(open.trial.node.clone()).or_default().push(open.trial.number);
         }
         let running = nodes.values().map(Vec::len).sum::<usize>() as u64;
         let waiting = self.ledger().open.len() as u64 - running;

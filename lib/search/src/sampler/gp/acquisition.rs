@@ -47,23 +47,16 @@ pub(super) struct Data<'a> {
 }
 
 /// A model of a value that must stay below `limit`.
-struct Hurdle<'a> {
+struct Constraint<'a> {
     process: Process<'a>,
     limit: f64,
     /// How many times its probability counts.
     weight: f64,
 }
 
-impl<'a> Hurdle<'a> {
-    fn fit(
-        features: &'a [usize],
-        rows: faer::MatRef<'_, f64>,
-        values: &[f64],
-        warps: &[Warp],
-        weight: f64,
-    ) -> Option<Self> {
-        let process = Process::fit(features, rows, values, warps)?;
-        Some(Self { limit: process.warp().apply(0.0), process, weight })
+impl<'a> Constraint<'a> {
+    fn new(process: Process<'a>, weight: f64) -> Self {
+        Self { limit: process.warp().apply(0.0), process, weight }
     }
 
     fn add_log_chances(&self, rows: faer::MatRef<'_, f64>, sums: &mut [f64]) {
@@ -77,11 +70,11 @@ impl<'a> Hurdle<'a> {
 pub(super) struct Acquisition<'a> {
     embedding: &'a Embedding<'a>,
     cost: Process<'a>,
-    hurdles: Vec<Hurdle<'a>>,
+    constraints: Vec<Constraint<'a>>,
     /// The lowest cost that is expected among feasible trials, if there is one.
     incumbent: Option<f64>,
     /// What the model's uncertainty is multiplied by: below 1 it refines more and explores less.
-    curiosity: f64,
+    exploration: f64,
     /// The scored points, from the best down as the model sees them through the noise.
     pub leaders: Vec<&'a Point>,
 }
@@ -91,25 +84,22 @@ impl<'a> Acquisition<'a> {
         embedding: &'a Embedding<'a>,
         features: &'a [usize],
         data: &Data<'a>,
-        curiosity: f64,
+        exploration: f64,
     ) -> Option<Self> {
         let (scored, ended) = (data.scored.len(), data.scored.len() + data.failed.len());
         let rows = embedding.rows(&[&data.scored[..], &data.failed, &data.running].concat());
         let cost = Process::fit(features, rows.as_ref(), &data.costs, &Warp::family(&data.costs))?;
 
-        let constraint = |excesses: &Vec<f64>| {
-            Hurdle::fit(features, rows.subrows(0, scored), excesses, &Warp::family(excesses), 1.0)
+        let bound = |excesses: &Vec<f64>| {
+            Process::fit(features, rows.subrows(0, scored), excesses, &Warp::family(excesses))
         };
-        let mut hurdles: Vec<Hurdle<'_>> = data.excesses.iter().filter_map(constraint).collect();
+        let mut constraints: Vec<_> =
+            data.excesses.iter().filter_map(bound).map(|process| Constraint::new(process, 1.0)).collect();
         if !data.failed.is_empty() {
             let labels: Vec<f64> = (0..ended).map(|row| if row < scored { -1.0 } else { 1.0 }).collect();
-            hurdles.extend(Hurdle::fit(
-                features,
-                rows.subrows(0, ended),
-                &labels,
-                &Warp::family(&labels)[..1],
-                FAILURE_WEIGHT,
-            ));
+            let failure =
+                Process::fit(features, rows.subrows(0, ended), &labels, &Warp::family(&labels)[..1]);
+            constraints.extend(failure.map(|process| Constraint::new(process, FAILURE_WEIGHT)));
         }
 
         let beliefs = cost.beliefs(rows.as_ref());
@@ -122,23 +112,17 @@ impl<'a> Acquisition<'a> {
         });
         // A running trial that will probably succeed is as good as done, and others must improve on it too.
         let mut chances = vec![0.0; data.running.len()];
-        hurdles
-            .iter()
-            .for_each(|hurdle| hurdle.add_log_chances(rows.subrows(ended, data.running.len()), &mut chances));
+        constraints.iter().for_each(|constraint| {
+            constraint.add_log_chances(rows.subrows(ended, data.running.len()), &mut chances)
+        });
         let promised = beliefs[ended..]
             .iter()
             .zip(chances)
             .filter(|(_, chance)| *chance > 0.5_f64.ln())
             .map(|(belief, _)| belief.mean);
         let incumbent = (violation(order[0]) == 0.0).then(|| promised.fold(beliefs[order[0]].mean, f64::min));
-        Some(Self {
-            embedding,
-            cost,
-            hurdles,
-            incumbent,
-            curiosity,
-            leaders: order.into_iter().map(|row| data.scored[row]).collect(),
-        })
+        let leaders = order.into_iter().map(|row| data.scored[row]).collect();
+        Some(Self { embedding, cost, constraints, incumbent, exploration, leaders })
     }
 
     /// Each point with the log of its promise. Until some trial is feasible, only the chances count.
@@ -149,19 +133,18 @@ impl<'a> Acquisition<'a> {
             // Where the model knows more than one noisy trial could tell it, that trial is wasted (Huang et al., 2006).
             let total = belief.sd.hypot(noise);
             let news = belief.sd * belief.sd / (total * (total + noise));
-            log_expected_improvement(Belief { sd: belief.sd * self.curiosity, ..belief }, incumbent)
+            log_expected_improvement(Belief { sd: belief.sd * self.exploration, ..belief }, incumbent)
                 + NEWS_WEIGHT * news.ln()
         };
         let mut promises = match self.incumbent {
-            Some(incumbent) => self
-                .cost
-                .beliefs(rows.as_ref())
-                .into_iter()
-                .map(|belief| promise(belief, incumbent))
-                .collect(),
+            Some(best) => {
+                self.cost.beliefs(rows.as_ref()).iter().map(|&belief| promise(belief, best)).collect()
+            }
             None => vec![0.0; points.len()],
         };
-        self.hurdles.iter().for_each(|hurdle| hurdle.add_log_chances(rows.as_ref(), &mut promises));
+        self.constraints
+            .iter()
+            .for_each(|constraint| constraint.add_log_chances(rows.as_ref(), &mut promises));
         promises.into_iter().zip(points).filter(|(promise, _)| !promise.is_nan()).collect()
     }
 }

@@ -12,10 +12,10 @@ use rand_distr::{Exp1, StandardNormal};
 
 use self::acquisition::{Acquisition, Data};
 use self::embedding::Embedding;
-use super::{Evidence, Observation, Outcome, Random, random_point, tpe};
+use super::tpe;
 use crate::penalty::{PENALTY_GAP, ordinary_ceiling};
-use crate::ranking::Score;
-use crate::space::{Domain, Point, Space};
+use crate::space::Random;
+use crate::{Domain, Evidence, Observation, Outcome, Point, Score, Space};
 
 /// From this many trials on, TPE works alone.
 const MAX_TRIALS: usize = 300;
@@ -39,7 +39,7 @@ const ROUNDS: usize = 4;
 const REACH: f64 = 0.3;
 const SHORTEST_MOVE: f64 = 0.01;
 /// Every other suggestion discounts the model's uncertainty by this, to refine what is known.
-const REFINING_CURIOSITY: f64 = 0.3;
+const REFINING_EXPLORATION: f64 = 0.3;
 
 /// One cost for each score. Several objectives are folded by a random Chebyshev weighting, anew for each
 /// suggestion, which spreads the trials along the front (Knowles, 2006).
@@ -52,18 +52,14 @@ fn single_costs(scores: &[&Score], random: &mut Random) -> Vec<f64> {
     let basis: Vec<&Score> =
         if front.len() > 2 { front.iter().map(|&index| scores[index]).collect() } else { scores.to_vec() };
     let scale = |objective: usize| {
-        let (low, high) = basis
-            .iter()
-            .map(|score| cost(score, objective))
-            .fold((f64::MAX, f64::MIN), |(l, h), c| (l.min(c), h.max(c)));
+        let costs = basis.iter().map(|score| cost(score, objective));
+        let (low, high) = (costs.clone().fold(f64::MAX, f64::min), costs.fold(f64::MIN, f64::max));
         (low, random.sample::<f64, _>(Exp1) / (high - low).max(1.0 / LARGEST))
     };
     let scales: Vec<(f64, f64)> = (0..scores[0].costs.len()).map(scale).collect();
     let fold = |score: &&Score| {
-        let terms = scales
-            .iter()
-            .enumerate()
-            .map(|(objective, (low, weight))| weight * (cost(score, objective) - low));
+        let terms =
+            (0..).zip(&scales).map(|(objective, (low, weight))| weight * (cost(score, objective) - low));
         (terms.clone().fold(f64::MIN, f64::max) + 0.05 * terms.sum::<f64>()).min(LARGEST)
     };
     scores.iter().map(fold).collect()
@@ -156,7 +152,13 @@ fn moved(space: &Space, from: &Point, reach: f64, random: &mut Random) -> Point 
 }
 
 /// `count` neighbours of `parents`, of which the first ones get the most.
-fn offspring(space: &Space, parents: &[&Point], count: usize, reach: f64, random: &mut Random) -> Vec<Point> {
+fn neighbours(
+    space: &Space,
+    parents: &[&Point],
+    count: usize,
+    reach: f64,
+    random: &mut Random,
+) -> Vec<Point> {
     let child = |_| {
         let parent = parents[(random.random::<f64>().powi(3) * parents.len() as f64) as usize];
         moved(space, parent, reach, random)
@@ -172,20 +174,20 @@ pub(super) fn ranked_candidates(evidence: &Evidence<'_>, random: &mut Random) ->
         return None;
     }
     let features = embedding.axis_of_features();
-    let curiosity = if random.random_bool(0.5) { REFINING_CURIOSITY } else { 1.0 };
-    let acquisition = Acquisition::fit(&embedding, &features, &select(observations, random)?, curiosity)?;
+    let exploration = if random.random_bool(0.5) { REFINING_EXPLORATION } else { 1.0 };
+    let acquisition = Acquisition::fit(&embedding, &features, &select(observations, random)?, exploration)?;
 
     let (good, _) = tpe::densities(evidence);
     let mut points: Vec<Point> = std::iter::repeat_with(|| good.draw(random)).take(TPE_DRAWS).collect();
-    points.extend(std::iter::repeat_with(|| random_point(space, random)).take(UNIFORM_DRAWS));
-    points.extend(offspring(space, &acquisition.leaders[..MIN_SCORED], MOVES, REACH, random));
+    points.extend(std::iter::repeat_with(|| space.random_point(random)).take(UNIFORM_DRAWS));
+    points.extend(neighbours(space, &acquisition.leaders[..MIN_SCORED], MOVES, REACH, random));
     let mut rated = acquisition.rate(points);
     let by_promise = |one: &(f64, Point), other: &(f64, Point)| other.0.total_cmp(&one.0);
     for _ in 0..ROUNDS {
         rated.sort_by(by_promise);
         let parents: Vec<&Point> = rated.iter().take(MIN_SCORED).map(|(_, point)| point).collect();
         parents.first()?;
-        let points = offspring(space, &parents, MOVES / 3, REACH / 2.0, random);
+        let points = neighbours(space, &parents, MOVES / 3, REACH / 2.0, random);
         rated.extend(acquisition.rate(points));
     }
     rated.sort_by(by_promise);

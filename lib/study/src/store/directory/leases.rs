@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{creating_in, entries, if_present, modified};
+use super::nfs::{creating_in, entries, if_present, modified};
 
 /// How a host's note on a lease is named: this, the host, a hyphen and the lease's file.
 const NOTE_PREFIX: &str = ".seen-";

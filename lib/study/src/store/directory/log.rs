@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use muster_formats::atomic::{self, AtomicFile};
 
-use super::{creating_in, entries, if_present, is_transient};
+use super::nfs::{creating_in, entries, if_present, is_transient};
 use crate::store::{PAGE, WIDEST_GAP};
 
 /// Records per segment.

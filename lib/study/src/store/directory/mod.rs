@@ -9,18 +9,20 @@
 
 mod leases;
 mod log;
+mod nfs;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use muster_formats::atomic::{AtomicFile, DRAFT_PREFIX};
 
 use self::leases::{Leases, is_lease_file};
 use self::log::Log;
+use self::nfs::{creating_in, entries, if_present, is_transient, modified};
 use super::{ABANDONED_AFTER, Fill, Store};
 use crate::{Error, Result};
 
@@ -35,40 +37,6 @@ pub struct DirectoryStore {
     root: PathBuf,
     /// How far each log was seen to reach when it was first read.
     known_lengths: Mutex<HashMap<String, u64>>,
-}
-
-/// `None` for a file that is not there, also one that another NFS client has just deleted.
-fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => {
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
-}
-
-/// The entries of a folder that may not exist.
-fn entries(folder: &Path) -> io::Result<Vec<String>> {
-    let listing = if_present(fs::read_dir(folder))?.into_iter().flatten();
-    listing.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-}
-
-/// Runs `create`, and again after making `folder` if that was missing.
-fn creating_in<T>(folder: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    match if_present(create())? {
-        Some(created) => Ok(created),
-        None => fs::create_dir_all(folder).and_then(|()| create()),
-    }
-}
-
-/// Our own drafts, and the names under which NFS keeps deleted files that are still open.
-fn is_transient(name: &str) -> bool {
-    name.starts_with(DRAFT_PREFIX) || name.starts_with(".nfs")
-}
-
-/// Taken from an open file, because opening makes an NFS client ask the server instead of its cache.
-fn modified(file: &File) -> io::Result<f64> {
-    Ok(file.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64())
 }
 
 fn age(path: &Path, now: f64) -> io::Result<Option<f64>> {

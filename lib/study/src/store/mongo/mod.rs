@@ -10,7 +10,6 @@
 mod server;
 
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::{AsyncReadExt, AsyncWriteExt, TryStreamExt};
@@ -21,7 +20,7 @@ use mongodb::options::GridFsBucketOptions;
 use mongodb::{Collection, Database};
 
 use self::server::Server;
-use super::{ABANDONED_AFTER, Address, Fill, PAGE, Store, WIDEST_GAP};
+use super::{ABANDONED_AFTER, Fill, PAGE, Store, WIDEST_GAP};
 use crate::{Error, Notify, Result};
 
 const DUPLICATE_KEY: i32 = 11000;
@@ -52,9 +51,9 @@ fn id_part(id: &str, index: usize) -> String {
 }
 
 impl MongoStore {
-    /// Reads the URL. The server is first contacted by the first operation.
-    pub fn open(address: &Address, url: &str, notify: Notify) -> Result<Self> {
-        let (server, database) = Server::open(address, url, notify)?;
+    /// Reads the URL, which messages call `place`. The server is first contacted by the first operation.
+    pub fn open(url: &str, place: String, has_secret: bool, notify: Notify) -> Result<Self> {
+        let (server, database) = Server::open(url, place, has_secret, notify)?;
         let options =
             GridFsBucketOptions::builder().bucket_name("muster".to_owned()).chunk_size_bytes(CHUNK_BYTES);
         Ok(Self { server, bucket: database.gridfs_bucket(options.build()), database })
@@ -67,13 +66,8 @@ impl MongoStore {
     /// The text ids of the matching documents, in order.
     fn ids(&self, collection: &str, filter: Document) -> Result<Vec<String>> {
         let found: Vec<Document> = self.server.ask(async {
-            self.collection(collection)
-                .find(filter)
-                .projection(doc! {"_id": 1})
-                .sort(doc! {"_id": 1})
-                .await?
-                .try_collect()
-                .await
+            let ids = self.collection(collection);
+            ids.find(filter).projection(doc! {"_id": 1}).sort(doc! {"_id": 1}).await?.try_collect().await
         })?;
         Ok(found.iter().filter_map(|document| Some(document.get_str("_id").ok()?.to_owned())).collect())
     }
@@ -95,17 +89,14 @@ impl MongoStore {
 impl Store for MongoStore {
     fn studies(&self) -> Result<Vec<String>> {
         // Names become folders on the nodes, so one that we did not make is passed over.
-        Ok(self
-            .ids("studies", doc! {})?
-            .into_iter()
-            .filter(|name| !name.contains('/') && !name.starts_with('.'))
-            .collect())
+        let names = self.ids("studies", doc! {})?.into_iter();
+        Ok(names.filter(|name| !name.contains('/') && !name.starts_with('.')).collect())
     }
 
     fn append(&self, study: &str, position: u64, record: &str) -> Result<bool> {
         if record.len() > MAX_RECORD_BYTES {
-            let fault = "a record would pass the 16 MiB that a MongoDB document holds; shorten the line or the config";
-            return Err(Error::Refused(fault.to_owned()));
+            let fault = "would pass the 16 MiB that a MongoDB document holds; shorten the line or the config";
+            return Err(Error::Misfit { subject: "a record", fault });
         }
         let (log, id) = (self.collection("log"), record_id(study, position));
         self.server.ask(async {
@@ -130,19 +121,11 @@ impl Store for MongoStore {
         loop {
             let page: Vec<Document> = self.server.ask(async {
                 let log = self.collection("log");
-                log.find(filter.clone())
-                    .sort(doc! {"_id": 1})
-                    .limit(PAGE as i64)
-                    .batch_size(PAGE as u32)
-                    .await?
-                    .try_collect()
-                    .await
+                let query = log.find(filter.clone()).sort(doc! {"_id": 1});
+                query.limit(PAGE as i64).batch_size(PAGE as u32).await?.try_collect().await
             })?;
             let position = |document: &Document| document.get_i64("position").unwrap_or_default() as u64;
-            let unbroken = (start..)
-                .zip(&page)
-                .take_while(|(expected, document)| position(document) == *expected)
-                .count();
+            let unbroken = (start..).zip(&page).take_while(|(at, found)| position(found) == *at).count();
             let gap = start + unbroken as u64;
             match page.get(unbroken).map(position).filter(|next| (gap..gap + WIDEST_GAP).contains(next)) {
                 // Empty records fill the gap, so that no writer puts one where readers have passed.
@@ -150,10 +133,8 @@ impl Store for MongoStore {
                     (gap..next).try_for_each(|missing| self.append(study, missing, "").map(drop))?
                 }
                 None => {
-                    return Ok(page[..unbroken]
-                        .iter()
-                        .map(|found| found.get_str("record").unwrap_or_default().into())
-                        .collect());
+                    let record = |found: &Document| found.get_str("record").unwrap_or_default().into();
+                    return Ok(page[..unbroken].iter().map(record).collect());
                 }
             }
         }
@@ -161,11 +142,6 @@ impl Store for MongoStore {
 
     fn locate(&self, study: &str, position: u64) -> String {
         format!("the document {:?} of {}", record_id(study, position), self.collection("log").namespace())
-    }
-
-    fn strays(&self, _study: &str) -> Result<Vec<String>> {
-        // Other programs' documents are outside every query here.
-        Ok(Vec::new())
     }
 
     fn now(&self, _study: &str) -> Result<f64> {
@@ -236,15 +212,8 @@ impl Store for MongoStore {
         let is_abandoned = |id: &&str| {
             !whole.iter().any(|file| file == id) && age(id).is_some_and(|age| age > ABANDONED_AFTER)
         };
-        begun
-            .iter()
-            .filter_map(Bson::as_str)
-            .filter(is_abandoned)
-            .try_for_each(|id| self.delete("chunks", doc! {"files_id": id}))
-    }
-
-    fn shared_folder(&self, _study: &str) -> Option<PathBuf> {
-        None
+        let mut abandoned = begun.iter().filter_map(Bson::as_str).filter(is_abandoned);
+        abandoned.try_for_each(|id| self.delete("chunks", doc! {"files_id": id}))
     }
 }
 

@@ -12,7 +12,6 @@ use mongodb::{Client, Database};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
 
-use crate::store::Address;
 use crate::{Error, Notify, Result};
 
 const DATABASE: &str = "pot";
@@ -39,10 +38,14 @@ fn runtime() -> io::Result<&'static Runtime> {
 
 impl Server {
     /// The database is `pot`, unless the URL names one other than `admin`, which is where users log in.
-    pub(super) fn open(address: &Address, url: &str, notify: Notify) -> Result<(Self, Database)> {
-        let place: Arc<str> = address.to_string().into();
-        let runtime = runtime().map_err(Error::at_path(place.as_ref().as_ref()))?;
-        let server = Self { runtime, place, notify };
+    pub(super) fn open(
+        url: &str,
+        place: String,
+        has_secret: bool,
+        notify: Notify,
+    ) -> Result<(Self, Database)> {
+        let runtime = runtime().map_err(Error::at_path(place.as_ref()))?;
+        let server = Self { runtime, place: place.into(), notify };
         let client = server.wait_for(async {
             let mut options = ClientOptions::parse(url).await?;
             options.server_selection_timeout.get_or_insert(CONNECTING);
@@ -58,12 +61,9 @@ impl Server {
             client.unwrap_or_else(|error| Err(error.into())).map_err(|error| match &*error.kind {
                 ErrorKind::InvalidArgument { message, .. } => {
                     // The driver quotes what it could not read, which may be part of the password.
-                    let reason = if address.has_secret() {
-                        "percent-encode any of : / ? # [ ] @ % in the password"
-                    } else {
-                        message
-                    };
-                    Error::Refused(format!("{} is no valid MongoDB URL: {reason}", server.place))
+                    let encode = "percent-encode any of : / ? # [ ] @ % in the password";
+                    let reason = if has_secret { encode } else { message }.to_owned();
+                    Error::BadUrl { store: server.place.to_string(), reason }
                 }
                 _ => server.failure(&error),
             })?;

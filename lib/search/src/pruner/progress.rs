@@ -1,14 +1,15 @@
 //! What a trial has reported while it ran, and whether that is a reason to stop it.
 //!
-//! A [`Rule`] only compares curves. This module decides which curves may be compared, and which way up, so that no
+//! A [`Pruner`] only compares curves. This module decides which curves may be compared, and which way up, so that no
 //! trial is stopped for being behind one that could not take its place.
 
 use serde::{Deserialize, Serialize};
 
-use crate::pruner::{Curve, Peer, Rule};
+use crate::{Criterion, Curve, Judge, Metrics, Pruner};
 
-/// A metric's direction is learnt from at least the first number of complete trials, and at most the latest second.
-const LESSONS: (usize, usize) = (3, 50);
+/// A metric's direction is learnt from at least this many complete trials, and at most from the latest so many.
+const LEARNT_FROM_AT_LEAST: f64 = 3.0;
+const LEARNT_FROM_LATEST: usize = 50;
 /// The least rank correlation with the objective at which a metric may stand in for it.
 const LEAST_AGREEMENT: f64 = 0.5;
 
@@ -50,16 +51,27 @@ pub enum Standing {
     },
 }
 
+impl Standing {
+    /// That of a complete trial. `rivals` are the objectives that the pruner does not watch.
+    pub fn of_complete(metrics: &Metrics, judge: Judge<'_>, rivals: &[Criterion]) -> Option<Self> {
+        Some(Self::Complete {
+            cost: judge.goal.criteria()[0].cost_in(metrics)?,
+            rival_costs: rivals.iter().map(|rival| rival.cost_in(metrics).unwrap_or(f64::INFINITY)).collect(),
+            is_feasible: judge.score(metrics)?.is_feasible(),
+        })
+    }
+}
+
 /// Another trial that has reported, and has not failed.
 #[derive(Clone, Debug)]
-pub struct Other<'a> {
+pub struct Peer<'a> {
     /// What it reported.
     pub reports: &'a Reports,
     /// What became of it.
     pub standing: Standing,
 }
 
-impl Other<'_> {
+impl Peer<'_> {
     fn is_complete(&self) -> bool {
         matches!(self.standing, Standing::Complete { .. })
     }
@@ -74,17 +86,17 @@ fn agreement(pairs: &[(f64, f64)]) -> f64 {
             untied += 1.0;
         }
     }
-    balance / untied.max(LESSONS.0 as f64)
+    balance / untied.max(LEARNT_FROM_AT_LEAST)
 }
 
 /// Whether the mirrored curves are those that rank complete trials as the objective does; `None` if neither do.
-pub fn learn_direction(others: &[Other<'_>]) -> Option<bool> {
+pub fn learn_direction(others: &[Peer<'_>]) -> Option<bool> {
     let agreement_of = |is_mirrored: bool| {
-        let pair = |other: &Other<'_>| match other.standing {
+        let pair = |other: &Peer<'_>| match other.standing {
             Standing::Complete { cost, .. } => Some((other.reports.facing(is_mirrored)?.last()?.1, cost)),
             _ => None,
         };
-        agreement(&others.iter().rev().filter_map(pair).take(LESSONS.1).collect::<Vec<_>>())
+        agreement(&others.iter().rev().filter_map(pair).take(LEARNT_FROM_LATEST).collect::<Vec<_>>())
     };
     let (plain, mirrored) = (agreement_of(false), agreement_of(true));
     (plain.max(mirrored) >= LEAST_AGREEMENT).then_some(mirrored > plain)
@@ -93,7 +105,7 @@ pub fn learn_direction(others: &[Other<'_>]) -> Option<bool> {
 /// The progress of the trial that a stage is running.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    reports: Reports,
+    pub(crate) reports: Reports,
     step: Option<f64>,
     previous_step: Option<f64>,
     /// How many of the latest reports were no finite number.
@@ -120,9 +132,8 @@ impl Progress {
         self.reports.has_gaps |= !cost.is_finite();
         let mirrored = self.reports.mirrored.as_mut().map(|curve| (curve, -cost));
         for (curve, cost) in mirrored.into_iter().chain([(&mut self.reports.curve, cost)]) {
-            if let Some(cost) =
-                Some(cost).filter(|cost| cost.is_finite()).or(curve.last().map(|(_, best)| best))
-            {
+            let best = curve.last().map(|(_, best)| best);
+            if let Some(cost) = Some(cost).filter(|cost| cost.is_finite()).or(best) {
                 curve.push(step, cost);
             }
         }
@@ -142,9 +153,9 @@ impl Progress {
         })
     }
 
-    /// Whether `rule` judges the latest report.
-    pub fn is_at_checkpoint(&self, rule: Rule) -> bool {
-        self.step.is_some_and(|step| rule.is_checkpoint(self.previous_step, step))
+    /// Whether `pruner` judges the latest report.
+    pub fn is_at_checkpoint(&self, pruner: Pruner) -> bool {
+        self.step.is_some_and(|step| pruner.is_checkpoint(self.previous_step, step))
     }
 
     /// Whether it has never reported a number, or twice in a row has not. One overflow may pass.
@@ -167,8 +178,8 @@ impl Progress {
     }
 
     /// Whether the trial should stop at its latest report.
-    pub fn should_stop(&self, rule: Rule, others: &[Other<'_>], has_constraints: bool) -> bool {
-        let Some(step) = self.step.filter(|&step| rule.has_begun(step)) else { return false };
+    pub fn should_stop(&self, pruner: Pruner, others: &[Peer<'_>], has_constraints: bool) -> bool {
+        let Some(step) = self.step.filter(|&step| pruner.is_checkpoint(None, step)) else { return false };
         let complete = || others.iter().filter(|other| other.is_complete()).map(|other| other.reports);
         let longest = complete().filter_map(|reports| Some(reports.curve.last()?.0)).reduce(f64::max);
         if longest.is_some_and(|longest| step >= longest) {
@@ -183,27 +194,23 @@ impl Progress {
             return true;
         }
         let is_mirrored = if self.reports.mirrored.is_some() { learn_direction(others) } else { Some(false) };
-        let Some(is_mirrored) = is_mirrored.filter(|_| self.is_at_checkpoint(rule)) else { return false };
+        let Some(is_mirrored) = is_mirrored.filter(|_| self.is_at_checkpoint(pruner)) else { return false };
         let cost =
             self.reports.facing(is_mirrored).and_then(Curve::last).map_or(f64::INFINITY, |(_, best)| best);
-        let peers: Vec<Peer<'_>> =
-            (others.iter().filter(|other| self.could_lose_to(&other.standing, has_constraints)))
-                .filter_map(|other| {
-                    Some(Peer { curve: other.reports.facing(is_mirrored)?, is_complete: other.is_complete() })
-                })
-                .collect();
-        rule.is_behind(step, cost, &peers)
+        let peers = (others.iter().filter(|other| other.is_complete() || pruner.compares_running_trials()))
+            .filter(|other| self.could_lose_to(&other.standing, has_constraints));
+        pruner.is_behind(cost, peers.filter_map(|peer| peer.reports.facing(is_mirrored)?.at(step)).collect())
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    const MEDIAN: Rule = Rule::Median { startup_trials: 1, warmup_steps: 0.0 };
+    const MEDIAN: Pruner = Pruner::Median(crate::Median { startup_trials: 1, warmup_steps: 0.0 });
     const NAN: f64 = f64::NAN;
 
-    fn progress(is_direction_known: bool, costs: &[f64], rival_costs: &[f64]) -> Progress {
+    pub fn progress(is_direction_known: bool, costs: &[f64], rival_costs: &[f64]) -> Progress {
         let mut progress = Progress::new(is_direction_known);
         for (step, &cost) in costs.iter().enumerate() {
             progress.push(
@@ -224,7 +231,7 @@ mod tests {
         let reports: Vec<_> =
             others.iter().map(|(costs, _)| progress(is_known, costs, &[]).reports).collect();
         let other =
-            |(reports, (_, standing)): (_, &(_, Standing))| Other { reports, standing: standing.clone() };
+            |(reports, (_, standing)): (_, &(_, Standing))| Peer { reports, standing: standing.clone() };
         own.should_stop(MEDIAN, &reports.iter().zip(others).map(other).collect::<Vec<_>>(), true)
     }
 

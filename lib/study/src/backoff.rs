@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 const SHORTEST: Duration = Duration::from_millis(20);
 /// The longest pause, and the only one for a node that others wake.
-pub const LONGEST: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST: Duration = Duration::from_secs(1);
 
 /// Pauses that grow with the wait, so that it ends at most an eighth late and a long one costs a look a second.
 #[derive(Clone, Copy, Debug)]

@@ -8,12 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use muster_search::Metrics;
-use muster_search::goal::Criterion;
-use muster_search::progress::Progress;
+use muster_search::{Criterion, Metrics, Progress};
 
 use crate::connection::persist;
-use crate::{Holder, Lease, Patience, Pruner, Result, Study, TrialLine};
+use crate::{Definition, Holder, Lease, Patience, Pruning, Result, Study, TrialLine};
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// A chatty command's reports are judged against a view of the study that is at most this old.
@@ -21,14 +19,9 @@ const SHORTEST_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 
 /// A study that several threads use.
 #[derive(Clone)]
-pub struct SharedStudy(Arc<Mutex<Study>>);
+pub struct SharedStudy(pub(crate) Arc<Mutex<Study>>);
 
 impl SharedStudy {
-    /// Shares `study`.
-    pub fn new(study: Study) -> Self {
-        Self(Arc::new(Mutex::new(study)))
-    }
-
     /// Whether both share the same study.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -42,7 +35,7 @@ impl SharedStudy {
 
 /// Why work on a trial should end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Eviction {
+pub enum StopReason {
     /// Its lease was lost, or it was handed back or finished elsewhere.
     Lost,
     /// The pruner stopped it at this step.
@@ -54,10 +47,19 @@ enum Message {
     WindDown(Duration),
 }
 
-/// Renews the lease, feeds the pruner, and notices when the trial is taken away.
-pub struct Tenancy {
+/// Work on one trial line. While it holds the trial, it renews the lease, feeds the pruner, and notices when the trial
+/// is taken away. It holds none if the line has no lease to keep, or no store to keep it in just now.
+#[derive(Default)]
+pub struct Attempt {
+    /// That of the line's study as the attempt began, if the study could be opened.
+    pub definition: Option<Definition>,
+    hold: Option<Hold>,
+}
+
+struct Hold {
+    study: SharedStudy,
     messages: Sender<Message>,
-    eviction: Arc<OnceLock<Eviction>>,
+    stop_reason: Arc<OnceLock<StopReason>>,
     thread: JoinHandle<Watcher>,
 }
 
@@ -66,9 +68,9 @@ struct Watcher {
     number: u64,
     attempt: Option<u32>,
     lease: Lease,
-    eviction: Arc<OnceLock<Eviction>>,
+    stop_reason: Arc<OnceLock<StopReason>>,
     /// The pruner as it was when the attempt began, and the objectives that it does not watch.
-    pruning: Option<(Pruner, Vec<Criterion>)>,
+    pruning: Option<(Pruning, Vec<Criterion>)>,
     progress: Progress,
     looked: Instant,
     winding_down: Option<Holder>,
@@ -92,16 +94,21 @@ impl Watcher {
         }
     }
 
-    fn look(&mut self) {
+    fn is_taken_away(&self) -> bool {
         let mut study = self.study.lock();
-        if study.refresh().is_ok() && study.holder_of(self.number, self.attempt).is_none() {
-            let _ = self.eviction.set(Eviction::Lost);
+        study.refresh().is_ok() && study.holder_of(self.number, self.attempt).is_none()
+    }
+
+    fn look(&mut self) {
+        if self.is_taken_away() {
+            let _ = self.stop_reason.set(StopReason::Lost);
         }
         self.looked = Instant::now();
     }
 
     fn judge(&mut self, step: f64, numbers: &Metrics) {
-        let Some((pruner, rivals)) = self.pruning.as_ref().filter(|_| self.eviction.get().is_none()) else {
+        let Some((pruner, rivals)) = self.pruning.as_ref().filter(|_| self.stop_reason.get().is_none())
+        else {
             return;
         };
         let (rule, value) = (pruner.rule, numbers.get(&pruner.metric).and_then(|value| value.as_f64()));
@@ -119,7 +126,7 @@ impl Watcher {
             self.look();
         }
         if self.study.lock().should_prune(self.number, &self.progress) {
-            let _ = self.eviction.set(Eviction::Pruned(step));
+            let _ = self.stop_reason.set(StopReason::Pruned(step));
         }
     }
 
@@ -130,41 +137,55 @@ impl Watcher {
     }
 }
 
-impl Tenancy {
-    /// Starts to hold an attempt; `None` if, as of the study's last refresh, it is no longer held.
-    pub fn begin(study: &SharedStudy, number: u64, attempt: Option<u32>) -> Option<Self> {
+impl Attempt {
+    /// Starts work on `line`; `None` if, as of the study's last refresh, its attempt is no longer held.
+    pub(crate) fn begin(study: SharedStudy, line: &TrialLine) -> Option<Self> {
         let open = study.lock();
-        let (lease, goal, pruner) =
-            (open.share_lease(number, attempt)?, &open.definition().goal, open.definition().pruner.as_ref());
-        let eviction = Arc::new(OnceLock::new());
+        let definition = Some(open.definition().clone());
+        let Some(number) = line.number().filter(|_| !line.is_recorded()) else {
+            return Some(Self { definition, hold: None });
+        };
+        let Definition { goal, pruner, .. } = open.definition();
+        let stop_reason = Arc::new(OnceLock::new());
         let watcher = Watcher {
             study: study.clone(),
             number,
-            attempt,
-            lease,
-            eviction: Arc::clone(&eviction),
-            pruning: pruner.map(|pruner| (pruner.clone(), goal.rivals_of(&pruner.metric))),
-            progress: Progress::new(pruner.is_none_or(|pruner| pruner.knows_direction(goal))),
+            attempt: line.attempt(),
+            lease: open.share_lease(number, line.attempt())?,
+            stop_reason: Arc::clone(&stop_reason),
+            pruning: pruner.as_ref().map(|pruner| (pruner.clone(), goal.rivals_of(&pruner.metric))),
+            progress: Progress::new(pruner.as_ref().is_none_or(|pruner| pruner.knows_direction(goal))),
             looked: Instant::now(),
             winding_down: None,
         };
         let (messages, inbox) = mpsc::channel();
-        Some(Self { messages, eviction, thread: thread::spawn(move || watcher.run(&inbox)) })
+        let thread = thread::spawn(move || watcher.run(&inbox));
+        Some(Self { definition, hold: Some(Hold { study: study.clone(), messages, stop_reason, thread }) })
+    }
+
+    /// How the progress of a held trial is read.
+    pub fn pruning(&self) -> Option<&Pruning> {
+        self.hold.as_ref().and(self.definition.as_ref()?.pruner.as_ref())
+    }
+
+    /// Checks that the study of a held trial can rank `metrics` that are measured on a machine of this `kind`.
+    pub fn check_hardware(&self, kind: &str, metrics: &[&str]) -> Result<()> {
+        self.hold.as_ref().map_or(Ok(()), |hold| hold.study.lock().check_hardware(kind, metrics))
     }
 
     /// Passes on a progress line's numbers. One that is not finite is null.
     pub fn report(&self, step: f64, numbers: Metrics) {
-        let _ = self.messages.send(Message::Progress { step, numbers });
+        let _ = self.hold.as_ref().map(|hold| hold.messages.send(Message::Progress { step, numbers }));
     }
 
     /// Says that the command is being stopped, and may use its folder for `grace` more.
     pub fn wind_down(&self, grace: Duration) {
-        let _ = self.messages.send(Message::WindDown(grace));
+        let _ = self.hold.as_ref().map(|hold| hold.messages.send(Message::WindDown(grace)));
     }
 
-    /// Whether work should end.
-    pub fn eviction(&self) -> Option<Eviction> {
-        self.eviction.get().copied()
+    /// Why work should end, if it should.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.hold.as_ref()?.stop_reason.get().copied()
     }
 
     /// Ends the hold with the line that the stage has made, or with none, which hands the trial back.
@@ -173,18 +194,15 @@ impl Tenancy {
     /// a failure after a lost lease may be due to whatever lost it.
     /// `patience` is for handing back, without which a node that renews the lease would hold the trial for ever.
     pub fn end(self, line: Option<TrialLine>, patience: &Patience) -> Result<Option<TrialLine>> {
-        drop(self.messages);
-        let Ok(watcher) = self.thread.join() else { return Ok(line) };
+        let Some(hold) = self.hold else { return Ok(line) };
+        drop(hold.messages);
+        let Ok(watcher) = hold.thread.join() else { return Ok(line) };
         let Watcher { study, number, attempt, winding_down, .. } = &watcher;
         winding_down.as_ref().inspect(|holder| study.lock().end_lease(holder));
         let Some(line) = line else {
             return persist(Some(patience), || study.lock().hand_back(*number, *attempt)).map(|()| None);
         };
-        let is_taken_away = || {
-            let mut study = study.lock();
-            study.refresh().is_ok() && study.holder_of(*number, *attempt).is_none()
-        };
-        if line.has_ended() && is_taken_away() {
+        if line.has_ended() && watcher.is_taken_away() {
             return Ok(None);
         }
         watcher.publish_progress();
