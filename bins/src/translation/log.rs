@@ -6,11 +6,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use muster_formats::atomic::folder_of;
-use muster_nmt::Error;
-use muster_nmt::options::Options;
-
 use muster_cli::exit::Failure;
+use muster_formats::atomic::folder_of;
+use muster_nmt::options::Options;
+use muster_nmt::{Defect, Error, Purpose};
 
 static GENERAL: OnceLock<Log> = OnceLock::new();
 static VALIDATION: OnceLock<Log> = OnceLock::new();
@@ -28,14 +27,12 @@ impl Log {
 
 /// Opens the logs that `options` name. The caller has made sure that they are none of its other files.
 pub fn open(options: &Options) -> Result<(), Error> {
-    for (name, log) in [("log", &GENERAL), ("valid-log", &VALIDATION)] {
-        let Some(path) = options.path(name)? else { continue };
+    for (purpose, path) in options.own_files()?.outputs {
+        let log = if purpose == Purpose::Log { &GENERAL } else { &VALIDATION };
         let path = if path.as_os_str() == "-" { "/dev/stderr".into() } else { path };
         let file = std::fs::create_dir_all(folder_of(&path))
             .and_then(|()| File::options().append(true).create(true).open(&path))
-            .map_err(|error| {
-                options.fault(name, format!("cannot write {}: {error}; check its folder", path.display()))
-            })?;
+            .map_err(|error| Defect::Unwritable(error).at(&path))?;
         log.get_or_init(|| Log { path, file });
     }
     Ok(())

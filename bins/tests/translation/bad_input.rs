@@ -1,6 +1,6 @@
 //! Options, and what is refused.
 
-use crate::toy::{STEP, Scratch, TRANSLATE};
+use crate::toy::{SAVED_FORMS, STEP, Scratch, TRANSLATE};
 
 #[test]
 fn the_trainer_names_the_place_of_a_fault_and_writes_nothing() {
@@ -9,7 +9,7 @@ fn the_trainer_names_the_place_of_a_fault_and_writes_nothing() {
     scratch.write("rnn.yml", "type: s2s\n");
     scratch.write("aligned.yml", "workspace: 9000\nguided-alignment: corpus.align\n");
     scratch.write("empty", "");
-    scratch.exits(0, "nmt-vocab --size 100 --out small.spm train.tsv && iconv -f UTF-8 -t UTF-16 train.en > wide && gzip -k train.en && head -c 500 train.en.gz > cut.gz");
+    scratch.exits(0, "nmt-vocab --size 100 --out small.spm train.tsv && iconv -f UTF-8 -t UTF-16LE train.en > wide && gzip -k train.en && head -c 500 train.en.gz > cut.gz");
     for (flags, words) in [
         (
             "--config typo.yml",
@@ -33,7 +33,8 @@ fn the_trainer_names_the_place_of_a_fault_and_writes_nothing() {
         ("--train-sets train.en", "most lines do not have exactly one tab"),
         ("--train-sets train.en absent", "absent: cannot read it"),
         ("--train-sets empty empty", "none of its 0 lines"),
-        ("--train-sets wide train.de", "UTF-16"),
+        ("--train-sets wide train.de", "UTF-16 without a byte-order mark"),
+        ("--train-sets joint.spm train.de", "binary data"),
         ("--train-sets cut.gz train.de", "cut.gz: cannot read it"),
         ("--max-length 2", "raise --max-length"),
         ("--valid-sets valid.en train.de", "valid.en: it has 20 lines"),
@@ -82,15 +83,15 @@ fn a_vocabulary_of_the_right_size_must_also_be_the_models() {
 }
 
 #[test]
-fn text_that_is_mostly_unknown_or_not_lines_of_utf8_is_refused_wherever_it_is_read() {
+fn text_that_is_mostly_unknown_or_not_lines_of_text_is_refused_wherever_it_is_read() {
     let scratch = Scratch::new();
     scratch.exits(0, &format!("{STEP} --after 1u"));
     // Each clause is one unknown token, so most tokens are known.
     scratch.write("foreign", "A dog 一只狗在草地上跑来跑去.\n".repeat(20));
-    scratch.write("latin", b"Der Hund l\xe4uft.\n".repeat(20));
-    scratch.write("mac", "A dog.\r".repeat(20));
+    scratch.write("binary", b"\x01\x02\xe4\x03\n".repeat(20));
+    scratch.write("mac", "A dog.\n".repeat(18) + "A dog.\rA dog.\r");
     for (file, words) in
-        [("foreign", "is not in the vocabulary joint.spm"), ("latin", "not UTF-8"), ("mac", "CR alone")]
+        [("foreign", "is not in the vocabulary joint.spm"), ("binary", "binary data"), ("mac", "CR alone")]
     {
         for line in [
             format!("{STEP} --model new.npz --after 1u --train-sets {file} valid.de"),
@@ -156,6 +157,22 @@ fn flags_win_over_configs_and_configs_over_presets() {
         assert!(dumped.lines().any(|dumped| dumped == line), "{line}\n{dumped}");
     }
     assert_eq!(scratch.exits(0, "nmt-step -c dumped.yml --dump-config").0, dumped);
+}
+
+#[test]
+fn the_way_a_config_was_saved_changes_nothing() {
+    let scratch = Scratch::empty();
+    scratch.write("plain.yml", "# Für März\nmodel: größer.npz\nseed: 7\nvocabs:\n  - a.spm\n");
+    let dump = |convert| {
+        scratch
+            .exits(0, &format!("{convert} < plain.yml > a.yml && nmt-step -c a.yml --dump-config minimal"))
+            .0
+    };
+    let plain = dump("cat");
+    assert!(plain.contains("größer.npz") && plain.contains("seed: 7"), "{plain}");
+    for convert in SAVED_FORMS {
+        assert_eq!(dump(convert), plain, "{convert}");
+    }
 }
 
 #[test]

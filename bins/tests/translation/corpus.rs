@@ -1,6 +1,6 @@
 //! Corpora as people have them, and batches.
 
-use crate::toy::{STEP, Scratch, assert_close, number};
+use crate::toy::{SAVED_FORMS, STEP, Scratch, TRANSLATE, assert_close, number};
 
 #[test]
 fn the_way_a_corpus_was_saved_changes_nothing() {
@@ -19,18 +19,39 @@ fn the_way_a_corpus_was_saved_changes_nothing() {
 }
 
 #[test]
+fn older_encodings_and_line_ends_train_validate_and_translate_as_utf8_does() {
+    let scratch = Scratch::new();
+    scratch.exits(0, "sed -i 's/Hund/Rüde/; s/ein/ein größer/' train.de valid.de && grep -q ü valid.de");
+    let run = |convert: &str| {
+        let prepare = format!(
+            "{convert} < train.de > t && {convert} < valid.de > v && nmt-vocab --size 120 --out joint.spm train.en t"
+        );
+        let step = format!("{STEP} --restart --after 3u --train-sets train.en t --valid-sets valid.en v");
+        let done = scratch.events("done", &format!("{prepare} && {step}")).remove(0);
+        let answers = scratch
+            .exits(0, &format!("{TRANSLATE} -b 1 --n-best < v && nmt-vocab --vocab joint.spm --encode v"))
+            .0;
+        (scratch.read("model.safetensors"), done["cross-entropy"].clone(), answers)
+    };
+    let plain = run("cat");
+    for convert in SAVED_FORMS {
+        assert!(run(convert) == plain, "{convert}");
+    }
+}
+
+#[test]
 fn unusable_pairs_are_skipped_counted_and_reported() {
     let scratch = Scratch::new();
     let long = "dog ".repeat(1000);
     let flawed =
-        [&b"a\xff\tb\n\n \tb\n"[..], format!("{long}\tb\nno tab\n").as_bytes(), &scratch.read("train.tsv")]
+        [&b"a\tb\tc\n\n \tb\n"[..], format!("{long}\tb\nno tab\n").as_bytes(), &scratch.read("train.tsv")]
             .concat();
     scratch.write("flawed.tsv", flawed);
     let (stdout, stderr) = scratch.exits(0, &format!("{STEP} --train-sets flawed.tsv --after 3u"));
     let start = &muster_testing::shell::json_lines(&stdout)[0];
     let counts = ["pairs", "skipped_invalid", "skipped_empty", "skipped_overlong", "skipped_malformed"]
         .map(|field| number(start, field));
-    assert_eq!(counts, [300.0, 1.0, 2.0, 1.0, 1.0]);
+    assert_eq!(counts, [300.0, 0.0, 2.0, 1.0, 2.0]);
     assert!(stderr.contains("2 pair(s) with an empty side, the first in line 2"), "{stderr}");
     assert!(scratch.read("model.safetensors") == scratch.trained(&format!("{STEP} --after 3u")));
     let crop =
@@ -39,7 +60,7 @@ fn unusable_pairs_are_skipped_counted_and_reported() {
     assert_eq!([&start["pairs"], &start["cropped"]], [301, 1]);
     scratch.refuses(
         &format!("head -20 flawed.tsv > few && {STEP} --train-sets few --restart"),
-        "1 of 18 pairs are not UTF-8",
+        "2 of 18 pairs do not have exactly one tab",
     );
 }
 

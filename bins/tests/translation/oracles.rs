@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_nmt::kernels::Simd;
+use muster_cpu::Simd;
 use serde_json::Value;
 
 use crate::toy::{Scratch, assert_close, number};
@@ -197,4 +197,17 @@ fn a_checkpoint_of_format_2_resumes() {
     let straight = scratch.events("update", &format!("{step} straight.safetensors"));
     assert_eq!(resumed.len(), 2);
     assert_close(number(&resumed[1], "loss"), number(&straight[3], "loss"), 1e-5);
+}
+
+#[test]
+fn an_unfinished_output_of_an_earlier_release_resumes() {
+    let scratch = scratch();
+    let unusual = "-b 3 -n 0.6 --n-best --max-length 50 --max-length-factor 1.5 --word-penalty 0.25 --no-spm-decode --allow-unk";
+    for (flags, key) in [("-b 2", 8_113_761_914_301_077_605_u64), (unusual, 5_295_806_375_319_250_835)] {
+        scratch.write("out.partial", "kept\n");
+        let read = r#"{"lines":7,"hash":4771448576740469090}"#;
+        scratch.write("out.progress", format!(r#"{{"task":{key},"read":{read},"bytes":5}}"#));
+        scratch.exits(0, &format!("nmt-translate -m post.npz -v words.yml -i pairs.src -o out {flags}"));
+        assert_eq!(scratch.read("out"), b"kept\n", "{flags}");
+    }
 }

@@ -6,6 +6,9 @@ pub use muster_testing::scratch::number;
 
 pub const STEP: &str = "nmt-step --config toy.yml";
 pub const TRANSLATE: &str = "nmt-translate --model model.safetensors --vocabs joint.spm joint.spm";
+/// Filters from UTF-8 to the other forms of text.
+pub const SAVED_FORMS: [&str; 4] =
+    ["iconv -f UTF-8 -t UTF-16", "iconv -f UTF-8 -t LATIN1", r"tr '\n' '\r'", "gzip"];
 
 const CONFIG: &str = "\
 train-sets: [train.en, train.de]

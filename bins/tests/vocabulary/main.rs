@@ -85,10 +85,13 @@ fn words_are_numbered_by_frequency() {
 #[test]
 fn what_was_left_out_is_reported() {
     let folder = Scratch::new();
-    let (done, notes) =
-        folder.trains(r"printf 'a dog\n\xff\n' | cat - train.txt >bad.txt && nmt-vocab --out a.spm bad.txt");
+    let (done, notes) = folder
+        .trains(r"printf 'a dog\n%1048577s\n' a | cat - train.txt >bad.txt && nmt-vocab --out a.spm bad.txt");
     assert_eq!((&done["lines"], &done["skipped"]), (&602.into(), &1.into()));
-    assert!(notes.contains("bad.txt, line 2, which is not UTF-8") && notes.contains("too small for 32000"));
+    assert!(
+        notes.contains("bad.txt, line 2, which is longer than 1 MiB")
+            && notes.contains("too small for 32000")
+    );
     folder.write("wide.txt", String::from_iter('\u{4e00}'..'\u{5000}'));
     let (done, notes) = folder.trains("nmt-vocab --size 278 --out a.spm train.txt wide.txt");
     assert!(done["size"] == 278 && done["characters"] == 20 && notes.contains("spelt in bytes"), "{notes}");
@@ -111,9 +114,9 @@ fn bad_input_is_named_and_changes_nothing() {
         ("nmt-vocab --out text.yml - <link", "would replace the input on standard input"),
         ("nmt-vocab --out a.spm --size 20 train.txt", "raise the size"),
         ("nmt-vocab --out a.spm --size 16777217 train.txt", "limit of a vocabulary"),
-        (r"printf 'a\ngr\xfcn\n' | nmt-vocab --out a.spm -", "line 2, which is not UTF-8"),
-        (r"printf 'gr\xfcn\n' | nmt-vocab --vocab a.spm --encode", "line 1: it is not UTF-8"),
-        (r"tr '\n' '\r' <train.txt | nmt-vocab --out a.spm -", "CR alone"),
+        (r"printf 'a\n\1\2\xfc\n' | nmt-vocab --out a.spm -", "binary data"),
+        (r"printf '\1\2\xfc\n' | nmt-vocab --vocab a.spm --encode", "binary data"),
+        (r"printf 'a\nb\rc\r' | nmt-vocab --out a.spm -", "CR alone"),
         ("nmt-vocab --out a.vocab train.txt", "in .spm for pieces"),
         ("nmt-vocab --out a.spm --size 2 train.txt", "a size of 2"),
         ("nmt-vocab --out a.spm --character-coverage 99 train.txt", "coverage is 99"),

@@ -1,13 +1,12 @@
 //! The kernels that the model is written over, which the CPU and a GPU each provide.
 //!
-//! [`Kernels`](crate::kernels::Kernels) says what each computes. Words, positions and spans are always the host's.
+//! The CPU's `Kernels` say what each computes. Words, positions and spans are always the host's.
 
 use std::ops::{DerefMut, IndexMut, Range, RangeTo};
 
 use crate::kernels::{Activation, Attended, Candidate, Finish, Heads, Mask, Positions};
 
 /// A run of floats that can be cut, wherever it lies.
-#[allow(missing_docs, clippy::len_without_is_empty)]
 pub trait Floats:
     IndexMut<Range<usize>, Output = Self> + IndexMut<RangeTo<usize>, Output = Self> + Send + Sync + 'static
 {
@@ -18,7 +17,7 @@ pub trait Floats:
 
 /// The hypotheses that compete for the places in their sentences' beams.
 #[derive(Clone, Copy)]
-pub struct Contest<'a> {
+pub struct LiveBeams<'a> {
     /// Each row's log-probability so far.
     pub scores: &'a [f32],
     /// Each row's sentence.
@@ -30,7 +29,6 @@ pub struct Contest<'a> {
 }
 
 /// One thread's kernels on one device.
-#[allow(missing_docs)]
 pub trait Backend: Sized + Send + 'static {
     type Device: Clone + Send + Sync;
     type Floats: Floats + ?Sized;
@@ -129,7 +127,7 @@ pub trait Backend: Sized + Send + 'static {
         &mut self,
         logits: &mut Self::Floats,
         rows: Range<usize>,
-        contest: Contest<'_>,
+        beams: LiveBeams<'_>,
         best: &mut [Vec<Candidate>],
     );
 }

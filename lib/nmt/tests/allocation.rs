@@ -1,14 +1,10 @@
 //! An update allocates nothing. This test has a process of its own, as it counts the allocations of all threads.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use muster_collective::Solo;
-use muster_nmt::Vocabularies;
-use muster_nmt::corpus::Corpus;
-use muster_nmt::kernels::Simd;
-use muster_nmt::options::{Options, TRAINER};
-use muster_nmt::train::{Settings, Start, Trainer};
+use muster_nmt::{Architecture, BatchSize, Corpus, Observer, Trainer, VocabularyFiles};
 
 struct Counting;
 
@@ -32,30 +28,36 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// The count before each update.
+struct Counts(RefCell<Vec<usize>>);
+
+impl Observer for Counts {
+    fn wants_stop(&self) -> bool {
+        let mut counts = self.0.borrow_mut();
+        counts.push(ALLOCATIONS.load(Ordering::Relaxed));
+        counts.len() > 40
+    }
+}
+
 #[test]
 fn an_update_allocates_nothing() {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
-    let (data, folder) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/../../testdata/transformer"), tempfile::tempdir().unwrap());
-    let flags = [("config", format!("{data}/v1.yml")), ("relative-paths", "true".to_owned())];
-    let options =
-        &Options::gather(TRAINER, flags.map(|(name, value)| (name.to_owned(), vec![value]))).unwrap();
-    let settings = Settings::from_options(options, 1).unwrap();
-    let vocabularies =
-        &Vocabularies::open(Vocabularies::named_in(options).unwrap().unwrap(), options).unwrap();
-    let corpus =
-        Corpus::prepare(&folder.path().join("index"), &settings.recipe, vocabularies, &Solo).unwrap();
-    let absent = &folder.path().join("absent");
-    let start = Start { options, settings: &settings, vocabularies, model: absent, checkpoint: absent };
-    let state = start.with_corpus(start.choose(drop).unwrap(), &corpus).unwrap();
-    let mut trainer = Trainer::new(state, settings, corpus, Simd::available()[0], (0, 1));
+    let data = |name| format!("{}/../../testdata/transformer/{name}", env!("CARGO_MANIFEST_DIR"));
+    let folder = tempfile::tempdir().unwrap();
+    let corpus = Corpus::new(["pairs.src", "pairs.trg"].map(data));
+    let vocabularies = VocabularyFiles::new(["words.yml"; 2].map(data));
+    let mut trainer = Trainer::new(corpus, vocabularies, &folder.path().join("model.npz"));
+    trainer.architecture =
+        Some(Architecture { width: 8, heads: 2, inner_widths: [8; 2], ..Default::default() });
+    trainer.seed = Some(1);
+    trainer.learning.batch_size = BatchSize::Pairs(3);
+    trainer.learning.dropout.steps = 0.1;
+    trainer.learning.averaging = 0.01;
 
-    let mut allocations_in = |updates| {
-        let before = ALLOCATIONS.load(Ordering::Relaxed);
-        (0..updates).for_each(|_| _ = trainer.update(&Solo).unwrap());
-        ALLOCATIONS.load(Ordering::Relaxed) - before
-    };
+    let counts = Counts(Vec::with_capacity(41).into());
+    trainer.run(&counts).unwrap();
+    let counts = counts.0.into_inner();
     // The list of a batch's pairs grows to its size at first.
-    assert!(allocations_in(20) > 0);
-    assert_eq!(allocations_in(20), 0);
+    assert!(counts[20] > counts[0]);
+    assert_eq!(counts[40], counts[20]);
 }

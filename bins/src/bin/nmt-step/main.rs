@@ -1,23 +1,24 @@
 //! Trains a Transformer, alone or as one of many ranks.
+//!
+//! One update can also be a pipe: `--write-gradient`, then `allreduce`, then `--apply-gradient`. Its stages share the
+//! checkpoint, and so a folder.
 
-mod files;
-mod logging;
-mod meter;
-mod pipe;
-mod scripts;
-mod session;
-mod setup;
+mod lines;
 
-use std::path::Path;
+use std::io;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use muster::translation::{self, Described, Flags, log};
-use muster_cli::destination::Destination;
 use muster_cli::exit::{Exit, Failure};
-use muster_nmt::options::{TRAINER, Tool};
+use muster_cli::threads;
+use muster_collective::Launcher;
+use muster_formats::jsonl;
+use muster_job::{Job, Start, devices};
+use muster_nmt::options::{Stage, TRAINER, Tool};
+use muster_nmt::{Ending, Rank, Share, WrittenGradient};
 
-use muster_job::{Job, Start};
-use session::Session;
+use lines::{Lines, line};
 
 struct Step;
 
@@ -33,39 +34,92 @@ impl Described for Step {
 
 fn main() -> ExitCode {
     // Only one process of a rank may start MPI, and in the pipe that is allreduce.
-    let names_stage = |argument: &str| {
-        pipe::STAGES
+    let is_stage = std::env::args_os().any(|argument| {
+        ["--write-gradient", "--apply-gradient"]
             .iter()
-            .any(|stage| argument.strip_prefix("--").is_some_and(|flag| flag.starts_with(stage)))
-    };
-    let is_stage = std::env::args_os().any(|argument| names_stage(&argument.to_string_lossy()));
+            .any(|flag| argument.to_string_lossy().starts_with(flag))
+    });
     muster_job::run(if is_stage { Start::Alone } else { Start::ByHand }, |flags, job| {
         run(flags, job).inspect_err(log::failure)
     })
 }
 
 fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
-    let options = flags.options()?;
-    if let Some(config) = translation::dumped_config(&options)? {
-        if job.is_leader() {
-            Destination::open(Path::new("-"))?.put(config.as_bytes())?;
+    let options = &flags.options()?;
+    if let Some(config) = options.dump()? {
+        return translation::print(if job.is_leader() { &config } else { "" });
+    }
+    let collective = job.collective();
+    let launched =
+        Launcher::detect().map_or(Share::WHOLE, |found| Share { number: found.rank, count: found.size });
+    let stage = options.stage(launched)?;
+    let share = if stage.is_some() {
+        launched
+    } else {
+        Share { number: collective.rank(), count: collective.size() }
+    };
+    let place = if stage.is_some() { place_of_stage() } else { job.place_on_host() };
+    let sharers = if stage.is_some() { place.1 } else { job.sharers() };
+    if stage.is_none() {
+        job.agree(&options.shared())?;
+    } else if collective.size() > 1 {
+        return Err(Failure::bad_input(
+            "a stage of the pipe is named in a config; give it on the command line",
+        ));
+    }
+    let mut sum = None;
+    if let Some(Stage::ApplyGradient) = stage {
+        // Only rank 0's allreduce prints, and none does once training is over.
+        let Some(read) = read_gradient() else { return Ok(Exit::Done) };
+        sum = Some(read?);
+    }
+
+    let lines = &Lines { options, job, stage: stage.as_ref(), started: Instant::now() };
+    let trainer = options.trainer(share.count)?;
+    let on_host = Share { number: place.0, count: place.1 };
+    let mut numbers = options.gpus(job.wants_gpu(), on_host, |note| lines.explain(note))?;
+    if numbers.is_empty() && job.wants_gpu() == Some(true) {
+        numbers.push(devices::own_number(0, place));
+    }
+    let (gpus, ring) = job.open_gpus(&numbers)?;
+    let hardware = options.hardware(&gpus, |note| lines.explain(note))?;
+    let count = options.threads()?.unwrap_or_else(|| threads::fair_share(sharers)).max(gpus.len());
+    if collective.size() > 1 { threads::start_beside(count) } else { threads::start(count) }?;
+    job.check_binding(count);
+
+    let rank = Rank { collective, share, hardware, ring };
+    let explained = |error| translation::explained(options, error);
+    let ending = match (&stage, sum) {
+        (Some(Stage::WriteGradient(path)), _) => {
+            let written = trainer.write_gradient(path, rank, lines).map_err(explained)?;
+            return written
+                .map_or(Ok(()), |written| job.emit(&line("gradient", written)))
+                .map(|()| Exit::Done);
         }
-        return Ok(Exit::Done);
-    }
-    if let Some(exit) = pipe::run_stage(&options, job)? {
-        return Ok(exit);
-    }
-    job.agree(&options.shared())?;
-    let mut session = Session::open(&options, job, setup::Role::whole(job))?;
-    job.defer_signals();
-    session.announce()?;
-    session.validate_given_weights()?;
-    while !session.is_finished() {
-        if session.must_stop() {
-            return session.stop();
+        (_, Some(sum)) => trainer.apply_gradient(sum, rank, lines),
+        _ => trainer.run_as(rank, lines),
+    };
+    match ending.map_err(explained)? {
+        Ending::Finished => Ok(Exit::Done),
+        Ending::Paused(at) if stage.is_some() => job.emit(&line("applied", at)).map(|()| Exit::Done),
+        Ending::Paused(at) => {
+            lines.explain(format!("stopped after update {}; the same command resumes", at.update));
+            job.emit(&line("stopped", at)).map(|()| Exit::Interrupted)
         }
-        let update = session.trainer.update(job.collective())?;
-        session.after_update(update)?;
     }
-    session.finish()
+}
+
+/// Without MPI, only the launcher's variables tell where a stage stands on its host.
+fn place_of_stage() -> devices::Place {
+    let number = |names: [&str; 2]| names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    let count = number(["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]).unwrap_or(1).max(1);
+    (number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"]).unwrap_or(0) % count, count)
+}
+
+fn read_gradient() -> Option<Result<WrittenGradient, Failure>> {
+    let unusable = |fault: &dyn std::fmt::Display| {
+        Failure::bad_input(format!("standard input: {fault}; give it the line of --write-gradient"))
+    };
+    let line = jsonl::Reader::new(io::stdin().lock()).next()?.map_err(|error| unusable(&error));
+    Some(line.and_then(|(_, fields)| serde_json::from_value(fields.into()).map_err(|error| unusable(&error))))
 }

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use muster_cli::exit::Failure;
-use muster_nmt::text::{CONVERT, LONGEST_LINE, Lines, excerpt};
-use muster_nmt::vocab::Vocabulary;
+use muster_formats::spelling::excerpt;
+use muster_formats::text::LONGEST_LINE;
+use muster_nmt::vocab::{Vocabulary, open_lines};
 
 pub struct Filter {
     pub vocabulary: Vocabulary,
@@ -18,16 +19,15 @@ impl Filter {
     pub fn run(&self, input: &Path) -> Result<(), Failure> {
         let name = if input == Path::new("-") { "standard input".into() } else { input.to_string_lossy() };
         let unreadable = |error| Failure::bad_input(format!("{name}: cannot read it: {error}"));
-        let mut lines = Lines::open(input).map_err(unreadable)?;
+        let mut lines = open_lines(input).map_err(unreadable)?;
         let mut output = io::stdout().lock();
         while let Some(line) = lines.next_line().map_err(unreadable)? {
-            let converted = match str::from_utf8(line) {
-                _ if line.len() > LONGEST_LINE => {
-                    Err("it is longer than 1 MiB; put each sentence on a line of its own".to_owned())
-                }
-                Ok(text) if self.decodes => self.decode(text),
-                Ok(text) => Ok(self.encode(text)),
-                Err(_) => Err(format!("it is not UTF-8; {CONVERT}")),
+            let converted = if line.len() > LONGEST_LINE {
+                Err("it is longer than 1 MiB; put each sentence on a line of its own".to_owned())
+            } else if self.decodes {
+                self.decode(&line)
+            } else {
+                Ok(self.encode(&line))
             };
             let at_line = |fault| Failure::bad_input(format!("{name}, line {}: {fault}", lines.count()));
             let converted = converted.map_err(at_line)? + "\n";
@@ -59,10 +59,8 @@ impl Filter {
     fn id(&self, token: &str) -> Result<u32, String> {
         let size = self.vocabulary.size();
         token.parse().ok().filter(|&id| (id as usize) < size).ok_or_else(|| {
-            format!(
-                "{:?} is not an id below {size}; check --vocab, and drop --ids for pieces",
-                excerpt(token)
-            )
+            let token = excerpt(token);
+            format!("{token:?} is not an id below {size}; check --vocab, and drop --ids for pieces")
         })
     }
 }

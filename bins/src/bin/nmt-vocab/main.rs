@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::{ArgGroup, Parser};
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::threads;
-use muster_nmt::vocab::{TrainSettings, Vocabulary};
+use muster_nmt::vocab::{Settings, Vocabulary};
 
 /// Trains a vocabulary for translation, or shows how one cuts text
 #[derive(Parser)]
@@ -50,7 +50,7 @@ struct Flags {
     #[arg(
         long,
         value_name = "N",
-        default_value_t = TrainSettings::default().sample_characters,
+        default_value_t = Settings::default().sample_characters,
         value_parser = clap::value_parser!(u32).range(1000..=2_000_000_000),
         conflicts_with = "vocab",
         help_heading = "Training"
@@ -89,7 +89,7 @@ fn main() -> ExitCode {
 fn run(mut flags: Flags) -> Result<(), Failure> {
     if let Some(out) = &flags.out {
         threads::start(flags.threads.map_or_else(|| threads::fair_share(1), NonZeroUsize::get))?;
-        let settings = TrainSettings {
+        let settings = Settings {
             size: flags.size,
             tsv_field: flags.tsv_field.map(|field| field.get() - 1),
             character_coverage: flags.character_coverage,

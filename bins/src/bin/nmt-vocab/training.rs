@@ -6,10 +6,10 @@ use std::time::Instant;
 use muster_cli::destination::{Destination, spare_inputs};
 use muster_cli::exit::Failure;
 use muster_cli::output::{emit, note};
-use muster_nmt::vocab::{self, DEFAULT_SIZE, TrainSettings, Trained};
+use muster_nmt::vocab::{self, Settings, Trained};
 use serde_json::json;
 
-pub fn run(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<(), Failure> {
+pub fn run(out: &Path, inputs: &[PathBuf], settings: &Settings) -> Result<(), Failure> {
     let start = Instant::now();
     spare_inputs("--out", out, inputs)?;
     // A bad folder should show before training, but a draft held open would outlast a kill.
@@ -24,22 +24,21 @@ pub fn run(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<(
     emit(&json!({
         "event": "done",
         "size": trained.size,
-        "lines": trained.lines,
-        "skipped": trained.skipped,
+        "lines": trained.reading.lines,
+        "skipped": trained.reading.skipped,
         "characters": trained.characters,
         "dropped_characters": trained.dropped_characters,
         "seconds": start.elapsed().as_secs_f64(),
     }))
 }
 
-fn remark_on(trained: &Trained, settings: &TrainSettings) {
-    let Trained { size, lines, skipped, characters, dropped_characters, .. } = *trained;
-    if let Some(first) = &trained.first_skipped {
-        note(format!("skipped {skipped} of {lines} lines; the first is {first}"));
+fn remark_on(trained: &Trained, settings: &Settings) {
+    let Trained { size, ref reading, characters, dropped_characters, .. } = *trained;
+    if let Some(first) = &reading.first_skipped {
+        note(format!("skipped {} of {} lines; the first is {first}", reading.skipped, reading.lines));
     }
     let has_pieces = characters > 0;
-    if let Some(wanted) = settings.size.or(has_pieces.then_some(DEFAULT_SIZE)).filter(|&wanted| size < wanted)
-    {
+    if let Some(wanted) = trained.wanted_size.filter(|&wanted| size < wanted) {
         note(format!("the text is too small for {wanted} ids, so the vocabulary has {size}"));
     } else if characters > size / 2 {
         note(format!(

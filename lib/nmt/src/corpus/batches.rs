@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
+use muster_cpu::mix;
 use serde::{Deserialize, Serialize};
 
-use super::{Corpus, Entry, order};
+use super::stored::Entry;
+use super::{Index, order};
 use crate::Error;
-use crate::kernels::mix;
 
 /// After this many reads the index's pages are given back, or the process would come to hold all of them.
 const READS_BETWEEN_RELEASES: usize = 16;
@@ -28,14 +29,27 @@ pub enum BatchSize {
 /// How batches are drawn and shared.
 #[derive(Clone, Copy, Debug)]
 pub struct Batching {
-    /// Their size.
     pub size: BatchSize,
     /// The seed of the order, or `None` for the corpus's own.
     pub seed: Option<u64>,
     /// What a source and a target token cost, by which shares are made equal.
     pub work: [u64; 2],
-    /// This rank, and how many there are.
-    pub ranks: (usize, usize),
+    /// This rank's.
+    pub share: Share,
+}
+
+/// One of several equal parts of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    /// Which it is, from 0.
+    pub number: usize,
+    /// How many there are.
+    pub count: usize,
+}
+
+impl Share {
+    /// The only part.
+    pub const WHOLE: Self = Self { number: 0, count: 1 };
 }
 
 /// How far training has read.
@@ -69,17 +83,19 @@ pub struct Batch {
     pub tokens: [u64; 2],
     /// Where the next batch starts.
     pub end: Place,
+    /// A hash of the seed and the update, which decides the dropout.
+    pub key: u64,
 }
 
 impl Batch {
     /// Draws the batch that starts at `place`, and reads this rank's share. An epoch's end ends a batch.
-    pub fn draw(&mut self, corpus: &Corpus, batching: &Batching, place: Place) -> Result<(), Error> {
-        let (count, mut work) = (corpus.census().pairs, 0);
+    pub fn draw(&mut self, index: &Index, batching: &Batching, place: Place) -> Result<(), Error> {
+        let (count, mut work) = (index.census().pairs, 0);
         self.drawn.clear();
         self.tokens = [0; 2];
         for at in place.pairs..count {
             let number = batching.seed.map_or(at, |seed| order::shuffled(at, count, mix(seed, place.epochs)));
-            let entry = corpus.entry(number);
+            let entry = index.entry(number);
             let [source, target] = entry.lengths.map(|length| length as u64);
             let is_full = match batching.size {
                 BatchSize::TargetTokens(wanted) => self.tokens[1] + target / 2 >= wanted,
@@ -92,7 +108,7 @@ impl Batch {
             let own_work = source * batching.work[0] + target * batching.work[1];
             self.drawn.push(Drawn { number, entry, middle: work + own_work / 2, ids: 0 });
             (work, self.tokens) = (work + own_work, [self.tokens[0] + source, self.tokens[1] + target]);
-            release_at_times(corpus, self.drawn.len());
+            release_at_times(index, self.drawn.len());
         }
         let pairs = place.pairs + self.drawn.len() as u64;
         self.end = if pairs >= count {
@@ -101,13 +117,13 @@ impl Batch {
             Place { pairs, ..place }
         };
 
-        self.own_work = part_of(0..work + 1, batching.ranks);
+        self.own_work = part_of(0..work + 1, batching.share);
         self.own = self.pairs_within(&self.own_work);
         self.ids.clear();
         for (reads, drawn) in self.drawn[self.own.clone()].iter_mut().enumerate() {
-            release_at_times(corpus, reads);
+            release_at_times(index, reads);
             drawn.ids = self.ids.len();
-            corpus.read(drawn.entry, &mut self.ids)?;
+            index.read(drawn.entry, &mut self.ids)?;
         }
         Ok(())
     }
@@ -117,24 +133,24 @@ impl Batch {
         first_from(work.start)..first_from(work.end)
     }
 
-    /// One of so many `threads`' pairs on this rank: each one's number in the corpus, and its sides.
-    pub fn share(&self, threads: (usize, usize)) -> impl Iterator<Item = (u64, [&[u32]; 2])> + Clone {
-        self.drawn[self.pairs_within(&part_of(self.own_work.clone(), threads))].iter().map(|drawn| {
+    /// A thread's `share` of this rank's pairs: the key of each one's dropout, and its sides.
+    pub fn share(&self, share: Share) -> impl Iterator<Item = (u64, [&[u32]; 2])> + Clone {
+        self.drawn[self.pairs_within(&part_of(self.own_work.clone(), share))].iter().map(|drawn| {
             let (source, rest) = self.ids[drawn.ids..].split_at(drawn.entry.lengths[0]);
-            (drawn.number, [source, &rest[..drawn.entry.lengths[1]]])
+            (mix(self.key, drawn.number), [source, &rest[..drawn.entry.lengths[1]]])
         })
     }
 }
 
-fn release_at_times(corpus: &Corpus, reads: usize) {
+fn release_at_times(index: &Index, reads: usize) {
     if reads.is_multiple_of(READS_BETWEEN_RELEASES) {
-        corpus.bytes.release();
+        index.bytes.release();
     }
 }
 
-fn part_of(whole: Range<u64>, (part, parts): (usize, usize)) -> Range<u64> {
+fn part_of(whole: Range<u64>, Share { number, count }: Share) -> Range<u64> {
     let bound = |part: usize| {
-        whole.start + (u128::from(whole.end - whole.start) * part as u128 / parts as u128) as u64
+        whole.start + (u128::from(whole.end - whole.start) * part as u128 / count as u128) as u64
     };
-    bound(part)..bound(part + 1)
+    bound(number)..bound(number + 1)
 }

@@ -2,26 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Recipe;
-use crate::text::{CONVERT, is_more_than_dirt};
+use super::pairs::Corpus;
+use crate::text::is_more_than_dirt;
 use crate::vocab::Coverage;
-use crate::{Error, Vocabularies};
-
-/// Lines that have one thing in common.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Marked {
-    pub count: u64,
-    pub first_line: Option<u64>,
-}
-
-impl Marked {
-    /// Counts one more.
-    pub fn add(&mut self, line: u64) {
-        self.count += 1;
-        self.first_line = self.first_line.or(Some(line));
-    }
-}
+use crate::{Defect, Error, Flaw, Marked, Note, Vocabularies};
 
 /// What became of a corpus's lines.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -36,7 +20,7 @@ pub struct Census {
     pub coverage: [Coverage; 2],
     /// Those among them that were cut.
     pub cropped: Marked,
-    /// Not UTF-8.
+    /// Left out for their encoding, which only earlier releases did.
     pub invalid: Marked,
     /// With nothing on a side.
     pub empty: Marked,
@@ -53,32 +37,25 @@ impl Census {
     }
 
     /// Refuses a corpus of which more than stray lines would be left out unasked, or that is mostly unknown.
-    pub fn check(&self, recipe: &Recipe, vocabularies: &Vocabularies) -> Result<(), Error> {
-        let lines = self.pairs + self.invalid.count + self.overlong.count + self.malformed.count;
-        let too_long = format!("have more than {} tokens on a side", recipe.longest);
-        let overlong = if recipe.is_limit_given { Marked::default() } else { self.overlong };
-        for (marked, flaw, cure) in [
-            (self.invalid, "are not UTF-8", CONVERT),
-            (
-                self.malformed,
-                "do not have exactly one tab",
-                "put one between source and target, or give two files",
-            ),
-            (overlong, &too_long, "split them into sentences, or give --max-length to keep or to skip them"),
-        ] {
-            if let Some(line) = marked.first_line.filter(|_| is_more_than_dirt(marked.count, lines)) {
-                let files = Vec::from_iter(recipe.files.iter().map(|file| file.to_string_lossy()));
-                let fault =
-                    format!("{} of {lines} pairs {flaw}, the first in line {line}; {cure}", marked.count);
-                return Err(Error::file(files.join(" and ").as_ref(), fault));
-            }
+    pub fn check(&self, corpus: &Corpus, longest: usize, vocabularies: &Vocabularies) -> Result<(), Error> {
+        let pairs = self.pairs + self.overlong.count + self.malformed.count;
+        if is_more_than_dirt(self.malformed.count, pairs) {
+            return Err(Defect::ManyMalformed { lines: self.malformed, pairs }.at(&corpus.name()));
+        } else if corpus.max_length.is_none() && is_more_than_dirt(self.overlong.count, pairs) {
+            return Err(Defect::ManyOverlong { lines: self.overlong, pairs, longest }.at(&corpus.name()));
         }
-        (0..2).try_for_each(|side| {
-            vocabularies.check_coverage(
-                side,
-                self.coverage[side],
-                &recipe.files[side.min(recipe.files.len() - 1)],
-            )
-        })
+        (0..2).try_for_each(|side| vocabularies.check_coverage(side, self.coverage[side], corpus.file(side)))
+    }
+
+    /// What the user should know of the pairs that were left out, or cut to `longest`.
+    pub fn notes(&self, longest: usize) -> impl Iterator<Item = Note> {
+        [
+            (self.empty, Flaw::Empty),
+            (self.overlong, Flaw::Overlong(longest)),
+            (self.malformed, Flaw::Malformed),
+        ]
+        .into_iter()
+        .filter_map(|(lines, flaw)| (lines.count > 0).then_some(Note::Skipped { lines, flaw }))
+        .chain((self.cropped.count > 0).then_some(Note::Cropped { lines: self.cropped, longest }))
     }
 }

@@ -4,51 +4,60 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use muster_formats::atomic::{AtomicFile, folder_of};
+use muster_formats::text::LONGEST_LINE;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Census, Description, Entry, Identity, MAGIC, Pairs, Recipe};
-use crate::text::LONGEST_LINE;
-use crate::{Error, Sentence, Vocabularies};
+use super::census::Census;
+use super::pairs::{Corpus, Line, Pairs};
+use super::stored::{self, Description, Entry, Identity, MAGIC};
+use crate::vocabularies::Sentence;
+use crate::{Defect, Error, Flaw, Vocabularies};
 
 /// The bytes of text that are encoded at once.
 const STRETCH: usize = 1 << 20;
 
-#[derive(Clone, Copy)]
-enum Flaw {
-    Invalid,
-    Empty,
-    Overlong,
-    Malformed,
-}
-
-type Raw = (Vec<u8>, Option<Vec<u8>>);
-
-/// Writes the index of `recipe`'s files to `path`.
-pub fn build(path: &Path, recipe: &Recipe, vocabularies: &Vocabularies) -> Result<(), Error> {
+/// Writes the index of `corpus`, whose sides have at most `longest` tokens, to `path`.
+pub fn build(path: &Path, corpus: &Corpus, longest: usize, vocabularies: &Vocabularies) -> Result<(), Error> {
     // Taken first, so that a file that changes while it is read is read again next time.
-    let stamps = recipe.stamps();
-    let mut pairs = Pairs::open(&recipe.files)?;
+    let stamps = stored::stamps(corpus);
+    let mut pairs = Pairs::open(&corpus.files, true)?;
+    let encode_side = |side: usize, text: &str| {
+        let sentence = (text.len() <= LONGEST_LINE).then(|| vocabularies.encode(side, text, longest));
+        match sentence.filter(|sentence| !sentence.is_cut || corpus.crops) {
+            None => Err(Flaw::Overlong(longest)),
+            Some(sentence) if sentence.ids.len() == 1 => Err(Flaw::Empty),
+            Some(sentence) => Ok(sentence),
+        }
+    };
+    let encode = |line: &Line| -> Result<[Sentence; 2], Flaw> {
+        let target = line.target.as_ref().ok_or(Flaw::Malformed)?;
+        Ok([encode_side(0, &line.source)?, encode_side(1, target)?])
+    };
     let id_bytes = if vocabularies.sizes().iter().all(|&size| size <= 1 << 16) { 2 } else { 4 };
     let mut writer = Writer::create(path, id_bytes).map_err(Error::writing(path))?;
-    let (mut hashes, mut census, mut line) = ([Xxh3::new(), Xxh3::new()], Census::default(), 0);
+    let mut hashes = [Xxh3::new(), Xxh3::new()];
+    let mut census = Census::default();
+    let mut line = 0;
     loop {
-        let (mut stretch, mut bytes) = (Vec::<Raw>::new(), 0);
+        let mut stretch = Vec::new();
+        let mut bytes = 0;
         while bytes < STRETCH
-            && let Some(raw) =
-                pairs.next_with(|(source, target)| (source.to_vec(), target.map(<[u8]>::to_vec)))?
+            && let Some(next) = pairs.next()?
         {
-            for (hash, text) in hashes.iter_mut().zip([&raw.0[..], raw.1.as_deref().unwrap_or_default()]) {
-                hash.update(text);
+            for (hash, text) in
+                hashes.iter_mut().zip([&*next.source, next.target.as_deref().unwrap_or_default()])
+            {
+                hash.update(text.as_bytes());
                 hash.update(b"\n");
-                bytes += text.len() + size_of::<Raw>();
+                bytes += text.len() + size_of::<Line>();
             }
-            stretch.push(raw);
+            stretch.push(next);
         }
         if stretch.is_empty() {
             break;
         }
-        for encoded in stretch.par_iter().map(|raw| encode(raw, recipe, vocabularies)).collect::<Vec<_>>() {
+        for encoded in stretch.par_iter().map(encode).collect::<Vec<_>>() {
             line += 1;
             match encoded {
                 Ok(sides) => {
@@ -63,58 +72,22 @@ pub fn build(path: &Path, recipe: &Recipe, vocabularies: &Vocabularies) -> Resul
                     }
                     writer.push(&sides.map(|sentence| sentence.ids)).map_err(Error::writing(path))?;
                 }
-                Err(Flaw::Invalid) => census.invalid.add(line),
                 Err(Flaw::Empty) => census.empty.add(line),
-                Err(Flaw::Overlong) => census.overlong.add(line),
+                Err(Flaw::Overlong(_)) => census.overlong.add(line),
                 Err(Flaw::Malformed) => census.malformed.add(line),
             }
         }
     }
     if census.malformed.count > census.pairs {
-        let fault = "most lines do not have exactly one tab; put one between source and target, or give --train-sets two files";
-        return Err(Error::file(&recipe.files[0], fault));
+        return Err(Defect::NoTabs.at(corpus.file(0)));
     }
     if census.pairs == 0 {
-        if census.invalid.count > 0 {
-            census.check(recipe, vocabularies)?;
-        }
-        let cure = if census.overlong.count > 0 {
-            "raise --max-length"
-        } else {
-            "give UTF-8 text with a sentence in each line"
-        };
-        return Err(Error::file(
-            &recipe.files[0],
-            format!("none of its {line} lines makes a pair to train on; {cure}"),
-        ));
+        return Err(
+            Defect::NoPairs { lines: line, has_overlong: census.overlong.count > 0 }.at(corpus.file(0))
+        );
     }
-    let identity = Identity {
-        texts: hashes.map(|hash| hash.digest()),
-        vocabularies: vocabularies.fingerprints(),
-        punctuation: vocabularies.punctuation_fingerprint(),
-        longest: recipe.longest,
-        crops: recipe.crops,
-    };
+    let identity = Identity::new(hashes.map(|hash| hash.digest()), corpus, longest, vocabularies);
     writer.finish(&Description { identity, census, stamps, id_bytes }).map_err(Error::writing(path))
-}
-
-fn encode(
-    (source, target): &Raw,
-    recipe: &Recipe,
-    vocabularies: &Vocabularies,
-) -> Result<[Sentence; 2], Flaw> {
-    let target = target.as_ref().ok_or(Flaw::Malformed)?;
-    let side = |side: usize, bytes: &[u8]| {
-        if bytes.len() > LONGEST_LINE {
-            return Err(Flaw::Overlong);
-        }
-        match vocabularies.encode(side, str::from_utf8(bytes).map_err(|_| Flaw::Invalid)?, recipe.longest) {
-            sentence if sentence.is_cut && !recipe.crops => Err(Flaw::Overlong),
-            sentence if sentence.ids.len() == 1 => Err(Flaw::Empty),
-            sentence => Ok(sentence),
-        }
-    };
-    Ok([side(0, source)?, side(1, target)?])
 }
 
 struct Writer {
@@ -129,13 +102,8 @@ struct Writer {
 impl Writer {
     fn create(path: &Path, id_bytes: usize) -> io::Result<Self> {
         let entries = BufWriter::new(tempfile::tempfile_in(folder_of(path))?);
-        Ok(Self {
-            file: AtomicFile::create_as_sole_writer(path)?,
-            entries,
-            id_bytes,
-            ids: 0,
-            bytes: Vec::new(),
-        })
+        let file = AtomicFile::create_as_sole_writer(path)?;
+        Ok(Self { file, entries, id_bytes, ids: 0, bytes: Vec::new() })
     }
 
     fn push(&mut self, sides: &[Vec<u32>; 2]) -> io::Result<()> {

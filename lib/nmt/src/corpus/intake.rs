@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use muster_formats::text::LONGEST_LINE;
 use rayon::prelude::*;
 
-use super::Marked;
-use crate::text::{CONVERT, LONGEST_LINE};
 use crate::vocab::Coverage;
-use crate::{Error, Sentence, Vocabularies};
+use crate::vocabularies::Sentence;
+use crate::{Defect, Error, Marked, Note, Vocabularies};
 
 /// So many characters tell whether a vocabulary suits a text that has not ended.
 const TELLING_CHARACTERS: u64 = 10_000;
@@ -19,8 +19,6 @@ pub struct LengthLimit {
     pub longest: usize,
     /// Whether a longer one is cut, or else refused.
     pub crops: bool,
-    /// The option that sets it.
-    pub option: &'static str,
 }
 
 /// A line as ids.
@@ -33,7 +31,6 @@ pub struct Admitted {
 
 #[derive(Default)]
 struct Findings {
-    invalid: Marked,
     overlong: Marked,
     mostly_unknown: Marked,
     coverage: Coverage,
@@ -54,30 +51,20 @@ impl<'a> Intake<'a> {
         Self { vocabularies, files, limit, lines, sides: Default::default() }
     }
 
-    /// The ids of the next lines, which mean nothing unless [`Intake::check_lines`] then passes.
-    pub fn admit(&mut self, lines: &[[Vec<u8>; 2]]) -> Vec<Admitted> {
-        let encode = |line: &[Vec<u8>; 2]| [0, 1].map(|side| self.encode(side, &line[side]));
-        let encoded: Vec<_> = lines.par_iter().map(encode).collect();
+    /// The ids of the next lines, which mean nothing unless [`Intake::check_lengths`] then passes.
+    pub fn admit(&mut self, lines: &[[String; 2]]) -> Vec<Admitted> {
+        let encode = |side: usize, text: &str| {
+            let sentence = self.vocabularies.encode(side, text, self.limit.longest);
+            Sentence { is_cut: sentence.is_cut || text.len() > LONGEST_LINE, ..sentence }
+        };
+        let encoded: Vec<_> =
+            lines.par_iter().map(|line| [encode(0, &line[0]), encode(1, &line[1])]).collect();
         encoded.into_iter().map(|sides| self.count(sides)).collect()
     }
 
-    /// `None` if it is not UTF-8.
-    fn encode(&self, side: usize, bytes: &[u8]) -> Option<Sentence> {
-        let is_endless = bytes.len() > LONGEST_LINE;
-        // The reader may have cut such a line within a character.
-        let text =
-            if is_endless { bytes.utf8_chunks().next()?.valid() } else { str::from_utf8(bytes).ok()? };
-        let sentence = self.vocabularies.encode(side, text, self.limit.longest);
-        Some(Sentence { is_cut: sentence.is_cut || is_endless, ..sentence })
-    }
-
-    fn count(&mut self, sides: [Option<Sentence>; 2]) -> Admitted {
+    fn count(&mut self, sides: [Sentence; 2]) -> Admitted {
         self.lines += 1;
         for (findings, sentence) in self.sides.iter_mut().zip(&sides) {
-            let Some(sentence) = sentence else {
-                findings.invalid.add(self.lines);
-                continue;
-            };
             findings.coverage.add(sentence.coverage);
             if sentence.is_cut {
                 findings.overlong.add(self.lines);
@@ -86,10 +73,7 @@ impl<'a> Intake<'a> {
                 findings.mostly_unknown.add(self.lines);
             }
         }
-        Admitted {
-            is_cut: sides.iter().flatten().any(|sentence| sentence.is_cut),
-            sides: sides.map(|sentence| sentence.map(|sentence| sentence.ids).unwrap_or_default()),
-        }
+        Admitted { is_cut: sides.iter().any(|side| side.is_cut), sides: sides.map(|side| side.ids) }
     }
 
     fn file(&self, side: usize) -> &Path {
@@ -99,32 +83,20 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// Refuses lines that are not UTF-8, or too long. The one message tells of both.
-    pub fn check_lines(&self) -> Result<(), Error> {
-        let LengthLimit { longest, crops, option } = self.limit;
-        for (side, findings) in self.sides.iter().enumerate() {
-            let invalid = describe(findings.invalid, &format!("not UTF-8; {CONVERT}"));
-            let cure = match crops {
-                true => format!("--{option} would cut off the rest"),
-                false => {
-                    format!("split the text into sentences, or give a --{option} that keeps or cuts the rest")
-                }
-            };
-            let overlong =
-                describe(findings.overlong, &format!("longer than {longest} tokens or 1 MiB; {cure}"));
-            if invalid.is_some() || (overlong.is_some() && !crops) {
-                return Err(Error::file(
-                    self.file(side),
-                    Vec::from_iter(invalid.into_iter().chain(overlong)).join(". Also, "),
-                ));
+    /// Refuses lines that are too long, unless they may be cut.
+    pub fn check_lengths(&self) -> Result<(), Error> {
+        let LengthLimit { longest, crops } = self.limit;
+        match (0..2).find(|&side| !crops && self.sides[side].overlong.count > 0) {
+            Some(side) => {
+                Err(Defect::TooLong { lines: self.sides[side].overlong, longest }.at(self.file(side)))
             }
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Whether [`Intake::check_coverage`] need not wait for the end of the text.
     pub fn has_seen_enough(&self) -> bool {
-        self.sides[0].coverage.characters() >= TELLING_CHARACTERS
+        self.sides[0].coverage.characters >= TELLING_CHARACTERS
     }
 
     /// Refuses text that is mostly unknown.
@@ -135,26 +107,17 @@ impl<'a> Intake<'a> {
     }
 
     /// What the user should know of lines that passed.
-    pub fn notes(&self) -> Vec<String> {
-        let cut = format!("cut to --{} {}", self.limit.option, self.limit.longest);
+    pub fn notes(&self) -> Vec<Note> {
         let mut notes = Vec::new();
-        for (side, findings) in self.sides.iter().enumerate() {
-            let remarks =
-                [describe(findings.overlong, &cut), describe(findings.mostly_unknown, "mostly <unk>")];
-            notes.extend(
-                remarks
-                    .into_iter()
-                    .flatten()
-                    .map(|remark| format!("{}: {remark}", self.file(side).display())),
-            );
+        for (side, &Findings { overlong, mostly_unknown, .. }) in self.sides.iter().enumerate() {
+            let file = || self.file(side).to_owned();
+            if overlong.count > 0 {
+                notes.push(Note::LinesCut { file: file(), lines: overlong, longest: self.limit.longest });
+            }
+            if mostly_unknown.count > 0 {
+                notes.push(Note::MostlyUnknown { file: file(), lines: mostly_unknown });
+            }
         }
         notes
     }
-}
-
-fn describe(marked: Marked, state: &str) -> Option<String> {
-    marked.first_line.map(|line| match marked.count - 1 {
-        0 => format!("line {line} is {state}"),
-        more => format!("line {line} and {more} more are {state}"),
-    })
 }

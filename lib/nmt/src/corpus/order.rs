@@ -1,6 +1,6 @@
 //! The order of an epoch as a function, so that it takes no memory and a resumed run can seek in it.
 
-use crate::kernels::mix;
+use muster_cpu::mix;
 
 const ROUNDS: u64 = 6;
 

@@ -1,92 +1,124 @@
 //! Parallel text: two files line by line, or one with a tab in each line.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
-use crate::options::Options;
-use crate::text::Lines;
+use muster_formats::text::Lines;
 
-/// The bytes of a source and its target. The target is `None` if a line does not have exactly one tab.
-pub type RawPair<'a> = (&'a [u8], Option<&'a [u8]>);
+use crate::error::require;
+use crate::text::open_lines;
+use crate::{Defect, Error};
+
+/// The most tokens of a sentence, `</s>` included. An index keeps a length in 13 bits.
+pub const LONGEST_SENTENCE: usize = (1 << 13) - 1;
+/// The most where no limit is given. A longer line is no sentence, and a model would lose its end.
+pub const LONGEST_USUAL_SENTENCE: usize = 1000;
+
+/// Parallel text to train on.
+#[derive(Clone, Debug)]
+pub struct Corpus {
+    /// The source's and the target's text, or one file with a tab in each line; `-` is standard input.
+    pub files: Vec<PathBuf>,
+    /// The most tokens of a side. By default it is the checkpoint's or 1,000, and many longer pairs are an error.
+    pub max_length: Option<usize>,
+    /// Whether a longer pair is cut, or else skipped.
+    pub crops: bool,
+    /// Where the pairs are kept as ids. By default that is beside the model.
+    pub index: Option<PathBuf>,
+}
+
+impl Corpus {
+    /// The pairs of one or two `files`.
+    pub fn new(files: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self {
+            files: files.into_iter().map(Into::into).collect(),
+            max_length: None,
+            crops: false,
+            index: None,
+        }
+    }
+
+    pub(crate) fn file(&self, side: usize) -> &Path {
+        &self.files[side.min(self.files.len() - 1)]
+    }
+
+    /// Its files, for a message.
+    pub(crate) fn name(&self) -> PathBuf {
+        Vec::from_iter(self.files.iter().map(|file| file.to_string_lossy())).join(" and ").into()
+    }
+}
+
+/// Refuses a limit that no sentence could keep, or no index hold.
+pub fn check_length(limit: Option<usize>) -> Result<(), Error> {
+    let fits = limit.is_none_or(|limit| (2..=LONGEST_SENTENCE).contains(&limit));
+    require(fits, "max_length", limit, "2 to 8191")
+}
+
+/// A line of each side.
+pub struct Line {
+    pub source: String,
+    /// `None` if a line does not have exactly one tab.
+    pub target: Option<String>,
+}
+
+struct TextFile {
+    path: PathBuf,
+    lines: Lines,
+}
+
+impl TextFile {
+    fn next(&mut self) -> Result<Option<Cow<'_, str>>, Error> {
+        self.lines.next_line().map_err(Error::reading(&self.path))
+    }
+}
 
 /// A reader of pairs.
-pub struct Pairs(Vec<(PathBuf, Lines)>);
+pub struct Pairs {
+    files: Vec<TextFile>,
+    has_targets: bool,
+}
 
 impl Pairs {
-    /// The one or two files that the option `name` gives, or none.
-    pub fn named_in(options: &Options, name: &str) -> Result<Vec<PathBuf>, Error> {
-        match options.paths(name) {
-            paths if paths.len() > 2 => Err(options
-                .fault(name, "give the source's and the target's file, or one with a tab in each line")),
-            paths if paths.iter().filter(|path| *path == Path::new("-")).count() == 2 => Err(options.fault(
-                name,
-                "standard input can be only one of the files; name it once, and put a tab in each line",
-            )),
-            paths => Ok(paths),
-        }
+    /// Opens one or two files. Unless it `has_targets`, each line is a source, and its target is empty.
+    pub fn open(paths: &[PathBuf], has_targets: bool) -> Result<Self, Error> {
+        let fits = paths.len() == 1 || (has_targets && paths.len() == 2);
+        require(fits, "files", paths, "one, or two of pairs")?;
+        let open = |path: &PathBuf| {
+            open_lines(path).map(|lines| TextFile { path: path.clone(), lines }).map_err(Error::reading(path))
+        };
+        Ok(Self { files: paths.iter().map(open).collect::<Result<_, Error>>()?, has_targets })
     }
 
-    /// Opens one or two files.
-    pub fn open(paths: &[PathBuf]) -> Result<Self, Error> {
-        let open = |path: &PathBuf| Ok((path.clone(), Lines::open(path).map_err(Error::reading(path))?));
-        paths.iter().map(open).collect::<Result<_, Error>>().map(Self)
-    }
-
-    /// Gives the next pair to `take`. Files of unequal length are an error once the shorter ends.
-    pub fn next_with<T>(&mut self, take: impl FnOnce(RawPair<'_>) -> T) -> Result<Option<T>, Error> {
-        match &mut self.0[..] {
-            [(path, lines)] => {
-                Ok(lines.next_line().map_err(Error::reading(path))?.map(|line| take(split(line))))
-            }
-            [(source_path, source), (target_path, target)] => {
-                let source_line = source.next_line().map_err(Error::reading(source_path))?;
-                match (source_line, target.next_line().map_err(Error::reading(target_path))?) {
-                    (Some(source), Some(target)) => Ok(Some(take((source, Some(target))))),
-                    (None, None) => Ok(None),
-                    _ => {
-                        let counts = [count_all(source_path, source)?, count_all(target_path, target)?];
-                        let other = target_path.display();
-                        let cure = "line N of one must translate line N of the other, so align them";
-                        Err(Error::file(
-                            source_path,
-                            format!("it has {} lines, but {other} has {}; {cure}", counts[0], counts[1]),
-                        ))
-                    }
-                }
-            }
-            _ => Ok(None),
+    /// The next pair. Files of unequal length are an error once the shorter ends.
+    pub fn next(&mut self) -> Result<Option<Line>, Error> {
+        let (first, others) = self.files.split_first_mut().expect("there is a file");
+        let source = first.next()?;
+        let [second] = others else {
+            let alone = |source: Cow<'_, str>| Line { source: source.into(), target: Some(String::new()) };
+            return Ok(source.map(|line| if self.has_targets { split(&line) } else { alone(line) }));
+        };
+        let target = second.next()?.map(String::from);
+        if source.is_some() == target.is_some() {
+            return Ok(source.map(|source| Line { source: source.into(), target }));
         }
+        let longer = if target.is_some() { &mut *second } else { &mut *first };
+        while longer.next()?.is_some() {}
+        let [lines, other_lines] = [&first, &second].map(|file| file.lines.count());
+        Err(Defect::Unaligned { lines, other: second.path.clone(), other_lines }.at(&first.path))
     }
 
     /// The next pair, where every line must be one.
-    pub fn next_whole(&mut self) -> Result<Option<[Vec<u8>; 2]>, Error> {
-        match self.next_with(|(source, target)| target.map(|target| [source, target].map(<[u8]>::to_vec)))? {
-            None => Ok(None),
-            Some(Some(pair)) => Ok(Some(pair)),
-            Some(None) => {
-                let (path, lines) = &self.0[0];
-                Err(Error::file(
-                    path,
-                    format!(
-                        "line {} does not have exactly one tab; put one between source and target, or give two files",
-                        lines.count()
-                    ),
-                ))
-            }
-        }
+    pub fn next_whole(&mut self) -> Result<Option<[String; 2]>, Error> {
+        let Some(Line { source, target }) = self.next()? else { return Ok(None) };
+        let TextFile { path, lines } = &self.files[0];
+        Ok(Some([source, target.ok_or_else(|| Defect::NoTab(lines.count()).at(path))?]))
     }
 }
 
-fn split(line: &[u8]) -> RawPair<'_> {
-    let mut tabs = memchr::memchr_iter(b'\t', line);
-    match (tabs.next(), tabs.next()) {
-        (Some(tab), None) => (&line[..tab], Some(&line[tab + 1..])),
-        _ if line.trim_ascii().is_empty() => (&[], Some(&[])),
-        _ => (line, None),
+fn split(line: &str) -> Line {
+    match line.split_once('\t').filter(|(_, target)| !target.contains('\t')) {
+        Some((source, target)) => Line { source: source.to_owned(), target: Some(target.to_owned()) },
+        None if line.trim_ascii().is_empty() => Line { source: String::new(), target: Some(String::new()) },
+        None => Line { source: line.to_owned(), target: None },
     }
-}
-
-fn count_all(path: &Path, lines: &mut Lines) -> Result<u64, Error> {
-    while lines.next_line().map_err(Error::reading(path))?.is_some() {}
-    Ok(lines.count())
 }

@@ -1,10 +1,8 @@
 //! Beam search over a batch of sentences, as Marian's: a hypothesis that ends takes its place in the beam with it.
 
-use crate::Error;
-use crate::backend::{Backend, Contest};
+use crate::backend::{Backend, LiveBeams};
 use crate::kernels::{Candidate, NO_WORD, Span};
-use crate::model::{Decoding, Frontier, Transformer, Weights, Workspace};
-use crate::options::Options;
+use crate::model::{Frontier, Weights, Workspace};
 
 /// The widest beam.
 pub const WIDEST_BEAM: usize = 512;
@@ -22,10 +20,14 @@ pub struct Search {
     pub beam: usize,
     /// Whether all of them are wanted. If not, a search ends once its best cannot be beaten.
     pub lists_all: bool,
-    pub(super) allows_unk: bool,
-    normalisation: f32,
-    word_penalty: f32,
-    length_factor: Option<f32>,
+    /// Whether a translation may hold `<unk>`.
+    pub allows_unk: bool,
+    /// A score is divided by the length to this power.
+    pub normalisation: f32,
+    /// This is taken from a score for each token.
+    pub word_penalty: f32,
+    /// Translations are cut at so many lengths of their source. By default they go on until the model ends them.
+    pub length_factor: Option<f32>,
 }
 
 /// A translation.
@@ -41,19 +43,10 @@ pub struct Hypothesis {
     pub is_cut: bool,
 }
 
-impl Search {
-    /// Reads and checks it.
-    pub fn from_options(options: &Options) -> Result<Self, Error> {
-        Ok(Self {
-            beam: options.number("beam-size", 1..=WIDEST_BEAM)?,
-            lists_all: false,
-            allows_unk: options.switch("allow-unk")?,
-            normalisation: options.number("normalize", 0.0..=8.0)?,
-            word_penalty: options.number("word-penalty", -1e3..=1e3)?,
-            length_factor: options.optional_number("max-length-factor", 0.01..=1e3)?,
-        })
-    }
+/// A source's hypotheses, the best first.
+pub type Beam = Vec<Hypothesis>;
 
+impl Search {
     /// The most tokens of the translation of a source of `length`.
     pub(super) fn limit(&self, length: usize) -> usize {
         ((self.length_factor.unwrap_or(USUAL_FACTOR as f32) * length as f32).ceil() as usize)
@@ -62,21 +55,16 @@ impl Search {
 
     /// The most tokens of a second try, where targets have up to `longest`. There is none past the user's own limit.
     pub(super) fn second_limit(&self, longest: usize) -> usize {
-        if self.has_given_limit() { 0 } else { (longest + longest / 2).max(LEAST_ROOM) }
-    }
-
-    /// Whether the user has asked for translations to be cut.
-    pub fn has_given_limit(&self) -> bool {
-        self.length_factor.is_some()
+        if self.length_factor.is_some() { 0 } else { (longest + longest / 2).max(LEAST_ROOM) }
     }
 
     /// Whether a score is anything other than the log-probability.
-    pub fn weighs_length(&self) -> bool {
+    pub(crate) fn weighs_length(&self) -> bool {
         self.normalisation != 0.0 || self.word_penalty != 0.0
     }
 
     /// The score of a hypothesis of `length` tokens, `</s>` included.
-    pub fn score(&self, log_probability: f32, length: usize) -> f32 {
+    pub(crate) fn score(&self, log_probability: f32, length: usize) -> f32 {
         (log_probability - self.word_penalty * length as f32) / (length as f32).powf(self.normalisation)
     }
 
@@ -88,8 +76,9 @@ impl Search {
     }
 }
 
-/// What a search needs to know of the target's vocabulary.
-pub struct Words {
+/// How to search among the target's words.
+pub struct Rules {
+    pub search: Search,
     pub eos: u32,
     pub banned: Vec<u32>,
 }
@@ -106,14 +95,14 @@ struct Beams {
 
 /// Each source's hypotheses of up to its limit of tokens, the best first. Only logits that overflow leave none.
 pub fn search<B: Backend>(
-    (model, weights): (&Transformer, &Weights<B>),
-    (search, words): (&Search, &Words),
+    weights: &Weights<B>,
+    Rules { search, eos, banned }: &Rules,
     sources: &[&[u32]],
     limits: &[usize],
-    (space, state): (&mut Workspace<B>, &mut Decoding<B>),
-) -> Vec<Vec<Hypothesis>> {
+    space: &mut Workspace<B>,
+) -> Vec<Beam> {
     let count = sources.len();
-    let keys = model.start_decoding(weights, sources, space, state);
+    let keys = space.start_decoding(weights, sources);
     let mut alive = Beams {
         words: vec![NO_WORD; count],
         scores: vec![0.0; count],
@@ -121,7 +110,7 @@ pub fn search<B: Backend>(
         histories: (0..count as u32).collect(),
     };
     let (mut next, mut fed, mut spans, mut places) = (Beams::default(), Vec::new(), Vec::new(), Vec::new());
-    let mut finished: Vec<Vec<Hypothesis>> = vec![Vec::new(); count];
+    let mut finished: Vec<Beam> = vec![Vec::new(); count];
     let mut candidates: Vec<Vec<Candidate>> = vec![Vec::new(); count];
     for length in 1.. {
         if alive.words.is_empty() {
@@ -141,29 +130,23 @@ pub fn search<B: Backend>(
         };
         places.clear();
         places.extend(finished.iter().map(|finished| search.beam - finished.len()));
-        let contest = Contest {
-            scores: &alive.scores,
-            sentences: &alive.sentences,
-            places: &places,
-            banned: &words.banned,
-        };
-        model.step(weights, frontier, (space, state), |kernels, rows, logits| {
-            kernels.extend_beams(logits, rows, contest, &mut candidates);
+        let beams = LiveBeams { scores: &alive.scores, sentences: &alive.sentences, places: &places, banned };
+        space.step(weights, frontier, |kernels, rows, logits| {
+            kernels.extend_beams(logits, rows, beams, &mut candidates);
         });
 
         for (sentence, (candidates, finished)) in candidates.iter_mut().zip(&mut finished).enumerate() {
             let limit = limits[sentence];
             let history =
                 |candidate: &Candidate| &alive.histories[candidate.row as usize * length..][..length];
-            for candidate in
-                candidates.extract_if(.., |candidate| candidate.word == words.eos || length == limit)
+            for candidate in candidates.extract_if(.., |candidate| candidate.word == *eos || length == limit)
             {
                 let earlier = history(&candidate)[1..].iter().map(|&at| fed[at as usize]);
                 finished.push(Hypothesis {
-                    words: earlier.chain((candidate.word != words.eos).then_some(candidate.word)).collect(),
+                    words: earlier.chain((candidate.word != *eos).then_some(candidate.word)).collect(),
                     log_probability: candidate.score,
                     score: search.score(candidate.score, length),
-                    is_cut: candidate.word != words.eos,
+                    is_cut: candidate.word != *eos,
                 });
             }
             let is_settled = |leader: &Candidate| {

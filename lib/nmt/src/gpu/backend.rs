@@ -1,6 +1,6 @@
 //! A GPU as a back end: the grid and the arguments of each kernel.
-
-#![allow(unsafe_code)]
+//!
+//! A device checks no index, so each method asserts what its kernel's indices rely on.
 
 use std::ops::Range;
 
@@ -8,8 +8,8 @@ use muster_gpu::{Argument, Buffer, Factor, Gpu, Precision, Slice, THREADS, WARP,
 
 use super::Device;
 use super::uploads::Uploads;
-use crate::backend::{Backend, Contest, Floats};
-use crate::kernels::{Activation, Attended, Candidate, Finish, Heads, Mask, Positions, Span};
+use crate::backend::{Backend, Floats, LiveBeams};
+use crate::kernels::{Activation, Attended, Candidate, Finish, Heads, Mask, NO_WORD, Positions, Span};
 
 type Values = Slice<f32>;
 
@@ -62,12 +62,24 @@ fn plain(values: &Values) -> Factor<'_> {
     Factor { values, is_transposed: false }
 }
 
-/// The same as [`launch!`], for a kernel whose first arguments are a mask's.
+/// Whether each of `ids` is below `count`.
+fn are_below<'a>(ids: impl IntoIterator<Item = &'a u32>, count: usize) -> bool {
+    ids.into_iter().all(|&id| (id as usize) < count)
+}
+
+/// Asserts that `words` index `table`, and that a mask has a key for each.
+fn check_words(words: &[u32], mask: Option<Mask<'_>>, table: &Values, width: usize) {
+    assert!(are_below(words.iter().filter(|&&word| word != NO_WORD), table.len() / width));
+    assert!(mask.is_none_or(|mask| mask.keys.len() >= words.len()));
+}
+
+/// The same as [`launch!`], and as unsafe, for a kernel whose first arguments are a mask's.
 macro_rules! launch_masked {
     ($self:ident, $mask:expr, $kernel:ident[$blocks:expr]($($argument:expr),*)) => {{
         let mask = $mask.unwrap_or(Mask { keys: &[], site: 0, rate: 0.0 });
-        let (keys, (threshold, survivor)) = ($self.uploads.of(mask.keys), mask.threshold_and_survivor());
-        unsafe { launch!($self.device.kernels, $kernel[$blocks](keys, mask.site, threshold as usize, survivor, $($argument),*)) }
+        let keys = $self.uploads.of(mask.keys);
+        let (threshold, survivor) = mask.threshold_and_survivor();
+        launch!($self.device.kernels, $kernel[$blocks](keys, mask.site, threshold as usize, survivor, $($argument),*))
     }};
 }
 
@@ -89,23 +101,33 @@ impl GpuKernels {
         self.gpu().multiply([1, rows, sums.len()], factors, (sums, true), Precision::Float32);
     }
 
-    /// The spans as an argument, and how many queries and keys they have.
-    fn spans(&mut self, spans: &[Span]) -> (Argument, [usize; 2]) {
+    /// The spans as an argument, and how many queries and keys they have. It asserts that the spans take the queries
+    /// in order, and that the inputs and the mask have all those rows.
+    fn spans(&mut self, input: Attended<'_, Values>) -> (Argument, [usize; 2]) {
+        let [mut tokens, mut seen] = [0; 2];
+        for Span { queries, keys } in input.spans {
+            assert!(queries.start == tokens && !queries.is_empty() && !keys.is_empty());
+            assert!(!input.is_causal || queries.len() <= keys.len());
+            tokens = queries.end;
+            seen = seen.max(keys.end);
+        }
+        let row = input.heads.count * input.heads.width;
+        assert!(
+            input.queries.len() >= tokens * row && input.keys.len().min(input.values.len()) >= seen * row
+        );
+        assert!(input.mask.is_none_or(|mask| mask.keys.len() >= tokens));
         let ends = |Span { queries, keys }: &Span| {
             [queries.start, queries.end, keys.start, keys.end].map(|end| end as u32)
         };
-        let counts = spans.last().map_or([0; 2], |last| [last.queries.end, last.keys.end]);
-        (self.uploads.of(&Vec::from_iter(spans.iter().map(ends))), counts)
+        (self.uploads.of(&Vec::from_iter(input.spans.iter().map(ends))), [tokens, seen])
     }
 
     fn run_activation(&self, activation: Activation, is_backward: bool, input: &Values, values: &mut Values) {
+        assert_eq!(input.len(), values.len());
         let blocks = self.gpu().blocks_for(input.len());
-        unsafe {
-            launch!(
-                self.device.kernels,
-                activate[blocks](activation == Activation::Gelu, is_backward, *input, *values)
-            )
-        };
+        let is_gelu = activation == Activation::Gelu;
+        // SAFETY: it indexes both slices below their one length.
+        unsafe { launch!(self.device.kernels, activate[blocks](is_gelu, is_backward, *input, *values)) };
     }
 }
 
@@ -122,14 +144,8 @@ impl Backend for GpuKernels {
     fn new(device: &Device, _: usize, _: usize) -> Self {
         let gpu = device.gpu();
         let [ones, positions, scratch] = [(); 3].map(|()| gpu.zeroed(0));
-        Self {
-            device: device.clone(),
-            uploads: Uploads::new(gpu),
-            ones,
-            positions,
-            scratch,
-            candidates: gpu.zeroed(0),
-        }
+        let candidates = gpu.zeroed(0);
+        Self { device: device.clone(), uploads: Uploads::new(gpu), ones, positions, scratch, candidates }
     }
 
     fn device(&self) -> &Device {
@@ -157,6 +173,8 @@ impl Backend for GpuKernels {
     }
 
     fn add(&self, sums: &mut Values, terms: &Values) {
+        assert_eq!(sums.len(), terms.len());
+        // SAFETY: it indexes both slices below their one length.
         unsafe { launch!(self.device.kernels, add_terms[self.gpu().blocks_for(sums.len())](*terms, *sums)) };
     }
 
@@ -167,23 +185,25 @@ impl Backend for GpuKernels {
         output: &mut Values,
         finish: Finish<'_, Values>,
     ) {
-        let (Shape { depth, columns, is_transposed }, kernels) = (*shape, &self.device.kernels);
-        let (rows, factors) = (left.len() / depth, [plain(left), Factor { values, is_transposed }]);
-        self.gpu().multiply(
-            [rows, depth, columns],
-            factors,
-            (output, matches!(finish, Finish::Add)),
-            self.device.precision,
-        );
+        let Shape { depth, columns, is_transposed } = *shape;
+        let rows = left.len() / depth;
+        let factors = [plain(left), Factor { values, is_transposed }];
+        let adds = matches!(finish, Finish::Add);
+        self.gpu().multiply([rows, depth, columns], factors, (output, adds), self.device.precision);
+        let kernels = &self.device.kernels;
         match finish {
             Finish::Set | Finish::Add => {}
-            Finish::Bias(bias) => unsafe { launch!(kernels, add_bias[warps(rows)](*bias, false, *output)) },
-            Finish::BiasRelu(bias) => unsafe {
-                launch!(kernels, add_bias[warps(rows)](*bias, true, *output))
-            },
-            Finish::Gate(gate) => unsafe {
-                launch!(kernels, gate_values[self.gpu().blocks_for(gate.len())](*gate, *output))
-            },
+            Finish::Bias(bias) | Finish::BiasRelu(bias) => {
+                assert_eq!(output.len(), rows * bias.len());
+                let is_relu = matches!(finish, Finish::BiasRelu(_));
+                // SAFETY: the output is whole rows of the bias's length, and a warp past the last does nothing.
+                unsafe { launch!(kernels, add_bias[warps(rows)](*bias, is_relu, *output)) }
+            }
+            Finish::Gate(gate) => {
+                assert_eq!(gate.len(), output.len());
+                // SAFETY: it indexes both slices below their one length.
+                unsafe { launch!(kernels, gate_values[self.gpu().blocks_for(gate.len())](*gate, *output)) }
+            }
         }
     }
 
@@ -196,12 +216,8 @@ impl Backend for GpuKernels {
         column_sums: Option<&mut Values>,
     ) {
         let factors = [Factor { values: left, is_transposed: true }, plain(right)];
-        self.gpu().multiply(
-            [left.len() / rows, rows, right.len() / rows],
-            factors,
-            (sums, true),
-            self.device.precision,
-        );
+        let shape = [left.len() / rows, rows, right.len() / rows];
+        self.gpu().multiply(shape, factors, (sums, true), self.device.precision);
         if let Some(column_sums) = column_sums {
             self.prepare_sums(rows);
             self.add_rows(right, column_sums);
@@ -216,30 +232,36 @@ impl Backend for GpuKernels {
         vectors: &mut Positions,
         output: &mut Values,
     ) {
-        let (width, needed) =
-            (output.len() / words.len(), positions.iter().max().map_or(0, |&last| last as usize + 1));
+        let width = output.len() / words.len();
+        let needed = positions.iter().max().map_or(0, |&last| last as usize + 1);
         if self.positions.len() < needed * width {
             self.positions = self.gpu().upload(vectors.first(needed.next_power_of_two()));
         }
-        let (blocks, words, positions) =
-            (warps(words.len()), self.uploads.of(words), self.uploads.of(positions));
-        launch_masked!(self, mask, embed[blocks](width, *table, *self.positions, words, positions, *output));
+        check_words(words, mask, table, width);
+        assert!(positions.len() == words.len() && self.positions.len() >= needed * width);
+        let blocks = warps(words.len());
+        let [words, positions] = [words, positions].map(|list| self.uploads.of(list));
+        // SAFETY: the output has a row for each word, and each word and position was found to have its vector.
+        unsafe {
+            launch_masked! { self, mask, embed[blocks](width, *table, *self.positions, words, positions, *output) }
+        };
     }
 
     fn embed_backward(&mut self, words: &[u32], mask: Option<Mask<'_>>, slopes: &Values, sums: &mut Values) {
         let mut sorted = Vec::from_iter((0..).zip(words).map(|(row, &word)| u64::from(word) << 32 | row));
         sorted.sort_unstable();
-        let (width, sorted) = (slopes.len() / words.len(), self.uploads.of(&sorted));
-        launch_masked!(self, mask, embed_backward[words.len()](width, sorted, *slopes, *sums));
+        let sorted = self.uploads.of(&sorted);
+        let width = slopes.len() / words.len();
+        check_words(words, mask, sums, width);
+        // SAFETY: each block has an entry of `sorted`, which names a row of the slopes and a word of the sums.
+        unsafe { launch_masked!(self, mask, embed_backward[words.len()](width, sorted, *slopes, *sums)) };
     }
 
     fn normalise(&mut self, input: &Values, [scale, bias]: [&Values; 2], output: &mut Values) {
-        unsafe {
-            launch!(
-                self.device.kernels,
-                normalise[warps(input.len() / scale.len())](*input, *scale, *bias, *output)
-            )
-        };
+        let rows = input.len() / scale.len();
+        assert_eq!([input.len(), output.len(), rows * bias.len()], [rows * scale.len(); 3]);
+        // SAFETY: both matrices are whole rows of the weights' length, and a warp past the last does nothing.
+        unsafe { launch!(self.device.kernels, normalise[warps(rows)](*input, *scale, *bias, *output)) };
     }
 
     fn normalise_backward(
@@ -253,6 +275,8 @@ impl Backend for GpuKernels {
         self.prepare_sums(rows);
         self.add_rows(slopes, bias_sums);
         let terms = room(self.device.gpu(), &mut self.scratch, input.len());
+        assert_eq!([input.len(), slopes.len()], [rows * scale.len(); 2]);
+        // SAFETY: the three matrices are whole rows of the scale's length, and a warp past the last does nothing.
         unsafe {
             launch!(self.device.kernels, normalise_backward[warps(rows)](*input, *scale, *slopes, *terms))
         };
@@ -273,28 +297,22 @@ impl Backend for GpuKernels {
 
     fn drop_out_and_add(&mut self, mask: Mask<'_>, matrix: &mut Values, terms: &Values) {
         let rows = mask.keys.len();
-        launch_masked!(self, Some(mask), drop_out[warps(rows)](matrix.len() / rows, *terms, *matrix));
+        let width = matrix.len() / rows;
+        assert!(terms.is_empty() || terms.len() == matrix.len());
+        // SAFETY: the matrix, and any terms, have `width` values for each of the mask's keys.
+        unsafe { launch_masked!(self, Some(mask), drop_out[warps(rows)](width, *terms, *matrix)) };
     }
 
     fn attend(&mut self, input: Attended<'_, Values>, output: &mut Values) {
         let Attended { heads: Heads { count, width }, queries, keys, values, is_causal, mask, .. } = input;
-        let (spans, [tokens, _]) = self.spans(input.spans);
-        launch_masked!(
-            self,
-            mask,
-            attend[warps(tokens * count)](
-                tokens,
-                count,
-                width,
-                is_causal,
-                spans,
-                *Values::empty(),
-                *queries,
-                *keys,
-                *values,
-                *output
-            )
-        );
+        let (spans, [tokens, _]) = self.spans(input);
+        assert!(output.len() >= tokens * count * width);
+        // SAFETY: it reads only rows that the spans name, which `spans` has checked, and writes one for each query.
+        unsafe {
+            launch_masked! { self, mask, attend[warps(tokens * count)](
+                tokens, count, width, is_causal, spans, *Values::empty(), *queries, *keys, *values, *output
+            )}
+        };
     }
 
     fn attend_backward(
@@ -304,33 +322,19 @@ impl Backend for GpuKernels {
         [of_queries, of_keys, of_values]: [&mut Values; 3],
     ) {
         let Attended { heads: Heads { count, width }, queries, keys, values, is_causal, mask, .. } = input;
-        let (spans, [tokens, seen]) = self.spans(input.spans);
+        let (spans, [tokens, seen]) = self.spans(input);
+        assert!(slopes.len().min(of_queries.len()) >= tokens * count * width);
+        assert!(of_keys.len().min(of_values.len()) >= seen * count * width);
         let notes = room(self.device.gpu(), &mut self.scratch, 2 * tokens * count);
-        launch_masked!(
-            self,
-            mask,
-            attend_backward_queries[warps(tokens * count)](
-                tokens,
-                count,
-                width,
-                is_causal,
-                spans,
-                *queries,
-                *keys,
-                *values,
-                *slopes,
-                *notes,
-                *of_queries
-            )
-        );
-        launch_masked!(
-            self,
-            mask,
-            attend_backward_keys[warps(seen * count)](
-                seen, count, width, is_causal, spans, *queries, *keys, *values, *slopes, *notes, *of_keys,
-                *of_values
-            )
-        );
+        // SAFETY: both touch only rows that the spans name, which every matrix has, and two notes for each head of a query.
+        unsafe {
+            launch_masked! { self, mask, attend_backward_queries[warps(tokens * count)](
+                tokens, count, width, is_causal, spans, *queries, *keys, *values, *slopes, *notes, *of_queries
+            )}
+            launch_masked! { self, mask, attend_backward_keys[warps(seen * count)](
+                seen, count, width, is_causal, spans, *queries, *keys, *values, *slopes, *notes, *of_keys, *of_values
+            )}
+        };
     }
 
     fn attend_to_history(
@@ -340,34 +344,26 @@ impl Backend for GpuKernels {
         histories: &[u32],
         output: &mut Values,
     ) {
-        let (tokens, histories) = (queries.len() / (count * width), self.uploads.of(histories));
-        launch_masked!(
-            self,
-            None,
-            attend[warps(tokens * count)](
-                tokens,
-                count,
-                width,
-                false,
-                *Values::empty(),
-                histories,
-                *queries,
-                *keys,
-                *values,
-                *output
-            )
-        );
+        let tokens = queries.len() / (count * width);
+        let cached = keys.len().min(values.len()) / (count * width);
+        assert!(output.len() >= queries.len() && are_below(histories, cached));
+        let histories = self.uploads.of(histories);
+        // SAFETY: each query reads an equal share of the histories, whose rows the keys and the values have.
+        unsafe {
+            launch_masked! { self, None, attend[warps(tokens * count)](
+                tokens, count, width, false, *Values::empty(), histories, *queries, *keys, *values, *output
+            )}
+        };
     }
 
     fn log_probabilities(&mut self, logits: &Values, labels: &[u32], output: &mut [f32]) {
-        let (rows, labels) = (labels.len(), self.uploads.of(labels));
+        let rows = labels.len();
+        let words = logits.len() / rows;
+        assert!(are_below(labels, words));
+        let labels = self.uploads.of(labels);
         let scores = room(self.device.gpu(), &mut self.scratch, rows);
-        unsafe {
-            launch!(
-                self.device.kernels,
-                log_probabilities[rows](logits.len() / rows, *logits, labels, *scores)
-            )
-        };
+        // SAFETY: each block has a row of logits, a label within it, and a score.
+        unsafe { launch!(self.device.kernels, log_probabilities[rows](words, *logits, labels, *scores)) };
         self.device.gpu().read(scores, output);
     }
 
@@ -378,13 +374,13 @@ impl Backend for GpuKernels {
         smoothing: f32,
         bias_sums: Option<&mut Values>,
     ) -> f64 {
-        let (rows, labels) = (labels.len(), self.uploads.of(labels));
+        let rows = labels.len();
+        let words = logits.len() / rows;
+        let labels = self.uploads.of(labels);
         let losses = room(self.device.gpu(), &mut self.scratch, rows);
+        // SAFETY: each block has a row of logits, a loss, and a label, which is no index.
         unsafe {
-            launch!(
-                self.device.kernels,
-                cross_entropy[rows](logits.len() / rows, smoothing, labels, *logits, *losses)
-            )
+            launch!(self.device.kernels, cross_entropy[rows](words, smoothing, labels, *logits, *losses))
         };
         if let Some(bias_sums) = bias_sums {
             self.prepare_sums(rows);
@@ -397,25 +393,25 @@ impl Backend for GpuKernels {
         &mut self,
         logits: &mut Values,
         rows: Range<usize>,
-        contest: Contest<'_>,
+        beams: LiveBeams<'_>,
         best: &mut [Vec<Candidate>],
     ) {
-        let places = |row: usize| contest.places[contest.sentences[row]];
-        let (most, words) = (rows.clone().map(places).max().unwrap_or(1), logits.len() / rows.len());
-        let (banned, scores) =
-            (self.uploads.of(contest.banned), self.uploads.of(&contest.scores[rows.clone()]));
+        let places = |row: usize| beams.places[beams.sentences[row]];
+        let most = rows.clone().map(places).max().unwrap_or(1);
+        let words = logits.len() / rows.len();
+        assert!(words > 0 && are_below(beams.banned, words));
+        let banned = self.uploads.of(beams.banned);
+        let scores = self.uploads.of(&beams.scores[rows.clone()]);
         let found = room(self.device.gpu(), &mut self.candidates, rows.len() * most);
+        // SAFETY: each block has a score, `most` places, and a row of logits that holds every word it bans or picks.
         unsafe {
             launch!(self.device.kernels, best_words[rows.len()](words, most, banned, scores, *logits, *found))
         };
         for (row, found) in rows.zip(self.device.gpu().download(found).chunks(most)) {
             for &bits in found {
-                let candidate = Candidate {
-                    score: f32::from_bits((bits >> 32) as u32),
-                    row: row as u32,
-                    word: bits as u32,
-                };
-                candidate.compete(&mut best[contest.sentences[row]], places(row));
+                let score = f32::from_bits((bits >> 32) as u32);
+                let candidate = Candidate { score, row: row as u32, word: bits as u32 };
+                candidate.compete(&mut best[beams.sentences[row]], places(row));
             }
         }
     }

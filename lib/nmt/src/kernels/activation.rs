@@ -4,7 +4,7 @@ use super::vector::{Isa, Vector, for_vectors};
 use super::{Kernels, dispatch};
 
 /// The nonlinearity of a feed-forward block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Activation {
     /// `max(0, x)`.
     Relu,
@@ -44,7 +44,7 @@ fn gate<I: Isa>(isa: I, activation: Activation, x: I::Vector) -> (I::Vector, I::
 impl Kernels {
     /// Writes the activation of `input` to `output`.
     pub fn activate(&self, activation: Activation, input: &[f32], output: &mut [f32]) {
-        dispatch!(self.simd, |isa| for_vectors!(isa, input.len(), |at, count| {
+        dispatch!(self.cpu.simd, |isa| for_vectors!(isa, input.len(), |at, count| {
             let x = isa.load(input, at, count);
             isa.store(output, at, count, x * gate(isa, activation, x).0);
         }));
@@ -52,7 +52,7 @@ impl Kernels {
 
     /// Turns the gradient of [`Kernels::activate`]'s output into that of its input.
     pub fn activate_backward(&self, activation: Activation, input: &[f32], slopes: &mut [f32]) {
-        dispatch!(self.simd, |isa| for_vectors!(isa, input.len(), |at, count| {
+        dispatch!(self.cpu.simd, |isa| for_vectors!(isa, input.len(), |at, count| {
             let x = isa.load(input, at, count);
             let (factor, derivative) = gate(isa, activation, x);
             isa.store(slopes, at, count, isa.load(slopes, at, count) * x.mul_add(derivative, factor));

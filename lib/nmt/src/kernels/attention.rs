@@ -14,7 +14,6 @@ const QUERIES: usize = 32;
 
 /// The rows of one sentence's queries, and those of the keys and values that they attend to.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Span {
     pub queries: Range<usize>,
     pub keys: Range<usize>,
@@ -23,7 +22,6 @@ pub struct Span {
 /// How a row is divided.
 #[derive(Clone, Copy, Debug)]
 pub struct Heads {
-    /// How many heads there are.
     pub count: usize,
     /// The values of each.
     pub width: usize,
@@ -31,7 +29,6 @@ pub struct Heads {
 
 /// The inputs of an attention. Each matrix has a row per token, with its heads side by side.
 #[derive(Debug)]
-#[allow(missing_docs)]
 pub struct Attended<'a, F: ?Sized = [f32]> {
     pub heads: Heads,
     pub queries: &'a F,
@@ -63,13 +60,9 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(head_width: usize, longest: usize) -> Self {
-        let rows = |count| Buffer::zeroed(count * longest.next_multiple_of(MOST_LANES));
-        Self {
-            keys: rows(head_width),
-            values: rows(head_width),
-            weights: rows(QUERIES),
-            slopes: rows(QUERIES),
-        }
+        let zeroed = |rows| Buffer::zeroed(rows * longest.next_multiple_of(MOST_LANES));
+        let [keys, values, weights, slopes] = [head_width, head_width, QUERIES, QUERIES].map(zeroed);
+        Self { keys, values, weights, slopes }
     }
 }
 
@@ -131,20 +124,11 @@ impl<'a> Attended<'a> {
     ) {
         let Part { head, stride, .. } = part;
         if part.position == 0 {
-            small::transpose(
-                isa,
-                self.view(by_key, part.key_row, head),
-                part.keys,
-                self.heads.width,
-                turned,
-                stride,
-            );
+            let keys = self.view(by_key, part.key_row, head);
+            small::transpose(isa, keys, part.keys, self.heads.width, turned, stride);
         }
-        let shape = Shape {
-            rows: part.queries,
-            depth: self.heads.width,
-            columns: part.keys.next_multiple_of(I::LANES),
-        };
+        let columns = part.keys.next_multiple_of(I::LANES);
+        let shape = Shape { rows: part.queries, depth: self.heads.width, columns };
         let factors = [self.view(by_query, part.row, head), View { values: turned, stride }];
         small::product::<I, false>(isa, shape, factors, (output, stride), false);
     }
@@ -183,13 +167,8 @@ impl<'a> Attended<'a> {
         let shape = Shape { rows: part.keys, depth: part.queries, columns: self.heads.width };
         let factors =
             [View { values: weights, stride: part.stride }, self.view(by_query, part.row, part.head)];
-        small::product::<I, true>(
-            isa,
-            shape,
-            factors,
-            self.target(output, part.key_row, part.head),
-            part.position > 0,
-        );
+        let target = self.target(output, part.key_row, part.head);
+        small::product::<I, true>(isa, shape, factors, target, part.position > 0);
     }
 }
 
@@ -237,7 +216,7 @@ impl Kernels {
     /// Writes each query's mixture of the values to its row of `output`.
     pub fn attend(&mut self, input: Attended<'_>, output: &mut [f32]) {
         let scratch = &mut self.attention;
-        dispatch!(self.simd, |isa| for part in input.parts() {
+        dispatch!(self.cpu.simd, |isa| for part in input.parts() {
             input.weigh(isa, part, scratch);
             input.drop_out(part, &mut scratch.weights);
             input.mix_keys(isa, part, &scratch.weights, input.values, output);
@@ -252,7 +231,7 @@ impl Kernels {
         [queries, keys, values]: [&mut [f32]; 3],
     ) {
         let scratch = &mut self.attention;
-        dispatch!(self.simd, |isa| for part in input.parts() {
+        dispatch!(self.cpu.simd, |isa| for part in input.parts() {
             input.weigh(isa, part, scratch);
             input.compare(isa, part, [slopes, input.values], &mut scratch.values, &mut scratch.slopes);
             input.drop_out(part, &mut scratch.slopes);
@@ -285,7 +264,7 @@ impl Kernels {
             .chunks_exact(width)
             .zip(output.chunks_exact_mut(width))
             .zip(histories.chunks_exact(steps));
-        dispatch!(self.simd, |isa| for ((query, output), history) in rows {
+        dispatch!(self.cpu.simd, |isa| for ((query, output), history) in rows {
             for start in (0..width).step_by(heads.width) {
                 for (weight, &row) in weights.iter_mut().zip(history) {
                     let (key, mut sum) = (row as usize * width + start, isa.zero());

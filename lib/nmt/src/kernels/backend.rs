@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Activation, Attended, Buffer, Candidate, Finish, Heads, Kernels, Mask, Packed, Positions, Simd};
-use crate::backend::{Backend, Contest, Floats};
+use super::{Activation, Attended, Buffer, Candidate, Cpu, Finish, Heads, Kernels, Mask, Packed, Positions};
+use crate::backend::{Backend, Floats, LiveBeams};
 
 impl Floats for [f32] {
     fn empty<'a>() -> &'a mut Self {
@@ -29,7 +29,7 @@ macro_rules! as_they_are {
 }
 
 impl Backend for Kernels {
-    type Device = Simd;
+    type Device = Cpu;
     type Floats = [f32];
     type Buffer = Buffer;
     type Packed = Packed;
@@ -39,15 +39,15 @@ impl Backend for Kernels {
     /// Whole tiles, and one block of depth for the weights' gradient.
     const LOGIT_ROWS: usize = 252;
 
-    fn new(simd: &Simd, head_width: usize, longest: usize) -> Self {
-        Self::new(*simd, head_width, longest)
+    fn new(cpu: &Cpu, head_width: usize, longest: usize) -> Self {
+        Self::new(*cpu, head_width, longest)
     }
 
-    fn device(&self) -> &Simd {
-        &self.simd
+    fn device(&self) -> &Cpu {
+        &self.cpu
     }
 
-    fn zeroed(_: &Simd, length: usize) -> Buffer {
+    fn zeroed(_: &Cpu, length: usize) -> Buffer {
         Buffer::zeroed(length)
     }
 
@@ -55,8 +55,8 @@ impl Backend for Kernels {
         Packed::new(depth, columns)
     }
 
-    fn pack(&simd: &Simd, packed: &mut Packed, matrix: &[f32], is_transposed: bool) {
-        if is_transposed { packed.fill_transposed(simd, matrix) } else { packed.fill(simd, matrix) }
+    fn pack(&cpu: &Cpu, packed: &mut Packed, matrix: &[f32], is_transposed: bool) {
+        packed.fill(cpu, matrix, is_transposed);
     }
 
     fn clear(&self, values: &mut [f32]) {
@@ -68,17 +68,11 @@ impl Backend for Kernels {
     }
 
     fn add(&self, sums: &mut [f32], terms: &[f32]) {
-        self.simd.add(sums, terms);
+        self.cpu.add(sums, terms);
     }
 
-    fn product(
-        &mut self,
-        left: &[f32],
-        (_, right): (&[f32], &Packed),
-        output: &mut [f32],
-        finish: Finish<'_>,
-    ) {
-        Kernels::product(self, left, right, output, finish);
+    fn product(&mut self, left: &[f32], right: (&[f32], &Packed), output: &mut [f32], finish: Finish<'_>) {
+        Kernels::product(self, left, right.1, output, finish);
     }
 
     as_they_are! {
@@ -102,19 +96,13 @@ impl Backend for Kernels {
         &mut self,
         logits: &mut [f32],
         rows: Range<usize>,
-        contest: Contest<'_>,
+        beams: LiveBeams<'_>,
         best: &mut [Vec<Candidate>],
     ) {
         let words = logits.len() / rows.len();
         for (row, logits) in rows.zip(logits.chunks_exact_mut(words)) {
-            let (sentence, hypothesis) = (contest.sentences[row], (row as u32, contest.scores[row]));
-            self.best_words(
-                logits,
-                contest.banned,
-                hypothesis,
-                contest.places[sentence],
-                &mut best[sentence],
-            );
+            let (sentence, hypothesis) = (beams.sentences[row], (row as u32, beams.scores[row]));
+            self.best_words(logits, beams.banned, hypothesis, beams.places[sentence], &mut best[sentence]);
         }
     }
 }

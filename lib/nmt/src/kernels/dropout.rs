@@ -1,15 +1,8 @@
 //! Dropout whose masks are hashes, so that they need no memory and are the same wherever a sentence is computed.
 
-use super::{Kernels, dispatch};
+use muster_cpu::mix;
 
-/// Mixes `value` into `key`, with the finaliser of SplitMix64.
-#[inline]
-pub fn mix(key: u64, value: u64) -> u64 {
-    let mut bits = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
+use super::{Kernels, dispatch};
 
 /// Which values of a matrix are dropped. The others grow to keep its mean.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +55,7 @@ impl Kernels {
     /// Applies `mask` to a matrix, or equally to its gradient.
     pub fn drop_out(&self, mask: Mask<'_>, matrix: &mut [f32]) {
         let width = matrix.len() / mask.keys.len();
-        dispatch!(self.simd, |_| for (row, values) in matrix.chunks_exact_mut(width).enumerate() {
+        dispatch!(self.cpu.simd, |_| for (row, values) in matrix.chunks_exact_mut(width).enumerate() {
             apply(mask, row, values);
         });
     }
@@ -71,7 +64,7 @@ impl Kernels {
     pub fn drop_out_and_add(&self, mask: Mask<'_>, matrix: &mut [f32], terms: &[f32]) {
         let width = matrix.len() / mask.keys.len();
         let rows = matrix.chunks_exact_mut(width).zip(terms.chunks_exact(width)).enumerate();
-        dispatch!(self.simd, |_| for (row, (values, terms)) in rows {
+        dispatch!(self.cpu.simd, |_| for (row, (values, terms)) in rows {
             let factor = mask.factors(row);
             for (column, (value, term)) in values.iter_mut().zip(terms).enumerate() {
                 *value = *value * factor(column) + term;

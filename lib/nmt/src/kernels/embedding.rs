@@ -51,7 +51,7 @@ impl Kernels {
         output: &mut [f32],
     ) {
         let width = vectors.width;
-        dispatch!(self.simd, |_| for (row, output) in output.chunks_exact_mut(width).enumerate() {
+        dispatch!(self.cpu.simd, |_| for (row, output) in output.chunks_exact_mut(width).enumerate() {
             output.copy_from_slice(vectors.row(positions[row] as usize));
             if words[row] != NO_WORD {
                 let factor = factor(width, mask, row);
@@ -65,7 +65,7 @@ impl Kernels {
     /// Adds the gradient of [`Kernels::embed`]'s output to that of its table.
     pub fn embed_backward(&self, words: &[u32], mask: Option<Mask<'_>>, slopes: &[f32], sums: &mut [f32]) {
         let width = slopes.len() / words.len();
-        dispatch!(self.simd, |_| for (row, slopes) in slopes.chunks_exact(width).enumerate() {
+        dispatch!(self.cpu.simd, |_| for (row, slopes) in slopes.chunks_exact(width).enumerate() {
             if words[row] != NO_WORD {
                 let factor = factor(width, mask, row);
                 for (sum, slope) in sums[words[row] as usize * width..].iter_mut().zip(slopes) {

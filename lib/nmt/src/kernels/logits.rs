@@ -8,9 +8,7 @@ use super::{Kernels, dispatch};
 pub struct Candidate {
     /// The log-probability of the hypothesis with this word.
     pub score: f32,
-    /// The row of the hypothesis.
     pub row: u32,
-    /// The word's id.
     pub word: u32,
 }
 
@@ -56,7 +54,7 @@ impl Kernels {
     /// Writes the log-probability of each row's label.
     pub fn log_probabilities(&self, logits: &[f32], labels: &[u32], output: &mut [f32]) {
         let rows = logits.chunks_exact(logits.len() / labels.len()).zip(labels).zip(output);
-        dispatch!(self.simd, |isa| for ((row, &label), output) in rows {
+        dispatch!(self.cpu.simd, |isa| for ((row, &label), output) in rows {
             *output = row[label as usize] - log_partition(isa, row);
         });
     }
@@ -72,7 +70,7 @@ impl Kernels {
     ) -> f64 {
         let (words, mut loss) = (logits.len() / labels.len(), 0.0);
         let rows = logits.chunks_exact_mut(words).zip(labels);
-        dispatch!(self.simd, |isa| for (row, &label) in rows {
+        dispatch!(self.cpu.simd, |isa| for (row, &label) in rows {
             let ((greatest, total), mut sum) = (survey(isa, row), isa.zero());
             let expected = (1.0 - smoothing) * row[label as usize] + smoothing * total / words as f32;
             for_vectors!(isa, words, |at, count| {
@@ -105,7 +103,7 @@ impl Kernels {
         most: usize,
         best: &mut Vec<Candidate>,
     ) {
-        dispatch!(self.simd, |isa| {
+        dispatch!(self.cpu.simd, |isa| {
             let base = score - log_partition(isa, logits);
             for &word in banned {
                 logits[word as usize] = f32::NEG_INFINITY;

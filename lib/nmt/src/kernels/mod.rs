@@ -6,7 +6,6 @@
 mod activation;
 mod attention;
 mod backend;
-mod buffer;
 mod dropout;
 mod embedding;
 mod logits;
@@ -28,112 +27,73 @@ mod x86;
 
 pub use activation::Activation;
 pub use attention::{Attended, Heads, Span};
-pub use buffer::Buffer;
-pub use dropout::{Mask, mix};
+pub use dropout::Mask;
 pub use embedding::{NO_WORD, Positions};
 pub use logits::Candidate;
+use muster_cpu::{Pages, Simd, dispatch};
+use muster_gpu::Precision;
 pub use packing::Packed;
 pub use product::Finish;
 pub use update::{Adam, Step};
 
-/// An instruction set that this CPU has, chosen at run time because one binary runs on a mixed cluster.
-#[derive(Clone, Copy, Debug)]
-pub struct Simd(Path);
+/// Zeroed floats, aligned for any vector. A part that is never touched costs no memory.
+pub type Buffer = Pages<f32>;
 
+/// How the CPU computes. By default it uses its fastest instructions, and rounds nothing.
 #[derive(Clone, Copy, Debug)]
-enum Path {
-    #[cfg(target_arch = "x86_64")]
-    Bf16(x86::Avx512<true>),
-    #[cfg(target_arch = "x86_64")]
-    Avx512(x86::Avx512<false>),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(x86::Avx2),
-    Portable,
+pub struct Cpu {
+    /// The vector instructions.
+    pub simd: Simd,
+    /// What the factors of large products are rounded to, if `simd` can do that.
+    pub precision: Precision,
 }
 
-impl Simd {
-    /// All that this CPU has for `f32`, the fastest first. There is always one.
-    pub fn available() -> Vec<Self> {
-        let paths = [
-            #[cfg(target_arch = "x86_64")]
-            x86::Avx512::detect().map(Path::Avx512),
-            #[cfg(target_arch = "x86_64")]
-            x86::Avx2::detect().map(Path::Avx2),
-            Some(Path::Portable),
-        ];
-        paths.into_iter().flatten().map(Self).collect()
+impl Default for Cpu {
+    fn default() -> Self {
+        Self { simd: Simd::fastest(), precision: Precision::Float32 }
+    }
+}
+
+impl Cpu {
+    /// The proof that it has the dot products of bfloat16, if those are wanted.
+    #[cfg(target_arch = "x86_64")]
+    fn bfloat16(self) -> Option<muster_cpu::Avx512<true>> {
+        matches!((self.simd, self.precision), (Simd::Avx512(_), Precision::BFloat16))
+            .then(muster_cpu::Avx512::<true>::detect)?
     }
 
-    /// The same set with the factors of large products rounded to bfloat16, if it has such dot products.
-    pub fn with_bfloat16(self) -> Option<Self> {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512(_) | Path::Bf16(_) => x86::Avx512::detect().map(Path::Bf16).map(Self),
-            _ => None,
-        }
+    /// Whether its products are less exact than `f32`.
+    pub fn rounds_factors(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.bfloat16().is_some();
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     /// `avx512-bf16`, `avx512`, `avx2` or `portable`.
     pub fn name(self) -> &'static str {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Path::Bf16(_) => "avx512-bf16",
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512(_) => "avx512",
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2(_) => "avx2",
-            Path::Portable => "portable",
-        }
+        if self.rounds_factors() { "avx512-bf16" } else { self.simd.name() }
     }
 }
 
-/// Runs `$body` with `$isa` bound to an [`vector::Isa`]. What it calls must be inlined to share the instruction
-/// set. Only with `factors` is the bfloat16 form told from plain AVX-512.
-macro_rules! dispatch {
-    (factors $simd:expr, |$isa:pat_param| $body:expr) => {
-        match $simd.0 {
+/// [`dispatch!`] for the kernels that read or pack the factors of large products, which may be bfloat16.
+macro_rules! dispatch_factors {
+    ($cpu:expr, |$isa:pat_param| $body:expr) => {
+        match $cpu {
             #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Path::Bf16(isa) => isa.run(
+            cpu if cpu.rounds_factors() => cpu.bfloat16().expect("it rounds").run(
                 #[inline(always)]
                 |$isa| $body,
             ),
-            _ => dispatch!($simd, |$isa| $body),
-        }
-    };
-    ($simd:expr, |$isa:pat_param| $body:expr) => {
-        match $simd.without_bfloat16().0 {
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Path::Avx512(isa) => isa.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Path::Avx2(isa) => isa.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
-            _ => $crate::kernels::vector::Portable.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
+            cpu => muster_cpu::dispatch!(cpu.simd, |$isa| $body),
         }
     };
 }
-use dispatch;
-
-impl Simd {
-    fn without_bfloat16(self) -> Self {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Path::Bf16(isa) => Self(Path::Avx512(isa.plain())),
-            _ => self,
-        }
-    }
-}
+use dispatch_factors;
 
 /// One thread's kernels, with the scratch memory that they need.
 pub struct Kernels {
-    simd: Simd,
+    cpu: Cpu,
     /// Blocks of the two factors of a product, in the order in which its inner loop reads them.
     left: Buffer,
     right: Buffer,
@@ -142,17 +102,12 @@ pub struct Kernels {
 
 impl Kernels {
     /// Kernels for heads of up to `head_width` values over sentences of up to `longest` tokens.
-    pub fn new(simd: Simd, head_width: usize, longest: usize) -> Self {
+    pub fn new(cpu: Cpu, head_width: usize, longest: usize) -> Self {
         Self {
-            simd,
+            cpu,
             left: Buffer::zeroed(product::LEFT_SCRATCH),
             right: Buffer::zeroed(product::RIGHT_SCRATCH),
             attention: attention::Scratch::new(head_width, longest),
         }
-    }
-
-    /// Its instruction set.
-    pub fn simd(&self) -> Simd {
-        self.simd
     }
 }

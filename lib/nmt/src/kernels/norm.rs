@@ -25,18 +25,14 @@ impl Kernels {
     /// Writes the rows of `input`, standardised, times `scale` plus `bias`.
     pub fn normalise(&self, input: &[f32], [scale, bias]: [&[f32]; 2], output: &mut [f32]) {
         let width = scale.len();
-        dispatch!(self.simd, |isa| for (row, output) in
+        dispatch!(self.cpu.simd, |isa| for (row, output) in
             input.chunks_exact(width).zip(output.chunks_exact_mut(width))
         {
             let (mean, sharpness) = moments(isa, row);
             for_vectors!(isa, width, |at, count| {
                 let standard = (isa.load(row, at, count) - isa.splat(mean)) * isa.splat(sharpness);
-                isa.store(
-                    output,
-                    at,
-                    count,
-                    standard.mul_add(isa.load(scale, at, count), isa.load(bias, at, count)),
-                );
+                let scaled = standard.mul_add(isa.load(scale, at, count), isa.load(bias, at, count));
+                isa.store(output, at, count, scaled);
             });
         });
     }
@@ -51,7 +47,7 @@ impl Kernels {
         [scale_sums, bias_sums]: [&mut [f32]; 2],
     ) {
         let width = scale.len();
-        dispatch!(self.simd, |isa| for (row, slopes) in
+        dispatch!(self.cpu.simd, |isa| for (row, slopes) in
             input.chunks_exact(width).zip(slopes.chunks_exact_mut(width))
         {
             let (mean, sharpness) = moments(isa, row);

@@ -4,7 +4,7 @@
 //! factor is cut into blocks of [`DEPTH`] words, and those into *panels* two vectors wide, padded with zeros.
 
 use super::vector::{Isa, MOST_LANES, Vector};
-use super::{Buffer, Simd, dispatch};
+use super::{Buffer, Cpu, dispatch_factors};
 
 /// The words of depth that a tile sums before it is stored. Its rows of the left factor then fit the first cache.
 pub const DEPTH: usize = 256;
@@ -23,16 +23,13 @@ impl Packed {
         Self { words: Buffer::zeroed(depth * columns.next_multiple_of(2 * MOST_LANES)), depth, columns }
     }
 
-    /// Takes its values from `matrix` \[depth, columns\]. Products must use the same `simd`.
-    pub fn fill(&mut self, simd: Simd, matrix: &[f32]) {
+    /// Takes its values from `matrix` \[depth, columns\], or from its transpose. Products must use the same `cpu`.
+    pub fn fill(&mut self, cpu: Cpu, matrix: &[f32], is_transposed: bool) {
         assert_eq!(matrix.len(), self.depth * self.columns);
-        dispatch!(factors simd, |isa| self.fill_with(isa, matrix));
-    }
-
-    /// Takes its values from `matrix` \[columns, depth\].
-    pub fn fill_transposed(&mut self, simd: Simd, matrix: &[f32]) {
-        assert_eq!(matrix.len(), self.depth * self.columns);
-        dispatch!(factors simd, |isa| self.fill_transposed_with(isa, matrix));
+        match is_transposed {
+            true => dispatch_factors!(cpu, |isa| self.fill_transposed_with(isa, matrix)),
+            false => dispatch_factors!(cpu, |isa| self.fill_with(isa, matrix)),
+        }
     }
 
     #[inline(always)]
@@ -67,12 +64,8 @@ impl Packed {
                 let start = block * padded + (column - column % panel) * DEPTH.min(all_words - block);
                 for (row, &vector) in isa.transpose(square)[..I::LANES].iter().enumerate() {
                     if word + row < all_words {
-                        isa.store(
-                            to,
-                            start + (word % DEPTH + row) * panel + column % panel,
-                            I::LANES,
-                            vector,
-                        );
+                        let at = start + (word % DEPTH + row) * panel + column % panel;
+                        isa.store(to, at, I::LANES, vector);
                     }
                 }
             }

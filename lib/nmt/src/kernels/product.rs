@@ -7,7 +7,7 @@ use std::hint::black_box;
 
 use super::packing::{DEPTH, Packed, load_words, pack_panels, pack_strips, strip_stride};
 use super::vector::{Isa, MOST_LANES, Vector, for_vectors};
-use super::{Kernels, dispatch};
+use super::{Kernels, dispatch_factors};
 
 /// The columns of a block of the right factor, for each lane: 512 KiB with AVX-512, whose CPUs have a larger cache.
 const COLUMNS_PER_LANE: usize = 32;
@@ -100,7 +100,7 @@ impl Kernels {
             Finish::Gate(gate) => assert_eq!(gate.len(), output.len()),
             Finish::Set | Finish::Add => {}
         }
-        dispatch!(factors self.simd, |isa| product(isa, left, right, output, finish, &mut self.left));
+        dispatch_factors!(self.cpu, |isa| product(isa, left, right, output, finish, &mut self.left));
     }
 
     /// Adds to `sums` \[m, n\] the transpose of `left` \[rows, m\] times `right` \[rows, n\]: a weight's gradient.
@@ -116,13 +116,15 @@ impl Kernels {
         let (m, n) = (left.len() / rows, right.len() / rows);
         assert_eq!((left.len(), right.len(), sums.len()), (rows * m, rows * n, m * n));
         let scratch = [&mut *self.left, &mut *self.right];
-        dispatch!(factors self.simd, |isa| outer_products(isa, [m, n], left, right, sums, &mut column_sums, scratch));
+        dispatch_factors!(self.cpu, |isa| {
+            outer_products(isa, [m, n], left, right, sums, &mut column_sums, scratch)
+        });
     }
 
     /// Repeats the multiply-adds of a tile without touching memory, to find the most that a product could reach.
     /// Returns how many floating-point operations it did.
     pub fn exercise_inner_loop(&mut self, repeats: usize) -> u64 {
-        dispatch!(factors self.simd, |isa| exercise(isa, repeats))
+        dispatch_factors!(self.cpu, |isa| exercise(isa, repeats))
     }
 }
 
@@ -159,13 +161,8 @@ fn product<I: Isa>(
                     }
                 }
                 let next = left.as_ptr().wrapping_add((row + I::TILE_ROWS) * depth + start);
-                multiply::<I, false>(
-                    isa,
-                    strip,
-                    block,
-                    band,
-                    Upcoming { start: next, stride: depth, length },
-                );
+                let upcoming = Upcoming { start: next, stride: depth, length };
+                multiply::<I, false>(isa, strip, block, band, upcoming);
             }
         }
     }
@@ -201,13 +198,8 @@ fn outer_products<I: Isa>(
                 for (strip, row) in (first..end).step_by(I::TILE_ROWS).enumerate() {
                     let (output, rows) = (&mut sums[row * n + column..], (end - row).min(I::TILE_ROWS));
                     let band = Band { output, stride: n, rows, columns, words, ends: Ends::ADD };
-                    multiply::<I, true>(
-                        isa,
-                        &strips[strip * strip_stride(I::TILE_ROWS)..],
-                        block,
-                        band,
-                        nothing,
-                    );
+                    let strip = &strips[strip * strip_stride(I::TILE_ROWS)..];
+                    multiply::<I, true>(isa, strip, block, band, nothing);
                 }
             }
         }
@@ -350,11 +342,8 @@ impl Tile {
                         value = isa.zero().max(value);
                     }
                     if let Some(gate) = self.ends.gate {
-                        value = isa.read(gate.wrapping_add(at), count, 0.0).if_above(
-                            isa.zero(),
-                            value,
-                            isa.zero(),
-                        );
+                        let gate = isa.read(gate.wrapping_add(at), count, 0.0);
+                        value = gate.if_above(isa.zero(), value, isa.zero());
                     }
                     isa.write(self.output.wrapping_add(at), count, value);
                 }

@@ -36,13 +36,8 @@ pub fn product<I: Isa, const TRANSPOSED: bool>(
         // Past the last row it is computed again, and not stored.
         let starts = std::array::from_fn(|at| left.values[(row + at).min(rows - 1) * row_step..].as_ptr());
         for column in (0..columns).step_by(2 * I::LANES) {
-            let tile = Tile {
-                starts,
-                depth_step,
-                right: right.values[column..].as_ptr(),
-                stride: right.stride,
-                depth,
-            };
+            let first = right.values[column..].as_ptr();
+            let tile = Tile { starts, depth_step, right: first, stride: right.stride, depth };
             let (output, rows) = ((&mut output[row * stride + column..], stride), ROWS.min(rows - row));
             // SAFETY: the asserts above bound both factors, and the counts add up to no more than `rest`.
             unsafe {

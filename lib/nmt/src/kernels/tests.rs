@@ -1,5 +1,6 @@
 //! Each fast kernel against a naive one in doubles, on every instruction set of this CPU and on awkward sizes.
 
+use muster_cpu::mix;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -19,8 +20,12 @@ fn coarse(count: usize, seed: u64) -> Vec<f32> {
 }
 
 fn all_kernels() -> impl Iterator<Item = Kernels> {
-    let sets = Simd::available();
-    sets[0].with_bfloat16().into_iter().chain(sets).map(|simd| Kernels::new(simd, 80, 100))
+    let rounding = Cpu { precision: Precision::BFloat16, ..Cpu::default() };
+    all_cpus().chain([rounding]).map(|cpu| Kernels::new(cpu, 80, 100))
+}
+
+fn all_cpus() -> impl Iterator<Item = Cpu> {
+    Simd::available().into_iter().map(|simd| Cpu { simd, ..Cpu::default() })
 }
 
 #[track_caller]
@@ -28,7 +33,7 @@ fn assert_close(found: &[f32], expected: &[f64], tolerance: f64, kernels: &Kerne
     assert_eq!(found.len(), expected.len());
     for (at, (&found, expected)) in found.iter().zip(expected).enumerate() {
         let is_close = (f64::from(found) - expected).abs() <= tolerance * (1.0 + expected.abs());
-        assert!(is_close, "{}: value {at} is {found}, not {expected}", kernels.simd.name());
+        assert!(is_close, "{}: value {at} is {found}, not {expected}", kernels.cpu.name());
     }
 }
 
@@ -103,8 +108,8 @@ proptest! {
         let plain = naive_product(&left, &right, depth);
         for mut kernels in all_kernels() {
             let (mut packed, mut turned) = (Packed::new(depth, columns), Packed::new(depth, columns));
-            packed.fill(kernels.simd, &right);
-            turned.fill_transposed(kernels.simd, &transposed(&right, columns));
+            packed.fill(kernels.cpu, &right, false);
+            turned.fill(kernels.cpu, &transposed(&right, columns), true);
             prop_assert!(*packed.words == *turned.words);
             for finish in [Finish::Set, Finish::Add, Finish::Bias(&bias[..]), Finish::BiasRelu(&bias), Finish::Gate(&before)] {
                 let finished = |(at, &value): (usize, &f64)| match finish {
@@ -240,19 +245,13 @@ fn dropout_keeps_the_mean_and_neighbours_are_independent() {
 #[test]
 fn all_instruction_sets_update_to_the_same_bits() {
     let adam = Adam { betas: [0.9, 0.98], corrections: [10.0, 50.0], epsilon: 1e-9, decay: 0.01 };
-    let update = |simd: Simd| {
+    let update = |cpu: Cpu| {
         let [mut parameters, gradient, mut first, mut average] = [1, 2, 3, 4].map(|seed| random(1001, seed));
-        let scale = simd.sum_of_squares(&gradient, 0.3).recip() as f32;
-        simd.adam(
-            Step { scale, rate: 0.1 },
-            adam,
-            &mut parameters,
-            &gradient,
-            [&mut first, &mut [0.5; 1001]],
-        );
-        simd.smooth(0.3, &mut average, &parameters);
+        let scale = cpu.sum_of_squares(&gradient, 0.3).recip() as f32;
+        cpu.adam(Step { scale, rate: 0.1 }, adam, &mut parameters, &gradient, [&mut first, &mut [0.5; 1001]]);
+        cpu.smooth(0.3, &mut average, &parameters);
         average
     };
-    let results = Vec::from_iter(Simd::available().into_iter().map(update));
+    let results = Vec::from_iter(all_cpus().map(update));
     assert!(results.iter().all(|result| *result == results[0]));
 }

@@ -3,7 +3,7 @@
 //! None fuses a multiply with an add or depends on the width of a vector, so ranks with unlike CPUs keep the
 //! same weights to the bit.
 
-use super::{Simd, dispatch};
+use super::{Cpu, dispatch};
 
 /// Moments below this become zero. Left to decay they would turn denormal, and slow every update.
 const NEGLIGIBLE: f32 = 1e-30;
@@ -18,7 +18,7 @@ pub struct Step {
 }
 
 /// Adam's constants in one update.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Adam {
     /// The decay of the first and the second moment.
     pub betas: [f32; 2],
@@ -30,20 +30,20 @@ pub struct Adam {
     pub decay: f32,
 }
 
-impl Simd {
+impl Cpu {
     /// Adds `terms` to `sums`.
-    pub fn add(self, sums: &mut [f32], terms: &[f32]) {
+    pub(crate) fn add(self, sums: &mut [f32], terms: &[f32]) {
         assert_eq!(sums.len(), terms.len());
-        dispatch!(self, |_| for (sum, term) in sums.iter_mut().zip(terms) {
+        dispatch!(self.simd, |_| for (sum, term) in sums.iter_mut().zip(terms) {
             *sum += term;
         });
     }
 
     /// The sum of the squares of `values` times `scale`.
-    pub fn sum_of_squares(self, values: &[f32], scale: f32) -> f64 {
+    pub(crate) fn sum_of_squares(self, values: &[f32], scale: f32) -> f64 {
         const COLUMNS: usize = 32;
         let (mut sums, (rows, rest)) = ([0.0f32; COLUMNS], values.as_chunks::<COLUMNS>());
-        dispatch!(self, |_| for row in rows {
+        dispatch!(self.simd, |_| for row in rows {
             for (sum, value) in sums.iter_mut().zip(row) {
                 *sum += (value * scale) * (value * scale);
             }
@@ -52,14 +52,14 @@ impl Simd {
     }
 
     /// Plain gradient descent.
-    pub fn descend(self, step: Step, parameters: &mut [f32], gradient: &[f32]) {
-        dispatch!(self, |_| for (parameter, slope) in parameters.iter_mut().zip(gradient) {
+    pub(crate) fn descend(self, step: Step, parameters: &mut [f32], gradient: &[f32]) {
+        dispatch!(self.simd, |_| for (parameter, slope) in parameters.iter_mut().zip(gradient) {
             *parameter -= step.rate * (step.scale * slope);
         });
     }
 
     /// One update of Adam.
-    pub fn adam(
+    pub(crate) fn adam(
         self,
         step: Step,
         adam: Adam,
@@ -69,7 +69,7 @@ impl Simd {
     ) {
         let Adam { betas, corrections, epsilon, decay } = adam;
         let values = parameters.iter_mut().zip(gradient).zip(first.iter_mut().zip(second));
-        dispatch!(self, |_| for ((parameter, slope), (first, second)) in values {
+        dispatch!(self.simd, |_| for ((parameter, slope), (first, second)) in values {
             let slope = slope * step.scale;
             let moments = [
                 betas[0] * *first + (1.0 - betas[0]) * slope,
@@ -83,8 +83,8 @@ impl Simd {
     }
 
     /// Moves `average` the share `weight` of the way to `parameters`.
-    pub fn smooth(self, weight: f32, average: &mut [f32], parameters: &[f32]) {
-        dispatch!(self, |_| for (average, parameter) in average.iter_mut().zip(parameters) {
+    pub(crate) fn smooth(self, weight: f32, average: &mut [f32], parameters: &[f32]) {
+        dispatch!(self.simd, |_| for (average, parameter) in average.iter_mut().zip(parameters) {
             *average += weight * (parameter - *average);
         });
     }

@@ -3,6 +3,8 @@
 use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
+use muster_cpu::Portable;
+
 /// The most lanes of any instruction set.
 pub const MOST_LANES: usize = 16;
 
@@ -150,15 +152,6 @@ pub fn lanes<I: Isa>(_: I) -> usize {
 }
 
 /// Whatever the compiler makes of four floats at a time.
-#[derive(Clone, Copy, Debug)]
-pub struct Portable;
-
-impl Portable {
-    pub fn run<R>(self, kernel: impl FnOnce(Self) -> R) -> R {
-        kernel(self)
-    }
-}
-
 #[derive(Clone, Copy)]
 #[repr(align(16))]
 pub struct Four([f32; 4]);

@@ -4,12 +4,14 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 use std::ops::{Add, Div, Mul, Sub};
 
+use muster_cpu::{Avx2, Avx512};
+
 use super::vector::{Isa, Vector};
 
 /// Calls intrinsics that touch no memory.
 macro_rules! in_registers {
     ($body:expr) => {
-        // SAFETY: `self` proves that the CPU has the instructions.
+        // SAFETY: a vector or a proof shows that the CPU has the instructions.
         unsafe { $body }
     };
 }
@@ -26,42 +28,6 @@ macro_rules! operators {
         }
     )*};
 }
-
-/// With `BF16`, the factors of products are pairs of bfloat16.
-#[derive(Clone, Copy, Debug)]
-pub struct Avx512<const BF16: bool>(());
-
-impl<const BF16: bool> Avx512<BF16> {
-    pub fn detect() -> Option<Self> {
-        let has_base = is_x86_feature_detected!("avx512f")
-            && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("avx512bw");
-        (has_base && (!BF16 || is_x86_feature_detected!("avx512bf16"))).then_some(Self(()))
-    }
-
-    pub fn plain(self) -> Avx512<false> {
-        Avx512(())
-    }
-}
-
-macro_rules! entry {
-    ($isa:ty, $features:literal) => {
-        impl $isa {
-            /// Compiles `kernel`, which must be inlined, with these instructions.
-            pub fn run<R>(self, kernel: impl FnOnce(Self) -> R) -> R {
-                #[target_feature(enable = $features)]
-                fn enabled<R>(isa: $isa, kernel: impl FnOnce($isa) -> R) -> R {
-                    kernel(isa)
-                }
-                in_registers!(enabled(self, kernel))
-            }
-        }
-    };
-}
-entry!(Avx512<false>, "avx512f,avx512vl,avx512dq,avx512bw");
-entry!(Avx512<true>, "avx512f,avx512vl,avx512dq,avx512bw,avx512bf16");
-entry!(Avx2, "avx2,fma");
 
 #[derive(Clone, Copy)]
 pub struct Sixteen(__m512);
@@ -80,11 +46,8 @@ impl Vector for Sixteen {
 
     #[inline(always)]
     fn if_above(self, other: Self, yes: Self, no: Self) -> Self {
-        Self(in_registers!(_mm512_mask_blend_ps(
-            _mm512_cmp_ps_mask::<_CMP_GT_OQ>(self.0, other.0),
-            no.0,
-            yes.0
-        )))
+        let is_above = in_registers!(_mm512_cmp_ps_mask::<_CMP_GT_OQ>(self.0, other.0));
+        Self(in_registers!(_mm512_mask_blend_ps(is_above, no.0, yes.0)))
     }
 
     #[inline(always)]
@@ -120,6 +83,7 @@ impl Vector for Sixteen {
     }
 }
 
+/// With `BF16`, the factors of products are pairs of bfloat16.
 impl<const BF16: bool> Isa for Avx512<BF16> {
     type Vector = Sixteen;
     const LANES: usize = 16;
@@ -179,21 +143,10 @@ impl<const BF16: bool> Isa for Avx512<BF16> {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Avx2(());
-
-impl Avx2 {
-    pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
-    }
-
-    #[inline(always)]
-    fn first_lanes(self, count: usize) -> __m256i {
-        in_registers!(_mm256_cmpgt_epi32(
-            _mm256_set1_epi32(count as i32),
-            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)
-        ))
-    }
+#[inline(always)]
+fn first_lanes(_: Avx2, count: usize) -> __m256i {
+    let lanes = in_registers!(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    in_registers!(_mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), lanes))
 }
 
 #[derive(Clone, Copy)]
@@ -273,12 +226,9 @@ impl Isa for Avx2 {
             if count == 8 {
                 _mm256_loadu_ps(from)
             } else {
-                let mask = self.first_lanes(count);
-                _mm256_blendv_ps(
-                    _mm256_set1_ps(fill),
-                    _mm256_maskload_ps(from, mask),
-                    _mm256_castsi256_ps(mask),
-                )
+                let mask = first_lanes(self, count);
+                let loaded = _mm256_maskload_ps(from, mask);
+                _mm256_blendv_ps(_mm256_set1_ps(fill), loaded, _mm256_castsi256_ps(mask))
             }
         })
     }
@@ -289,7 +239,7 @@ impl Isa for Avx2 {
         unsafe {
             match count {
                 8 => _mm256_storeu_ps(to, vector.0),
-                _ => _mm256_maskstore_ps(to, self.first_lanes(count), vector.0),
+                _ => _mm256_maskstore_ps(to, first_lanes(self, count), vector.0),
             }
         }
     }

@@ -5,7 +5,7 @@ use super::layout::Layout;
 use super::linear::Linear;
 use super::pass::Pass;
 use crate::backend::{Backend, Floats};
-use crate::kernels::{Attended, Finish, Heads, Span};
+use crate::kernels::{Attended, Finish, Heads};
 
 /// What the queries attend to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,27 +75,6 @@ impl<B: Backend> Cache<B> {
     }
 }
 
-/// The encoder's output, and which of its rows each target sees.
-pub struct Memory<'a, B: Backend> {
-    pub rows: &'a B::Floats,
-    pub spans: &'a [Span],
-}
-
-impl<B: Backend> Memory<'_, B> {
-    /// The encoder's own.
-    pub fn none() -> Self {
-        Self { rows: B::Floats::empty(), spans: &[] }
-    }
-}
-
-impl<B: Backend> Clone for Memory<'_, B> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<B: Backend> Copy for Memory<'_, B> {}
-
 impl Attention {
     pub fn new(layout: &mut Layout, prefix: &str, kind: Kind, heads: Heads) -> Self {
         let width = heads.count * heads.width;
@@ -107,35 +86,26 @@ impl Attention {
     fn attended<'a, B: Backend>(
         &self,
         pass: &Pass<'a, B>,
-        memory: Memory<'a, B>,
         [queries, keys, values]: [&'a B::Floats; 3],
     ) -> Attended<'a, B::Floats> {
-        let spans = if self.kind == Kind::Context { memory.spans } else { &pass.tokens.spans };
+        let spans = if self.kind == Kind::Context { pass.context } else { &pass.tokens.spans };
         let mask = pass.mask(self.site, pass.dropout.attention);
-        Attended {
-            heads: self.heads,
-            queries,
-            keys,
-            values,
-            spans,
-            is_causal: self.kind == Kind::Prefix,
-            mask,
-        }
+        let is_causal = self.kind == Kind::Prefix;
+        Attended { heads: self.heads, queries, keys, values, spans, is_causal, mask }
     }
 
     pub fn forward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
         input: &B::Floats,
-        memory: Memory<'_, B>,
         tape: &mut AttentionTape<B>,
         output: &mut B::Floats,
     ) {
-        let seen = if self.kind == Kind::Context { memory.rows } else { input };
+        let seen = if self.kind == Kind::Context { pass.memory } else { input };
         self.queries.forward(pass, input, &mut tape.queries[..input.len()]);
         self.keys.forward(pass, seen, &mut tape.keys[..seen.len()]);
         self.values.forward(pass, seen, &mut tape.values[..seen.len()]);
-        let attended = self.attended(pass, memory, [&tape.queries, &tape.keys, &tape.values]);
+        let attended = self.attended(pass, [&tape.queries, &tape.keys, &tape.values]);
         pass.kernels.attend(attended, &mut tape.mixed);
         self.output.forward(pass, &tape.mixed[..input.len()], output);
     }
@@ -144,30 +114,22 @@ impl Attention {
     pub fn backward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
-        (input, memory, tape): (&B::Floats, Memory<'_, B>, &AttentionTape<B>),
+        (input, tape): (&B::Floats, &AttentionTape<B>),
         gradient: &mut Gradient<'_, '_, B>,
         (slopes, inner): (&B::Floats, &mut AttentionTape<B>),
         (output, finish, memory_slopes): (&mut B::Floats, Finish<'_, B::Floats>, &mut B::Floats),
     ) {
         let length = input.len();
-        self.output.backward(
-            pass,
-            [&tape.mixed[..length], slopes],
-            gradient,
-            &mut inner.mixed[..length],
-            Finish::Set,
-        );
-        let attended = self.attended(pass, memory, [&tape.queries, &tape.keys, &tape.values]);
-        pass.kernels.attend_backward(
-            attended,
-            &inner.mixed,
-            [&mut inner.queries, &mut inner.keys, &mut inner.values],
-        );
-        self.queries.backward(pass, [input, &inner.queries[..length]], gradient, output, finish);
-        let (seen, seen_slopes) =
-            if self.kind == Kind::Context { (memory.rows, memory_slopes) } else { (input, output) };
-        self.keys.backward(pass, [seen, &inner.keys[..seen.len()]], gradient, seen_slopes, Finish::Add);
-        self.values.backward(pass, [seen, &inner.values[..seen.len()]], gradient, seen_slopes, Finish::Add);
+        let AttentionTape { queries, keys, values, mixed } = inner;
+        let mixed = &mut mixed[..length];
+        self.output.backward(pass, [&tape.mixed[..length], slopes], gradient, mixed, Finish::Set);
+        let attended = self.attended(pass, [&tape.queries, &tape.keys, &tape.values]);
+        pass.kernels.attend_backward(attended, mixed, [queries, keys, values]);
+        self.queries.backward(pass, [input, &queries[..length]], gradient, output, finish);
+        let seen = if self.kind == Kind::Context { pass.memory } else { input };
+        let of_seen = if self.kind == Kind::Context { &mut memory_slopes[..seen.len()] } else { output };
+        self.keys.backward(pass, [seen, &keys[..seen.len()]], gradient, of_seen, Finish::Add);
+        self.values.backward(pass, [seen, &values[..seen.len()]], gradient, of_seen, Finish::Add);
     }
 
     /// Appends the keys and values of `rows` to `cache`.
@@ -182,27 +144,20 @@ impl Attention {
         &self,
         pass: &mut Pass<'_, B>,
         input: &B::Floats,
-        (cache, histories, spans): (&mut Cache<B>, &[u32], &[Span]),
+        cache: &mut Cache<B>,
+        histories: &[u32],
         tape: &mut AttentionTape<B>,
         output: &mut B::Floats,
     ) {
         let (queries, mixed) = (&mut tape.queries[..input.len()], &mut tape.mixed[..input.len()]);
         self.queries.forward(pass, input, queries);
         if self.kind == Kind::Context {
-            let attended = self.attended(
-                pass,
-                Memory { spans, ..Memory::none() },
-                [queries, &cache.keys, &cache.values],
-            );
+            let attended = self.attended(pass, [queries, &cache.keys, &cache.values]);
             pass.kernels.attend(attended, mixed);
         } else {
             self.remember(pass, input, cache);
-            pass.kernels.attend_to_history(
-                self.heads,
-                [queries, &cache.keys, &cache.values],
-                histories,
-                mixed,
-            );
+            let inputs = [&*queries, &cache.keys, &cache.values];
+            pass.kernels.attend_to_history(self.heads, inputs, histories, mixed);
         }
         self.output.forward(pass, mixed, output);
     }

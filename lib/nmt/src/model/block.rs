@@ -3,14 +3,14 @@
 use std::mem;
 
 use super::Architecture;
-use super::attention::{Attention, AttentionTape, Cache, Kind, Memory};
+use super::attention::{Attention, AttentionTape, Cache, Kind};
 use super::feed_forward::{FeedForward, FeedForwardTape};
 use super::gradient::Gradient;
 use super::layout::Layout;
 use super::pass::Pass;
 use super::steps::{Steps, StepsTape};
 use crate::backend::{Backend, Floats};
-use crate::kernels::{Finish, Span};
+use crate::kernels::Finish;
 
 #[derive(Debug)]
 pub enum Body {
@@ -61,18 +61,10 @@ pub struct Slopes<B: Backend> {
 impl<B: Backend> Slopes<B> {
     pub fn new(device: &B::Device, rows: usize, width: usize, inner_width: usize) -> Self {
         let [current, memory, input, prepared] = [(); 4].map(|()| B::zeroed(device, rows * width));
-        let (attention, feed_forward) =
-            (AttentionTape::new(device, rows * width), B::zeroed(device, rows * inner_width));
+        let attention = AttentionTape::new(device, rows * width);
+        let feed_forward = B::zeroed(device, rows * inner_width);
         Self { current, memory, input, prepared, attention, feed_forward }
     }
-}
-
-/// What attention can reach beyond a block's input.
-pub enum Reach<'a, B: Backend> {
-    /// The rows are whole sentences.
-    Whole(Memory<'a, B>),
-    /// Each row is the next token of a hypothesis. There is a cache for each block.
-    Step { caches: &'a mut [Cache<B>], histories: &'a [u32], spans: &'a [Span] },
 }
 
 impl Block {
@@ -89,17 +81,13 @@ impl Block {
             Some(_) => ("self", "Wo"),
             None => ("ffn", "ffn"),
         };
-        let (offset, prefix, norm) =
-            (layout.length(), format!("{layer}_{name}"), format!("{layer}_{name}_{norm}"));
+        let offset = layout.length;
+        let prefix = format!("{layer}_{name}");
+        let norm = format!("{prefix}_{norm}");
         let before = Steps::new(layout, &shape.before_block, &norm, "_pre", shape.width);
         let body = match kind {
             Some(kind) => Body::Attention(Box::new(Attention::new(layout, &prefix, kind, shape.heads()))),
-            None => Body::FeedForward(FeedForward::new(
-                layout,
-                &prefix,
-                [shape.width, shape.inner_widths[side]],
-                shape.activation,
-            )),
+            None => Body::FeedForward(FeedForward::new(layout, &prefix, shape, side)),
         };
         Self { offset, before, body, after: Steps::new(layout, &shape.after_block, &norm, "", shape.width) }
     }
@@ -108,30 +96,22 @@ impl Block {
         self.after.output(&tape.after, length)
     }
 
-    /// `number` is the block's place in its stack.
+    /// With a `past`, each row is the next token of a hypothesis: see [`Attention::step`].
     pub fn forward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
         input: &B::Floats,
-        (number, reach): (usize, &mut Reach<'_, B>),
+        past: Option<(&mut Cache<B>, &[u32])>,
         tape: &mut BlockTape<B>,
     ) {
         self.before.forward_from(pass, input, &mut tape.before);
-        let (prepared, output) =
-            (self.before.output_from(input, &tape.before), &mut tape.after.first[..input.len()]);
-        match (&self.body, reach) {
+        let prepared = self.before.output_from(input, &tape.before);
+        let output = &mut tape.after.first[..input.len()];
+        match (&self.body, past) {
             (Body::FeedForward(body), _) => body.forward(pass, prepared, &mut tape.feed_forward, output),
-            (Body::Attention(body), Reach::Whole(memory)) => {
-                body.forward(pass, prepared, *memory, &mut tape.attention, output)
-            }
-            (Body::Attention(body), Reach::Step { caches, histories, spans }) => {
-                body.step(
-                    pass,
-                    prepared,
-                    (&mut caches[number], histories, spans),
-                    &mut tape.attention,
-                    output,
-                );
+            (Body::Attention(body), None) => body.forward(pass, prepared, &mut tape.attention, output),
+            (Body::Attention(body), Some((cache, histories))) => {
+                body.step(pass, prepared, cache, histories, &mut tape.attention, output);
             }
         }
         self.after.forward(pass, &mut tape.after, input.len(), input);
@@ -140,7 +120,9 @@ impl Block {
     pub fn backward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
-        (input, memory, tape): (&B::Floats, Memory<'_, B>, &BlockTape<B>),
+        input: &B::Floats,
+
+        tape: &BlockTape<B>,
         gradient: &mut Gradient<'_, '_, B>,
         slopes: &mut Slopes<B>,
     ) {
@@ -149,7 +131,7 @@ impl Block {
         if !self.after.adds() {
             pass.kernels.clear(of_input);
         }
-        self.after.backward(pass, (None, &tape.after), gradient, current, of_input);
+        self.after.backward(pass, None, &tape.after, gradient, current, of_input);
 
         // With no steps before it, the body's product adds straight to what came by the skip connection.
         let (output, finish) = match self.before.is_empty() {
@@ -159,34 +141,18 @@ impl Block {
         let prepared = self.before.output_from(input, &tape.before);
         match &self.body {
             Body::Attention(body) => {
-                let outputs = (output, finish, &mut slopes.memory[..memory.rows.len()]);
-                body.backward(
-                    pass,
-                    (prepared, memory, &tape.attention),
-                    gradient,
-                    (current, &mut slopes.attention),
-                    outputs,
-                );
+                let inner = (&*current, &mut slopes.attention);
+                let outputs = (output, finish, &mut *slopes.memory);
+                body.backward(pass, (prepared, &tape.attention), gradient, inner, outputs);
             }
             Body::FeedForward(body) => {
-                body.backward(
-                    pass,
-                    (prepared, &tape.feed_forward),
-                    gradient,
-                    (current, &mut slopes.feed_forward),
-                    (output, finish),
-                );
+                let inner = (&*current, &mut *slopes.feed_forward);
+                body.backward(pass, (prepared, &tape.feed_forward), gradient, inner, (output, finish));
             }
         }
         if !self.before.is_empty() {
             let of_prepared = &mut slopes.prepared[..length];
-            self.before.backward(
-                pass,
-                (Some(input), &tape.before),
-                gradient,
-                of_prepared,
-                B::Floats::empty(),
-            );
+            self.before.backward(pass, Some(input), &tape.before, gradient, of_prepared, B::Floats::empty());
             pass.kernels.add(of_input, of_prepared);
         }
         mem::swap(&mut slopes.current, &mut slopes.input);

@@ -1,5 +1,6 @@
 //! The body of a feed-forward block.
 
+use super::Architecture;
 use super::gradient::Gradient;
 use super::layout::Layout;
 use super::linear::Linear;
@@ -28,15 +29,11 @@ impl<B: Backend> FeedForwardTape<B> {
 }
 
 impl FeedForward {
-    pub fn new(
-        layout: &mut Layout,
-        prefix: &str,
-        [width, inner]: [usize; 2],
-        activation: Activation,
-    ) -> Self {
-        let (up, down) =
-            (Linear::new(layout, prefix, "1", width, inner), Linear::new(layout, prefix, "2", inner, width));
-        Self { up, down, activation, site: layout.add_site() }
+    pub fn new(layout: &mut Layout, prefix: &str, shape: &Architecture, side: usize) -> Self {
+        let mut up = Linear::new(layout, prefix, "1", shape.width, shape.inner_widths[side]);
+        up.has_relu = shape.activation == Activation::Relu;
+        let down = Linear::new(layout, prefix, "2", shape.inner_widths[side], shape.width);
+        Self { up, down, activation: shape.activation, site: layout.add_site() }
     }
 
     pub fn forward<B: Backend>(
@@ -49,7 +46,7 @@ impl FeedForward {
         let length = pass.tokens.rows() * self.up.outputs;
         let active = &mut tape.active[..length];
         if self.activation == Activation::Relu {
-            self.up.forward_with_relu(pass, input, active);
+            self.up.forward(pass, input, active);
         } else {
             let raw = &mut tape.raw[..length];
             self.up.forward(pass, input, raw);

@@ -4,7 +4,9 @@
 
 use std::ops::Range;
 
-use crate::kernels::{Buffer, mix};
+use muster_cpu::mix;
+
+use crate::kernels::Buffer;
 
 /// Each tensor starts a cache line.
 const ALIGNMENT: usize = 16;
@@ -42,24 +44,15 @@ pub struct Factor {
 /// All tensors of a model.
 #[derive(Debug, Default)]
 pub struct Layout {
-    tensors: Vec<Tensor>,
+    pub tensors: Vec<Tensor>,
     pub(super) factors: Vec<Factor>,
-    length: usize,
+    /// The floats of a flat buffer, with the zeros between tensors.
+    pub length: usize,
     /// Places that draw a dropout mask.
     sites: u64,
 }
 
 impl Layout {
-    /// The tensors, in their order.
-    pub fn tensors(&self) -> &[Tensor] {
-        &self.tensors
-    }
-
-    /// The floats of a flat buffer, with the zeros between tensors.
-    pub fn length(&self) -> usize {
-        self.length
-    }
-
     /// How many values are learnt.
     pub fn parameters(&self) -> usize {
         self.tensors.iter().map(|tensor| tensor.range.len()).sum()

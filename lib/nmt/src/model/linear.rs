@@ -15,6 +15,8 @@ pub struct Linear {
     factor: usize,
     pub outputs: usize,
     learns_bias: bool,
+    /// Whether a ReLU follows in the same product.
+    pub has_relu: bool,
 }
 
 impl Linear {
@@ -23,7 +25,7 @@ impl Linear {
         let bias = layout.add(format!("{prefix}_b{suffix}"), [1, outputs], Start::Constant(0.0));
         let factor =
             layout.add_factor(Factor { range: matrix.clone(), inputs, outputs, is_transposed: false });
-        Self { matrix, bias, factor, outputs, learns_bias: true }
+        Self { matrix, bias, factor, outputs, learns_bias: true, has_relu: false }
     }
 
     /// For keys, whose bias a softmax cancels. Its gradient would be rounding errors, and Adam would turn those
@@ -34,17 +36,8 @@ impl Linear {
 
     pub fn forward<B: Backend>(&self, pass: &mut Pass<'_, B>, input: &B::Floats, output: &mut B::Floats) {
         let bias = &pass.weights.values[self.bias.clone()];
-        pass.kernels.product(input, pass.weights.forward(self.factor), output, Finish::Bias(bias));
-    }
-
-    pub fn forward_with_relu<B: Backend>(
-        &self,
-        pass: &mut Pass<'_, B>,
-        input: &B::Floats,
-        output: &mut B::Floats,
-    ) {
-        let bias = &pass.weights.values[self.bias.clone()];
-        pass.kernels.product(input, pass.weights.forward(self.factor), output, Finish::BiasRelu(bias));
+        let finish = if self.has_relu { Finish::BiasRelu(bias) } else { Finish::Bias(bias) };
+        pass.kernels.product(input, pass.weights.forward(self.factor), output, finish);
     }
 
     /// From `slopes`, the gradient of the output, adds to the weights' and finishes the input's in `output`.

@@ -31,13 +31,8 @@ impl Output {
         let bias = shape
             .has_output_bias
             .then(|| layout.add("decoder_ff_logit_out_b".into(), [1, words], Start::Constant(0.0)));
-        let factor = layout.add_factor(Factor {
-            range: matrix.clone(),
-            inputs: width,
-            outputs: words,
-            is_transposed: true,
-        });
-        Self { matrix, bias, factor, width, words }
+        let factor = Factor { range: matrix.clone(), inputs: width, outputs: words, is_transposed: true };
+        Self { matrix, bias, factor: layout.add_factor(factor), width, words }
     }
 
     /// Calls `consume` with each stretch of the rows of `input`, and their logits.
@@ -71,19 +66,11 @@ impl Output {
         self.for_logits(pass, input, scratch, |pass, rows, logits| {
             let bias_sums = self.bias.as_ref().map(|bias| gradient.view(bias));
             loss += pass.kernels.cross_entropy(logits, &labels[rows.clone()], smoothing, bias_sums);
-            pass.kernels.product(
-                logits,
-                pass.weights.backward(self.factor),
-                &mut slopes[self.floats(&rows)],
-                Finish::Set,
-            );
-            pass.kernels.add_outer_products(
-                rows.len(),
-                logits,
-                &input[self.floats(&rows)],
-                gradient.view(&self.matrix),
-                None,
-            );
+            let floats = self.floats(&rows);
+            let turned = pass.weights.backward(self.factor);
+            pass.kernels.product(logits, turned, &mut slopes[floats.clone()], Finish::Set);
+            let sums = gradient.view(&self.matrix);
+            pass.kernels.add_outer_products(rows.len(), logits, &input[floats], sums, None);
         });
         loss
     }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Architecture;
-use super::attention::{Cache, Kind, Memory};
-use super::block::{Block, BlockTape, Body, Reach, Slopes};
+use super::attention::{Cache, Kind};
+use super::block::{Block, BlockTape, Body, Slopes};
 use super::gradient::Gradient;
 use super::layout::Layout;
 use super::pass::Pass;
@@ -18,6 +18,7 @@ pub const SIDES: [&str; 2] = ["encoder", "decoder"];
 pub struct Stack {
     side: usize,
     width: usize,
+    inner_width: usize,
     table: Range<usize>,
     word_site: u64,
     entry: Steps,
@@ -47,13 +48,21 @@ impl Stack {
             .map(|(layer, kind)| Block::new(layout, shape, side, &format!("{name}_l{layer}"), kind))
             .collect();
         let top = Steps::new(layout, &shape.on_top, &format!("{name}_top"), "", width);
-        Self { side, width, table, word_site: layout.add_site(), entry, blocks, top }
+        Self {
+            side,
+            width,
+            inner_width: shape.inner_widths[side],
+            table,
+            word_site: layout.add_site(),
+            entry,
+            blocks,
+            top,
+        }
     }
 
     pub fn tape<B: Backend>(
         &self,
         device: &B::Device,
-        shape: &Architecture,
         rows: usize,
         longest: usize,
         is_for_training: bool,
@@ -62,9 +71,7 @@ impl Stack {
         StackTape {
             positions: Positions::new(self.width, longest),
             entry: StepsTape::new(device, rows * self.width),
-            blocks: (0..count)
-                .map(|_| BlockTape::new(device, rows, self.width, shape.inner_widths[self.side]))
-                .collect(),
+            blocks: (0..count).map(|_| BlockTape::new(device, rows, self.width, self.inner_width)).collect(),
             top: StepsTape::new(device, rows * self.width),
         }
     }
@@ -86,92 +93,68 @@ impl Stack {
         self.top.output_from(self.input_of(self.blocks.len(), tape, rows * self.width), &tape.top)
     }
 
+    /// A `past` is a cache for each block, and each hypothesis's rows in them.
     pub fn forward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
-        mut reach: Reach<'_, B>,
+        past: Option<(&mut [Cache<B>], &[u32])>,
         tape: &mut StackTape<B>,
     ) {
-        let (tokens, length) = (pass.tokens, pass.tokens.rows() * self.width);
-        let (table, mask) = (
-            &pass.weights.values[self.table.clone()],
-            pass.mask(self.word_site, pass.dropout.words[self.side]),
-        );
-        pass.kernels.embed(
-            table,
-            [&tokens.words, &tokens.positions],
-            mask,
-            &mut tape.positions,
-            &mut tape.entry.first[..length],
-        );
+        let tokens = pass.tokens;
+        let length = tokens.rows() * self.width;
+        let [table] = pass.tensors([&self.table]);
+        let mask = pass.mask(self.word_site, pass.dropout.words[self.side]);
+        let embedded = &mut tape.entry.first[..length];
+        pass.kernels.embed(table, [&tokens.words, &tokens.positions], mask, &mut tape.positions, embedded);
         self.entry.forward(pass, &mut tape.entry, length, B::Floats::empty());
-        self.blocks[0].forward(
-            pass,
-            self.entry.output(&tape.entry, length),
-            (0, &mut reach),
-            &mut tape.blocks[0],
-        );
+        let entered = self.entry.output(&tape.entry, length);
+        let mut pasts = past
+            .into_iter()
+            .flat_map(|(caches, histories)| caches.iter_mut().map(move |cache| (cache, histories)));
+        self.blocks[0].forward(pass, entered, pasts.next(), &mut tape.blocks[0]);
         let count = tape.blocks.len();
         for (number, pair) in (1..).zip(self.blocks.windows(2)) {
-            let [last, own] = tape
-                .blocks
-                .get_disjoint_mut([(number - 1) % count, number % count])
-                .expect("there are two tapes");
-            pair[1].forward(pass, pair[0].output(last, length), (number, &mut reach), own);
+            let tapes = tape.blocks.get_disjoint_mut([(number - 1) % count, number % count]);
+            let [last, own] = tapes.expect("there are two tapes");
+            pair[1].forward(pass, pair[0].output(last, length), pasts.next(), own);
         }
         let last = self.blocks.len() - 1;
-        self.top.forward_from(
-            pass,
-            self.blocks[last].output(&tape.blocks[last % count], length),
-            &mut tape.top,
-        );
+        let below_top = self.blocks[last].output(&tape.blocks[last % count], length);
+        self.top.forward_from(pass, below_top, &mut tape.top);
     }
 
     /// Starts from the gradient of the output in `slopes`.
     pub fn backward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
-        (memory, tape): (Memory<'_, B>, &StackTape<B>),
+
+        tape: &StackTape<B>,
         gradient: &mut Gradient<'_, '_, B>,
         slopes: &mut Slopes<B>,
     ) {
         let length = pass.tokens.rows() * self.width;
         let below_top = self.input_of(self.blocks.len(), tape, length);
-        self.top.backward(
-            pass,
-            (Some(below_top), &tape.top),
-            gradient,
-            &mut slopes.current[..length],
-            B::Floats::empty(),
-        );
+        let of_top = &mut slopes.current[..length];
+        self.top.backward(pass, Some(below_top), &tape.top, gradient, of_top, B::Floats::empty());
         for (number, block) in self.blocks.iter().enumerate().rev() {
-            block.backward(
-                pass,
-                (self.input_of(number, tape, length), memory, &tape.blocks[number]),
-                gradient,
-                slopes,
-            );
+            let input = self.input_of(number, tape, length);
+            block.backward(pass, input, &tape.blocks[number], gradient, slopes);
         }
         let slopes = &mut slopes.current[..length];
-        self.entry.backward(pass, (None, &tape.entry), gradient, slopes, B::Floats::empty());
+        self.entry.backward(pass, None, &tape.entry, gradient, slopes, B::Floats::empty());
         let mask = pass.mask(self.word_site, pass.dropout.words[self.side]);
         pass.kernels.embed_backward(&pass.tokens.words, mask, slopes, gradient.view(&self.table));
     }
 
-    /// Starts the decoder's caches for a batch whose encoder output is `memory`.
-    pub fn start_caches<B: Backend>(
-        &self,
-        pass: &mut Pass<'_, B>,
-        memory: &B::Floats,
-        caches: &mut Vec<Cache<B>>,
-    ) {
+    /// Starts the decoder's caches for a new batch.
+    pub fn start_caches<B: Backend>(&self, pass: &mut Pass<'_, B>, caches: &mut Vec<Cache<B>>) {
         caches.resize_with(self.blocks.len(), || Cache::new(pass.kernels.device()));
         for (block, cache) in self.blocks.iter().zip(caches) {
             cache.clear();
             if let Body::Attention(attention) = &block.body
                 && attention.kind == Kind::Context
             {
-                attention.remember(pass, memory, cache);
+                attention.remember(pass, pass.memory, cache);
             }
         }
     }

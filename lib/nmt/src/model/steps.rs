@@ -85,11 +85,7 @@ impl Steps {
         match &self.0[..] {
             [] => {}
             [Step::Norm { scale, bias }, rest @ ..] => {
-                pass.kernels.normalise(
-                    input,
-                    [scale, bias].map(|range| &pass.weights.values[range.clone()]),
-                    second,
-                );
+                pass.kernels.normalise(input, pass.tensors([scale, bias]), second);
                 run(rest, pass, second, first, B::Floats::empty());
             }
             steps => {
@@ -104,7 +100,8 @@ impl Steps {
     pub fn backward<B: Backend>(
         &self,
         pass: &mut Pass<'_, B>,
-        (input, tape): (Option<&B::Floats>, &StepsTape<B>),
+        input: Option<&B::Floats>,
+        tape: &StepsTape<B>,
         gradient: &mut Gradient<'_, '_, B>,
         slopes: &mut B::Floats,
         skipped: &mut B::Floats,
@@ -143,11 +140,7 @@ fn run<'t, B: Backend>(
             },
             Step::Add => pass.kernels.add(rows, skipped),
             Step::Norm { scale, bias } => {
-                pass.kernels.normalise(
-                    rows,
-                    [scale, bias].map(|range| &pass.weights.values[range.clone()]),
-                    spare,
-                );
+                pass.kernels.normalise(rows, pass.tensors([scale, bias]), spare);
                 std::mem::swap(&mut rows, &mut spare);
             }
         }

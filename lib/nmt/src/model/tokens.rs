@@ -1,6 +1,8 @@
 //! Sentences as packed rows: one for each token, and none for padding.
 
-use crate::kernels::{NO_WORD, Span, mix};
+use muster_cpu::mix;
+
+use crate::kernels::{NO_WORD, Span};
 
 /// The rows of one side.
 #[derive(Debug, Default)]
@@ -66,7 +68,6 @@ impl Piece {
         Self { source, target, labels: Vec::with_capacity(rows), context: Vec::with_capacity(rows) }
     }
 
-    /// Empties it.
     pub fn clear(&mut self) {
         self.source.clear();
         self.target.clear();

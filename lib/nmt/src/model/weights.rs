@@ -4,14 +4,12 @@ use rayon::prelude::*;
 
 use super::layout::{Factor, Layout};
 use crate::backend::Backend;
-use crate::gpu::GpuKernels;
-use crate::kernels::{Buffer, Kernels, Simd};
 
 /// Parameters that are ready to compute with. All threads of a device share them.
-pub struct Weights<B: Backend = Kernels> {
-    pub(crate) values: B::Buffer,
+pub struct Weights<B: Backend> {
+    pub values: B::Buffer,
     matrices: Vec<Matrix<B>>,
-    pub(crate) device: B::Device,
+    pub device: B::Device,
 }
 
 struct Matrix<B: Backend> {
@@ -21,40 +19,9 @@ struct Matrix<B: Backend> {
     backward: Option<B::Packed>,
 }
 
-/// A model's weights, wherever they are.
-#[derive(Clone, Copy)]
-pub enum Placed<'a> {
-    /// For rayon's threads.
-    Cpu(&'a Weights),
-    /// A copy on each GPU.
-    Gpus(&'a [Weights<GpuKernels>]),
-}
-
-impl<'a> From<&'a Weights> for Placed<'a> {
-    fn from(weights: &'a Weights) -> Self {
-        Self::Cpu(weights)
-    }
-}
-
-impl Weights {
-    /// Packs `values`, which follow `layout`, on rayon's threads.
-    pub fn new(layout: &Layout, values: Buffer, simd: Simd, is_for_training: bool) -> Self {
-        Self::on(simd, layout, values, is_for_training)
-    }
-
-    /// The flat buffer.
-    pub fn values(&self) -> &[f32] {
-        &self.values
-    }
-
-    /// The instruction set that it is packed for.
-    pub fn simd(&self) -> Simd {
-        self.device
-    }
-}
-
 impl<B: Backend> Weights<B> {
-    pub(crate) fn on(device: B::Device, layout: &Layout, values: B::Buffer, is_for_training: bool) -> Self {
+    /// Packs `values`, which follow `layout`, on rayon's threads.
+    pub fn new(device: B::Device, layout: &Layout, values: B::Buffer, is_for_training: bool) -> Self {
         let matrix = |factor: &Factor| Matrix {
             factor: factor.clone(),
             forward: B::packed(factor.inputs, factor.outputs),
@@ -88,15 +55,5 @@ impl<B: Backend> Weights<B> {
     pub(super) fn backward(&self, factor: usize) -> (&B::Floats, &B::Packed) {
         let Matrix { factor, backward, .. } = &self.matrices[factor];
         (&self.values[factor.range.clone()], backward.as_ref().expect("the weights are packed for training"))
-    }
-}
-
-impl Placed<'_> {
-    /// Whether a GPU has failed, which leaves no result to be trusted.
-    pub fn check(self) -> Result<(), muster_gpu::Error> {
-        match self {
-            Self::Cpu(_) => Ok(()),
-            Self::Gpus(copies) => copies[0].device.gpu().check(),
-        }
     }
 }

@@ -1,38 +1,25 @@
 //! Options from YAML files.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use muster_formats::spelling;
+use muster_formats::spelling::{self, excerpt};
+use muster_formats::text;
 
 use super::{ALIASES, Given, Options, Tool, keys, yaml};
 use crate::Error;
-use crate::text::excerpt;
 
 const LARGEST_CONFIG: usize = 1 << 20;
-const UNFIT: &str = "a config is UTF-8 text of at most 1 MiB; check the file, or save it as UTF-8";
 
 impl Options {
     /// The config at `path`, which the flags of `command` may ask to be interpolated or anchored.
     pub(super) fn read(tool: Tool, path: &Path, command: &Self) -> Result<Self, Error> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(LARGEST_CONFIG as u64 + 1).read_to_end(&mut bytes))
-            .map_err(Error::reading(path))?;
-        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| Error::file(path, UNFIT))?;
-        let mut config = Self::parse(tool, text, &path.display().to_string())?;
+        let text = text::read(path, LARGEST_CONFIG as u64).map_err(Error::reading(path))?;
+        let mut config = Self::parse(tool, &text, &path.display().to_string())?;
         let known = || tool.keys().map(|key| key.name).chain(tool.other_names());
-        if let Some((name, given)) =
-            config.given.iter().find(|(name, _)| !known().any(|known| known == *name))
-        {
+        if let Some(name) = config.given.keys().find(|&name| !known().any(|known| known == name)) {
             let advice = spelling::nearest(&excerpt(name), known())
                 .map_or("see --help".into(), |near| format!("did you mean {near:?}?"));
-            return Err(Error::Option {
-                origin: given.origin.clone(),
-                fault: format!("there is no such option; {advice}"),
-            });
+            return Err(config.fault(name, format!("there is no such option; {advice}")));
         }
         if config.switch("interpolate-env-vars")? || command.switch("interpolate-env-vars")? {
             config.interpolate()?;
@@ -46,8 +33,10 @@ impl Options {
 
     /// The options in the YAML `text`, known or not. `source` names it in errors.
     pub(crate) fn parse(tool: Tool, text: &str, source: &str) -> Result<Self, Error> {
-        if text.len() > LARGEST_CONFIG {
-            return Err(Error::file(Path::new(source), UNFIT));
+        // The YAML parser would take a NUL for the end of the text.
+        if text.len() > LARGEST_CONFIG || text.contains('\0') {
+            let fault = "a config is text of at most 1 MiB; check the file".to_owned();
+            return Err(Error::Option { origin: source.to_owned(), fault });
         }
         let entries = yaml::parse(text)
             .map_err(|(line, fault)| Error::Option { origin: format!("{source}, line {line}"), fault })?;
@@ -61,13 +50,8 @@ impl Options {
         Ok(options)
     }
 
-    /// The config at `path` by itself.
-    pub(crate) fn of_config(tool: Tool, path: &Path) -> Result<Self, Error> {
-        Self::read(tool, path, &Self::new(tool))
-    }
-
     /// Takes from `defaults` the options that were not given, but for its files and those without an effect.
-    pub(crate) fn put_over(&mut self, defaults: &Self) -> Result<(), Error> {
+    pub(super) fn put_over(&mut self, defaults: &Self) -> Result<(), Error> {
         let idle = defaults.idle();
         for (name, given) in &defaults.given {
             if !idle.contains(&name.as_str()) && !is_path(name) {

@@ -98,7 +98,7 @@ const COMMON: Group = ("Configuration", &[
 ]);
 
 #[rustfmt::skip]
-pub(crate) const MODEL: Group = ("Architecture, unless a model file supplies it", &[
+pub(super) const MODEL: Group = ("Architecture, unless a model file supplies it", &[
     one("type", "transformer", "Only transformer"),
     many("dim-vocabs", "0 0", "The size of a vocabulary to be made, or to cut a .yml one to; 0 is all of it"),
     one("dim-emb", "512", "The model's width"),

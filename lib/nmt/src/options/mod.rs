@@ -1,31 +1,47 @@
-//! Marian's options, gathered from presets, YAML files and the command line.
+//! The one reader of Marian's options, which come from presets, YAML files and the command line.
 //!
-//! Values stay text, each with the place it came from, until a settings type reads them. So every error can
-//! name the flag, or the file and the line.
+//! Values stay text, each with the place it came from, until a method of [`Options`] reads them into typed settings.
+//! So every error can name the flag, or the file and the line.
 
+mod advice;
+mod architecture;
+mod common;
 mod config;
 mod keys;
+mod opus;
+mod training;
+mod translation;
 mod unused;
 pub(crate) mod yaml;
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::ops::RangeBounds;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub(crate) use keys::MODEL;
 pub use keys::{ALIASES, Arity, Group, Key, TRAINER, TRANSLATOR, Tool};
-use muster_formats::spelling;
-pub(crate) use unused::UNSUPPORTED_MODELS;
+use muster_formats::spelling::{self, excerpt};
+pub use training::Stage;
+pub use translation::Translation;
 
 use crate::Error;
-use crate::text::excerpt;
 
 #[derive(Clone, Debug)]
 struct Given {
     values: Vec<String>,
     origin: String,
+}
+
+/// The numbers that an option may have.
+pub(crate) trait Bounds<T>: Debug {
+    fn admit(&self, number: &T) -> bool;
+}
+
+impl<T: PartialOrd, R: RangeBounds<T> + Debug> Bounds<T> for R {
+    fn admit(&self, number: &T) -> bool {
+        self.contains(number)
+    }
 }
 
 /// The options of one run of a tool.
@@ -36,8 +52,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Only defaults.
-    pub fn new(tool: Tool) -> Self {
+    fn new(tool: Tool) -> Self {
         Self { tool, given: BTreeMap::new() }
     }
 
@@ -61,8 +76,8 @@ impl Options {
     }
 
     fn add_presets(&mut self) -> Result<(), Error> {
-        for task in self.given.get("task").map(|given| given.values.clone()).unwrap_or_default().iter().rev()
-        {
+        let tasks = self.given.get("task").map(|given| given.values.clone()).unwrap_or_default();
+        for task in tasks.iter().rev() {
             let Some((_, configs)) = keys::TASKS.iter().find(|(name, _)| name == task) else {
                 let task = excerpt(task);
                 let advice = spelling::advice(&task, keys::TASKS.map(|(name, _)| name));
@@ -78,7 +93,7 @@ impl Options {
         Ok(())
     }
 
-    pub(crate) fn refuse_unsupported(&self, names: &str) -> Result<(), Error> {
+    fn refuse_unsupported(&self, names: &str) -> Result<(), Error> {
         for entry in names.split_whitespace() {
             let (name, off) = entry.split_once('=').unwrap_or((entry, ""));
             let is_off = |value: &String| match off {
@@ -90,18 +105,16 @@ impl Options {
             if let Some(value) =
                 self.given.get(name).and_then(|given| given.values.iter().find(|value| !is_off(value)))
             {
-                let (value, cure) = (excerpt(value), unused::cure(name));
-                return Err(self.fault(
-                    name,
-                    format!("{value:?} would change the result, and Muster does not support it; {cure}"),
-                ));
+                let fault =
+                    format!("{:?} would change the result, and Muster does not support it", excerpt(value));
+                return Err(self.fault(name, format!("{fault}; {}", unused::cure(name))));
             }
         }
         Ok(())
     }
 
     /// The options that were given and have no effect.
-    pub fn idle(&self) -> Vec<&str> {
+    fn idle(&self) -> Vec<&str> {
         let is_idle = |name: &&str| {
             self.tool.idle.iter().flat_map(|names| names.split_whitespace()).any(|idle| idle == *name)
         };
@@ -112,11 +125,8 @@ impl Options {
     pub fn to_yaml(&self, is_full: bool) -> String {
         let is_wanted =
             |key: &&Key| !matches!(key.name, "config" | "dump-config") && (is_full || self.has(key.name));
-        self.tool
-            .keys()
-            .filter(is_wanted)
-            .map(|key| yaml::line(key.name, &self.list(key.name), key.arity == Arity::Many))
-            .collect()
+        let line = |key: &Key| yaml::line(key.name, &self.list(key.name), key.arity == Arity::Many);
+        self.tool.keys().filter(is_wanted).map(line).collect()
     }
 
     /// The values that all ranks of a job must share. Of a path, only whether there is one counts.
@@ -130,52 +140,43 @@ impl Options {
         names.map(|name| (name.to_owned(), values(name))).collect()
     }
 
-    /// Whether the option was given.
-    pub fn has(&self, name: &str) -> bool {
+    fn has(&self, name: &str) -> bool {
         self.given.contains_key(name)
     }
 
     /// Whether it was given on the command line.
-    pub fn is_flag(&self, name: &str) -> bool {
+    fn is_flag(&self, name: &str) -> bool {
         self.given.get(name).is_some_and(|given| given.origin.strip_prefix("--") == Some(name))
     }
 
     /// An error about the option, which says where it was given.
-    pub fn fault(&self, name: &str, fault: impl Display) -> Error {
+    fn fault(&self, name: &str, fault: impl Display) -> Error {
         let origin = self.given.get(name).map_or_else(|| format!("--{name}"), |given| given.origin.clone());
         Error::Option { origin, fault: fault.to_string() }
     }
 
     /// Its values, or its default's.
-    pub fn list(&self, name: &str) -> Vec<&str> {
-        match self.given.get(name) {
-            Some(given) => {
-                given.values.iter().map(String::as_str).filter(|value| !value.is_empty()).collect()
-            }
-            None => self
-                .tool
-                .keys()
-                .filter(|key| key.name == name)
-                .flat_map(|key| key.default.split_whitespace())
-                .collect(),
-        }
+    pub(crate) fn list(&self, name: &str) -> Vec<&str> {
+        let Some(Given { values, .. }) = self.given.get(name) else {
+            let keys = self.tool.keys().filter(|key| key.name == name);
+            return keys.flat_map(|key| key.default.split_whitespace()).collect();
+        };
+        values.iter().map(String::as_str).filter(|value| !value.is_empty()).collect()
     }
 
     /// Its values as paths, with Marian's names for the standard streams turned into `-`.
-    pub fn paths(&self, name: &str) -> Vec<PathBuf> {
-        self.list(name)
-            .into_iter()
-            .map(|path| if matches!(path, "stdin" | "stdout") { "-" } else { path }.into())
-            .collect()
+    fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let path = |path| if matches!(path, "stdin" | "stdout") { "-" } else { path }.into();
+        self.list(name).into_iter().map(path).collect()
     }
 
     /// Its one path, if it has any.
-    pub fn path(&self, name: &str) -> Result<Option<PathBuf>, Error> {
+    fn path(&self, name: &str) -> Result<Option<PathBuf>, Error> {
         self.text(name).map(|_| self.paths(name).pop())
     }
 
     /// Its one value, which may be empty.
-    pub fn text(&self, name: &str) -> Result<&str, Error> {
+    fn text(&self, name: &str) -> Result<&str, Error> {
         match self.list(name)[..] {
             [] => Ok(""),
             [value] => Ok(value),
@@ -185,8 +186,7 @@ impl Options {
         }
     }
 
-    /// Whether it is on.
-    pub fn switch(&self, name: &str) -> Result<bool, Error> {
+    fn switch(&self, name: &str) -> Result<bool, Error> {
         let value = self.text(name)?;
         truth(value).ok_or_else(|| {
             self.fault(name, format!("{:?} is neither true nor false; write one of them", excerpt(value)))
@@ -194,12 +194,12 @@ impl Options {
     }
 
     /// Its value, which is one of `choices` in any letter case.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T, Error> {
+    fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         self.choose(name, self.text(name)?, choices)
     }
 
     /// One of its values, as one of `choices`.
-    pub fn choose<T: Copy>(&self, name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, Error> {
+    fn choose<T: Copy>(&self, name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, Error> {
         let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(value));
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
             let value = excerpt(value);
@@ -209,39 +209,26 @@ impl Options {
     }
 
     /// Its one number, which lies in `range`.
-    pub fn number<T: FromStr + PartialOrd>(
-        &self,
-        name: &str,
-        range: impl RangeBounds<T> + std::fmt::Debug,
-    ) -> Result<T, Error> {
+    fn number<T: FromStr>(&self, name: &str, range: impl Bounds<T>) -> Result<T, Error> {
         self.read_number(name, self.text(name)?, &range)
     }
 
     /// The same, unless it has no value.
-    pub fn optional_number<T: FromStr + PartialOrd>(
+    pub(crate) fn optional_number<T: FromStr>(
         &self,
         name: &str,
-        range: impl RangeBounds<T> + std::fmt::Debug,
+        range: impl Bounds<T>,
     ) -> Result<Option<T>, Error> {
         (!self.list(name).is_empty()).then(|| self.number(name, range)).transpose()
     }
 
     /// Its numbers, which lie in `range`.
-    pub fn numbers<T: FromStr + PartialOrd>(
-        &self,
-        name: &str,
-        range: impl RangeBounds<T> + std::fmt::Debug,
-    ) -> Result<Vec<T>, Error> {
+    fn numbers<T: FromStr>(&self, name: &str, range: impl Bounds<T>) -> Result<Vec<T>, Error> {
         self.list(name).into_iter().map(|value| self.read_number(name, value, &range)).collect()
     }
 
-    fn read_number<T: FromStr + PartialOrd>(
-        &self,
-        name: &str,
-        value: &str,
-        range: &(impl RangeBounds<T> + std::fmt::Debug),
-    ) -> Result<T, Error> {
-        value.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
+    fn read_number<T: FromStr>(&self, name: &str, value: &str, range: &impl Bounds<T>) -> Result<T, Error> {
+        value.parse().ok().filter(|number| range.admit(number)).ok_or_else(|| {
             let kind = if "0.5".parse::<T>().is_ok() { "number" } else { "whole number" };
             self.fault(name, format!("{:?} does not fit; give a {kind} in {range:?}", excerpt(value)))
         })

@@ -29,7 +29,7 @@ pub(super) const IDLE_IN_TRANSLATION: &str = "seed model-mmap mini-batch mini-ba
 /// After `=` stand the values that mean "off", where those are not false or 0.
 pub(super) const UNSUPPORTED: &str = "fp16 authors cite build-info";
 
-pub(crate) const UNSUPPORTED_MODELS: &str = "factors-dim-emb lemma-dependency lemma-dim-emb right-left input-types \
+pub(super) const UNSUPPORTED_MODELS: &str = "factors-dim-emb lemma-dependency lemma-dim-emb right-left input-types \
     input-reorder input-join-fields transformer-no-projection transformer-pool transformer-ffn-depth=2 \
     transformer-decoder-ffn-depth=0,2 transformer-decoder-autoreg=self-attention transformer-tied-layers \
     transformer-train-position-embeddings transformer-train-positions transformer-attention-mask=default \

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use muster_formats::spelling::excerpt;
 use saphyr_parser::{Event, Parser, ScalarStyle};
-
-use crate::text::excerpt;
 
 /// The most bytes that aliases may repeat. Each copies a whole list, so a small file could fill the memory.
 const MOST_REPEATED: usize = 1 << 20;
@@ -23,7 +22,7 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
     let (mut has_begun, mut awaits_value, mut list_anchor) = (false, false, None);
     let mut lines_of_keys = HashMap::new();
     let mut repeated = 0;
-    for event in Parser::new_from_str(text.trim_start_matches('\u{feff}')) {
+    for event in Parser::new_from_str(text) {
         let (event, span) =
             event.map_err(|error| (error.marker().line(), format!("{}; correct the YAML", error.info())))?;
         let line = span.start.line();
@@ -60,10 +59,8 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
                 Some(values) if list_anchor.is_none() || values.len() <= 1 => {
                     repeated += values.iter().map(|value| value.len() + 1).sum::<usize>();
                     if repeated > MOST_REPEATED {
-                        return Err((
-                            line,
-                            "its aliases repeat more than the limit of 1 MiB; use fewer".to_owned(),
-                        ));
+                        let fault = "its aliases repeat more than the limit of 1 MiB; use fewer";
+                        return Err((line, fault.to_owned()));
                     }
                     values.clone()
                 }
@@ -113,8 +110,7 @@ mod tests {
 
     #[test]
     fn lists_in_both_forms_anchors_and_windows_files_are_read() {
-        let text =
-            "\u{feff}# a note\r\na: n\r\nb:\r\n  - &v x y\r\n  - *v\r\nc: [1e-9, \"~\"]\r\nd:\r\ne: ''\r\n";
+        let text = "# a note\r\na: n\r\nb:\r\n  - &v x y\r\n  - *v\r\nc: [1e-9, \"~\"]\r\nd:\r\ne: ''\r\n";
         assert_eq!(flat(text), ["a=n", "b=x y|x y", "c=1e-9|~", "d=", "e="]);
         assert!(flat("# nothing\n").is_empty());
     }

@@ -2,10 +2,11 @@
 
 use std::str::FromStr;
 
+use muster_formats::spelling::excerpt;
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::corpus::Place;
-use crate::text::excerpt;
 
 /// How far training has come, over all ranks and runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub struct Clock {
     pub place: Place,
 }
 
+/// What training is counted in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Unit {
@@ -35,34 +37,25 @@ pub struct Period {
 }
 
 impl FromStr for Period {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let units = [
-            ('u', Unit::Updates),
-            ('t', Unit::Labels),
-            ('e', Unit::Epochs),
-            ('U', Unit::Updates),
-            ('E', Unit::Epochs),
-        ];
-        let (rest, unit) = cut_suffix(text.trim(), units, Unit::Updates);
+    fn from_str(text: &str) -> Result<Self, Error> {
+        use Unit::*;
+        let units = [('u', Updates), ('t', Labels), ('e', Epochs), ('U', Updates), ('E', Epochs)];
+        let (rest, unit) = cut_suffix(text.trim(), units, Updates);
         let (number, scale) =
             cut_suffix(rest, [('k', 1e3), ('K', 1e3), ('M', 1e6), ('G', 1e9), ('T', 1e12)], 1.0);
         let length = number.parse().map(|number: f64| number * scale).ok();
         let length = length.filter(|length| {
             (0.0..1e18).contains(length) && (length - length.round()).abs() <= length * 1e-12
         });
-        length.map(|length| Self { length: length.round() as u64, unit }).ok_or_else(|| {
-            format!("{:?} is no length of training; write whole updates, target labels or epochs, as in 500u, 10Ku, 2Mt or 3e", excerpt(text))
-        })
+        Ok(Self { length: length.ok_or_else(|| Error::Period(excerpt(text).into()))?.round() as u64, unit })
     }
 }
 
 fn cut_suffix<T: Copy, const N: usize>(text: &str, meanings: [(char, T); N], otherwise: T) -> (&str, T) {
-    meanings
-        .iter()
-        .find_map(|&(letter, meaning)| Some((text.strip_suffix(letter)?, meaning)))
-        .unwrap_or((text, otherwise))
+    let cut = |(letter, meaning)| Some((text.strip_suffix(letter)?, meaning));
+    meanings.into_iter().find_map(cut).unwrap_or((text, otherwise))
 }
 
 impl Period {
@@ -75,7 +68,7 @@ impl Period {
     }
 
     /// This limit, where an epoch is `epoch` long. Marian stops once it is past a count of epochs, not at it.
-    pub(super) fn in_logical(self, epoch: Self) -> Self {
+    pub(crate) fn in_logical(self, epoch: Self) -> Self {
         if self.unit != Unit::Epochs || self.length == 0 {
             return self;
         }
@@ -85,12 +78,12 @@ impl Period {
     }
 
     /// Whether training has lasted this long.
-    pub fn is_over(self, clock: &Clock) -> bool {
+    pub(super) fn is_over(self, clock: &Clock) -> bool {
         self.length > 0 && self.read(clock) >= self.length
     }
 
     /// Whether a multiple of it was crossed.
-    pub fn recurs_between(self, before: &Clock, after: &Clock) -> bool {
+    pub(super) fn recurs_between(self, before: &Clock, after: &Clock) -> bool {
         self.length > 0 && self.read(before) / self.length != self.read(after) / self.length
     }
 }
@@ -98,16 +91,21 @@ impl Period {
 /// The learning rate: a linear warm-up, times an inverse square root.
 #[derive(Clone, Copy, Debug)]
 pub struct LearningRate {
-    pub(super) first: f64,
-    pub(super) peak: f64,
-    pub(super) warm_up: Period,
-    pub(super) decay: Period,
-    pub(super) decay_start: Period,
+    /// The rate that warm-up starts from.
+    pub first: f64,
+    /// The one that it ends at.
+    pub peak: f64,
+    /// How long it takes.
+    pub warm_up: Period,
+    /// The rate falls as the root of this over the time.
+    pub decay: Period,
+    /// When it starts to, in the same unit.
+    pub decay_start: Period,
 }
 
 impl LearningRate {
     /// The rate of the update that brings training to `clock`.
-    pub fn at(&self, clock: &Clock) -> f64 {
+    pub(super) fn at(&self, clock: &Clock) -> f64 {
         let mut rate = self.peak;
         if self.warm_up.read(clock) < self.warm_up.length {
             rate = self.first

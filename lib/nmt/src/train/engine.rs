@@ -1,25 +1,23 @@
-//! Where the weights, the gradient and the optimiser's state live.
+//! What a rank's devices do in an update. Each has a gradient of its own, and takes its share of a batch in pieces of
+//! a fixed size, so that memory does not grow with the batch.
 
 use std::borrow::Cow;
-use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use muster_collective::Collective;
 
-use super::Settings;
-use super::optimiser::{Move, Optimiser};
-use super::replicas::{Replicas, Task};
-use crate::kernels::{Buffer, Simd};
-use crate::model::{Placed, Transformer, Weights};
+use super::optimiser::{Learning, Move, State};
+use crate::backend::Backend;
+use crate::corpus::Batch;
+use crate::decode::Placed;
+use crate::model::{Gradient, Receiver, Transformer, Weights, Workspace};
 
-/// The weights, Adam's two moments and the running average, as in a checkpoint.
-pub type Buffers<T> = [Option<T>; 4];
-
-/// This rank's devices. The gradient that its methods speak of is the one that was last computed or set.
-pub trait Engine: Send {
-    /// Sums the batch's gradient over all devices and ranks. Returns this rank's loss, and the time that
-    /// communication added.
-    fn compute(&mut self, task: Task<'_>, collective: &dyn Collective) -> (f64, Duration);
+/// This rank's devices. The gradient that its methods speak of is the one that was last computed or set. No result
+/// can be trusted until its weights have been [checked](Placed::check).
+pub trait Engine {
+    /// Sums the batch's gradient over all devices and ranks.
+    fn compute(&mut self, batch: &Batch, collective: &dyn Collective) -> Computed;
 
     fn gradient(&self) -> Cow<'_, [f32]>;
 
@@ -34,78 +32,62 @@ pub trait Engine: Send {
     /// Lets the weights and their average change places, if one is kept.
     fn swap_average(&mut self);
 
-    fn weights(&self) -> Placed<'_>;
+    fn weights(&self) -> &dyn Placed;
 
-    /// One of the [`Buffers`], if it is kept.
-    fn buffer(&self, which: usize) -> Option<Cow<'_, [f32]>>;
+    fn state(&self) -> State<Cow<'_, [f32]>>;
 }
 
-/// Goes on with the buffers that a checkpoint had, starts those that it lacked, and drops those that are not needed.
-pub fn complete(
-    settings: &Settings,
-    [values, first, second, average]: Buffers<Buffer>,
-) -> (Buffer, Optimiser) {
-    let values = values.expect("a state has weights");
-    let optimiser = Optimiser::new(settings, &values, first.zip(second).map(Into::into), average);
-    (values, optimiser)
+pub struct Computed {
+    pub loss: f64,
+    /// For the other ranks' sums, after this one's passes had ended.
+    pub waited: Duration,
 }
 
-/// The CPU, whose devices are rayon's threads.
-pub struct Threads {
-    weights: Weights,
-    optimiser: Optimiser,
-    replicas: Replicas,
+/// What one thread or GPU needs for its passes.
+pub struct Replica<B: Backend> {
+    space: Workspace<B>,
+    label_smoothing: f32,
+    pub loss: f64,
 }
 
-impl Threads {
-    pub fn new(
-        model: &Transformer,
-        (values, optimiser): (Buffer, Optimiser),
-        simd: Simd,
-        longest: usize,
-    ) -> Self {
-        Self {
-            weights: Weights::new(model.layout(), values, simd, true),
-            optimiser,
-            replicas: Replicas::new(model, simd, longest),
+impl<B: Backend> Replica<B> {
+    /// For sentences of up to `longest` tokens.
+    pub fn new(model: &Arc<Transformer>, device: &B::Device, learning: &Learning, longest: usize) -> Self {
+        let space = Workspace::new(model, device, B::PIECE_TOKENS + longest, longest, Some(learning.dropout));
+        Self { space, label_smoothing: learning.label_smoothing, loss: 0.0 }
+    }
+
+    /// Adds to `sums` the gradient of `pairs`, each with the key of its dropout. `receiver` gets the finished buckets.
+    pub fn compute<'a, 'buffer>(
+        &mut self,
+        weights: &Weights<B>,
+        pairs: impl Iterator<Item = (u64, [&'a [u32]; 2])> + Clone,
+        sums: &'buffer mut B::Floats,
+        receiver: Receiver<'buffer, '_, B>,
+    ) {
+        let add =
+            |tokens: [usize; 2], sides: [&[u32]; 2]| [0, 1].map(|side| tokens[side] + sides[side].len());
+        let most = pairs.clone().map(|(_, sides)| sides).fold([0; 2], add).into_iter().max().unwrap_or(0);
+        // Pieces of equal size, as a small last one would cost as much reading of weights as a full one.
+        let enough = most.div_ceil(most.div_ceil(B::PIECE_TOKENS).max(1));
+        let mut pairs = pairs.peekable();
+        let mut gradient = Gradient::new(sums);
+        self.loss = 0.0;
+        while pairs.peek().is_some() {
+            let mut tokens = [0; 2];
+            self.space.piece.clear();
+            while tokens[0].max(tokens[1]) < enough
+                && let Some((key, sides)) = pairs.next()
+            {
+                tokens = add(tokens, sides);
+                self.space.piece.push(sides, key);
+            }
+            if pairs.peek().is_none() {
+                gradient.hand_over_to(receiver);
+            }
+            self.loss += self.space.learn(weights, self.label_smoothing, &mut gradient);
         }
-    }
-}
-
-impl Engine for Threads {
-    fn compute(&mut self, task: Task<'_>, collective: &dyn Collective) -> (f64, Duration) {
-        self.replicas.compute(task, &self.weights, collective)
-    }
-
-    fn gradient(&self) -> Cow<'_, [f32]> {
-        self.replicas.gradient().into()
-    }
-
-    fn set_gradient(&mut self, gradient: &[f32]) {
-        self.replicas.set_gradient(gradient);
-    }
-
-    fn norm(&mut self, scale: f32) -> f64 {
-        self.optimiser.norm(self.weights.simd(), self.replicas.gradient(), scale)
-    }
-
-    fn apply(&mut self, change: Move) {
-        let simd = self.weights.simd();
-        self.weights.change(|values| self.optimiser.apply(simd, change, self.replicas.gradient(), values));
-    }
-
-    fn swap_average(&mut self) {
-        if let Some(average) = &mut self.optimiser.average {
-            self.weights.change(|values| mem::swap(values, average));
-        }
-    }
-
-    fn weights(&self) -> Placed<'_> {
-        Placed::Cpu(&self.weights)
-    }
-
-    fn buffer(&self, which: usize) -> Option<Cow<'_, [f32]>> {
-        let [first, second, average] = self.optimiser.buffers();
-        [Some(self.weights.values()), first, second, average][which].map(Cow::from)
+        gradient.hand_over_to(receiver);
+        gradient.finish_from(0);
     }
 }

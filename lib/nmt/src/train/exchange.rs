@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use muster_collective::Collective;
 
-use crate::kernels::Simd;
+use crate::kernels::Cpu;
 use crate::model::BUCKET;
 
 /// Where a bucket waits for its partner, or in a row's first place for the other ranks.
@@ -21,7 +21,7 @@ pub struct Exchange<'a> {
     /// \[bucket, thread\].
     slots: Vec<Slot<'a>>,
     threads: usize,
-    simd: Simd,
+    cpu: Cpu,
     talker: Thread,
     has_computed: AtomicBool,
 }
@@ -34,10 +34,10 @@ fn recycled<'b>(mut slots: Vec<Slot<'_>>) -> Vec<Slot<'b>> {
 
 impl<'a> Exchange<'a> {
     /// For gradients of `length` floats. The calling thread is the one that will talk to other ranks.
-    pub fn new(memory: Vec<Slot<'static>>, length: usize, threads: usize, simd: Simd) -> Self {
+    pub fn new(memory: Vec<Slot<'static>>, length: usize, threads: usize, cpu: Cpu) -> Self {
         let mut slots = recycled(memory);
         slots.resize_with(length.div_ceil(BUCKET) * threads, Slot::default);
-        Self { slots, threads, simd, talker: thread::current(), has_computed: AtomicBool::new(false) }
+        Self { slots, threads, cpu, talker: thread::current(), has_computed: AtomicBool::new(false) }
     }
 
     pub fn into_memory(self) -> Vec<Slot<'static>> {
@@ -59,7 +59,7 @@ impl<'a> Exchange<'a> {
                 if thread == upper {
                     std::mem::swap(&mut sums, &mut terms);
                 }
-                self.simd.add(sums, terms);
+                self.cpu.add(sums, terms);
             }
             thread = lower;
         }
@@ -121,7 +121,7 @@ impl<'a> Exchange<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernels::mix;
+    use muster_cpu::mix;
 
     #[test]
     fn the_sum_does_not_depend_on_who_finishes_first() {
@@ -131,7 +131,7 @@ mod tests {
                     Vec::from_iter((0..threads).map(|thread| [1.0, 0.1 * 7f32.powi(thread as i32 % 5)]));
                 let mut arrivals = Vec::from_iter(buffers.iter_mut().enumerate());
                 arrivals.sort_by_key(|(thread, _)| mix(seed, *thread as u64));
-                let exchange = Exchange::new(Vec::new(), 2, threads, Simd::available()[0]);
+                let exchange = Exchange::new(Vec::new(), 2, threads, Cpu::default());
                 arrivals.into_iter().for_each(|(thread, sums)| exchange.contribute(thread, 0, sums));
                 assert!(exchange.slot(0, 0).is_some());
                 drop(exchange);

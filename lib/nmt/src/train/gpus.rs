@@ -1,31 +1,30 @@
 //! Training on this rank's GPUs. Each holds all of the state and applies the same sum, so weights never travel.
 
-#![allow(unsafe_code)]
-
 use std::borrow::Cow;
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use muster_collective::{Collective, Floats};
-use muster_gpu::{Buffer, Pinned, Ring, launch};
+use muster_gpu::{Buffer, Pinned, Ring, Slice, launch};
 
-use super::engine::Engine;
-use super::optimiser::{Move, Optimiser};
-use super::replicas::{Replica, Task};
+use super::checkpoint::Checkpoint;
+use super::engine::{Computed, Engine, Replica};
+use super::optimiser::{Learning, Move, State};
+use crate::corpus::{Batch, Share};
+use crate::decode::{Placed, upload};
 use crate::gpu::{Device, GpuKernels};
-use crate::kernels::Adam;
-use crate::model::{Gradient, Placed, Transformer, Weights};
+use crate::kernels::{Adam, Step};
+use crate::model::Weights;
 
 /// The blocks that sum the gradient's squares. It is fixed, so that unlike devices find the same norm.
 const NORM_BLOCKS: usize = 512;
 
-/// What a device holds besides its weights.
+/// What a device holds besides its weights. Each buffer has their length.
 struct Worker {
     device: Device,
     replica: Replica<GpuKernels>,
     gradient: Buffer<f32>,
-    /// The two moments and the average. One that is not kept is empty.
-    state: [Buffer<f32>; 3],
+    state: State<Buffer<f32>>,
 }
 
 pub struct Gpus {
@@ -41,19 +40,21 @@ pub struct Gpus {
 impl Gpus {
     /// With a `ring`, NCCL sums the gradients.
     pub fn new(
-        model: &Transformer,
-        (values, optimiser): (&[f32], &Optimiser),
-        (devices, ring): (&[Device], Option<Ring>),
+        devices: &[Device],
+        ring: Option<Ring>,
+        start: &Checkpoint,
+        learning: &Learning,
         longest: usize,
     ) -> Self {
+        let Checkpoint { model, weights: values, state, .. } = start;
         let worker = |device: &Device| Worker {
             device: device.clone(),
-            replica: Replica::new(model, device, longest),
+            replica: Replica::new(model, device, learning, longest),
             gradient: device.gpu().zeroed(values.len()),
-            state: optimiser.buffers().map(|buffer| device.gpu().upload(buffer.unwrap_or_default())),
+            state: state.map(|buffer| device.gpu().upload(buffer)),
         };
         Self {
-            weights: devices.iter().map(|device| device.weights(model.layout(), values)).collect(),
+            weights: upload(devices, &model.layout, values),
             workers: devices.iter().map(worker).collect(),
             ring,
             terms: devices[0].gpu().zeroed(values.len()),
@@ -69,6 +70,7 @@ impl Gpus {
         let gpu = device.gpu();
         for other in others.iter() {
             gpu.copy(&mut self.terms, (other.device.gpu(), &other.gradient));
+            // SAFETY: it indexes both buffers below their one length, which is that of the weights.
             unsafe {
                 launch!(device.kernels, add_terms[gpu.blocks_for(gradient.len())](*self.terms, **gradient))
             };
@@ -92,21 +94,15 @@ impl Gpus {
 }
 
 impl Engine for Gpus {
-    fn compute(&mut self, task: Task<'_>, collective: &dyn Collective) -> (f64, Duration) {
+    fn compute(&mut self, batch: &Batch, collective: &dyn Collective) -> Computed {
         let count = self.workers.len();
         // A thread for each device, as launching its kernels keeps one busy.
         std::thread::scope(|scope| {
-            for (number, (Worker { device, replica, gradient, .. }, weights)) in
-                self.workers.iter_mut().zip(&self.weights).enumerate()
-            {
+            for (number, Worker { device, replica, gradient, .. }) in self.workers.iter_mut().enumerate() {
+                let weights = &self.weights[number];
                 scope.spawn(move || {
                     device.gpu().clear(gradient);
-                    replica.compute(
-                        (task, weights),
-                        (number, count),
-                        Gradient::new(&mut **gradient),
-                        &|_, _| (),
-                    );
+                    replica.compute(weights, batch.share(Share { number, count }), gradient, &|_, _| ());
                 });
             }
         });
@@ -117,7 +113,10 @@ impl Engine for Gpus {
             None => self.sum_through_host(collective),
         }
         self.wait();
-        (self.workers.iter().map(|worker| worker.replica.loss).sum(), computed.elapsed())
+        Computed {
+            loss: self.workers.iter().map(|worker| worker.replica.loss).sum(),
+            waited: computed.elapsed(),
+        }
     }
 
     fn gradient(&self) -> Cow<'_, [f32]> {
@@ -131,55 +130,44 @@ impl Engine for Gpus {
     fn norm(&mut self, scale: f32) -> f64 {
         let Worker { device, gradient, .. } = &self.workers[0];
         let blocks = NORM_BLOCKS.min(gradient.len().div_ceil(16 * muster_gpu::THREADS));
+        // SAFETY: it reads below the gradient's length, and each of at most `NORM_BLOCKS` blocks writes its own share.
         unsafe { launch!(device.kernels, add_up_squares[blocks](**gradient, scale, *self.shares)) };
         device.gpu().download(&self.shares).iter().sum::<f64>().sqrt()
     }
 
-    fn apply(&mut self, Move { step, adam, averaging }: Move) {
-        let Adam { betas, corrections, epsilon, decay } =
-            adam.unwrap_or(Adam { betas: [0.0; 2], corrections: [0.0; 2], epsilon: 0.0, decay: 0.0 });
-        for (Worker { device, gradient, state: [first, second, average], .. }, weights) in
+    fn apply(&mut self, Move { step: Step { scale, rate }, adam, averaging }: Move) {
+        let Adam { betas, corrections, epsilon, decay } = adam.unwrap_or_default();
+        for (Worker { device, gradient, state, .. }, weights) in
             self.workers.iter_mut().zip(&mut self.weights)
         {
+            assert_eq!(state.first_moment.is_some(), state.second_moment.is_some());
+            let kept = [&mut state.first_moment, &mut state.second_moment, &mut state.average];
+            let [first, second, average] = kept.map(|buffer| buffer.as_deref_mut().unwrap_or(Slice::empty()));
+            // SAFETY: it indexes below the length of the weights. Each other buffer has that too, or is empty and
+            // passed over; the second moment is whenever the first is.
             unsafe {
-                launch!(
-                    device.kernels,
-                    move_values[device.gpu().blocks_for(gradient.len())](
-                        step.scale,
-                        step.rate,
-                        betas[0],
-                        betas[1],
-                        corrections[0],
-                        corrections[1],
-                        epsilon,
-                        decay,
-                        averaging,
-                        **gradient,
-                        *weights.values,
-                        **first,
-                        **second,
-                        **average
-                    )
-                )
+                launch! { device.kernels, move_values[device.gpu().blocks_for(gradient.len())](
+                    scale, rate, betas[0], betas[1], corrections[0], corrections[1], epsilon, decay, averaging,
+                    **gradient, *weights.values, *first, *second, *average
+                )}
             };
         }
     }
 
     fn swap_average(&mut self) {
-        for (Worker { state: [.., average], .. }, weights) in self.workers.iter_mut().zip(&mut self.weights) {
-            if !average.is_empty() {
+        for (worker, weights) in self.workers.iter_mut().zip(&mut self.weights) {
+            if let Some(average) = &mut worker.state.average {
                 weights.change(|values| mem::swap(values, average));
             }
         }
     }
 
-    fn weights(&self) -> Placed<'_> {
-        Placed::Gpus(&self.weights)
+    fn weights(&self) -> &dyn Placed {
+        &self.weights
     }
 
-    fn buffer(&self, which: usize) -> Option<Cow<'_, [f32]>> {
-        let Worker { device, state: [first, second, average], .. } = &self.workers[0];
-        let buffer = [&self.weights[0].values, first, second, average][which];
-        (!buffer.is_empty()).then(|| device.gpu().download(buffer).into())
+    fn state(&self) -> State<Cow<'_, [f32]>> {
+        let Worker { device, state, .. } = &self.workers[0];
+        state.map(|buffer| device.gpu().download(buffer).into())
     }
 }

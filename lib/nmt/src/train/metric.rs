@@ -1,5 +1,6 @@
 //! What validation can measure, under Marian's names.
 
+/// What is measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Measure {
@@ -24,7 +25,7 @@ pub struct Metric {
     pub measure: Measure,
 }
 
-pub(super) const METRICS: [Metric; 11] = [
+pub const METRICS: [Metric; 11] = [
     Metric { name: "cross-entropy", measure: Measure::LossPerPair },
     Metric { name: "ce-mean", measure: Measure::LossPerPair },
     Metric { name: "ce-mean-words", measure: Measure::LossPerLabel },
@@ -40,15 +41,13 @@ pub(super) const METRICS: [Metric; 11] = [
 
 impl Metric {
     /// Whether lower is better.
-    pub fn is_loss(self) -> bool {
-        matches!(
-            self.measure,
-            Measure::LossPerPair | Measure::LossPerLabel | Measure::TotalLoss | Measure::Perplexity
-        )
+    pub(crate) fn is_loss(self) -> bool {
+        use Measure::*;
+        matches!(self.measure, LossPerPair | LossPerLabel | TotalLoss | Perplexity)
     }
 
     /// Whether the user's script gives its value.
-    pub fn is_scripted(self) -> bool {
+    pub(crate) fn is_scripted(self) -> bool {
         matches!(self.measure, Measure::ScriptOnTranslations | Measure::ScriptOnModel)
     }
 }

@@ -1,13 +1,43 @@
-//! Turns a summed gradient into new weights, and keeps their running average.
+//! How a summed gradient becomes new weights, and what is remembered from one update to the next.
 
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use super::clock::Clock;
-use crate::kernels::{Adam, Buffer, Simd, Step};
+use super::clock::{Clock, LearningRate};
+use crate::kernels::{Adam, Buffer, Step};
+use crate::{BatchSize, Dropout};
 
-/// The floats that a thread takes at a time. It is fixed, so that the norm does not depend on the threads.
-const STRETCH: usize = 1 << 15;
+/// What an update does.
+#[derive(Clone, Copy, Debug)]
+pub struct Learning {
+    /// The batch of all ranks.
+    pub batch_size: BatchSize,
+    /// Whether each epoch has an order of its own.
+    pub shuffles: bool,
+    /// What is dropped in a pass.
+    pub dropout: Dropout,
+    /// The share of each label that is spread over all words.
+    pub label_smoothing: f32,
+    /// Whether the gradient is the mean over a batch's labels, or else their sum.
+    pub normalises_gradient: bool,
+    /// The greatest norm of the gradient; 0 is none.
+    pub clip_norm: f64,
+    /// What turns the gradient into a step.
+    pub optimiser: Optimiser,
+    /// How long that is.
+    pub rate: LearningRate,
+    /// The rate of a running average of the weights, which is validated and saved in their place; 0 is none.
+    pub averaging: f32,
+}
+
+/// What turns a gradient into a step.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Optimiser {
+    /// With decoupled weight `decay`.
+    Adam { betas: [f64; 2], epsilon: f64, decay: f64 },
+    /// Plain gradient descent.
+    Sgd,
+}
 
 /// What one update does to every weight, on any device.
 #[derive(Clone, Copy)]
@@ -20,85 +50,72 @@ pub struct Move {
 
 impl Move {
     /// The update that brings training to `clock`, for a gradient that is a sum over `labels` and has `norm` per label.
-    pub fn new(settings: &Settings, clock: &Clock, labels: u64, norm: f64) -> Self {
-        let (share, norm) = if settings.normalises_gradient {
-            ((labels as f64).recip(), norm)
-        } else {
-            (1.0, norm * labels as f64)
-        };
-        let is_clipped = settings.clip_norm > 0.0 && norm > settings.clip_norm;
-        let scale = share * if is_clipped { settings.clip_norm / norm } else { 1.0 };
+    pub fn new(learning: &Learning, clock: &Clock, labels: u64, norm: f64) -> Self {
+        let share = if learning.normalises_gradient { (labels as f64).recip() } else { 1.0 };
+        let norm = if learning.normalises_gradient { norm } else { norm * labels as f64 };
+        let is_clipped = learning.clip_norm > 0.0 && norm > learning.clip_norm;
+        let scale = share * if is_clipped { learning.clip_norm / norm } else { 1.0 };
         let correction =
             |beta: f64| (1.0 - libm::pow((beta as f32).into(), clock.updates as f64)).recip() as f32;
         Self {
-            step: Step { scale: scale as f32, rate: settings.rate.at(clock) as f32 },
-            adam: settings.adam.map(|adam| Adam {
-                betas: adam.betas.map(|beta| beta as f32),
-                corrections: adam.betas.map(correction),
-                epsilon: adam.epsilon as f32,
-                decay: adam.decay as f32,
-            }),
+            step: Step { scale: scale as f32, rate: learning.rate.at(clock) as f32 },
+            adam: match learning.optimiser {
+                Optimiser::Sgd => None,
+                Optimiser::Adam { betas, epsilon, decay } => Some(Adam {
+                    betas: betas.map(|beta| beta as f32),
+                    corrections: betas.map(correction),
+                    epsilon: epsilon as f32,
+                    decay: decay as f32,
+                }),
+            },
             // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
-            averaging: settings.averaging.max(9.0 / (clock.updates as f32 + 9.0)),
+            averaging: learning.averaging.max(9.0 / (clock.updates as f32 + 9.0)),
         }
     }
 }
 
-/// The optimiser's buffers, which follow the model's layout.
-pub struct Optimiser {
-    /// Adam's.
-    moments: Option<[Buffer; 2]>,
-    pub average: Option<Buffer>,
-    squares: Vec<f64>,
+/// The flat buffers that training keeps besides the weights.
+#[derive(Serialize, Deserialize)]
+pub struct State<T> {
+    pub first_moment: Option<T>,
+    pub second_moment: Option<T>,
+    pub average: Option<T>,
 }
 
-impl Optimiser {
-    /// Goes on with the buffers that a checkpoint had, and starts those that it lacked.
-    pub fn new(
-        settings: &Settings,
-        values: &[f32],
-        moments: Option<[Buffer; 2]>,
-        average: Option<Buffer>,
-    ) -> Self {
+impl<T> State<T> {
+    pub const EMPTY: Self = Self { first_moment: None, second_moment: None, average: None };
+
+    /// Each, with what stands before the names of its tensors in a checkpoint.
+    pub fn named(&mut self) -> [(&'static str, &mut Option<T>); 3] {
+        let Self { first_moment, second_moment, average } = self;
+        [("first-moment/", first_moment), ("second-moment/", second_moment), ("average/", average)]
+    }
+
+    pub fn map<'a, U>(&'a self, change: impl Fn(&'a T) -> U) -> State<U> {
+        State {
+            first_moment: self.first_moment.as_ref().map(&change),
+            second_moment: self.second_moment.as_ref().map(&change),
+            average: self.average.as_ref().map(&change),
+        }
+    }
+}
+
+impl State<Buffer> {
+    /// Whether it is the state of such an `optimiser`.
+    pub fn suits(&self, optimiser: Optimiser) -> bool {
+        self.first_moment.is_some() == matches!(optimiser, Optimiser::Adam { .. })
+    }
+
+    /// Goes on with the buffers that a checkpoint had, starts those that it lacked, and drops those that are not needed.
+    pub fn completed(self, learning: &Learning, weights: &[f32]) -> Self {
+        let is_adam = matches!(learning.optimiser, Optimiser::Adam { .. });
+        let moment =
+            |kept: Option<Buffer>| is_adam.then(|| kept.unwrap_or_else(|| Buffer::zeroed(weights.len())));
+        let average = || self.average.unwrap_or_else(|| Buffer::copy_of(weights));
         Self {
-            moments: settings.adam.map(|_| moments.unwrap_or_else(|| [values.len(); 2].map(Buffer::zeroed))),
-            average: (settings.averaging > 0.0).then(|| average.unwrap_or_else(|| Buffer::copy_of(values))),
-            squares: vec![0.0; values.len().div_ceil(STRETCH)],
-        }
-    }
-
-    /// The two moments and the average.
-    pub fn buffers(&self) -> [Option<&[f32]>; 3] {
-        let moment = |which: usize| self.moments.as_ref().map(|moments| &*moments[which]);
-        [moment(0), moment(1), self.average.as_deref()]
-    }
-
-    /// The norm of `gradient` times `scale`.
-    pub fn norm(&mut self, simd: Simd, gradient: &[f32], scale: f32) -> f64 {
-        let stretches = self.squares.par_iter_mut().zip(gradient.par_chunks(STRETCH));
-        stretches.for_each(|(squares, stretch)| *squares = simd.sum_of_squares(stretch, scale));
-        self.squares.iter().sum::<f64>().sqrt()
-    }
-
-    pub fn apply(
-        &mut self,
-        simd: Simd,
-        Move { step, adam, averaging }: Move,
-        gradient: &[f32],
-        values: &mut [f32],
-    ) {
-        let stretches = values.par_chunks_mut(STRETCH).zip(gradient.par_chunks(STRETCH));
-        if let (Some(adam), Some([first, second])) = (adam, &mut self.moments) {
-            let moments = first.par_chunks_mut(STRETCH).zip(second.par_chunks_mut(STRETCH));
-            stretches.zip(moments).for_each(|((values, gradient), moments)| {
-                simd.adam(step, adam, values, gradient, moments.into())
-            });
-        } else {
-            stretches.for_each(|(values, gradient)| simd.descend(step, values, gradient));
-        }
-        if let Some(average) = &mut self.average {
-            let stretches = average.par_chunks_mut(STRETCH).zip(values.par_chunks(STRETCH));
-            stretches.for_each(|(average, values)| simd.smooth(averaging, average, values));
+            first_moment: moment(self.first_moment),
+            second_moment: moment(self.second_moment),
+            average: (learning.averaging > 0.0).then(average),
         }
     }
 }

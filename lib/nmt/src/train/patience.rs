@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::metric::Metric;
+use crate::Score;
 use crate::metrics::Tokeniser;
 
 /// Which metrics must stall for training to stop.
 #[derive(Clone, Copy, Debug)]
-pub enum Rule {
+#[allow(missing_docs)]
+pub enum StallRule {
     First,
     Any,
     All,
@@ -18,9 +20,8 @@ pub enum Rule {
 /// What one metric has shown.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Standing {
-    /// Its latest value.
     pub last: f64,
-    /// Its best, which `keep-best` holds the model of.
+    /// Its best, whose model may be kept.
     pub best: f64,
     /// The value to beat. A validation that only the end of a run caused does not count here, so that stopping
     /// and going on later changes nothing.
@@ -63,19 +64,21 @@ impl Standings {
     }
 
     /// How long `metrics` have stalled, by `rule`.
-    pub(super) fn stalled(&self, metrics: &[Metric], rule: Rule) -> u64 {
+    pub(super) fn stalled(&self, metrics: &[Metric], rule: StallRule) -> u64 {
         let mut stalls =
             metrics.iter().map(|metric| self.metrics.get(metric.name).map_or(0, |known| known.stalled));
         match rule {
-            Rule::First => stalls.next(),
-            Rule::Any => stalls.max(),
-            Rule::All => stalls.min(),
+            StallRule::First => stalls.next(),
+            StallRule::Any => stalls.max(),
+            StallRule::All => stalls.min(),
         }
         .unwrap_or(0)
     }
 
-    pub(super) fn forget_stalls(&mut self) {
-        self.metrics.values_mut().for_each(|standing| standing.stalled = 0);
+    /// What `metric` has shown, if it has been measured.
+    pub(super) fn score(&self, metric: Metric, is_best: bool) -> Option<Score> {
+        let Standing { last, best, stalled, .. } = *self.metrics.get(metric.name)?;
+        Some(Score { metric: metric.name, last, best, is_best, stalled })
     }
 }
 
@@ -96,7 +99,8 @@ mod tests {
         );
         assert_eq!([1.0, 2.0].map(|value| standings.enter(bleu, value, 0.0, true)), [true, true]);
         assert_eq!(
-            [Rule::First, Rule::Any, Rule::All].map(|rule| standings.stalled(&[loss, bleu], rule)),
+            [StallRule::First, StallRule::Any, StallRule::All]
+                .map(|rule| standings.stalled(&[loss, bleu], rule)),
             [1, 1, 0]
         );
     }

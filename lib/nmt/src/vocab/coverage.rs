@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 /// It counts characters, as a whole unknown clause can be one token.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Coverage {
-    pub(super) characters: u64,
+    /// White space aside.
+    pub(crate) characters: u64,
     pub(super) unknown: u64,
     /// Those in lines of pieces, which were given to a vocabulary that cuts text itself.
     pub(super) cut_already: u64,
@@ -19,12 +20,7 @@ impl Coverage {
         self.cut_already += other.cut_already;
     }
 
-    /// The characters, white space aside.
-    pub fn characters(self) -> u64 {
-        self.characters
-    }
-
-    /// The share of them that would be cut a second time, which makes a word of each piece.
+    /// The share of the characters that would be cut a second time, which makes a word of each piece.
     pub fn cut_share(self) -> f64 {
         self.cut_already as f64 / self.characters.max(1) as f64
     }

@@ -24,8 +24,8 @@ pub enum Error {
     #[error("{path}: the limit of a vocabulary is 16777216 words and 256 MiB; give a smaller size")]
     TooLarge { path: PathBuf },
     #[error(
-        "{path}: the text's characters take {needed} ids, but the size is {size}; raise the size, or give \
-         nmt-vocab a --character-coverage to lose the rare ones"
+        "{path}: the text's characters take {needed} ids, but the size is {size}; raise the size, or lower \
+         the character coverage to lose the rare ones"
     )]
     CharactersLost { path: PathBuf, needed: usize, size: usize },
     #[error("{skipped} of {lines} lines cannot be used; the first is {first}")]
@@ -37,7 +37,7 @@ pub enum Error {
          raise the size or lower the coverage"
     )]
     AlphabetTooLarge { path: PathBuf, coverage: f64, needed: usize, size: usize },
-    #[error("{inputs}: no text to train a vocabulary on; give UTF-8 text with a sentence on each line")]
+    #[error("{inputs}: no text to train a vocabulary on; give text with a sentence on each line")]
     NoText { inputs: String },
 }
 

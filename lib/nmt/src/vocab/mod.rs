@@ -2,7 +2,9 @@
 
 mod coverage;
 mod error;
+mod format;
 mod pieces;
+mod punctuation;
 mod sentencepiece;
 #[cfg(test)]
 mod tests;
@@ -16,39 +18,17 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use coverage::Coverage;
 pub use error::Error;
+pub(crate) use format::MOST_IDS;
+use format::{EOS, Format, UNK};
+pub(crate) use punctuation::Punctuation;
 use sentencepiece::{Kind, Model, SPACE};
-pub use train::{DEFAULT_SIZE, TrainSettings, Trained, train};
+pub use train::{Reading, Settings, Trained, train};
 use words::Words;
 
-/// The most bytes of a vocabulary's file.
-const LARGEST_FILE: u64 = 256 << 20;
-/// The most ids. They index a table, so a damaged one must not ask for gigabytes.
-pub const MOST_IDS: u32 = 1 << 24;
+pub use crate::text::open_lines;
 
-const EOS: &str = "</s>";
-const UNK: &str = "<unk>";
 /// Symbols of other toolkits, which no translation holds.
 const MARKERS: [&str; 2] = ["<pad>", "<s>"];
-
-/// What a file's extension says that it holds.
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    SentencePiece,
-    Yaml,
-    Json,
-    Lines,
-}
-
-impl Format {
-    fn of(path: &Path) -> Self {
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("spm" | "model") => Self::SentencePiece,
-            Some("yml" | "yaml") => Self::Yaml,
-            Some("json") => Self::Json,
-            _ => Self::Lines,
-        }
-    }
-}
 
 /// The ids of one side of a translation model.
 pub struct Vocabulary {
@@ -77,14 +57,11 @@ impl Vocabulary {
         let format = Format::of(path);
         if format == Format::SentencePiece {
             if let Some(segmenter) = segmenter {
-                return Err(Error::NeedlessSegmenter {
-                    path: path.to_owned(),
-                    segmenter: segmenter.to_owned(),
-                });
+                return Err(Error::NeedlessSegmenter { path: path.into(), segmenter: segmenter.into() });
             }
             let model = Model::open(path)?;
             let eos = model.eos().ok_or_else(|| missing(EOS))?;
-            return Ok(Self { eos, unk: model.unk(), layout: Layout::Pieces(model) });
+            return Ok(Self { eos, unk: model.unk, layout: Layout::Pieces(model) });
         }
         let mut words = Words::new(word_file::read(path, format)?);
         if format != Format::Lines {
@@ -110,7 +87,7 @@ impl Vocabulary {
         }
     }
 
-    /// Marian's `dim-vocabs`: the words from id `size` on become unknown. A `.spm` stays as it is.
+    /// The words from id `size` on become unknown. A `.spm` stays as it is.
     ///
     /// `</s>` and `<unk>` are never cut off, so [`Vocabulary::size`] may remain above `size`.
     pub fn truncate(&mut self, size: usize) {
@@ -135,18 +112,13 @@ impl Vocabulary {
         self.unk
     }
 
-    /// Whether this is a SentencePiece model with its own ids.
-    pub fn is_sentencepiece(&self) -> bool {
-        matches!(self.layout, Layout::Pieces(_))
-    }
-
     /// Whether it was trained here, and has a piece for each extra space only so that its training text comes back.
-    pub fn keeps_stray_spaces(&self) -> bool {
+    pub(crate) fn keeps_stray_spaces(&self) -> bool {
         self.cutter().is_some_and(Model::keeps_stray_spaces)
     }
 
     /// The ids that a decoder must not emit, ascending: symbols that stand for no text, and ids without a word.
-    pub fn never_produced(&self) -> Vec<u32> {
+    pub(crate) fn never_produced(&self) -> Vec<u32> {
         let is_barred = |id| {
             self.piece(id).is_none_or(|(piece, kind)| {
                 matches!(kind, Kind::Control | Kind::Unused) || MARKERS.contains(&piece)
@@ -199,11 +171,9 @@ impl Vocabulary {
                 }
                 segmenter.cut(text, |id, piece| {
                     // A joint vocabulary also knows characters that only the other side's segmenter does.
-                    let is_unknown = id == segmenter.unk();
-                    emit(
-                        if is_unknown { words.id(piece).unwrap_or(self.unk) } else { ids[id as usize] },
-                        piece,
-                    );
+                    let is_unknown = id == segmenter.unk;
+                    let id = if is_unknown { words.id(piece).unwrap_or(self.unk) } else { ids[id as usize] };
+                    emit(id, piece);
                 });
             }
         }
@@ -239,8 +209,8 @@ impl Vocabulary {
     }
 
     /// The fingerprint of its words alone, as they would be used on text that is cut already.
-    pub fn fingerprint_without_segmenter(&self) -> u64 {
-        self.hash_with(self.cutter().filter(|_| self.is_sentencepiece()))
+    pub(crate) fn fingerprint_without_segmenter(&self) -> u64 {
+        self.hash_with(self.cutter().filter(|_| matches!(self.layout, Layout::Pieces(_))))
     }
 
     fn hash_with(&self, cutter: Option<&Model>) -> u64 {
@@ -285,10 +255,4 @@ fn spaced<'a>(pieces: impl Iterator<Item = (&'a str, Kind)>) -> String {
 
 fn one_line(text: String) -> String {
     if text.contains(['\n', '\r']) { text.replace(['\n', '\r'], " ") } else { text }
-}
-
-/// Hashes bytes after their length, so that neighbouring fields cannot run together.
-fn hash_field(hasher: &mut Xxh3, bytes: &[u8]) {
-    hasher.update(&(bytes.len() as u64).to_le_bytes());
-    hasher.update(bytes);
 }

@@ -53,7 +53,7 @@ fn committed(name: &str) -> Vocabulary {
 }
 
 fn trained(name: &str, text: &str, size: Option<usize>) -> Vocabulary {
-    let (input, settings) = (file("", text), TrainSettings { size, ..TrainSettings::default() });
+    let (input, settings) = (file("", text), Settings { size, ..Settings::default() });
     open(name, train(Path::new(name), &[input.path().to_owned()], &settings).unwrap().bytes).unwrap()
 }
 
@@ -161,7 +161,10 @@ fn a_segmenter_cuts_and_the_word_file_numbers() {
     assert_eq!(ids(&vocabulary, ">>deu<< <b> ж ю"), [2, 3, 6, 3, 4, 3, 1]);
     assert_eq!(ids(&vocabulary, ">>жж<<"), [3, 1]);
     assert_eq!(vocabulary.decode(&[7, 3, 6, 3, 4, 1, 0]), "<b> ж ⁇ ");
-    assert_eq!((vocabulary.never_produced(), vocabulary.is_sentencepiece()), (vec![5, 7], false));
+    assert_eq!(
+        (vocabulary.never_produced(), matches!(vocabulary.layout, Layout::Pieces(_))),
+        (vec![5, 7], false)
+    );
     vocabulary.truncate(4);
     assert_eq!((ids(&vocabulary, "<b> ж"), vocabulary.size()), (vec![3, 1, 3, 1], 4));
 }
@@ -281,7 +284,8 @@ proptest! {
     #[test]
     fn any_word_survives_its_yaml(words in prop::collection::vec("[^ \t\n]{1,6}|[\0-\x08!-@]{1,3}", 1..200)) {
         let text = format!("a {} a", words.join(" "));
-        let lines = format!("a\n{text}\n");
+        // With enough LFs, a CR within a word ends no line.
+        let lines = "a\n".repeat(3 * words.len()) + &text;
         let vocabulary = trained("a.yml", &lines, None);
         prop_assert_eq!(vocabulary.decode(&ids(&vocabulary, &text)), text.replace('\r', " "));
     }

@@ -1,12 +1,15 @@
 //! The files of Marian's word vocabularies: a YAML or JSON map from words to ids, or a word per line.
 
+use std::io::Read;
 use std::path::Path;
 
+use muster_formats::spelling::excerpt;
+use muster_formats::text;
 use rustc_hash::FxHashSet;
 use saphyr_parser::{Event, Parser};
 
-use super::{Error, Format, MOST_IDS};
-use crate::text::excerpt;
+use super::Error;
+use super::format::{Format, LARGEST_FILE, MOST_IDS};
 
 /// YAML looks for a key's colon only this far.
 const LONGEST_SIMPLE_KEY: usize = 1000;
@@ -21,22 +24,22 @@ type Fault = (usize, String);
 
 /// The words and ids of a file, in its order. A word that is not UTF-8 can match no text, and is empty.
 pub fn read(path: &Path, format: Format) -> Result<Entries, Error> {
-    let bytes = muster_formats::bytes::read_at_most(path, crate::vocab::LARGEST_FILE)
-        .map_err(Error::unreadable(path))?;
+    let mut bytes = Vec::new();
+    let length = text::open(path).and_then(|input| input.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    if length.map_err(Error::unreadable(path))? as u64 > LARGEST_FILE {
+        return Err(Error::TooLarge { path: path.to_owned() });
+    }
     parse(&bytes, format).map_err(|(line, reason)| Error::Line { path: path.to_owned(), line, reason })
 }
 
 fn parse(bytes: &[u8], format: Format) -> Result<Entries, Fault> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     // The YAML parser would take it for the end of the text, and drop the words after it.
     if let Some(place) = memchr::memchr(0, bytes) {
         let line = 1 + memchr::memchr_iter(b'\n', &bytes[..place]).count();
-        return Err((
-            line,
-            "a NUL byte; save the file as UTF-8, or if it is a SentencePiece model, name it .spm".to_owned(),
-        ));
+        return Err((line, "a NUL byte; if this is a SentencePiece model, name it .spm".to_owned()));
     }
-    let text = disguise_dirt(bytes);
+    let disguised = disguise_dirt(bytes);
+    let text = text::decode(disguised.as_bytes());
     let mut entries = match format {
         Format::Lines => parse_lines(&text),
         // Marian reads a .json as YAML, which also gives the line of a fault. But YAML has no surrogate pairs.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{EOS, UNK, hash_field};
+use super::format::{EOS, UNK, hash_field};
 
 /// Several words may share an id, and an id may have no word.
 pub struct Words {

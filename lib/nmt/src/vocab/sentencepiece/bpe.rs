@@ -5,10 +5,9 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::Token;
 use super::normalizer::Normalizer;
 use super::proto::{Kind, Piece};
-use super::trie::Trie;
+use super::trie::{Token, Trie};
 
 pub struct Bpe {
     pieces: Trie,
@@ -45,7 +44,7 @@ impl Bpe {
             bits => bits,
         };
         Self {
-            pieces: super::trie_of(pieces, &[Kind::Normal, Kind::UserDefined, Kind::Unused]),
+            pieces: Trie::of_pieces(pieces, &[Kind::Normal, Kind::UserDefined, Kind::Unused]),
             priorities: pieces.iter().map(priority).collect(),
             is_unused: pieces.iter().map(|piece| piece.kind() == Kind::Unused).collect(),
             unk,

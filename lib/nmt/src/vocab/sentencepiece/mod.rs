@@ -9,28 +9,29 @@ mod unigram;
 use std::cell::RefCell;
 use std::path::Path;
 
+use muster_formats::spelling::excerpt;
 use prost::Message;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Error, MOST_IDS, hash_field};
-use crate::text::excerpt;
+use super::Error;
+use super::format::{LARGEST_FILE, MOST_IDS, hash_field};
 use bpe::Bpe;
+
 use normalizer::Normalizer;
+pub use normalizer::SPACE;
 pub use proto::Kind;
 use proto::{Algorithm, ModelFile, Outline, Piece, TrainerSpec};
-use trie::Trie;
+use trie::{Token, Trie};
 use unigram::{Arrival, Unigram};
 
-/// Stands for a space in pieces.
-pub const SPACE: char = '▁';
 /// The name of the normalisation rules of a vocabulary that is trained here.
 pub const OWN_RULES: &str = "muster_lossless";
 
 pub struct Model {
     pieces: Vec<Piece>,
     ids: FxHashMap<String, u32>,
-    unk: u32,
+    pub unk: u32,
     /// The ids of the 256 bytes, if unknown characters fall back to them.
     bytes: Option<Vec<u32>>,
     spec: TrainerSpec,
@@ -45,13 +46,6 @@ enum Cutter {
     Bpe(Bpe),
 }
 
-/// A piece of a text, with its length in bytes.
-#[derive(Clone, Copy)]
-struct Token {
-    id: u32,
-    length: usize,
-}
-
 thread_local! {
     /// Kept from one sentence to the next, since a corpus has millions.
     static SCRATCH: RefCell<(String, Vec<Arrival>, Vec<Token>)> = RefCell::default();
@@ -59,8 +53,8 @@ thread_local! {
 
 impl Model {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let bytes = muster_formats::bytes::read_at_most(path, crate::vocab::LARGEST_FILE)
-            .map_err(Error::unreadable(path))?;
+        let bytes =
+            muster_formats::bytes::read_at_most(path, LARGEST_FILE).map_err(Error::unreadable(path))?;
         Self::parse(&bytes).map_err(|reason| Error::Model { path: path.to_owned(), reason })
     }
 
@@ -90,30 +84,17 @@ impl Model {
             }
         };
         let damaged = "its normalisation rules are damaged";
-        let symbols = trie_of(&pieces, &[Kind::UserDefined]);
+        let symbols = Trie::of_pieces(&pieces, &[Kind::UserDefined]);
         let normalizer = Normalizer::new(&rules, spec.whitespace_as_suffix, symbols).ok_or(damaged)?;
         let denormalizer = (file.denormalizer.filter(|rules| !rules.charsmap.is_empty()))
             .map(|rules| Normalizer::new(&rules, false, Trie::new(Vec::new())).ok_or(damaged))
             .transpose()?;
-        Ok(Self {
-            pieces,
-            ids,
-            unk,
-            bytes,
-            spec,
-            cutter,
-            normalizer,
-            denormalizer,
-            has_own_rules: rules.name == OWN_RULES,
-        })
+        let has_own_rules = rules.name == OWN_RULES;
+        Ok(Self { pieces, ids, unk, bytes, spec, cutter, normalizer, denormalizer, has_own_rules })
     }
 
     pub fn keeps_stray_spaces(&self) -> bool {
-        self.has_own_rules && !self.normalizer.squeezes_spaces()
-    }
-
-    pub fn unk(&self) -> u32 {
-        self.unk
+        self.has_own_rules && !self.normalizer.squeezes_spaces
     }
 
     pub fn eos(&self) -> Option<u32> {
@@ -173,7 +154,7 @@ impl Model {
                 _ => {
                     if strips_space && text.is_empty() {
                         piece = piece.strip_prefix(SPACE).unwrap_or(piece);
-                        strips_space = self.normalizer.squeezes_spaces();
+                        strips_space = self.normalizer.squeezes_spaces;
                     }
                     text.extend(
                         piece.chars().map(|character| if character == SPACE { ' ' } else { character }),
@@ -213,15 +194,6 @@ fn index(pieces: &[Piece]) -> Result<FxHashMap<String, u32>, String> {
         }
     }
     Ok(ids)
-}
-
-/// The ids of the pieces of some `kinds`. Some converters add a piece for NUL, which SentencePiece never uses.
-fn trie_of(pieces: &[Piece], kinds: &[Kind]) -> Trie {
-    let wanted = pieces
-        .iter()
-        .zip(0..)
-        .filter(|(piece, _)| kinds.contains(&piece.kind()) && !piece.text.contains('\0'));
-    Trie::new(wanted.map(|(piece, id)| (piece.text.as_bytes(), id)).collect())
 }
 
 fn byte_of(piece: &str) -> Option<u8> {

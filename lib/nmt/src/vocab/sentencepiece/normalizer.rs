@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::SPACE;
 use super::proto::NormalizerSpec;
 use super::trie::Trie;
-use crate::vocab::hash_field;
+use crate::vocab::format::hash_field;
+
+/// Stands for a space in pieces.
+pub const SPACE: char = '▁';
 
 pub struct Normalizer {
     /// From text to the start of its replacement.
@@ -22,7 +24,7 @@ pub struct Normalizer {
     space: char,
     adds_space: bool,
     space_is_suffix: bool,
-    squeezes_spaces: bool,
+    pub squeezes_spaces: bool,
 }
 
 impl Normalizer {
@@ -113,10 +115,6 @@ impl Normalizer {
     /// Whether decoding drops a space at the start of a text.
     pub fn strips_first_space(&self) -> bool {
         self.adds_space || self.squeezes_spaces
-    }
-
-    pub fn squeezes_spaces(&self) -> bool {
-        self.squeezes_spaces
     }
 
     pub fn hash(&self, hasher: &mut Xxh3) {

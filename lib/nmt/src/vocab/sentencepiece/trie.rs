@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use super::proto::{Kind, Piece};
+
 const BLOCK: usize = 256;
 const HAS_VALUE: u32 = 1 << 8;
 /// The offset is stored without its low byte, which is zero.
@@ -19,7 +21,22 @@ pub struct Trie {
     units: Vec<u32>,
 }
 
+/// A piece of a text, with its length in bytes.
+#[derive(Clone, Copy)]
+pub struct Token {
+    pub id: u32,
+    pub length: usize,
+}
+
 impl Trie {
+    /// The ids of the pieces of some `kinds`. Some converters add a piece for NUL, which SentencePiece never uses.
+    pub fn of_pieces(pieces: &[Piece], kinds: &[Kind]) -> Self {
+        let is_wanted =
+            |(piece, _): &(&Piece, u32)| kinds.contains(&piece.kind()) && !piece.text.contains('\0');
+        let wanted = pieces.iter().zip(0..).filter(is_wanted);
+        Self::new(wanted.map(|(piece, id)| (piece.text.as_bytes(), id)).collect())
+    }
+
     /// `entries` have distinct keys, which are not empty and hold no NUL, and values below 2^31.
     pub fn new(mut entries: Vec<(&[u8], u32)>) -> Self {
         entries.sort_unstable();

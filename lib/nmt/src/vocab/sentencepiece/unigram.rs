@@ -2,9 +2,8 @@
 //!
 //! As in SentencePiece, sums are f32, and of two equal paths the one with the longer last piece wins.
 
-use super::Token;
 use super::proto::{Kind, Piece};
-use super::trie::Trie;
+use super::trie::{Token, Trie};
 
 /// How much less likely than the rarest piece an unknown character is.
 const UNKNOWN_PENALTY: f32 = 10.0;
@@ -36,7 +35,7 @@ impl Unigram {
         };
         let normal = pieces.iter().filter(|piece| piece.kind() == Kind::Normal);
         Self {
-            pieces: super::trie_of(pieces, &[Kind::Normal, Kind::UserDefined]),
+            pieces: Trie::of_pieces(pieces, &[Kind::Normal, Kind::UserDefined]),
             scores: pieces.iter().map(score).collect(),
             unk,
             unk_score: normal.map(|piece| piece.score).fold(f32::MAX, f32::min) - UNKNOWN_PENALTY,

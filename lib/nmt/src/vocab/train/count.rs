@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use muster_formats::text::LONGEST_LINE;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::text::{CONVERT, LONGEST_LINE, Lines, is_more_than_dirt};
+use crate::text::{is_more_than_dirt, open_lines};
 use crate::vocab::Error;
 
 /// The bytes of one thread's task.
@@ -17,9 +18,11 @@ const BATCH: usize = 32;
 pub type Counts = Vec<(Box<str>, u64)>;
 
 /// What became of the lines.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Reading {
+    /// Those that were read.
     pub lines: u64,
+    /// Those of them that are too long, or lack the field.
     pub skipped: u64,
     /// The file and line of the first that was skipped, and why.
     pub first_skipped: Option<String>,
@@ -42,9 +45,9 @@ pub fn read(
     };
     let (mut reading, mut blocks, mut block) = (Reading::default(), Vec::new(), String::new());
     for path in inputs {
-        let mut lines = Lines::open(path).map_err(Error::unreadable(path))?;
+        let mut lines = open_lines(path).map_err(Error::unreadable(path))?;
         while let Some(line) = lines.next_line().map_err(Error::unreadable(path))? {
-            match text_of(line, field) {
+            match text_of(&line, field) {
                 Ok(text) => block.extend([text, "\n"]),
                 Err(fault) => {
                     reading.skipped += 1;
@@ -70,17 +73,11 @@ pub fn read(
     Ok(reading)
 }
 
-fn text_of(line: &[u8], field: Option<usize>) -> Result<&str, String> {
+fn text_of(line: &str, field: Option<usize>) -> Result<&str, &'static str> {
     if line.len() > LONGEST_LINE {
-        return Err("is longer than 1 MiB; put each sentence on a line of its own".to_owned());
+        return Err("is longer than 1 MiB; put each sentence on a line of its own");
     }
-    let text = match field {
-        Some(field) => {
-            line.split(|&byte| byte == b'\t').nth(field).ok_or("has too few fields; check its tabs")?
-        }
-        None => line,
-    };
-    str::from_utf8(text).map_err(|_| format!("is not UTF-8; {CONVERT}"))
+    field.map_or(Ok(line), |field| line.split('\t').nth(field).ok_or("has too few fields; check its tabs"))
 }
 
 /// The distinct `words`, in no particular order.

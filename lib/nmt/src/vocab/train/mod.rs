@@ -12,17 +12,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::format::{EOS, Format, LARGEST_FILE, MOST_IDS, UNK};
 use super::sentencepiece::OWN_RULES;
 use super::sentencepiece::normalizer::{self, Normalizer};
 use super::sentencepiece::proto::{Algorithm, Kind, ModelFile, NormalizerSpec, Piece, TrainerSpec};
 use super::sentencepiece::trie::Trie;
-use super::{EOS, Error, Format, LARGEST_FILE, MOST_IDS, UNK, word_file};
-use count::Reading;
+use super::{Error, word_file};
+pub use count::Reading;
 use lattice::Lattice;
 use sample::Sample;
 
 /// The size of a `.spm` unless another is asked for, as in Marian.
-pub const DEFAULT_SIZE: usize = 32_000;
+const DEFAULT_SIZE: usize = 32_000;
 /// Marian's ids 0 and 1.
 const SYMBOLS: [&str; 2] = [EOS, UNK];
 /// SentencePiece's default, which applies here only to an alphabet that does not fit.
@@ -30,10 +31,10 @@ const FALLBACK_COVERAGE: f64 = 0.9995;
 /// The pieces that then spell the other characters.
 const BYTES: usize = 256;
 
-/// What to train.
+/// What vocabulary to train.
 #[derive(Clone, Debug)]
-pub struct TrainSettings {
-    /// The most ids, `</s>` and `<unk>` included. By default [`DEFAULT_SIZE`] pieces, or all words.
+pub struct Settings {
+    /// The most ids, `</s>` and `<unk>` included. By default 32,000 pieces, or all words.
     pub size: Option<usize>,
     /// Only this tab-separated field of each line, counted from 0.
     pub tsv_field: Option<usize>,
@@ -44,7 +45,7 @@ pub struct TrainSettings {
     pub sample_characters: u32,
 }
 
-impl Default for TrainSettings {
+impl Default for Settings {
     fn default() -> Self {
         Self { size: None, tsv_field: None, character_coverage: None, sample_characters: 10_000_000 }
     }
@@ -57,12 +58,10 @@ pub struct Trained {
     pub bytes: Vec<u8>,
     /// How many ids it has. A small text gives fewer than were asked for.
     pub size: usize,
-    /// The lines that were read.
-    pub lines: u64,
-    /// Those of them that are not UTF-8, are too long, or lack the field.
-    pub skipped: u64,
-    /// The file and line of the first of those, and its fault.
-    pub first_skipped: Option<String>,
+    /// How many were asked for, if there was a limit.
+    pub wanted_size: Option<usize>,
+    /// What became of the text.
+    pub reading: Reading,
     /// The characters that have a piece; 0 in a vocabulary of words.
     pub characters: usize,
     /// The characters of the text that have none.
@@ -74,7 +73,7 @@ pub struct Trained {
 /// Trains the vocabulary that the extension of `out` asks for, but does not write it.
 ///
 /// It uses rayon's global pool, and gives the same bytes at any thread count.
-pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result<Trained, Error> {
+pub fn train(out: &Path, inputs: &[PathBuf], settings: &Settings) -> Result<Trained, Error> {
     let path = out.to_owned();
     if let Some(size) = settings.size.filter(|&size| size <= SYMBOLS.len()) {
         return Err(Error::TooSmall { path, size });
@@ -85,7 +84,7 @@ pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result
     if let Some(coverage) = settings.character_coverage.filter(|&share| !(share > 0.0 && share <= 1.0)) {
         return Err(Error::Coverage { path, coverage });
     }
-    let (trained, Reading { lines, skipped, first_skipped }) = match Format::of(out) {
+    let trained = match Format::of(out) {
         Format::SentencePiece => train_pieces(out, inputs, settings)?,
         Format::Yaml => train_words(inputs, settings)?,
         Format::Json | Format::Lines => return Err(Error::UnknownFormat { path }),
@@ -97,10 +96,10 @@ pub fn train(out: &Path, inputs: &[PathBuf], settings: &TrainSettings) -> Result
     if trained.size > MOST_IDS as usize || trained.bytes.len() as u64 > LARGEST_FILE {
         return Err(Error::TooLarge { path });
     }
-    Ok(Trained { lines, skipped, first_skipped, ..trained })
+    Ok(trained)
 }
 
-fn train_words(inputs: &[PathBuf], settings: &TrainSettings) -> Result<(Trained, Reading), Error> {
+fn train_words(inputs: &[PathBuf], settings: &Settings) -> Result<Trained, Error> {
     let mut totals: FxHashMap<Box<str>, u64> = FxHashMap::default();
     let is_word = |word: &&str| !word.is_empty() && !SYMBOLS.contains(word);
     let reading = count::read(
@@ -113,14 +112,11 @@ fn train_words(inputs: &[PathBuf], settings: &TrainSettings) -> Result<(Trained,
     ranked.sort_unstable();
     let size = settings.size.unwrap_or(usize::MAX).min(SYMBOLS.len() + ranked.len());
     let words = SYMBOLS.into_iter().chain(ranked.into_iter().map(|(_, word)| word)).take(size);
-    Ok((Trained { bytes: word_file::to_yaml(words).into_bytes(), size, ..Trained::default() }, reading))
+    let bytes = word_file::to_yaml(words).into_bytes();
+    Ok(Trained { bytes, size, wanted_size: settings.size, reading, ..Default::default() })
 }
 
-fn train_pieces(
-    out: &Path,
-    inputs: &[PathBuf],
-    settings: &TrainSettings,
-) -> Result<(Trained, Reading), Error> {
+fn train_pieces(out: &Path, inputs: &[PathBuf], settings: &Settings) -> Result<Trained, Error> {
     let spec =
         NormalizerSpec { charsmap: normalizer::compile(&rules::separators()), ..NormalizerSpec::default() };
     let normalizer =
@@ -150,11 +146,8 @@ fn train_pieces(
             covering(&seen, FALLBACK_COVERAGE).min(room)
         }
         None => {
-            return Err(Error::CharactersLost {
-                path: out.to_owned(),
-                needed: seen.len() + SYMBOLS.len(),
-                size,
-            });
+            let needed = seen.len() + SYMBOLS.len();
+            return Err(Error::CharactersLost { path: out.to_owned(), needed, size });
         }
     };
     let alphabet: Vec<char> = seen[..characters].iter().map(|&(character, _)| character).collect();
@@ -169,15 +162,15 @@ fn train_pieces(
         ..NormalizerSpec::default()
     };
     let file = model_file(estimate::fit(lattice, &occurrences, room), rules, spells_bytes);
-    let trained = Trained {
+    Ok(Trained {
         bytes: file.encode_to_vec(),
         size: file.pieces.len(),
+        wanted_size: Some(size),
         characters,
         dropped_characters: seen.len() - characters,
         is_sampled,
-        ..Trained::default()
-    };
-    Ok((trained, reading))
+        reading,
+    })
 }
 
 /// How many of the first characters make up `coverage` of the text.

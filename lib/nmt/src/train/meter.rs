@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use muster_nmt::kernels::{Kernels, Simd};
-use serde::Serialize;
+use muster_collective::{Collective, Reduction};
+
+use crate::kernels::Kernels;
+use crate::{Hardware, Speed};
 
 /// Sums over some updates.
 #[derive(Clone, Copy, Default)]
@@ -17,17 +19,6 @@ pub struct Meter {
     pub waiting: Duration,
 }
 
-#[derive(Serialize)]
-pub struct Speed {
-    /// Labels in an update, over all ranks.
-    batch_labels: u64,
-    labels_per_second: u64,
-    communication_share: f64,
-    gflops: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    peak_share: Option<f64>,
-}
-
 impl Meter {
     pub fn add(&mut self, other: Self) {
         self.updates += other.updates;
@@ -39,8 +30,8 @@ impl Meter {
 
     /// `peak` is the operations a second that all threads of all ranks could do. `None` before the first update.
     pub fn speed(&self, peak: Option<f64>) -> Option<Speed> {
-        let (seconds, rounded) =
-            (self.training.as_secs_f64().max(1e-9), |value: f64| (value * 1e3).round() / 1e3);
+        let seconds = self.training.as_secs_f64().max(1e-9);
+        let rounded = |value: f64| (value * 1e3).round() / 1e3;
         (self.updates > 0).then(|| Speed {
             batch_labels: self.labels / self.updates,
             labels_per_second: (self.labels as f64 / seconds) as u64,
@@ -51,12 +42,16 @@ impl Meter {
     }
 }
 
-/// The operations a second of one thread that does nothing but multiply and add: the best of a few short runs.
-pub fn peak_of_thread(simd: Simd) -> f64 {
-    let mut kernels = Kernels::new(simd, 1, 1);
-    let mut measure = || {
+/// The operations a second of all ranks' threads if they only multiplied and added, by the best of a few short runs.
+/// `None` if any rank has GPUs.
+pub fn peak(hardware: &Hardware, collective: &dyn Collective) -> Option<f64> {
+    let has_gpus = collective.any(matches!(hardware, Hardware::Gpus(_)));
+    let (Hardware::Cpu(cpu), false) = (hardware, has_gpus) else { return None };
+    let mut kernels = Kernels::new(*cpu, 1, 1);
+    let measure = |_| {
         let started = Instant::now();
         kernels.exercise_inner_loop(100_000) as f64 / started.elapsed().as_secs_f64().max(1e-9)
     };
-    (0..8).map(|_| measure()).fold(1.0, f64::max)
+    let own = (0..8).map(measure).fold(1.0, f64::max) * rayon::current_num_threads() as f64;
+    Some(collective.reduce(Reduction::Sum, own as i64) as f64)
 }

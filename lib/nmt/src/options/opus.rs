@@ -1,21 +1,16 @@
 //! The folders in which OPUS-MT publishes its models.
 
-mod punctuation;
-
 use std::path::{Path, PathBuf};
 
 use muster_formats::atomic::folder_of;
-pub use punctuation::Punctuation;
 
-use crate::Error;
-use crate::options::{Options, TRANSLATOR};
-
-/// The files by which a folder cuts text.
-pub(crate) const SEGMENTERS: [&str; 2] = ["source.spm", "target.spm"];
+use super::Options;
+use super::keys::TRANSLATOR;
+use crate::vocabularies::segmenters_in;
+use crate::{Defect, Error};
 
 /// A model's file, and what its folder says about using it.
 pub struct Package {
-    /// The model.
     pub model: PathBuf,
     /// Its vocabularies, if the folder tells which they are.
     pub vocabularies: Option<[PathBuf; 2]>,
@@ -31,7 +26,9 @@ impl Package {
         let config = Some(folder.join("decoder.yml"))
             .filter(|config| config.is_file() && (path.is_dir() || has_segmenters));
         let config = config
-            .map(|path| Options::of_config(TRANSLATOR, &path).map(|options| (path, options)))
+            .map(|path| {
+                Options::read(TRANSLATOR, &path, &Options::new(TRANSLATOR)).map(|options| (path, options))
+            })
             .transpose()?;
         // Some name their files by paths of the machine that trained them.
         let named = |key| -> Vec<PathBuf> {
@@ -42,9 +39,7 @@ impl Package {
         let model = match &models[..] {
             _ if !path.is_dir() => path.to_owned(),
             [model] if model.is_file() => model.clone(),
-            _ => only_file(folder, ".npz").ok_or_else(|| {
-                Error::file(path, "this folder does not hold exactly one .npz; name the model's file")
-            })?,
+            _ => only_file(folder, ".npz").ok_or_else(|| Defect::NoSoleModel.at(path))?,
         };
         let is_described = path.is_dir() || models.iter().any(|named| named.file_name() == model.file_name());
         let vocabularies = <[PathBuf; 2]>::try_from(named("vocabs"))
@@ -59,15 +54,10 @@ impl Package {
         self.decoder.iter().try_for_each(|(_, defaults)| options.put_over(defaults))
     }
 
-    /// The model, and the config that was read for it.
-    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.decoder.iter().map(|(path, _)| path).chain([&self.model]).cloned()
+    /// The config that was read for it.
+    pub fn config(&self) -> Option<PathBuf> {
+        self.decoder.as_ref().map(|(path, _)| path.clone())
     }
-}
-
-/// The source's and the target's segmenter, if `folder` has both.
-pub(crate) fn segmenters_in(folder: &Path) -> Option<[PathBuf; 2]> {
-    Some(SEGMENTERS.map(|name| folder.join(name))).filter(|paths| paths.iter().all(|path| path.is_file()))
 }
 
 fn vocabularies_by_name(folder: &Path) -> Option<[PathBuf; 2]> {

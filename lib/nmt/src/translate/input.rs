@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use muster_nmt::Error;
-use muster_nmt::corpus::Pairs;
-use muster_nmt::text::Lines;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Error;
+use crate::corpus::Pairs;
 
 /// A pipe that is silent this long is waiting for its answers.
 const SILENCE: Duration = Duration::from_millis(3);
 const PREVIEWED_LINES: usize = 1024;
 
 /// A source, and a target if it is to be scored.
-pub type Record = [Vec<u8>; 2];
+pub type Record = [String; 2];
 
 /// How far the input has been read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,27 +33,26 @@ pub struct Stretch {
     pub end: Mark,
 }
 
-enum Reader {
-    Sources(PathBuf, Lines),
-    Pairs(Pairs),
-}
-
 pub struct Input {
-    reader: Reader,
-    mark: Mark,
-    /// Whether it can be read again, and never keeps its reader waiting.
-    pub is_file: bool,
+    files: Vec<PathBuf>,
+    holds_pairs: bool,
+    reader: Pairs,
+    pub mark: Mark,
 }
 
 impl Input {
     pub fn open(files: &[PathBuf], holds_pairs: bool) -> Result<Self, Error> {
-        let reader = match holds_pairs {
-            true => Reader::Pairs(Pairs::open(files)?),
-            false => {
-                Reader::Sources(files[0].clone(), Lines::open(&files[0]).map_err(Error::reading(&files[0]))?)
-            }
-        };
-        Ok(Self { reader, mark: Mark::default(), is_file: files.iter().all(|file| file.is_file()) })
+        Ok(Self {
+            files: files.into(),
+            holds_pairs,
+            reader: Pairs::open(files, holds_pairs)?,
+            mark: Mark::default(),
+        })
+    }
+
+    /// Whether it can be read again, and never keeps its reader waiting.
+    fn is_file(&self) -> bool {
+        self.files.iter().all(|file| file.is_file())
     }
 
     /// Shows `look` all lines of `files` in stretches, if they can be read a second time; and says whether they can.
@@ -87,28 +86,21 @@ impl Input {
         Ok(true)
     }
 
-    /// The lines that have been read.
-    pub fn lines(&self) -> u64 {
-        self.mark.lines
-    }
-
     fn next(&mut self) -> Result<Option<(Record, Mark)>, Error> {
-        let record = match &mut self.reader {
-            Reader::Pairs(pairs) => pairs.next_whole()?,
-            Reader::Sources(path, lines) => {
-                lines.next_line().map_err(Error::reading(path))?.map(|line| [line.to_vec(), Vec::new()])
-            }
-        };
-        Ok(record.map(|record| {
-            let hash = record.iter().fold(self.mark.hash, |hash, text| xxh3_64_with_seed(text, hash));
+        Ok(self.reader.next_whole()?.map(|record| {
+            let hash =
+                record.iter().fold(self.mark.hash, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash));
             self.mark = Mark { lines: self.mark.lines + 1, hash };
             (record, self.mark)
         }))
     }
 
     /// Passes over the lines up to `mark`, if they are still the ones that it was made of; and says whether they were.
-    pub fn skip_to(&mut self, mark: Mark, files: &[PathBuf]) -> Result<bool, Error> {
-        let mut again = Self::open(files, matches!(self.reader, Reader::Pairs(_)))?;
+    pub fn skip_to(&mut self, mark: Mark) -> Result<bool, Error> {
+        if !self.is_file() {
+            return Ok(false);
+        }
+        let mut again = Self::open(&self.files, self.holds_pairs)?;
         while again.mark.lines < mark.lines && again.next()?.is_some() {}
         let is_same = again.mark == mark;
         if is_same {
@@ -120,7 +112,7 @@ impl Input {
     /// Stretches of at most `most` lines, which another thread reads ahead.
     pub fn stretches(mut self, most: usize) -> impl Iterator<Item = Result<Stretch, Error>> {
         let (sender, receiver) = mpsc::sync_channel(most);
-        let patience = if self.is_file { Duration::MAX } else { SILENCE };
+        let patience = if self.is_file() { Duration::MAX } else { SILENCE };
         std::thread::spawn(move || {
             while let Some(next) = self.next().transpose() {
                 let is_last = next.is_err();

@@ -1,15 +1,15 @@
-//! What a folder's `preprocess.sh` does to a source before it is cut. The model has seen no other punctuation.
+//! What an OPUS-MT folder's `preprocess.sh` does to a source before it is cut. The model has seen no other punctuation.
 //!
 //! The script is read and never run, as it comes from a download and names programs of its authors' machines.
 
 use std::path::{Path, PathBuf};
 
-use muster_formats::bytes::read_at_most;
+use muster_formats::text;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Error;
 use crate::text::squeeze_spaces;
+use crate::{Defect, Error};
 
 const LARGEST_SCRIPT: u64 = 1 << 20;
 /// Real scripts have 36. Each costs a pass over every line.
@@ -45,8 +45,7 @@ impl Punctuation {
         if !path.is_file() {
             return Ok(None);
         }
-        let bytes = read_at_most(&path, LARGEST_SCRIPT).map_err(Error::reading(&path))?;
-        let script = String::from_utf8_lossy(&bytes);
+        let script = text::read(&path, LARGEST_SCRIPT).map_err(Error::reading(&path))?;
         let (mut replacements, mut blanks_controls) = (Vec::<Replacement>::new(), false);
         for line in script.lines().filter(|line| !line.trim_start().starts_with('#')) {
             blanks_controls |= line.contains(r"\p{C}") || line.contains("remove-non-printing-char");
@@ -61,10 +60,7 @@ impl Punctuation {
                     replacements.push(replacement);
                 }
                 if replacements.len() > MOST_REPLACEMENTS {
-                    let fault = format!(
-                        "it has more replacements than the limit of {MOST_REPLACEMENTS}; move it away, and run it yourself"
-                    );
-                    return Err(Error::file(&path, fault));
+                    return Err(Defect::TooManyReplacements(MOST_REPLACEMENTS).at(&path));
                 }
             }
         }
@@ -76,20 +72,16 @@ impl Punctuation {
         for Replacement { old, takes_spaces, new } in &self.replacements {
             if text.contains(old) {
                 let parts = text.split(old).enumerate();
-                let parts =
-                    parts.map(
-                        |(at, part)| {
-                            if *takes_spaces && at > 0 { part.trim_start_matches(' ') } else { part }
-                        },
-                    );
+                let trim = |(at, part)| {
+                    if *takes_spaces && at > 0 { str::trim_start_matches(part, ' ') } else { part }
+                };
+                let parts = parts.map(trim);
                 text = parts.collect::<Vec<_>>().join(new);
             }
         }
         if self.blanks_controls {
-            text = text.replace(
-                |character: char| character.general_category_group() == GeneralCategoryGroup::Other,
-                " ",
-            );
+            let is_control = |one: char| one.general_category_group() == GeneralCategoryGroup::Other;
+            text = text.replace(is_control, " ");
         }
         squeeze_spaces(&text)
     }
