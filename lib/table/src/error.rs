@@ -63,6 +63,8 @@ pub enum Problem {
         "this row has {found} cells, not {expected}; add the missing ones, or quote cells that hold {delimiter:?}"
     )]
     Ragged { found: usize, expected: usize, delimiter: char },
+    #[error("column {column:?} has {found} rows, and the first has {expected}; give all the same length")]
+    RaggedColumn { column: String, found: usize, expected: usize },
     #[error("a quote opens here and never closes; close it, and double any quote inside the cell")]
     OpenQuote,
     #[error(

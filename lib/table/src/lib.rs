@@ -39,6 +39,7 @@ pub use error::{Error, Problem};
 pub use fields::Fields;
 pub use header::Heading;
 pub use label::Label;
+pub use matrix::Values;
 pub use muster_tensor::MAX_COLUMNS;
 pub use records::{Crossing, MAX_RECORD_BYTES};
 pub use rows::Table;

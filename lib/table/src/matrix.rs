@@ -1,6 +1,8 @@
 //! A tensor file seen as a table: the columns `x0`, `x1`, … of its matrix, and `y` if it has one; or else the
-//! fields of a structured array.
+//! fields of a structured array, or columns that a program gives.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -16,6 +18,33 @@ const LISTED: usize = 12;
 /// How much one thread searches at a time.
 const SEARCH_BYTES: usize = 1 << 18;
 
+/// The cells of a column in memory.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    /// They keep every bit. NaN is a missing cell.
+    Numbers(Vec<f64>),
+    /// They are read as the cells of a file are, so they may be dates too. An empty one is missing.
+    Words(Vec<String>),
+}
+
+impl From<Vec<f64>> for Values {
+    fn from(numbers: Vec<f64>) -> Self {
+        Self::Numbers(numbers)
+    }
+}
+
+impl From<Vec<String>> for Values {
+    fn from(words: Vec<String>) -> Self {
+        Self::Words(words)
+    }
+}
+
+impl From<Vec<&str>> for Values {
+    fn from(words: Vec<&str>) -> Self {
+        Self::Words(words.into_iter().map(str::to_owned).collect())
+    }
+}
+
 pub struct Matrix {
     bytes: Bytes,
     pub rows: usize,
@@ -29,12 +58,13 @@ pub struct Matrix {
 struct Strided {
     start: usize,
     step: usize,
-    values: Values,
+    values: Stored,
 }
 
-enum Values {
+enum Stored {
     Numbers(Gather),
     Text(Storage),
+    Words(Vec<String>),
 }
 
 type Gather = fn(column: &[u8], step: usize, rows: &[u32], out: &mut [f64]);
@@ -78,7 +108,7 @@ impl Matrix {
             .map(|column| Strided {
                 start: x.bytes.start + column * across,
                 step,
-                values: Values::Numbers(gather),
+                values: Stored::Numbers(gather),
             })
             .collect();
         if let Some(y) = named(&["y", "Y"]) {
@@ -86,7 +116,7 @@ impl Matrix {
                 return Err(misshapen());
             }
             names.push("y".to_owned());
-            let values = Values::Numbers(gather_for(y.dtype)?);
+            let values = Stored::Numbers(gather_for(y.dtype)?);
             columns.push(Strided { start: y.bytes.start, step: y.dtype.bitsize() / 8, values });
         }
         Ok(Self { bytes, rows, names, x: Some(x.clone()), columns })
@@ -111,8 +141,8 @@ impl Matrix {
                     format!("{}{index}", field.name)
                 });
                 let values = match field.storage {
-                    Storage::Numbers(dtype) => Values::Numbers(gather_for(dtype)?),
-                    storage => Values::Text(storage),
+                    Storage::Numbers(dtype) => Stored::Numbers(gather_for(dtype)?),
+                    storage => Stored::Text(storage),
                 };
                 columns.push(Strided {
                     start: first + field.offset + index * field.storage.size(),
@@ -122,6 +152,32 @@ impl Matrix {
             }
         }
         Ok(Self { bytes, rows, names, x: None, columns })
+    }
+
+    pub fn of_columns(given: impl IntoIterator<Item = (String, Values)>) -> Result<Self, Problem> {
+        let (mut bytes, mut names, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut rows = None;
+        for (name, values) in given {
+            let start = bytes.len();
+            let (found, values) = match values {
+                Values::Words(words) => (words.len(), Stored::Words(words)),
+                Values::Numbers(numbers) => {
+                    bytes.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+                    (numbers.len(), Stored::Numbers(gather_for(Dtype::F64)?))
+                }
+            };
+            let expected = *rows.get_or_insert(found);
+            if found != expected {
+                return Err(Problem::RaggedColumn { column: name, found, expected });
+            }
+            if !seen.insert(name.clone()) {
+                return Err(Problem::DuplicateColumn(name));
+            }
+            names.push(name);
+            columns.push(Strided { start, step: size_of::<f64>(), values });
+        }
+        Ok(Self { bytes: Bytes::Owned(bytes), rows: rows.unwrap_or(0), names, x: None, columns })
     }
 
     /// Whether its columns are named by their positions.
@@ -134,17 +190,24 @@ impl Matrix {
         self.bytes.release();
     }
 
-    /// The cells of `column` in `rows`, if it holds strings or dates.
-    pub fn texts(&self, column: usize, rows: Range<usize>) -> Option<impl Iterator<Item = Vec<u8>>> {
-        let Strided { start, step, values: Values::Text(storage) } = self.columns[column] else {
-            return None;
-        };
-        Some(rows.map(move |row| storage.text(&self.bytes[start + row * step..][..storage.size()])))
+    /// Whether a column holds strings or dates.
+    pub fn is_text(&self, column: usize) -> bool {
+        !matches!(self.columns[column].values, Stored::Numbers(_))
+    }
+
+    /// A cell of such a column.
+    pub fn text(&self, column: usize, row: usize) -> Cow<'_, [u8]> {
+        let Strided { start, step, values } = &self.columns[column];
+        match values {
+            Stored::Words(words) => words[row].as_bytes().into(),
+            Stored::Text(storage) => storage.text(&self.bytes[start + row * step..][..storage.size()]).into(),
+            Stored::Numbers(_) => Cow::default(),
+        }
     }
 
     /// Reads a `column` of numbers at `rows`, which count from `first_row`.
     pub fn gather(&self, column: usize, first_row: usize, rows: &[u32], out: &mut [f64]) {
-        if let Strided { start, step, values: Values::Numbers(gather) } = self.columns[column]
+        if let Strided { start, step, values: Stored::Numbers(gather) } = self.columns[column]
             && !rows.is_empty()
         {
             gather(&self.bytes[start + first_row * step..], step, rows, out);

@@ -69,11 +69,15 @@ impl Column {
         Request { column, kind }: Request,
     ) -> Result<Self, Problem> {
         let name = &matrix.names[column];
-        if let Some(texts) = matrix.texts(column, rows.clone()) {
+        if matrix.is_text(column) {
             let mut part = super::column::Column::new(rows.len(), false);
-            for (row, text) in (rows.start + 1..).zip(texts) {
+            for row in rows {
+                let text = matrix.text(column, row);
                 let pushed = part.push(&text, kind, Notation::TYPED);
-                pushed.map_err(|refusal| Problem::InRow { row, problem: refusal.of(name, &text).into() })?;
+                pushed.map_err(|refusal| Problem::InRow {
+                    row: row + 1,
+                    problem: refusal.of(name, &text).into(),
+                })?;
             }
             return Ok(Self::of_parts([part].into_iter()));
         }

@@ -8,7 +8,7 @@ use crate::error::{Fault, count_lines};
 use crate::fields::{Expected, Fields};
 use crate::header::{self, Heading};
 use crate::input::{HEAD_BYTES, Input, Suffices};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Values};
 use crate::names::Index;
 use crate::parquet::{self, Parquet};
 use crate::records::Records;
@@ -94,6 +94,21 @@ impl Source {
         let mut source = Self { file, is_pipe, date_order, format, index, unseen_fields: Vec::new() };
         source.expect_fields(options);
         Ok(source)
+    }
+
+    /// A table in memory. Its columns must be of one length, and differ in their names.
+    pub fn from_columns(columns: impl IntoIterator<Item = (String, Values)>) -> Result<Self, Error> {
+        let file = "the table in memory".to_owned();
+        let matrix = Matrix::of_columns(columns).map_err(|problem| Error::of_file(&file, problem))?;
+        let format = Format::Tensors(Arc::new(matrix));
+        Ok(Self {
+            file,
+            is_pipe: false,
+            date_order: None,
+            format,
+            index: Index::default(),
+            unseen_fields: Vec::new(),
+        })
     }
 
     fn expect_fields(&mut self, options: &Options) {
@@ -241,5 +256,60 @@ impl Source {
     /// Its rows in order, a few megabytes at a time, or as they come if it [is live](Options::is_live).
     pub fn batches(self, requests: Vec<Request>) -> Batches {
         Batches::new(self.file, self.format, requests)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Kind, Table};
+
+    const NUMBERS: [f64; 5] = [0.1 + 0.2, f64::NAN, -1e-310, 4.0, 5.5];
+    const WORDS: [&str; 5] = ["red", "", "blue", " red", "green"];
+    const DAYS: [&str; 5] = ["2024-01-02", "2024-01-03", "", "2024-02-29", "1969-12-31"];
+
+    fn in_memory() -> Source {
+        let columns = [
+            ("size", NUMBERS.to_vec().into()),
+            ("colour", WORDS.to_vec().into()),
+            ("day", DAYS.to_vec().into()),
+        ];
+        Source::from_columns(columns.map(|(name, values)| (name.to_owned(), values))).unwrap()
+    }
+
+    /// Each column's cells, with words in place of their indices.
+    fn cells(tables: &[Table]) -> Vec<Vec<String>> {
+        let of_column = |table: &Table, column| {
+            let word = |value: f64| table.words(column).get(value as usize).filter(|_| !value.is_nan());
+            let show = |value| word(value).map_or(format!("{value:?}"), |(word, _)| word.clone());
+            Vec::from_iter(table.values(column).into_iter().map(show))
+        };
+        (0..3).map(|column| tables.iter().flat_map(|table| of_column(table, column)).collect()).collect()
+    }
+
+    #[test]
+    fn columns_in_memory_read_as_their_file_does() {
+        let rows = (0..5).map(|row| format!("{:?},{},{}\n", NUMBERS[row], WORDS[row], DAYS[row]));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "size,colour,day\n".to_owned() + &String::from_iter(rows)).unwrap();
+        let requests = Vec::from_iter((0..3).map(|column| Request { column, kind: Kind::Any }));
+        let batches = |source: Source| Vec::from_iter(source.batches(requests.clone()).map(Result::unwrap));
+        let expected = cells(&batches(Source::open(file.path(), &Options::default()).unwrap()));
+        assert_eq!(cells(&batches(in_memory())), expected);
+        for size in [1, 2, 7] {
+            let share =
+                |rank| in_memory().share(rank, size, |_| unreachable!()).unwrap().read(&requests).unwrap();
+            assert_eq!(cells(&Vec::from_iter((0..size).map(share))), expected);
+        }
+    }
+
+    #[test]
+    fn ragged_and_repeated_columns_are_refused() {
+        let problem = |name: &str, words: Vec<&str>| {
+            let columns = [("a".to_owned(), vec![1.0].into()), (name.to_owned(), words.into())];
+            Source::from_columns(columns).err().unwrap().problem
+        };
+        assert!(matches!(problem("b", vec!["x", "y"]), Problem::RaggedColumn { found: 2, expected: 1, .. }));
+        assert!(matches!(problem("a", vec!["x"]), Problem::DuplicateColumn(name) if name == "a"));
     }
 }
