@@ -205,6 +205,8 @@ fn what_a_loss_cannot_take_is_refused_by_name() {
         ("--loss '(pred - z)^2'", "\"z\""),
         ("--loss hierarchical", "--group"),
         ("--loss hierarchical --group knd", "did you mean \"kind\"?"),
+        ("--loss hierarchical --group kind:-1", "--group is -1"),
+        ("--loss-command true --group kind:2e6", "--group is 2000000"),
         ("--weight w", "row 2 has -2.0 in column \"w\""),
         ("--monotone-constraints kind=1", "categories, which have no order"),
         ("--monotone-constraints 1,0", "2 directions for 4 features"),

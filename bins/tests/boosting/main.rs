@@ -14,6 +14,7 @@ mod identifiers;
 mod inspecting;
 mod launching;
 mod layouts;
+mod library;
 mod losses;
 mod predicting;
 #[cfg(feature = "mpi")]

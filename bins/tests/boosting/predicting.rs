@@ -122,6 +122,9 @@ fn overrides_give_the_forecasts_of_a_model_that_was_trained_with_them() {
     for flags in ["--distribution gamma", "--tree-correlation -0.05 --distribution laplace"] {
         assert_eq!(forecasts("", flags), forecasts(flags, ""), "{flags}");
     }
+    assert_eq!(forecasts("", "--distribution LogNormal"), forecasts("", "--distribution lognormal"));
+    let (_, stderr) = scratch.exits(2, "pgbm-predict --model model --input credit.csv --distribution cauchy");
+    assert!(stderr.contains("normal, studentt"), "{stderr}");
     let (_, stderr) = scratch.exits(2, "pgbm-predict --model model --input credit.csv --tree-correlation 2");
     assert!(stderr.contains("from -1 to 1"), "{stderr}");
     scratch.model("pgbm-fit --train credit.csv --target Records --loss logistic --n-estimators 1");

@@ -2,7 +2,10 @@
 
 use muster_table as table;
 
-/// A fault in the data or the settings.
+/// Why a model cannot be trained or applied.
+///
+/// A message ends with its cure. It puts the setting to change in backticks, as `ignore` for that field of
+/// [`Columns`](crate::Columns), so that a caller can give it the name that its own users know.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
@@ -10,9 +13,16 @@ pub enum Error {
     Table(#[from] table::Error),
     #[error(transparent)]
     Gpu(#[from] muster_gpu::Error),
-    #[error("{error}, or name the column in {flags}")]
-    UnfitFeature { error: Box<table::Error>, flags: &'static str },
-    #[error("{0:?} is in both --numeric and --categorical; take it out of one")]
+    /// From an [`Observer`](crate::Observer).
+    #[error(transparent)]
+    Checkpoint(std::io::Error),
+    /// By [`Action::Stop`](crate::Action::Stop). The same training resumes from the checkpoint that was saved.
+    #[error("stopped after {trees} trees")]
+    Stopped { trees: usize },
+
+    #[error("{error}, or name the column in {fields}")]
+    UnfitFeature { error: Box<table::Error>, fields: &'static str },
+    #[error("{0:?} is in both `numeric` and `categorical`; take it out of one")]
     NumericAndCategorical(String),
     #[error("{file}: it has no header, and the model finds columns such as {column:?} by name; add one")]
     NoHeader { file: String, column: String },
@@ -25,18 +35,18 @@ pub enum Error {
         "{file}: it has too few columns to hold the target {target}; give all those of the training table"
     )]
     TargetLeftOut { file: String, target: String },
-    #[error("{0}, or name the column in --numeric, --categorical or --ignore")]
-    WordAmongNumbers(table::Error),
-    #[error("{file}: name the column to forecast with --target; {advice}")]
+    #[error("{file}: name the column to forecast with `target`; {advice}")]
     NoTarget { file: String, advice: String },
     #[error(
-        "{0:?} is the target, which must be a number and is no feature; take it out of --ignore and --categorical"
+        "{0:?} is the target, which must be a number and is no feature; take it out of `ignore` and `categorical`"
     )]
     TargetAsFeature(String),
     #[error("{file}: no column is left to learn from; give at least one beside the target")]
     NoFeatures { file: String },
+    #[error("{file}: it has no rows; give at least one")]
+    NoRows { file: String },
     #[error("{file}: no row has a value for {target:?}; give at least one")]
-    NoRows { file: String, target: String },
+    NoLabelledRows { file: String, target: String },
     #[error(
         "{file}: row {row} is labelled a total and dwarfs the others, but is not their sum; \
          delete it, or if it is a true row, move it up"
@@ -67,32 +77,83 @@ pub enum Error {
         "{file} is not the same table on all ranks: {difference}; copy it again, or give each its own with {{rank}}"
     )]
     UnlikeCopies { file: String, difference: String },
-    #[error("--{name} is {value}, but must be {allowed}")]
+    #[error("{file}: row {row} has {} in column {column:?}; give it {wanted}", shown(*.value))]
+    BadCell { file: String, row: u64, column: String, value: f64, wanted: &'static str },
+    #[error("{file}: every weight is 0; give some row a higher one")]
+    NoWeight { file: String },
+    #[error("{file}: row {row} has no weight; give each row a weight of 0 or more")]
+    MissingWeight { file: String, row: u64 },
+    #[error("{file}: row {row} has the weight {weight}; give each row a weight of 0 or more")]
+    NegativeWeight { file: String, row: u64, weight: f64 },
+    #[error(
+        "{file}: row {row} has the target {target}, but the model forecasts a chance; give targets from 0 to 1"
+    )]
+    NotAChance { file: String, row: u64, target: f64 },
+
+    #[error("`{name}` is {value}, but must be {allowed}")]
     Setting { name: &'static str, value: f64, allowed: &'static str },
     #[error(
-        "the loss's derivatives are not finite; lower --learning-rate, and check where a custom loss is defined"
+        "{file} was loaded without the columns of this plan's loss or initial model; load it with Plan::load"
+    )]
+    LoadedForAnotherPlan { file: String },
+    #[error("`monotone_constraints`: there is no feature {name:?}; {advice}")]
+    UnknownFeature { name: String, advice: String },
+    #[error(
+        "`monotone_constraints`: there are {given} directions for {features} features; give one each, or write NAME=1"
+    )]
+    DirectionCount { given: usize, features: usize },
+    #[error("{0:?} holds categories, which have no order; take it out of `monotone_constraints`")]
+    MonotoneCategories(String),
+    #[error("`optimize_distribution` needs rows to judge by; add `validation` or `time`")]
+    NothingToJudgeBy,
+    #[error(
+        "{file}: row {row} is not later than all training rows, as `time` demands; \
+         give later rows, or leave `validation` out"
+    )]
+    ValidationNotLater { file: String, row: u64 },
+    #[error(
+        "all rows have the same `time`, so none is later than another; name another column, or leave `time` out"
+    )]
+    OneTime,
+    #[error(
+        "all rows have the same {0:?}, so no other group can judge the trees; name another column, or leave `related` out"
+    )]
+    OneGroup(String),
+    #[error("no group of `related` has rows that are later than another's; leave out `time` or `related`")]
+    NoLaterGroup,
+    #[error("`init_model` forecasts {trained:?}, and not {given:?}; leave out `target` or `init_model`")]
+    InitialTarget { trained: String, given: String },
+    #[error("`init_model` has the loss {0}, whose trees add up on another scale; give the same `loss`")]
+    InitialLink(String),
+    #[error("the trees of `init_model` break `monotone_constraints`; train afresh with the constraints")]
+    InitialNotMonotone,
+
+    #[error(
+        "the loss's derivatives are not finite; lower `learning_rate`, and check where a custom loss is defined"
     )]
     Diverged,
     #[error(
-        "{file}: row {row} has the target {value:?}, but --loss {loss} needs one {allowed}; correct it, or choose another loss"
+        "{file}: row {row} has the target {value:?}, but `loss` {loss} needs one {allowed}; correct it, or choose another loss"
     )]
     Domain { file: String, row: u64, value: f64, loss: &'static str, allowed: &'static str },
-    #[error("{file}: row {row} has {found} in column {column:?}; give it {wanted}")]
-    BadSide { file: String, row: u64, column: String, found: String, wanted: &'static str },
-    #[error("{file}: every row has the weight 0; give some a higher one")]
-    NoWeight { file: String },
-    #[error("--loss-command {command:?}: {fault}")]
-    Helper { command: String, fault: String },
-    /// Options that do not fit each other, the table, or the model that is continued.
-    #[error("{0}")]
-    Plan(String),
+    #[error(
+        "the `loss` formula is not finite for some row at the first prediction; \
+         look for a division by 0, or a log or a root of a negative number"
+    )]
+    UndefinedFormula,
+    #[error("`Objective::Command` {command:?}: {fault}")]
+    LossCommand { command: String, fault: String },
+}
+
+fn shown(value: f64) -> String {
+    if value.is_nan() { "nothing".to_owned() } else { format!("{value:?}") }
 }
 
 impl muster_formats::Fault for Error {
     fn is_bad_input(&self) -> bool {
         match self {
             Self::Gpu(error) => error.is_bad_input(),
-            Self::Diverged | Self::Helper { .. } => false,
+            Self::Checkpoint(_) | Self::Stopped { .. } | Self::Diverged | Self::LossCommand { .. } => false,
             _ => true,
         }
     }

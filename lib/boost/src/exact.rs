@@ -58,11 +58,6 @@ pub fn mean(values: &[f64], collective: &dyn Collective) -> f64 {
     mean_of_terms(values, collective, |value| round(value * scale).into()) / scale
 }
 
-/// The mean of all ranks' losses, or the greatest float if one is not finite.
-pub fn mean_or_worst(values: &[f64], collective: &dyn Collective) -> f64 {
-    if largest(values, collective) >= size_key(f64::INFINITY) { f64::MAX } else { mean(values, collective) }
-}
-
 /// Each value times a function of its weight, where the largest weight is below 1; and the mean weight then.
 fn weigh(
     values: &[f64],
@@ -71,10 +66,8 @@ fn weigh(
     collective: &dyn Collective,
 ) -> (Vec<f64>, f64) {
     let scale = scale_for(largest(weights, collective), 0);
-    (
-        values.iter().zip(weights).map(|(value, weight)| value * factor(weight * scale)).collect(),
-        mean(weights, collective) * scale,
-    )
+    let terms = values.iter().zip(weights).map(|(value, weight)| value * factor(weight * scale));
+    (terms.collect(), mean(weights, collective) * scale)
 }
 
 /// [`mean`], by `weights` if there are any.
@@ -84,19 +77,12 @@ pub fn weighted_mean(values: &[f64], weights: Option<&[f64]>, collective: &dyn C
     mean(&terms, collective) / weight
 }
 
-/// [`root_mean_square`], by `weights` if there are any.
-pub fn weighted_root_mean_square(
-    values: &[f64],
-    weights: Option<&[f64]>,
-    collective: &dyn Collective,
-) -> f64 {
-    let Some(weights) = weights else { return root_mean_square(values, collective) };
-    let (terms, weight) = weigh(values, weights, f64::sqrt, collective);
-    root_mean_square(&terms, collective) / weight.sqrt()
-}
-
-/// The root of the mean square of all ranks' values, even where their squares would overflow.
-pub fn root_mean_square(values: &[f64], collective: &dyn Collective) -> f64 {
+/// The root of the mean square of all ranks' values, by `weights` if there are any, even where squares overflow.
+pub fn root_mean_square(values: &[f64], weights: Option<&[f64]>, collective: &dyn Collective) -> f64 {
+    if let Some(weights) = weights {
+        let (terms, weight) = weigh(values, weights, f64::sqrt, collective);
+        return root_mean_square(&terms, None, collective) / weight.sqrt();
+    }
     // Squares of 44 bits leave room in 128 for a million million rows.
     let scale = scale_for(largest(values, collective), 43);
     mean_of_terms(values, collective, |value| i128::from(round(value * scale)).pow(2)).sqrt() / scale
@@ -134,7 +120,7 @@ mod tests {
         for unit in [2f64.powi(-900), 1.0, 2f64.powi(900)] {
             let values = [1.0, -7.0, 7.0, 1.0].map(|value| value * unit);
             assert_eq!(mean(&values, &Solo), 0.5 * unit);
-            assert_eq!(root_mean_square(&values, &Solo), 5.0 * unit);
+            assert_eq!(root_mean_square(&values, None, &Solo), 5.0 * unit);
         }
     }
 }

@@ -1,8 +1,40 @@
-//! Probabilistic gradient boosting (Sprangers, Schelter and de Rijke, KDD 2021), across ranks and threads.
+//! Gradient-boosted trees that forecast a whole distribution for each row, after PGBM (Sprangers, Schelter and de
+//! Rijke, KDD 2021), on any number of threads, ranks and GPUs.
 //!
-//! A table becomes a [`Dataset`], and then a [`BinnedTable`] of small integer codes. A [`Fit`] grows trees on
-//! it and ends in a [`Model`], which gives each new row a mean and a standard deviation. [`train`] does all of
-//! this, with the further fits that calibration needs.
+//! A table in a file or in memory becomes a [`Dataset`]. A [`Plan`] fits a [`Model`] to it, and calibrates that on
+//! rows which its trees have not seen. The model turns another table into [`Forecasts`]. A plan minimises a built-in
+//! loss or your own [`Loss`], and [`Plan::fit_with`] takes an [`Observer`] for progress and checkpoints.
+//!
+//! ```
+//! use muster_boost::{Dataset, Loss, Objective, Plan, Source, Values};
+//!
+//! /// Fears a shortage nine times as much as a surplus.
+//! struct Shortage;
+//!
+//! impl Loss for Shortage {
+//!     fn value(&self, prediction: f64, target: f64) -> f64 {
+//!         self.gradient(prediction, target) * (prediction - target) / 2.0
+//!     }
+//!
+//!     fn gradient(&self, prediction: f64, target: f64) -> f64 {
+//!         (prediction - target) * if prediction < target { 9.0 } else { 1.0 }
+//!     }
+//! }
+//!
+//! // Sales are ten for each degree, give or take five.
+//! let heat = Vec::from_iter((0..1000).map(|day| f64::from(day) / 100.0));
+//! let sold = Vec::from_iter((0..1000).map(|day| f64::from(day) / 10.0 + f64::from(day * 7 % 11 - 5)));
+//! let column = |name: &str, values| (name.to_owned(), Values::Numbers(values));
+//! let table = Source::from_columns([column("heat", heat), column("sold", sold)])?;
+//!
+//! let plan = Plan { loss: Objective::custom(Shortage), ..Plan::default() };
+//! let model = plan.fit(Dataset::new(table, "sold")?)?;
+//! let forecasts = model.forecast(Source::from_columns([column("heat", vec![5.0])])?)?;
+//! // The loss leans the forecast above 50, and the calibrated quantiles still hold.
+//! assert!((51.0..55.0).contains(&forecasts.rows[0].mean));
+//! assert!((44.0..47.0).contains(&forecasts.quantiles(0.05)[0]));
+//! # Ok::<(), muster_boost::Error>(())
+//! ```
 //!
 //! A model's bytes do not depend on how the rows were divided, nor on the CPU. Three rules keep it so:
 //! - sums over rows are sums of integers;
@@ -16,32 +48,41 @@ mod data;
 mod error;
 mod exact;
 mod fit;
+mod folds;
+#[allow(unsafe_code)]
 mod gpu;
 mod grow;
-pub mod inspect;
-mod journal;
+mod inspect;
 mod loss;
+mod machine;
 mod model;
-mod order;
+mod quantiles;
 mod random;
-mod rows;
 mod score;
 mod settings;
 mod simd;
 mod train;
-mod weights;
 
-pub use bins::BinnedTable;
-pub use data::{Cause, Columns, Dataset, Feature, Form, Gaps, Oddity, Remark, Role, Schema, Side, Stranger};
+pub use data::{Columns, Dataset, Feature, Form, Input, Omissions, Reading, Remark, RemarkKind, Schema};
 pub use error::Error;
-pub use fit::{Fit, Summary, Training};
+pub use fit::Summary;
 pub use gpu::Accelerator;
-pub use loss::{Derivatives, Expression, Level, Loss, Objective, Pointwise, SquaredError};
-pub use model::{
-    Bounds, Distribution, FileError, Forecast, History, Law, Link, Model, Shape, UnknownDistribution,
+pub use inspect::{
+    Assessment, BinaryScore, Findings, Inspection, LevelScore, PermutationImportance, PermutationRank,
+    Shuffles, SplitImportance, SplitRank,
 };
-pub use rows::Rows;
-pub use score::{Score, Scorer};
+pub use loss::{Expression, ExpressionError, Level, Loss, Objective, Pointwise};
+pub use machine::Machine;
+pub use model::{
+    Distribution, FileError, Forecast, ForecastBatches, Forecasts, History, Law, Link, Model, Query, Shape,
+};
+pub use muster_cpu::Simd;
+pub use muster_table::{Source, Values};
+pub use score::Score;
 pub use settings::Settings;
-pub use simd::Simd;
-pub use train::{Observer, Order, Outcome, Plan, Tables, VarianceMethod, train, train_on};
+pub use train::{Action, Monotone, Observer, Plan, VarianceMethod};
+
+use bins::BinnedTable;
+use data::Rows;
+use loss::{Derivatives, LossOnRows};
+use settings::FitSettings;

@@ -11,7 +11,7 @@ pub enum Purpose {
     Groups = 16,
     Folds = 17,
     Thinning = 18,
-    Kin = 19,
+    Related = 19,
 }
 
 /// A SplitMix64 sequence, read at any position.
@@ -35,10 +35,7 @@ impl Stream {
 
     #[inline(always)]
     pub fn bits(self, position: u64) -> u64 {
-        let mut bits = self.0.wrapping_add(position.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ (bits >> 31)
+        muster_cpu::mix(self.0, position)
     }
 
     /// True with the given probability.

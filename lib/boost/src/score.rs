@@ -5,10 +5,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::exact::{self, PASS_ROWS, SMALL_BITS};
-use crate::{Forecast, Law};
+use crate::{Forecast, Law, Rows};
 
-/// The levels between which a forecast's central 90% interval lies.
-const INTERVAL: [f64; 2] = [0.05, 0.95];
+/// The share of the targets that a forecast's central interval should hold, by default.
+pub const COVERAGE: f64 = 0.9;
 /// The bits of an error, of half its square, and of a weight. Their products leave room for 2⁴⁰ rows in 128.
 const LIMB_BITS: i32 = 43;
 const WEIGHT_BITS: i32 = 40;
@@ -24,25 +24,23 @@ pub struct Score {
     pub coverage: f64,
 }
 
+impl Score {
+    /// That of the `forecasts` of all ranks' `rows`.
+    pub(crate) fn of(law: Law, forecasts: &[Forecast], rows: &Rows, collective: &dyn Collective) -> Self {
+        let mut scorer = Scorer::covering(COVERAGE);
+        scorer.add(law, forecasts, &rows.targets, rows.weights());
+        scorer.score(collective)
+    }
+}
+
 /// Collects forecasts beside their targets.
+#[derive(Default)]
 pub struct Scorer {
     interval: [f64; 2],
     errors: Vec<f64>,
     crps: Vec<f64>,
     hits: Vec<f64>,
     weights: Vec<f64>,
-}
-
-impl Default for Scorer {
-    fn default() -> Self {
-        Self {
-            interval: INTERVAL,
-            errors: Vec::new(),
-            crps: Vec::new(),
-            hits: Vec::new(),
-            weights: Vec::new(),
-        }
-    }
 }
 
 impl Scorer {
@@ -53,9 +51,9 @@ impl Scorer {
         Self { interval: [tail, 1.0 - tail], ..Self::default() }
     }
 
-    /// Adds a forecast for each target.
-    pub fn add<'a>(&mut self, law: impl Into<Law<'a>>, forecasts: &[Forecast], targets: &[f64]) {
-        let law = law.into();
+    /// Adds a forecast for each target. A weight of 2 gives the same bits as the row twice, and one of 0 as no row.
+    pub fn add(&mut self, law: Law, forecasts: &[Forecast], targets: &[f64], weights: Option<&[f64]>) {
+        let first = self.rows();
         let rows = || (forecasts, targets).into_par_iter().with_min_len(PASS_ROWS / 8);
         let [low, high] = self.interval.map(|level| law.quantile_function(level));
         self.errors.par_extend(rows().map(|(forecast, target)| forecast.mean - target));
@@ -64,20 +62,7 @@ impl Scorer {
             rows().map(|(&forecast, target)| f64::from((low(forecast)..=high(forecast)).contains(target))),
         );
         self.weights.resize(self.errors.len(), 1.0);
-    }
-
-    /// Like [`Scorer::add`], with a finite weight of at least 0 for each row. A weight of 2 gives the same
-    /// bits as the row twice, and one of 0 as no row.
-    pub fn add_weighted<'a>(
-        &mut self,
-        law: impl Into<Law<'a>>,
-        forecasts: &[Forecast],
-        targets: &[f64],
-        weights: &[f64],
-    ) {
-        let first = self.rows();
-        self.add(law, forecasts, targets);
-        for (row, &weight) in (first..self.rows()).zip(weights) {
+        for (row, &weight) in (first..).zip(weights.unwrap_or_default()) {
             self.weights[row] = weight;
             if weight == 0.0 {
                 // Its size must not set the scale of the sums.
@@ -145,20 +130,20 @@ mod tests {
         for unit in [1e-280, 1.0, 1e280] {
             let forecasts = [0.3, -1.1, 2.9, 1e9].map(|mean| Forecast { mean: mean * unit, sd: unit });
             let (targets, weights) = ([0.7, 0.9, 3.1, 0.0].map(|target| target * unit), [2.0, 1.0, 3.0, 0.0]);
-            let (mut weighted, mut copied) = (Scorer::default(), Scorer::default());
-            weighted.add_weighted(Normal, &forecasts, &targets, &weights);
+            let (mut weighted, mut copied) = (Scorer::covering(COVERAGE), Scorer::covering(COVERAGE));
+            weighted.add(Law::Family(Normal), &forecasts, &targets, Some(&weights));
             for row in [2, 0, 2, 1, 0, 2] {
-                copied.add(Normal, &forecasts[row..=row], &targets[row..=row]);
+                copied.add(Law::Family(Normal), &forecasts[row..=row], &targets[row..=row], None);
             }
             let score = weighted.score(&Solo);
             assert_eq!(score, copied.score(&Solo));
-            assert_eq!(score.rmse, exact::root_mean_square(&copied.errors, &Solo));
+            assert_eq!(score.rmse, exact::root_mean_square(&copied.errors, None, &Solo));
             assert_eq!((score.crps, score.coverage), (exact::mean(&copied.crps, &Solo), 5.0 / 6.0));
         }
     }
 
     #[test]
     fn a_share_gives_round_levels() {
-        assert_eq!([0.9, 0.8].map(|share| Scorer::covering(share).interval), [INTERVAL, [0.1, 0.9]]);
+        assert_eq!([0.9, 0.8].map(|share| Scorer::covering(share).interval), [[0.05, 0.95], [0.1, 0.9]]);
     }
 }

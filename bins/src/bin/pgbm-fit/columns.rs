@@ -1,22 +1,19 @@
 //! The flags that say what a table's columns are, and the report of what they were found to be.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use muster::boosting::{CommonFlags, Omissions};
-use muster_boost::{Columns, Dataset, Feature, Form, Oddity, Remark, Schema, Side};
+use muster::boosting;
+use muster_boost::{Columns, Dataset, Feature, Form, Reading, Remark, RemarkKind, Schema};
 use muster_cli::output::note;
 use muster_formats::spelling::excerpt;
 use muster_table::DateOrder;
-
-use muster_job::Job;
 
 /// The most names in a line of the report.
 const LISTED: usize = 40;
 /// The most notes about identifiers.
 const WARNED: usize = 10;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None)]
 pub struct ColumnFlags {
     /// The column to forecast: its name, or else its position from 0, or -1 for the last [default: a tensor
@@ -35,43 +32,37 @@ pub struct ColumnFlags {
     /// Columns to read as numbers, even if they seem to identify rows; their words count as missing
     #[arg(long, value_name = "COLUMNS")]
     numeric: Vec<String>,
+
+    /// A column of sample weights, of which only the ratios matter
+    #[arg(long, value_name = "COLUMN")]
+    pub weight: Option<String>,
+
+    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw
+    #[arg(long, value_name = "COLUMN")]
+    time: Option<String>,
+
+    /// A column whose equal cells mark related rows, such as a customer's. Intervals then hold for new customers, and
+    /// the column is no feature
+    #[arg(long, value_name = "COLUMN")]
+    related: Option<String>,
 }
 
 impl ColumnFlags {
-    pub fn columns(&self, common: &CommonFlags, sides: Vec<Side>) -> Columns {
-        Columns {
-            target: self.target.clone(),
-            ignore: self.ignore.clone(),
-            categorical: self.categorical.clone(),
-            numeric: self.numeric.clone(),
-            decimal: common.decimal,
-            date_order: common.date_order,
-            heading: common.heading(),
-            sides,
-        }
+    pub fn columns(&self, reading: Reading) -> Columns {
+        let Self { target, ignore, categorical, numeric, weight, time, related } = self.clone();
+        Columns { target, ignore, categorical, numeric, weight, time, related, reading, ..Columns::default() }
     }
 }
 
-/// Tells what was left out of a table, and for the one that `schema` was inferred from, what its columns are.
-/// All ranks call it together.
-pub fn report(schema: &Schema, dataset: &Dataset, path: &Path, job: &Job) {
-    let (mut own, mut omissions) = (Omissions::default(), Omissions::default());
-    own.add(dataset);
-    job.collective().gather(own).into_iter().for_each(|other| omissions.merge(other));
-    if !job.is_leader() {
-        return;
-    }
-    let file = if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
-    if let Some(remarks) = dataset.remarks() {
+/// Tells what was left out of a table, and for one that its schema was inferred from, what its columns are.
+pub fn report(Dataset { schema, remarks, omissions, .. }: &Dataset) {
+    let file = &omissions.file;
+    if let Some(remarks) = remarks {
         // Like a note, it must not end the run if standard error is closed.
-        let _ = io::stderr().write_all(listing(&file, schema, remarks).as_bytes());
-        remarks
-            .iter()
-            .filter_map(warning)
-            .take(WARNED)
-            .for_each(|warning| note(format!("{file}: {warning}")));
+        let _ = io::stderr().write_all(listing(file, schema, remarks).as_bytes());
+        remarks.iter().filter_map(warning).take(WARNED).for_each(|text| note(format!("{file}: {text}")));
     }
-    omissions.report(&file, schema);
+    boosting::report(omissions, schema);
 }
 
 /// A line for each kind of column.
@@ -80,8 +71,8 @@ fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
     let of_kind = |kind: &'static str| {
         (kind, described.iter().filter(|(own, _)| *own == kind).map(|(_, name)| name.clone()).collect())
     };
-    let with = |oddity: Oddity| {
-        let remarks = remarks.iter().filter(|remark| remark.oddity == oddity);
+    let with = |kind: RemarkKind| {
+        let remarks = remarks.iter().filter(|remark| remark.kind == kind);
         remarks.map(|remark| remark.column.clone()).collect()
     };
     let form =
@@ -95,8 +86,8 @@ fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
         of_kind("times"),
         of_kind("categories"),
         ("ignored", schema.ignored.clone()),
-        ("constant", with(Oddity::Constant)),
-        ("empty", with(Oddity::Empty)),
+        ("constant", with(RemarkKind::Constant)),
+        ("empty", with(RemarkKind::Empty)),
     ];
     let mut text =
         format!("Columns of {file}{}:\n", if schema.is_headerless { ", which has no header" } else { "" });
@@ -124,17 +115,17 @@ fn describe((feature, order): (&Feature, Option<DateOrder>)) -> (&'static str, S
 
 fn warning(remark: &Remark) -> Option<String> {
     let name = excerpt(&remark.column);
-    let (reason, flag) = match remark.oddity {
-        Oddity::Empty | Oddity::Constant => return None,
-        Oddity::MaybeSerial => {
+    let (reason, flag) = match remark.kind {
+        RemarkKind::Empty | RemarkKind::Constant => return None,
+        RemarkKind::MaybeSerial => {
             return Some(format!(
                 "column {name:?} counts the rows, and the target follows it; if it only identifies rows, name it in --ignore"
             ));
         }
-        Oddity::Serial => ("it numbers the rows".to_owned(), "--numeric"),
-        Oddity::Named => ("it is named as one, and most of its numbers differ".to_owned(), "--numeric"),
-        Oddity::Index => ("it is a data frame's index".to_owned(), "--numeric, --categorical or --time"),
-        Oddity::Identifier { words, cells } => {
+        RemarkKind::Serial => ("it numbers the rows".to_owned(), "--numeric"),
+        RemarkKind::Named => ("it is named as one, and most of its numbers differ".to_owned(), "--numeric"),
+        RemarkKind::Index => ("it is a data frame's index".to_owned(), "--numeric, --categorical or --time"),
+        RemarkKind::Identifier { words, cells } => {
             (format!("it has {words} different words in {cells} cells"), "--categorical")
         }
     };

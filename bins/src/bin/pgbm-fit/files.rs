@@ -35,12 +35,8 @@ impl Files {
         let mut inputs =
             Vec::from_iter(flags.valid.iter().chain([&flags.train]).flat_map(|table| files_of(table)));
         let loss_words = flags.loss.loss_command.iter().flat_map(|line| line.split_whitespace());
-        inputs.extend(
-            loss_words
-                .map(|word| word.trim_matches(['"', '\'']))
-                .filter(|&word| word != "-")
-                .map(PathBuf::from),
-        );
+        let loss_words = loss_words.map(|word| word.trim_matches(['"', '\'']));
+        inputs.extend(loss_words.filter(|&word| word != "-").map(PathBuf::from));
         spare_inputs("--model", model, &inputs)?;
         // To add trees to a model in its place is no mistake.
         inputs.extend(flags.init_model.clone());
@@ -57,50 +53,48 @@ impl Files {
             || (2..places.len()).any(|at| places[at].is_none() || places[..at].contains(&places[at]))
         {
             let cure = "give --checkpoint a file of its own in a folder that exists, or no value";
-            return Err(Failure::bad_input(format!(
-                "{}: no checkpoint can go there; {cure}",
-                checkpoint.display()
-            )));
+            let path = checkpoint.display();
+            return Err(Failure::bad_input(format!("{path}: no checkpoint can go there; {cure}")));
         }
         [&checkpoint, &aside].iter().try_for_each(|output| spare_inputs("--checkpoint", output, &inputs))?;
         Ok(Self { model: model.to_owned(), checkpoint, _lock: lock })
     }
 
     /// The checkpoint's bytes: none if there is no checkpoint.
-    pub fn read_checkpoint(&self) -> Result<Vec<u8>, Failure> {
+    pub fn read_checkpoint(&self) -> io::Result<Vec<u8>> {
         match fs::read(&self.checkpoint) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            read => read.map_err(|error| failure(&self.checkpoint, "read", &error)),
+            read => read.map_err(|error| named(&self.checkpoint, "read", &error)),
         }
     }
 
-    pub fn write_checkpoint(&self, bytes: &[u8]) -> Result<(), Failure> {
+    pub fn write_checkpoint(&self, bytes: &[u8]) -> io::Result<()> {
         let write = |mut file: AtomicFile| file.write_all(bytes).and_then(|()| file.commit());
         AtomicFile::create_as_sole_writer(&self.checkpoint)
             .and_then(|file| write(file.as_companion_of(&self.model)))
-            .map_err(|error| failure(&self.checkpoint, "write", &error))
+            .map_err(|error| named(&self.checkpoint, "write", &error))
     }
 
     /// Moves a checkpoint that is of no use to this run out of its way, and says where to.
-    pub fn set_checkpoint_aside(&self) -> Result<PathBuf, Failure> {
+    pub fn set_checkpoint_aside(&self) -> io::Result<PathBuf> {
         let aside = aside_of(&self.checkpoint);
         // It must not take the mode of an earlier one.
         let _ = fs::remove_file(&aside);
         atomic::follow_links(&self.checkpoint)
             .and_then(|checkpoint| atomic::promote(&checkpoint, &aside))
-            .map_err(|error| failure(&self.checkpoint, "move", &error))?;
+            .map_err(|error| named(&self.checkpoint, "move", &error))?;
         Ok(aside)
     }
 
-    /// Replaces the model, and then removes the checkpoint that led to it.
-    pub fn write_model(self, bytes: &[u8]) -> Result<(), Failure> {
-        atomic::write(&self.model, bytes).map_err(|error| failure(&self.model, "write", &error))?;
+    /// Replaces the model, removes the checkpoint that led to it, and gives up the lock.
+    pub fn write_model(self, bytes: &[u8]) -> io::Result<()> {
+        atomic::write(&self.model, bytes).map_err(|error| named(&self.model, "write", &error))?;
         // This sweeps the draft that a kill during a checkpoint leaves.
         drop(AtomicFile::create_as_sole_writer(&self.checkpoint));
         // A link to it stays, for the next checkpoint.
         match atomic::follow_links(&self.checkpoint).and_then(fs::remove_file) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(failure(&self.checkpoint, "remove", &error))
+                Err(named(&self.checkpoint, "remove", &error))
             }
             _ => Ok(()),
         }
@@ -131,6 +125,6 @@ fn place_of(path: &Path) -> Option<PathBuf> {
     Some(atomic::folder_of(&path).canonicalize().ok()?.join(path.file_name()?))
 }
 
-fn failure(path: &Path, verb: &str, error: &io::Error) -> Failure {
-    Failure::failed(format!("{}: cannot {verb} it: {error}", path.display()))
+fn named(path: &Path, verb: &str, error: &io::Error) -> io::Error {
+    io::Error::other(format!("{}: cannot {verb} it: {error}", path.display()))
 }

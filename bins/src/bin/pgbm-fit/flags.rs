@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, Parser, ValueEnum};
-use muster::boosting::{CommonFlags, family};
-use muster_boost::{Distribution, Plan, Settings, VarianceMethod};
+use muster::boosting::{CommonFlags, failure, family};
+use muster_boost::{Distribution, Monotone, Plan, Settings, VarianceMethod};
 use muster_cli::exit::Failure;
 
 use crate::columns::ColumnFlags;
@@ -38,22 +38,9 @@ pub struct Flags {
     #[command(flatten)]
     pub columns: ColumnFlags,
 
-    /// A column of sample weights, of which only the ratios matter
-    #[arg(long, value_name = "COLUMN", aliases = ["weights", "sample-weight"])]
-    pub weight: Option<String>,
-
-    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw
-    #[arg(long, value_name = "COLUMN")]
-    pub time: Option<String>,
-
-    /// A column whose equal cells mark related rows, such as a customer's. Intervals then hold for new customers, and
-    /// the column is no feature
-    #[arg(long, value_name = "COLUMN")]
-    pub related: Option<String>,
-
     /// Features that the mean may only rise or fall with, as size=1,price=-1; or a direction for each feature
-    #[arg(long, value_name = "DIRECTIONS", value_delimiter = ',', allow_hyphen_values = true)]
-    pub monotone_constraints: Vec<String>,
+    #[arg(long, value_name = "DIRECTIONS", value_delimiter = ',', allow_hyphen_values = true, value_parser = constraint)]
+    monotone_constraints: Vec<Monotone>,
 
     /// A model to add --n-estimators more trees to
     #[arg(long, value_name = "FILE")]
@@ -163,6 +150,14 @@ enum Variance {
     Leaves,
 }
 
+fn constraint(text: &str) -> Result<Monotone, &'static str> {
+    let (feature, direction) = text.rsplit_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
+    let direction = direction.trim().parse().ok().filter(|direction| (-1..=1).contains(direction));
+    let direction =
+        direction.ok_or("that is no direction; write NAME=1 for rising, or NAME=-1 for falling")?;
+    Ok(Monotone { feature: feature.map(str::to_owned), direction })
+}
+
 /// PGBM's template spells its flags as `--max_leaves`.
 fn with_underscores(flag: Arg) -> Arg {
     match flag.get_long().filter(|name| name.contains('-')).map(|name| name.replace('-', "_")) {
@@ -210,60 +205,38 @@ impl Flags {
         self.parameters.gpu_device_id.unwrap_or(0) as usize
     }
 
-    /// All but what needs the table. Flags that have no effect are told to `note`.
+    /// All but the initial model. Flags that have no effect are told to `note`.
     pub fn plan(&self, note: impl Fn(&str)) -> Result<Plan, Failure> {
-        let Parameters {
-            n_estimators,
-            learning_rate,
-            max_leaves,
-            max_bin,
-            min_data_in_leaf,
-            min_split_gain,
-            reg_lambda,
-            bagging_fraction,
-            feature_fraction,
-            early_stopping_rounds,
-            variance,
-            tree_correlation,
-            distribution,
-            optimize_distribution,
-            seed,
-            monotone_iterations: _,
-            gpu_device_id: _,
-        } = self.parameters;
-        let settings = Settings {
-            n_estimators,
-            learning_rate,
-            max_leaves,
-            max_bin,
-            min_data_in_leaf,
-            min_split_gain,
-            reg_lambda,
-            unit_hessian: 1.0,
-            bagging_fraction,
-            feature_fraction,
-            early_stopping_rounds,
-            tree_correlation,
-            distribution: distribution.unwrap_or(Distribution::Normal),
-            seed,
-            monotone: Vec::new(),
+        let given = &self.parameters;
+        let plan = Plan {
+            settings: Settings {
+                n_estimators: given.n_estimators,
+                learning_rate: given.learning_rate,
+                max_leaves: given.max_leaves,
+                max_bin: given.max_bin,
+                min_data_in_leaf: given.min_data_in_leaf,
+                min_split_gain: given.min_split_gain,
+                reg_lambda: given.reg_lambda,
+                bagging_fraction: given.bagging_fraction,
+                feature_fraction: given.feature_fraction,
+                early_stopping_rounds: given.early_stopping_rounds,
+                seed: given.seed,
+            },
+            loss: self.loss.objective()?,
+            monotone_constraints: self.monotone_constraints.clone(),
+            variance: given.variance.map(|variance| match variance {
+                Variance::Calibrated => VarianceMethod::Calibrated,
+                Variance::Leaves => VarianceMethod::Leaves,
+            }),
+            tree_correlation: given.tree_correlation,
+            distribution: given.distribution,
+            optimize_distribution: given.optimize_distribution,
+            init_model: None,
         };
-        settings.check()?;
-        let variance = match (variance, tree_correlation, distribution) {
-            (Some(Variance::Leaves), ..) | (None, Some(_), _) => VarianceMethod::Leaves,
-            (.., Some(_)) if !optimize_distribution => VarianceMethod::CalibratedFamily,
-            _ => VarianceMethod::Calibrated,
-        };
-        if tree_correlation.is_some() && variance != VarianceMethod::Leaves {
+        plan.check().map_err(failure)?;
+        if given.tree_correlation.is_some() && given.variance == Some(Variance::Calibrated) {
             note("--tree-correlation has no effect with --variance calibrated");
         }
-        Ok(Plan {
-            settings,
-            objective: self.loss.objective()?,
-            variance,
-            searches_family: optimize_distribution,
-            related: self.related.clone(),
-            initial: None,
-        })
+        Ok(plan)
     }
 }

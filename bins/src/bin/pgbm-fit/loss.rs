@@ -1,22 +1,15 @@
 //! The flags that say what to minimise.
 
-use clap::{Args, ValueEnum};
-use muster_boost::{Level, Link, Objective, Pointwise};
+use std::convert::Infallible;
+
+use clap::Args;
+use muster::boosting::{one_of, with_flags};
+use muster_boost::{ExpressionError, Level, Link, Objective, Pointwise};
 use muster_cli::exit::Failure;
 use muster_formats::spelling;
 
 const NAMES: [&str; 9] =
     ["squared", "absolute", "huber", "poisson", "gamma", "tweedie", "quantile", "logistic", "hierarchical"];
-/// What PGBM, scikit-learn and LightGBM call them.
-const ALIASES: [(&str, &str); 7] = [
-    ("mse", "squared"),
-    ("l2", "squared"),
-    ("squared_error", "squared"),
-    ("mae", "absolute"),
-    ("l1", "absolute"),
-    ("absolute_error", "absolute"),
-    ("binary", "logistic"),
-];
 
 #[derive(Args)]
 #[command(next_help_heading = "Loss")]
@@ -53,48 +46,27 @@ pub struct LossFlags {
 
     /// The scale of a formula's or a command's pred [default: identity]
     #[arg(long, value_name = "LINK")]
-    link: Option<LinkFlag>,
+    #[arg(value_parser = one_of([("identity", Link::Identity), ("log", Link::Log), ("logit", Link::Logit)]))]
+    link: Option<Link>,
 
     /// How a formula is differentiated
-    #[arg(long, value_name = "METHOD", default_value = "exact")]
-    derivatives: Derivatives,
+    #[arg(long, value_name = "METHOD", default_value = "exact", value_parser = ["exact", "approx"])]
+    derivatives: String,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LinkFlag {
-    Identity,
-    Log,
-    Logit,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Derivatives {
-    Exact,
-    Approx,
-}
-
-fn level(text: &str) -> Result<Level, String> {
+fn level(text: &str) -> Result<Level, Infallible> {
     let weighted =
         text.rsplit_once(':').and_then(|(columns, weight)| Some((columns, weight.trim().parse().ok()?)));
     let (columns, weight) = weighted.unwrap_or((text, 1.0));
-    let columns =
-        columns.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-    (0.0..=1e6)
-        .contains(&weight)
-        .then_some(Level { columns, weight })
-        .ok_or_else(|| "a level's weight is from 0 to 1e6".to_owned())
+    let columns = columns.split(',').map(str::trim).filter(|name| !name.is_empty());
+    Ok(Level { columns: columns.map(str::to_owned).collect(), weight })
 }
 
 impl LossFlags {
     pub fn objective(&self) -> Result<Objective, Failure> {
         let text = self.loss.as_deref().unwrap_or(NAMES[0]);
-        let name = text.trim().to_lowercase();
-        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(&*name, |(_, name)| name);
-        let link = match self.link {
-            None | Some(LinkFlag::Identity) => Link::Identity,
-            Some(LinkFlag::Log) => Link::Log,
-            Some(LinkFlag::Logit) => Link::Logit,
-        };
+        let name = &*text.trim().to_lowercase();
+        let link = self.link.unwrap_or_default();
         let objective = if let Some(line) = &self.loss_command {
             Objective::Command {
                 line: line.clone(),
@@ -111,25 +83,18 @@ impl LossFlags {
         } else if name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
             Objective::Pointwise(self.pointwise(name)?)
         } else {
-            let expression =
-                text.parse().map_err(|fault| Failure::bad_input(format!("--loss {text:.80?}: {fault}")))?;
-            Objective::Expression {
-                expression,
-                link,
-                is_approximate: self.derivatives == Derivatives::Approx,
-            }
+            let expression = text.parse().map_err(|fault: ExpressionError| {
+                Failure::bad_input(format!("--loss {text:.80?}: {}", with_flags(fault.to_string(), None)))
+            })?;
+            Objective::Expression { expression, link, is_approximate: self.derivatives == "approx" }
         };
-        let (is_custom, is_command) = (objective.names()[0] == "custom", self.loss_command.is_some());
+        let is_custom = matches!(objective, Objective::Expression { .. } | Objective::Command { .. });
+        let has_groups = matches!(objective, Objective::Hierarchical(_) | Objective::Command { .. });
         for (flag, is_given, fits, loss) in [
             ("quantile", self.quantile.is_some(), name == "quantile", "--loss quantile"),
             ("huber-delta", self.huber_delta.is_some(), name == "huber", "--loss huber"),
             ("tweedie-power", self.tweedie_power.is_some(), name == "tweedie", "--loss tweedie"),
-            (
-                "group",
-                !self.group.is_empty(),
-                name == "hierarchical" || is_command,
-                "--loss hierarchical or --loss-command",
-            ),
+            ("group", !self.group.is_empty(), has_groups, "--loss hierarchical or --loss-command"),
             ("link", self.link.is_some(), is_custom, "a formula or --loss-command"),
         ] {
             if is_given && !fits {
@@ -142,32 +107,18 @@ impl LossFlags {
     }
 
     fn pointwise(&self, name: &str) -> Result<Pointwise, Failure> {
-        let between = |flag: &str, value: f64, low: f64, high: f64| match low < value && value < high {
-            true => Ok(value),
-            false => {
-                Err(Failure::bad_input(format!("--{flag} is {value}, but must lie between {low} and {high}")))
-            }
-        };
         Ok(match name {
             "squared" => Pointwise::Squared,
             "absolute" => Pointwise::Absolute,
-            "huber" => Pointwise::Huber(
-                self.huber_delta
-                    .map(|delta| between("huber-delta", delta, 0.0, f64::INFINITY))
-                    .transpose()?,
-            ),
+            "huber" => Pointwise::Huber(self.huber_delta),
             "poisson" => Pointwise::Poisson,
             "gamma" => Pointwise::Gamma,
-            "tweedie" => {
-                Pointwise::Tweedie(between("tweedie-power", self.tweedie_power.unwrap_or(1.5), 1.0, 2.0)?)
-            }
-            "quantile" => Pointwise::Quantile(between("quantile", self.quantile.unwrap_or(0.5), 0.0, 1.0)?),
+            "tweedie" => Pointwise::Tweedie(self.tweedie_power.unwrap_or(1.5)),
+            "quantile" => Pointwise::Quantile(self.quantile.unwrap_or(0.5)),
             "logistic" => Pointwise::Logistic,
             _ => {
-                return Err(Failure::bad_input(format!(
-                    "there is no --loss {name:?}; {}",
-                    spelling::advice(name, NAMES)
-                )));
+                let advice = spelling::advice(name, NAMES);
+                return Err(Failure::bad_input(format!("there is no --loss {name:?}; {advice}")));
             }
         })
     }

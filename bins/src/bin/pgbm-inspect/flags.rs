@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, level};
+use muster_boost::{Inspection, Shuffles};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
 
@@ -92,6 +93,19 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 impl Flags {
+    pub fn inspection(&self) -> Inspection {
+        let shuffles = Shuffles { repeats: self.repeats.into(), seed: self.seed };
+        Inspection {
+            reading: self.common.reading(),
+            weight: self.weight.clone(),
+            quantiles: self.quantiles.clone(),
+            coverage: self.coverage,
+            has_curves: self.report.is_some(),
+            shuffles: (self.importance == Some(Importance::Permutation)).then_some(shuffles),
+            simd: self.common.simd(),
+        }
+    }
+
     fn outputs(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         [("--dump", &self.dump), ("--export-lightgbm", &self.export_lightgbm), ("--report", &self.report)]
             .into_iter()

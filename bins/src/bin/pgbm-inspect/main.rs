@@ -1,20 +1,17 @@
 //! Scores a model on a table, ranks its features, and writes it in other forms.
 
-mod findings;
 mod flags;
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use muster::boosting::read_model;
-use muster_boost::Model;
-use muster_boost::inspect::{self, Report, SplitImportance};
+use muster::boosting::{self, failure, read_model};
+use muster_boost::{Findings, Model};
 use muster_cli::destination::Destination;
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::output::{emit, note};
 
-use findings::Findings;
 use flags::{Flags, Importance};
 
 fn main() -> ExitCode {
@@ -27,29 +24,34 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     let model = read_model(&flags.model)?;
     // Opened first and written last, so that neither a bad path nor a bad table leaves half of them.
     let (dump, export, report) = (open(&flags.dump)?, open(&flags.export_lightgbm)?, open(&flags.report)?);
-    let findings = flags.input.as_ref().map(|input| Findings::of(input, &model, flags));
-    let Findings { file, assessment, permutation } = findings.transpose()?.unwrap_or_default();
+    let findings = flags.input.as_ref().map(|input| model.inspect(input, &flags.inspection()));
+    let findings: Findings = findings.transpose().map_err(failure)?.unwrap_or_default();
+    boosting::report(&findings.omissions, &model.schema);
+    if findings.permutation.as_ref().is_some_and(|permutation| !permutation.has_target) {
+        let (file, target) = (&findings.omissions.file, &model.schema.target);
+        note(format!("{file} has no column {target:?}, so importance is the change in the means"));
+    }
 
     if let Some(mut destination) = dump {
         let mut buffer = BufWriter::new(&mut destination);
-        let written = inspect::dump(&model, &mut buffer).and_then(|()| buffer.flush());
+        let written = model.dump(&mut buffer).and_then(|()| buffer.flush());
         drop(buffer);
         written.map_err(|error| destination.failure(error))?;
         destination.finish()?;
     }
     if let Some(destination) = export {
-        write(destination, &inspect::lightgbm(&model))?;
+        write(destination, &model.to_lightgbm())?;
         note_renamed_features(&model);
     }
     if let Some(destination) = report {
-        let assessment = assessment.as_ref().map(|assessment| (&*file, assessment));
-        write(destination, &Report { model: &model, assessment, permutation: permutation.as_ref() }.html())?;
+        let hint = "Give --input a table with the target to see scores and calibration.";
+        write(destination, &model.report(&findings, hint))?;
     }
 
-    if let Some(permutation) = permutation {
+    if let Some(permutation) = findings.permutation {
         permutation.ranks.iter().try_for_each(emit)?;
     } else if flags.importance == Some(Importance::Split) {
-        let splits = SplitImportance::of(&model);
+        let splits = model.split_importance();
         if splits.is_count {
             note(format!(
                 "{}: trees of format 1 record no gains, so importance is the number of splits; train it again for gains",
@@ -58,7 +60,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
         }
         splits.ranks.iter().try_for_each(emit)?;
     } else if flags.prints_scores() {
-        assessment.iter().try_for_each(emit)?;
+        findings.assessment.iter().try_for_each(emit)?;
     }
     Ok(Exit::Done)
 }
@@ -73,7 +75,7 @@ fn write(mut destination: Destination, text: &str) -> Result<(), Failure> {
 }
 
 fn note_renamed_features(model: &Model) {
-    let names = model.schema.features.iter().zip(inspect::lightgbm_names(model));
+    let names = model.schema.features.iter().zip(model.lightgbm_names());
     let renamed: Vec<_> = names.filter(|(feature, name)| feature.name != *name).collect();
     if let Some((feature, name)) = renamed.first() {
         note(format!(

@@ -4,15 +4,17 @@ use muster_collective::Collective;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{PANEL_WIDTH, codes};
+use super::codes;
 use crate::random::{Purpose, Stream};
-use crate::{Dataset, Schema, Settings, order};
+use crate::{Rows, Schema, Settings, quantiles};
 
 /// The bin of missing values. The others follow in ascending order.
 pub const MISSING_BIN: usize = 0;
 /// The sample's size, unless the table is smaller or the bins are many.
 const SAMPLE_ROWS: usize = 1 << 16;
 const SAMPLE_ROWS_PER_BIN: usize = 64;
+/// How many features are sampled at a time, which bounds the memory.
+const FEATURES_AT_ONCE: usize = 32;
 
 /// How bins are placed. A checkpoint's trees are replayed on the bins that they were grown on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,24 +75,26 @@ impl Edges {
     }
 }
 
-/// The edges of every feature.
-pub fn agree(
-    (dataset, weights): (&Dataset, Option<&[f64]>),
+/// The edges of every feature of `rows`, whose rows have these `weights`. Any beyond the `schema` holds numbers.
+pub fn agree_on_edges(
+    rows: &Rows,
+    weights: Option<&[f64]>,
     schema: &Schema,
     settings: &Settings,
     binning: Binning,
     collective: &dyn Collective,
 ) -> Vec<Edges> {
-    let (numbers, total_rows) = dataset.numbers_among_all(collective);
+    let numbers = rows.numbers_among_all(collective);
     let stream = Stream::new(settings.seed, Purpose::BinSample);
-    let share = SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / total_rows as f64;
+    let share =
+        SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / rows.total(collective) as f64;
     let is_sampled = |row: &usize| stream.chance(numbers.start + *row as u64, share);
-    let sampled = Vec::from_iter((0..dataset.rows()).filter(is_sampled));
-    let sample = Vec::from_iter(sampled.iter().map(|&row| dataset.handles()[row]));
+    let sampled = Vec::from_iter((0..rows.count()).filter(is_sampled));
+    let sample = Vec::from_iter(sampled.iter().map(|&row| rows.handles[row]));
     let weights = weights.map(|weights| Vec::from_iter(sampled.iter().map(|&row| weights[row])));
-    let unit_weight = weights.as_ref().map_or(1.0, |weights| order::whole_unit(weights, collective));
+    let unit_weight = weights.as_ref().map_or(1.0, |weights| quantiles::whole_unit(weights, collective));
     let weights =
-        weights.map(|weights| collective.gather(order::whole_weights(&weights, collective)).concat());
+        weights.map(|weights| collective.gather(quantiles::whole_weights(&weights, collective)).concat());
     let placing = Placing {
         bins: settings.max_bin - 1,
         binning,
@@ -98,27 +102,21 @@ pub fn agree(
         is_sample: share < 1.0,
     };
 
-    // A panel at a time bounds the memory, and each rank sorts only some of the features.
-    let numeric: Vec<usize> =
-        (0..schema.features.len()).filter(|&index| schema.features[index].categories.is_none()).collect();
+    let categories = |feature: usize| schema.features.get(feature)?.categories.as_ref().map(Vec::len);
+    let numeric = Vec::from_iter((0..rows.features()).filter(|&feature| categories(feature).is_none()));
+    // Each rank sorts only some of the features.
     let (rank, size) = (collective.rank(), collective.size());
     let mut own = Vec::new();
-    for features in numeric.chunks(PANEL_WIDTH) {
-        let samples = collective.all_gather(bytemuck::cast_slice(&by_column(dataset, features, &sample)));
+    for features in numeric.chunks(FEATURES_AT_ONCE) {
+        let samples = collective.all_gather(bytemuck::cast_slice(&by_column(rows, features, &sample)));
         let mine = features.par_iter().enumerate().filter(|(_, feature)| *feature % size == rank);
         own.par_extend(mine.map(|(position, &feature)| {
             let mut values =
                 Vec::with_capacity(samples.iter().map(Vec::len).sum::<usize>() / features.len() / 8);
             for bytes in &samples {
                 let length = bytes.len() / features.len();
-                values.extend(
-                    bytes[position * length..][..length]
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .copied()
-                        .map(f64::from_ne_bytes),
-                );
+                let (floats, _) = bytes[position * length..][..length].as_chunks();
+                values.extend(floats.iter().copied().map(f64::from_ne_bytes));
             }
             let runs = match &weights {
                 Some(weights) => weighted_runs(&values, weights),
@@ -128,26 +126,25 @@ pub fn agree(
         }));
     }
 
-    let of_categories = |categories: Option<&Vec<String>>| Edges {
-        thresholds: (1..categories.map_or(0, Vec::len)).map(|category| category as f64).collect(),
-        is_categorical: categories.is_some(),
+    let of_categories = |count: Option<usize>| Edges {
+        thresholds: (1..count.unwrap_or(0)).map(|category| category as f64).collect(),
+        is_categorical: count.is_some(),
     };
-    let mut edges: Vec<Edges> =
-        schema.features.iter().map(|feature| of_categories(feature.categories.as_ref())).collect();
+    let mut edges = Vec::from_iter((0..rows.features()).map(categories).map(of_categories));
     for (feature, thresholds) in collective.gather(own).into_iter().flatten() {
         edges[feature].thresholds = thresholds;
     }
     edges
 }
 
-/// The values of `features` at `rows`, one feature after another.
-fn by_column(dataset: &Dataset, features: &[usize], rows: &[u32]) -> Vec<f64> {
+/// The values of `features` at `handles`, one feature after another.
+fn by_column(rows: &Rows, features: &[usize], handles: &[u32]) -> Vec<f64> {
     // Few enough rows to stay in cache from one feature to the next.
     const BLOCK: usize = 256;
-    let mut values = vec![0.0; features.len() * rows.len()];
-    for (block, block_rows) in rows.chunks(BLOCK).enumerate() {
-        for (column, &feature) in values.chunks_mut(rows.len()).zip(features) {
-            dataset.gather(feature, block_rows, &mut column[block * BLOCK..]);
+    let mut values = vec![0.0; features.len() * handles.len()];
+    for (block, block_rows) in handles.chunks(BLOCK).enumerate() {
+        for (column, &feature) in values.chunks_mut(handles.len()).zip(features) {
+            rows.gather(feature, block_rows, &mut column[block * BLOCK..]);
         }
     }
     values
@@ -155,13 +152,12 @@ fn by_column(dataset: &Dataset, features: &[usize], rows: &[u32]) -> Vec<f64> {
 
 /// The distinct values in ascending order, with their counts.
 fn runs(mut values: Vec<f64>) -> Vec<(f64, usize)> {
-    // Integers sort faster. Flipping a negative float's bits puts it in their order, and is its own inverse.
-    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
     values.retain(|value| !value.is_nan());
-    let mut keys: Vec<i64> = values.into_iter().map(|value| flip((value + 0.0).to_bits() as i64)).collect();
+    // Integers sort faster.
+    let mut keys: Vec<u64> = values.into_iter().map(quantiles::key_of).collect();
     keys.sort_unstable();
     let mut runs = Vec::with_capacity(keys.len());
-    runs.extend(keys.chunk_by(i64::eq).map(|run| (f64::from_bits(flip(run[0]) as u64), run.len())));
+    runs.extend(keys.chunk_by(u64::eq).map(|run| (quantiles::value_of(run[0]), run.len())));
     runs
 }
 

@@ -9,12 +9,12 @@ use std::ops::Range;
 use muster_collective::{Collective, Reduction};
 use rayon::prelude::*;
 
-pub use edges::{Binning, Edges, MISSING_BIN};
-pub use panel::{Code, Codes, PANEL_WIDTH, Panel};
+pub use edges::{Binning, Edges, MISSING_BIN, agree_on_edges};
+pub use panel::{Code, Codes, PANEL_WIDTH, Panel, RowBytes};
 
+use crate::Rows;
 use crate::random::{Purpose, Stream};
 use crate::simd::WORD;
-use crate::{Dataset, Schema, Settings};
 
 /// This rank's rows of a training table, binned by edges that all ranks share.
 pub struct BinnedTable {
@@ -27,37 +27,17 @@ pub struct BinnedTable {
 }
 
 impl BinnedTable {
-    /// Bins `dataset`. All ranks call it together.
-    pub fn new(dataset: &Dataset, schema: &Schema, settings: &Settings, collective: &dyn Collective) -> Self {
-        Self::with_edges(
-            dataset,
-            Self::edges_of((dataset, None), schema, settings, Binning::WithCodes, collective),
-            collective,
-        )
-    }
-
-    /// The bins that rows with these weights call for.
-    pub(crate) fn edges_of(
-        rows: (&Dataset, Option<&[f64]>),
-        schema: &Schema,
-        settings: &Settings,
-        binning: Binning,
-        collective: &dyn Collective,
-    ) -> Vec<Edges> {
-        edges::agree(rows, schema, settings, binning, collective)
-    }
-
-    pub(crate) fn with_edges(dataset: &Dataset, edges: Vec<Edges>, collective: &dyn Collective) -> Self {
-        let (numbers, total_rows) = dataset.numbers_among_all(collective);
+    /// Bins `rows`. All ranks call it together.
+    pub fn new(rows: &Rows, edges: Vec<Edges>, collective: &dyn Collective) -> Self {
         let panels = (edges.par_chunks(PANEL_WIDTH).enumerate())
-            .map(|(panel, edges)| Panel::new(dataset, panel * PANEL_WIDTH, edges))
+            .map(|(panel, edges)| Panel::new(rows, panel * PANEL_WIDTH, edges))
             .collect();
-        Self { edges, panels, numbers, total_rows }
-    }
-
-    /// The rows on all ranks together.
-    pub fn total_rows(&self) -> u64 {
-        self.total_rows
+        Self {
+            edges,
+            panels,
+            numbers: rows.numbers_among_all(collective),
+            total_rows: rows.total(collective),
+        }
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -68,27 +48,23 @@ impl BinnedTable {
         self.rows().div_ceil(WORD)
     }
 
-    /// A hash of all ranks' edges, codes and `targets`, and of what `more` adds for a row, however they are divided.
-    pub(crate) fn fingerprint(
-        &self,
-        targets: &[f64],
-        more: impl Fn(usize, Stream) -> Stream + Sync,
-        collective: &dyn Collective,
-    ) -> u64 {
+    /// A hash of all ranks' edges and codes, and of the targets and extras of their `rows`, however they are divided.
+    pub(crate) fn fingerprint(&self, rows: &Rows, collective: &dyn Collective) -> u64 {
         let stream = Stream::new(0, Purpose::Fingerprint);
         let hash_row = |(row, target): (usize, &f64)| {
-            let start = more(row, stream.fork(self.numbers.start + row as u64).fork(target.to_bits()));
+            let start =
+                rows.hash_of_extras(row, stream.fork(self.numbers.start + row as u64).fork(target.to_bits()));
             let hash = self
                 .panels
                 .iter()
                 .fold(start, |hash, panel| hash.fork(crc32fast::hash(panel.row_bytes(row)).into()));
             hash.bits(0)
         };
-        let own = targets.par_iter().enumerate().map(hash_row).reduce(|| 0, u64::wrapping_add);
+        let own = rows.targets.par_iter().enumerate().map(hash_row).reduce(|| 0, u64::wrapping_add);
         let mut halves = [(own >> 32) as i64, i64::from(own as u32)];
         collective.all_reduce(Reduction::Sum, &mut halves);
-        let rows = ((halves[0] as u64) << 32).wrapping_add(halves[1] as u64);
+        let sum = ((halves[0] as u64) << 32).wrapping_add(halves[1] as u64);
         let thresholds = self.edges.iter().flat_map(|edges| &edges.thresholds);
-        thresholds.fold(stream, |hash, threshold| hash.fork(threshold.to_bits())).bits(rows)
+        thresholds.fold(stream, |hash, threshold| hash.fork(threshold.to_bits())).bits(sum)
     }
 }

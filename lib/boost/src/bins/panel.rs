@@ -1,13 +1,13 @@
 //! The codes of a few features, stored twice: by row for histograms, and by column for splitting rows.
 
 use bytemuck::Pod;
+use muster_cpu::Pages;
 use rayon::prelude::*;
 
 use super::Edges;
-use crate::Dataset;
+use crate::Rows;
 use crate::settings::MAX_BINS;
 use crate::simd::{Isa, WORD, rows_where};
-use muster_cpu::Pages;
 
 /// The most features of a panel. A row of theirs lies within a cache line.
 pub const PANEL_WIDTH: usize = 32;
@@ -61,25 +61,35 @@ pub enum Panel {
 
 impl Panel {
     /// Bins the features from `first` on, one for each of `edges`.
-    pub fn new(dataset: &Dataset, first: usize, edges: &[Edges]) -> Self {
+    pub fn new(rows: &Rows, first: usize, edges: &[Edges]) -> Self {
         match edges.iter().all(|edges| edges.bins() <= u8::BINS) {
-            true => Self::Narrow(Codes::new(dataset, first, edges)),
-            false => Self::Wide(Codes::new(dataset, first, edges)),
+            true => Self::Narrow(Codes::new(rows, first, edges)),
+            false => Self::Wide(Codes::new(rows, first, edges)),
         }
     }
 
-    /// All codes by row, and the bytes of a row and of a code.
-    pub fn by_row(&self) -> (&[u8], usize, usize) {
+    pub fn by_row(&self) -> RowBytes<'_> {
         match self {
-            Self::Narrow(codes) => (&codes.by_row, codes.stride, 1),
-            Self::Wide(codes) => (bytemuck::cast_slice(&codes.by_row), 2 * codes.stride, 2),
+            Self::Narrow(codes) => RowBytes { bytes: &codes.by_row, stride: codes.stride, is_wide: false },
+            Self::Wide(codes) => RowBytes {
+                bytes: bytemuck::cast_slice(&codes.by_row),
+                stride: 2 * codes.stride,
+                is_wide: true,
+            },
         }
     }
 
     pub fn row_bytes(&self, row: usize) -> &[u8] {
-        let (bytes, stride, _) = self.by_row();
+        let RowBytes { bytes, stride, .. } = self.by_row();
         &bytes[row * stride..][..stride]
     }
+}
+
+/// A panel's codes by row. A row takes `stride` bytes, and a code two if it `is_wide`.
+pub struct RowBytes<'a> {
+    pub bytes: &'a [u8],
+    pub stride: usize,
+    pub is_wide: bool,
 }
 
 pub struct Codes<C> {
@@ -93,13 +103,13 @@ pub struct Codes<C> {
 }
 
 impl<C: Code> Codes<C> {
-    fn new(dataset: &Dataset, first: usize, edges: &[Edges]) -> Self {
+    fn new(rows: &Rows, first: usize, edges: &[Edges]) -> Self {
         const TILE: usize = TILE_WORDS * WORD;
         let (width, stride) = (edges.len(), edges.len().next_power_of_two());
-        let mut by_row = Pages::zeroed(dataset.rows() * stride + 2 * PANEL_WIDTH);
-        let mut by_column = Pages::zeroed(dataset.rows().next_multiple_of(TILE) * width);
+        let mut by_row = Pages::zeroed(rows.count() * stride + 2 * PANEL_WIDTH);
+        let mut by_column = Pages::zeroed(rows.count().next_multiple_of(TILE) * width);
         let tiles = (
-            dataset.handles().par_chunks(TILE),
+            rows.handles.par_chunks(TILE),
             by_row.par_chunks_mut(TILE * stride),
             by_column.par_chunks_mut(TILE * width),
         );
@@ -109,7 +119,7 @@ impl<C: Code> Codes<C> {
                 handles.chunks(WORD).zip(by_row.chunks_mut(WORD * stride)).enumerate()
             {
                 for (column, edges) in edges.iter().enumerate() {
-                    dataset.gather(first + column, handles, &mut values);
+                    rows.gather(first + column, handles, &mut values);
                     edges.encode(&values, &mut bins);
                     let codes = bins.map(|bin| C::of(bin.into()));
                     by_column[column * TILE + word * WORD..][..WORD].copy_from_slice(&codes);

@@ -5,42 +5,43 @@ use muster_collective::{Collective, Reduction};
 use super::{Booster, overshoot};
 use crate::grow::{OnHost, Spread, monotone};
 use crate::model::Tree;
-use crate::{Settings, exact, order};
+use crate::{Error, FitSettings, Pointwise, exact, quantiles};
 
 /// The bits of a term whose square is summed in 128.
 const TERM_BITS: i32 = 43;
 
 impl Booster<'_> {
     /// Finishes the tree that was just grown.
-    pub(super) fn settle_leaves(&mut self, tree: &mut Tree) {
-        let (rate, weights) = (self.settings.learning_rate, self.loss.weights());
+    pub(super) fn settle_leaves(&mut self, tree: &mut Tree) -> Result<(), Error> {
+        let rate = self.settings.learning_rate;
+        let targets = &self.loss.rows().targets;
+        let weights = self.loss.rows().weights();
         let spreads = Spreads { weights, settings: self.settings, collective: self.collective };
-        if let Some((level, targets)) = self.loss.quantile() {
+        if let Some(level) = self.loss.built_in().and_then(Pointwise::level) {
             let rows = self.grower.rows.on_host();
             let residuals = Vec::from_iter(
                 targets.iter().zip(rows.predictions).map(|(target, prediction)| target - prediction),
             );
-            let whole = weights.map(|weights| order::whole_weights(weights, self.collective));
+            let whole = weights.map(|weights| quantiles::whole_weights(weights, self.collective));
             let labels = rows.labels.iter().flat_map(|run| run.iter().copied());
             let bagged = labels.zip(&residuals).enumerate().filter(|&(row, _)| rows.is_in_bag(row));
             let bagged = bagged.map(|(row, (leaf, &residual))| {
                 (leaf, residual, whole.as_ref().map_or(1, |whole| whole[row]))
             });
-            let quantiles = order::quantiles(bagged, tree.leaves.len(), level, self.collective);
+            let quantiles = quantiles::quantiles(bagged, tree.leaves.len(), level, self.collective);
             tree.leaves.iter_mut().zip(quantiles).for_each(|(leaf, quantile)| leaf.step = rate * quantile);
             // The gradients are only signs, so the spread is that of the residuals, as under squared loss.
             spreads.set(tree, &rows, |row| [residuals[row], 1.0]);
-        } else if let Some(weights) = weights.filter(|_| !self.loss.has_unit_hessian()) {
+        } else if let Some(weights) = weights {
             let rows = self.grower.rows.on_host();
             let size = spreads.set(tree, &rows, |row| {
                 [rows.gradients[row] / weights[row], rows.hessians[row] / weights[row]]
             });
             if let Some(growth) = tree.growth.as_mut().filter(|_| size > 0.0) {
                 let ratio = (growth.gradient / size).powi(2);
-                growth
-                    .gains
-                    .iter_mut()
-                    .for_each(|gain| *gain = (f64::from(*gain) * ratio).min(f32::MAX.into()) as f32);
+                for gain in &mut growth.gains {
+                    *gain = (f64::from(*gain) * ratio).min(f32::MAX.into()) as f32;
+                }
                 growth.gradient = size;
             }
         }
@@ -48,18 +49,19 @@ impl Booster<'_> {
         for leaf in &mut tree.leaves {
             (leaf.step, leaf.spread) = (leaf.step.clamp(-largest, largest), leaf.spread.min(largest));
         }
-        if self.loss.is_tried() {
-            overshoot::shorten(tree, self.loss, &self.grower.rows.on_host(), rate, self.collective);
+        if self.loss.needs_trial_steps() {
+            overshoot::shorten(tree, self.loss, &self.grower.rows.on_host(), rate, self.collective)?;
         }
-        if self.settings.monotone.iter().any(|&direction| direction != 0) {
+        if !self.settings.monotone.is_empty() {
             monotone::enforce(tree, &self.settings.monotone);
         }
+        Ok(())
     }
 }
 
 struct Spreads<'a> {
     weights: Option<&'a [f64]>,
-    settings: &'a Settings,
+    settings: &'a FitSettings,
     collective: &'a dyn Collective,
 }
 
@@ -92,7 +94,7 @@ impl Spreads<'_> {
         for (leaf, [rows, sums @ ..]) in tree.leaves.iter_mut().zip(&sums) {
             let spread =
                 Spread { rows: *rows as f64, sums: std::array::from_fn(|at| sums[at] as f64 / divisors[at]) };
-            leaf.spread = self.settings.learning_rate * spread.of_step(self.settings.penalty()) / g;
+            leaf.spread = self.settings.learning_rate * spread.of_step(self.settings.penalty) / g;
         }
         let [weight, squares] = [1, 4].map(|at| sums.iter().map(|sums| sums[at]).sum::<i128>() as f64);
         (squares / weight.max(1.0)).sqrt() * w / g

@@ -5,11 +5,11 @@ mod overshoot;
 
 use muster_collective::Collective;
 
-use crate::gpu::{Accelerator, GpuRows};
+use crate::gpu::GpuRows;
 use crate::grow::{self, Grower, Layout, Packing, Parts, RowWork, Sample};
 use crate::model::Tree;
 use crate::random::{Purpose, Stream};
-use crate::{BinnedTable, Error, Loss, Settings, Simd};
+use crate::{BinnedTable, Error, FitSettings, LossOnRows, Machine};
 
 /// How many trees in a row may shift the packed gradients. Each leaves half a step of rounding in them.
 const MOST_SHIFTS: usize = 15;
@@ -17,13 +17,14 @@ const MOST_SHIFTS: usize = 15;
 const ROUNDING: f64 = 1e-7;
 
 pub struct Booster<'a> {
-    table: &'a BinnedTable,
-    loss: &'a dyn Loss,
-    settings: &'a Settings,
+    pub table: &'a BinnedTable,
+    pub loss: &'a dyn LossOnRows,
+    settings: &'a FitSettings,
     collective: &'a dyn Collective,
     grower: Grower<'a>,
     trees: u64,
-    counted_rows: u64,
+    /// The rows of all ranks, of which one of weight 2 counts twice.
+    pub counted_rows: u64,
     packing: Packing,
     /// What the packed gradients can still take; `None` once they must come from the loss again.
     allowance: Option<Allowance>,
@@ -38,20 +39,20 @@ struct Allowance {
 impl<'a> Booster<'a> {
     pub fn new(
         table: &'a BinnedTable,
-        loss: &'a dyn Loss,
+        loss: &'a dyn LossOnRows,
         start: f64,
-        settings: &'a Settings,
-        (simd, gpu): (Simd, Option<&'a Accelerator>),
-        collective: &'a dyn Collective,
+        settings: &'a FitSettings,
+        Machine { simd, gpu, collective }: Machine<'a>,
     ) -> Self {
         let (counts, counted_rows) =
-            grow::counts(table.rows(), loss.weights(), settings.min_data_in_leaf, collective);
+            grow::counts(table.rows(), loss.rows().weights(), settings.min_data_in_leaf, collective);
         let mut rows: Box<dyn RowWork> = match gpu {
-            Some(gpu) => Box::new(GpuRows::new(gpu, (table, loss), counts, settings.max_leaves)),
+            Some(gpu) => Box::new(GpuRows::new(gpu, table, loss, counts, settings.max_leaves)),
             None => Box::new(Parts::new(table, loss, counts, simd)),
         };
-        rows.set_predictions(&|predictions| predictions.fill(start));
-        let (grower, packing) = (Grower::new(rows, table, settings, simd, collective), Packing::default());
+        rows.set_predictions(&vec![start; table.rows()]);
+        let grower = Grower::new(rows, table, settings, simd, collective);
+        let packing = Packing::default();
         Self { table, loss, settings, collective, grower, trees: 0, counted_rows, packing, allowance: None }
     }
 
@@ -61,9 +62,10 @@ impl<'a> Booster<'a> {
         let sees_all_features = layout.slots.len() == self.table.edges.len();
         let will_shift = sees_all_features && self.allowance.is_some_and(|allowance| allowance.shifts > 0);
         let mut tree = self.grower.grow(Sample { packing: self.packing, layout: &layout }, will_shift);
-        self.settle_leaves(&mut tree);
+        // A device that has failed is the cause of whatever the loss finds wrong.
+        let settled = self.settle_leaves(&mut tree);
         self.grower.rows.check()?;
-        self.loss.check()?;
+        settled?;
         if !tree.is_sound(self.table.edges.len()) {
             return Err(Error::Diverged);
         }
@@ -80,9 +82,8 @@ impl<'a> Booster<'a> {
             let mut own = self.grower.with_own_leaves(tree, self.packing);
             tree.growth = tree.growth.take().or_else(|| own.growth.clone());
             if doubts {
-                self.settle_leaves(&mut own);
-                self.loss.check()?;
-                let longest = tree.leaves.iter().map(|leaf| leaf.step.abs()).fold(0.0, f64::max);
+                self.settle_leaves(&mut own)?;
+                let longest = tree.longest_step();
                 let mut pairs = own.leaves.iter().zip(&tree.leaves);
                 if !pairs.all(|(own, stored)| (own.step - stored.step).abs() <= ROUNDING * longest) {
                     return Ok(false);
@@ -94,14 +95,9 @@ impl<'a> Booster<'a> {
         Ok(true)
     }
 
-    /// The rows of all ranks, of which one of weight 2 counts twice.
-    pub fn counted_rows(&self) -> u64 {
-        self.counted_rows
-    }
-
-    /// Goes on after `trees` that were grown on other bins, and that give these `predictions`.
+    /// Goes on after so many `trees`, which give these `predictions`.
     pub fn start_from(&mut self, predictions: &[f64], trees: usize) {
-        self.grower.rows.set_predictions(&|own| own.copy_from_slice(predictions));
+        self.grower.rows.set_predictions(predictions);
         self.trees = trees as u64;
     }
 
@@ -116,8 +112,8 @@ impl<'a> Booster<'a> {
         }
         let sizes = self.grower.rows.differentiate(self.collective);
         self.grower.rows.check()?;
-        self.loss.check()?;
-        self.packing = Packing::choose(sizes, self.counted_rows, self.collective)?;
+        let (gradients, hessians) = sizes?;
+        self.packing = Packing::choose(gradients, hessians, self.counted_rows, self.collective)?;
         self.grower.rows.pack(self.packing);
         // Within half of its size, the largest gradient can neither overflow nor leave the scale too coarse.
         let allowance = Allowance { shifts: MOST_SHIFTS, distance: self.packing.largest / 2.0 };
@@ -128,7 +124,7 @@ impl<'a> Booster<'a> {
     fn advance(&mut self, tree: &Tree) {
         self.trees += 1;
         self.grower.step(tree);
-        let distance = tree.leaves.iter().map(|leaf| leaf.step.abs()).fold(0.0, f64::max);
+        let distance = tree.longest_step();
         self.allowance = (self.allowance.filter(|left| left.shifts > 0 && distance <= left.distance))
             .map(|left| Allowance { shifts: left.shifts - 1, distance: left.distance - distance });
         if self.allowance.is_some() {

@@ -4,7 +4,7 @@ use muster_collective::Collective;
 
 use crate::grow::OnHost;
 use crate::model::Tree;
-use crate::{Loss, exact};
+use crate::{Error, LossOnRows, exact};
 
 const SHRINKAGE: f64 = 0.25;
 /// Enough to shorten a step by 10³⁶.
@@ -12,16 +12,22 @@ const MOST_TRIES: usize = 60;
 
 /// A step is too long if the loss climbs at its end by half as steeply as it fell at its start. Only the longest are
 /// judged: a short one does no harm, and under a loss that couples rows its slope follows the other leaves.
-pub fn shorten(tree: &mut Tree, loss: &dyn Loss, rows: &OnHost<'_>, rate: f64, collective: &dyn Collective) {
+pub fn shorten(
+    tree: &mut Tree,
+    loss: &dyn LossOnRows,
+    rows: &OnHost<'_>,
+    rate: f64,
+    collective: &dyn Collective,
+) -> Result<(), Error> {
     let leaves = tree.leaves.len();
-    let before = leaf_sums(&loss.slopes(rows.predictions, collective), rows, leaves, collective);
+    let before = leaf_sums(&loss.slopes(rows.predictions, collective)?, rows, leaves, collective);
     let mut shares = vec![1.0; leaves];
     for _ in 0..MOST_TRIES {
         let steps = Vec::from_iter(tree.leaves.iter().zip(&shares).map(|(leaf, share)| leaf.step * share));
         let labels = rows.labels.iter().flat_map(|run| run.iter());
         let moved =
             labels.zip(rows.predictions).map(|(&leaf, prediction)| prediction + steps[usize::from(leaf)]);
-        let slopes = loss.slopes(&Vec::from_iter(moved), collective);
+        let slopes = loss.slopes(&Vec::from_iter(moved), collective)?;
         let after = leaf_sums(&slopes, rows, leaves, collective);
         let long = SHRINKAGE * steps.iter().fold(0.0, |longest, step| step.abs().max(longest));
         let is_too_long = |leaf: &usize| {
@@ -40,6 +46,7 @@ pub fn shorten(tree: &mut Tree, loss: &dyn Loss, rows: &OnHost<'_>, rate: f64, c
         leaf.step *= share * rate;
         leaf.spread *= share * rate;
     }
+    Ok(())
 }
 
 /// The sum of the bagged rows' `slopes` in each leaf, or NaN where one is not finite.

@@ -7,35 +7,48 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::bins::{Binning, agree_on_edges};
 use crate::model::{Leaf, Rule, Test};
-use crate::{Columns, Dataset, Derivatives, SquaredError};
+use crate::{Columns, Dataset, Derivatives, Objective, Plan, Rows, Settings, Simd};
 
 /// Squared error with a weight for each row, whose hessian varies.
 struct Weighted<'a> {
-    targets: &'a [f64],
+    rows: &'a Rows,
     weights: Vec<f64>,
 }
 
-impl Loss for Weighted<'_> {
-    fn start(&self, _: &dyn Collective) -> f64 {
-        0.0
+impl LossOnRows for Weighted<'_> {
+    fn rows(&self) -> &Rows {
+        self.rows
     }
 
-    fn differentiate(&self, predictions: &[f64], _: &dyn Collective, out: Derivatives) {
+    fn start(&self, _: &dyn Collective) -> Result<f64, Error> {
+        Ok(0.0)
+    }
+
+    fn differentiate(&self, predictions: &[f64], _: &dyn Collective, out: Derivatives) -> Result<(), Error> {
         for (row, gradient) in out.gradients.iter_mut().enumerate() {
-            *gradient = self.weights[row] * (predictions[row] - self.targets[row]);
+            *gradient = self.weights[row] * (predictions[row] - self.rows.targets[row]);
         }
         out.hessians.copy_from_slice(&self.weights);
+        Ok(())
     }
 }
 
-fn load(csv: &str, settings: &Settings) -> (Dataset, BinnedTable) {
+fn load(csv: &str, settings: &FitSettings) -> (Rows, BinnedTable) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, csv).unwrap();
     let columns = Columns { target: Some("y".into()), ..Columns::default() };
-    let (schema, dataset) = Dataset::for_training(file.path(), &columns, settings.max_bin, &Solo).unwrap();
-    let table = BinnedTable::new(&dataset, &schema, settings, &Solo);
-    (dataset, table)
+    let plan = Plan { settings: settings.given, ..Plan::default() };
+    let Dataset { schema, rows, .. } = plan.load(file.path(), columns, &Solo).unwrap();
+    let edges = agree_on_edges(&rows, None, &schema, settings, Binning::WithCodes, &Solo);
+    let table = BinnedTable::new(&rows, edges, &Solo);
+    (rows, table)
+}
+
+fn squared_error(rows: &Rows) -> Box<dyn LossOnRows + '_> {
+    static SQUARED: Objective = Objective::Pointwise(crate::Pointwise::Squared);
+    SQUARED.over(rows, 1.0, &Solo).unwrap()
 }
 
 /// Numbers with gaps, and every fifth feature words.
@@ -62,7 +75,7 @@ fn random_table(seed: u64, rows: u64, features: u64) -> String {
 /// What one tree was given.
 struct Oracle<'a> {
     table: &'a BinnedTable,
-    settings: &'a Settings,
+    settings: &'a FitSettings,
     /// [features, rows]
     values: &'a [Vec<f64>],
     features: Vec<usize>,
@@ -166,19 +179,20 @@ fn assert_near(found: f64, expected: f64) {
     assert!((found - expected).abs() <= 1e-7 * (1.0 + expected.abs()), "{found} is not {expected}");
 }
 
-fn check_trees(csv: &str, settings: &Settings, is_weighted: bool, simd: Simd) {
+fn check_trees(csv: &str, settings: &FitSettings, is_weighted: bool, simd: Simd) {
     let (dataset, table) = load(csv, settings);
-    let (rows, targets) = (0..dataset.rows(), dataset.targets());
+    let (rows, targets) = (0..dataset.count(), &dataset.targets);
     let mut values = vec![vec![0.0; rows.len()]; dataset.features()];
     values
         .iter_mut()
         .enumerate()
-        .for_each(|(feature, values)| dataset.gather(feature, dataset.handles(), values));
+        .for_each(|(feature, values)| dataset.gather(feature, &dataset.handles, values));
     let weight = |row: usize| if is_weighted { 0.5 + (row % 7) as f64 / 3.0 } else { 1.0 };
-    let weighted = Weighted { targets, weights: rows.clone().map(weight).collect() };
-    let loss: &dyn Loss = if is_weighted { &weighted } else { &SquaredError(targets) };
+    let weighted = Weighted { rows: &dataset, weights: rows.clone().map(weight).collect() };
+    let plain = squared_error(&dataset);
+    let loss: &dyn LossOnRows = if is_weighted { &weighted } else { &*plain };
 
-    let mut booster = Booster::new(&table, loss, 0.0, settings, (simd, None), &Solo);
+    let mut booster = Booster::new(&table, loss, 0.0, settings, Machine { simd, ..Machine::default() });
     let mut predictions = vec![0.0; rows.len()];
     for _ in 0..settings.n_estimators {
         let oracle = Oracle {
@@ -213,7 +227,7 @@ proptest! {
         [is_weighted, is_bagging, skips_features, has_penalty] in any::<[bool; 4]>(),
         path in 0..3usize,
     ) {
-        let settings = Settings {
+        let settings = FitSettings::from(Settings {
             n_estimators: 4,
             max_leaves,
             max_bin,
@@ -223,7 +237,7 @@ proptest! {
             feature_fraction: if skips_features { 0.6 } else { 1.0 },
             seed,
             ..Settings::default()
-        };
+        });
         let paths = Simd::available();
         check_trees(&random_table(seed, rows, features), &settings, is_weighted, paths[path % paths.len()]);
     }
@@ -231,23 +245,25 @@ proptest! {
 
 #[test]
 fn roots_worked_out_from_leaves_stay_right_over_many_trees() {
-    let settings = Settings { n_estimators: 40, max_leaves: 5, max_bin: 16, ..Settings::default() };
+    let settings =
+        FitSettings::from(Settings { n_estimators: 40, max_leaves: 5, max_bin: 16, ..Settings::default() });
     check_trees(&random_table(1, 1000, 4), &settings, false, Simd::available()[0]);
 }
 
 #[test]
 fn codes_of_two_bytes_give_the_oracles_trees() {
-    let settings = Settings { n_estimators: 2, max_leaves: 6, max_bin: 500, ..Settings::default() };
+    let settings =
+        FitSettings::from(Settings { n_estimators: 2, max_leaves: 6, max_bin: 500, ..Settings::default() });
     check_trees(&random_table(2, 700, 3), &settings, false, Simd::available()[0]);
 }
 
 fn only_leaf(weights: Option<[f64; 3]>) -> Leaf {
-    let settings = Settings { learning_rate: 0.5, reg_lambda: 3.0, ..Settings::default() };
+    let settings = FitSettings::from(Settings { learning_rate: 0.5, reg_lambda: 3.0, ..Settings::default() });
     let (dataset, table) = load("x,y\n0,-1\n0,-2\n0,-6\n", &settings);
-    let weighted = weights.map(|weights| Weighted { targets: dataset.targets(), weights: weights.to_vec() });
-    let plain = SquaredError(dataset.targets());
-    let loss = weighted.as_ref().map_or(&plain as &dyn Loss, |loss| loss);
-    Booster::new(&table, loss, 0.0, &settings, (Simd::available()[0], None), &Solo).grow().unwrap().leaves[0]
+    let weighted = weights.map(|weights| Weighted { rows: &dataset, weights: weights.to_vec() });
+    let plain = squared_error(&dataset);
+    let loss = weighted.as_ref().map_or(&*plain as &dyn LossOnRows, |loss| loss);
+    Booster::new(&table, loss, 0.0, &settings, Machine::default()).grow().unwrap().leaves[0]
 }
 
 #[test]
@@ -264,12 +280,16 @@ fn a_leaf_has_the_moments_worked_by_hand() {
 
 #[test]
 fn an_outlier_takes_no_precision_from_the_other_rows() {
-    let settings =
-        Settings { learning_rate: 1.0, reg_lambda: 0.0, min_data_in_leaf: 1, ..Settings::default() };
+    let settings = FitSettings::from(Settings {
+        learning_rate: 1.0,
+        reg_lambda: 0.0,
+        min_data_in_leaf: 1,
+        ..Settings::default()
+    });
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,1e9\n"), &settings);
-    let loss = SquaredError(dataset.targets());
-    let mut booster = Booster::new(&table, &loss, 0.0, &settings, (Simd::available()[0], None), &Solo);
+    let loss = squared_error(&dataset);
+    let mut booster = Booster::new(&table, &*loss, 0.0, &settings, Machine::default());
     let tree = booster.grow().unwrap();
     assert_eq!(booster.packing.lanes, 2);
     assert!(tree.leaves.iter().any(|leaf| leaf.step == 1e9));
@@ -279,12 +299,16 @@ fn an_outlier_takes_no_precision_from_the_other_rows() {
 
 #[test]
 fn a_huge_hessian_takes_no_precision_from_the_others() {
-    let settings =
-        Settings { learning_rate: 1.0, reg_lambda: 0.0, min_data_in_leaf: 1, ..Settings::default() };
+    let settings = FitSettings::from(Settings {
+        learning_rate: 1.0,
+        reg_lambda: 0.0,
+        min_data_in_leaf: 1,
+        ..Settings::default()
+    });
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,0\n"), &settings);
-    let loss = Weighted { targets: dataset.targets(), weights: [vec![0.7; 20_000], vec![1e9]].concat() };
-    let mut booster = Booster::new(&table, &loss, 0.0, &settings, (Simd::available()[0], None), &Solo);
+    let loss = Weighted { rows: &dataset, weights: [vec![0.7; 20_000], vec![1e9]].concat() };
+    let mut booster = Booster::new(&table, &loss, 0.0, &settings, Machine::default());
     booster.grow().unwrap();
     assert_eq!(booster.packing.lanes, 3);
     assert!((booster.grower.rows.on_host().predictions[1] - 0.456).abs() < 1e-4);

@@ -1,25 +1,11 @@
 //! The quantiles of standardised residuals, apart for bands of the mean, as skew changes with the level.
 
-use serde::{Deserialize, Serialize};
-
-use super::drift;
+use super::drift::{self, Sample};
 use crate::model::shape::{Band, KNOTS, knot_odds};
 
 /// The residuals that a band needs for its own 5% quantile to be steady.
 const BAND_ROWS: usize = 500;
 const MOST_BANDS: usize = 32;
-
-/// One residual.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Sample {
-    pub mean: f64,
-    pub target: f64,
-    /// The residual over the size that the scale gave it.
-    pub standard: f64,
-    pub weight: f64,
-    /// Which stretch of time it is from, if it has one.
-    pub period: u8,
-}
 
 /// `samples` are all ranks' in the table's order, and not none. Those of backtests come with the model's
 /// [`drift::balance`].
@@ -34,12 +20,12 @@ pub fn of(mut samples: Vec<Sample>, has_floor_at_zero: bool, balance: Option<f64
         (own, rest) = rest.split_at_mut(if rest.len() - end < rows { rest.len() } else { end });
         let (from, middle) = (own[0].mean, own[own.len() / 2].mean);
         let mut own = balance.map_or_else(|| own.to_vec(), |balance| drift::mirrored(own.to_vec(), balance));
-        bands.push(band(&mut own, [from, middle], has_floor_at_zero));
+        bands.push(band(&mut own, from, middle, has_floor_at_zero));
     }
     bands
 }
 
-fn band(samples: &mut [Sample], [from, middle]: [f64; 2], has_floor_at_zero: bool) -> Band {
+fn band(samples: &mut [Sample], from: f64, middle: f64, has_floor_at_zero: bool) -> Band {
     let total = samples.iter().map(|sample| sample.weight).sum::<f64>();
     let mean_of = |term: fn(&Sample) -> f64| {
         samples.iter().map(|sample| sample.weight * term(sample)).sum::<f64>() / total

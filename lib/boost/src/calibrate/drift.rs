@@ -7,20 +7,31 @@
 use std::iter::repeat_n;
 
 use muster_collective::Collective;
+use serde::{Deserialize, Serialize};
 
-use super::bands::Sample;
 use crate::{Model, Rows, Simd, exact};
 
 /// After three backtests that all drifted one way, the rule of succession gives that way four chances in five.
 const MOST_LEAN: f64 = 0.3;
 
+/// One residual.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Sample {
+    pub mean: f64,
+    pub target: f64,
+    /// The residual over the size that the scale gave it.
+    pub standard: f64,
+    pub weight: f64,
+    /// Which stretch of time it is from, if it has one.
+    pub period: u8,
+}
+
 /// The share of the size of `model`'s errors on its own `rows` that lies above the forecasts: ½ if they are means,
 /// and less for a high quantile. Such an offset is the loss's aim, and no drift.
 pub fn balance(model: &Model, rows: &Rows, simd: Simd, collective: &dyn Collective) -> f64 {
-    let means = model.means(&rows.dataset, simd);
+    let means = model.means(rows, simd);
     let [above, below] = [1.0, -1.0].map(|sign: f64| {
-        let errors =
-            rows.targets().iter().zip(&means).map(|(target, mean)| (sign * (target - mean)).max(0.0));
+        let errors = rows.targets.iter().zip(&means).map(|(target, mean)| (sign * (target - mean)).max(0.0));
         exact::weighted_mean(&Vec::from_iter(errors), rows.weights(), collective)
     });
     if above + below > 0.0 { (above / (above + below)).clamp(1e-4, 1.0 - 1e-4) } else { 0.5 }

@@ -8,15 +8,13 @@ mod drift;
 mod support;
 mod trend;
 
-use muster_collective::Collective;
-
-use crate::bins::Binning;
-use crate::model::{Calibration, Shape, Tree, Trend};
-use crate::train::division;
+use crate::bins::{Binning, agree_on_edges};
+use crate::fit::Fit;
+use crate::model::{Calibration, Leaf, Shape, Tree, Trend};
 use crate::{
-    BinnedTable, Error, Feature, Fit, Model, Objective, Pointwise, Rows, Settings, Simd, Training, exact,
+    BinnedTable, Error, FitSettings, Machine, Model, Objective, Pointwise, Rows, Settings, Simd, exact, folds,
 };
-use bands::Sample;
+use drift::Sample;
 
 /// With fewer residuals, one size serves all rows.
 const FEWEST_ROWS: u64 = 60;
@@ -36,15 +34,11 @@ pub struct Residuals {
 }
 
 impl Residuals {
-    pub fn of(model: &Model, rows: Rows, simd: Simd) -> Self {
-        Self { means: model.means(&rows.dataset, simd), rows }
-    }
-
-    /// The same where each row is forecast by one of the `models`, whose position is in `parts`.
+    /// Each row is forecast by one of the `models`, whose position is in `parts`.
     pub fn of_parts(models: &[Model], rows: Rows, parts: &[u64], simd: Simd) -> Self {
         let mut means = vec![0.0; rows.count()];
         for (part, model) in (0..).zip(models) {
-            let found = model.means(&rows.dataset.subset(|row| parts[row] == part), simd);
+            let found = model.means(&rows.subset(|row| parts[row] == part), simd);
             let own = means.iter_mut().zip(parts).filter(|(_, own)| **own == part);
             own.zip(found).for_each(|((mean, _), found)| *mean = found);
         }
@@ -56,14 +50,15 @@ impl Residuals {
 pub fn learn(
     Residuals { rows, means }: Residuals,
     training: &Rows,
-    (model, uses_family): (&Model, bool),
-    (seed, simd): (u64, Simd),
-    collective: &dyn Collective,
+    model: &Model,
+    seed: u64,
+    machine: Machine,
 ) -> Result<Option<Calibration>, Error> {
+    let Machine { simd, collective, .. } = machine;
     if !collective.any(rows.count() > 0) {
         return Ok(None);
     }
-    let sizes = Vec::from_iter(rows.targets().iter().zip(&means).map(|(target, mean)| (target - mean).abs()));
+    let sizes = Vec::from_iter(rows.targets.iter().zip(&means).map(|(target, mean)| (target - mean).abs()));
     let typical = exact::weighted_mean(&sizes, rows.weights(), collective).max(f64::MIN_POSITIVE);
     let mut sizes = Vec::from_iter(sizes.into_iter().map(|size| size / typical));
     let is_enough = rows.total(collective) >= FEWEST_ROWS;
@@ -71,20 +66,21 @@ pub fn learn(
     sizes.iter_mut().zip(&means).for_each(|(size, &mean)| *size /= libm::exp(trend.log_size(mean)));
     let least = SMALLEST_SIZE * exact::weighted_mean(&sizes, rows.weights(), collective).max(1e-100);
     sizes.iter_mut().for_each(|size| *size = size.max(least));
-    let mean_weight = rows.mean_weight(collective);
-    let scale = Scale::learn(&rows.recast(sizes, &means, mean_weight), model, (seed, simd), collective)?;
+    let mean_weight = rows.weights().map_or(1.0, |weights| exact::mean(weights, collective));
+    let mut sized = rows.clone();
+    sized.targets = sizes;
+    sized.add_feature(&means);
+    sized.weights.iter_mut().flatten().for_each(|weight| *weight /= mean_weight);
+    // Its trees are too small to gain from a GPU.
+    let scale = Scale::learn(&sized, model, seed, Machine { gpu: None, ..machine })?;
 
-    let periods = rows.times().map(|times| division::periods(times, PERIODS, collective));
+    let periods = rows.times.as_deref().map(|times| folds::periods(times, PERIODS, collective));
     let balance = periods.is_some().then(|| {
-        drift::balance(
-            model,
-            &division::thinned(training.clone(), BALANCE_ROWS, seed, collective),
-            simd,
-            collective,
-        )
+        let rows = folds::thinned(training.clone(), BALANCE_ROWS, seed, collective);
+        drift::balance(model, &rows, simd, collective)
     });
     let sample = |row: usize| {
-        let (mean, target) = (means[row], rows.targets()[row]);
+        let (mean, target) = (means[row], rows.targets[row]);
         Sample {
             mean,
             target,
@@ -94,16 +90,10 @@ pub fn learn(
         }
     };
     let samples = collective.gather(Vec::from_iter((0..rows.count()).map(sample))).concat();
-    let support = support::of(training.targets(), samples.iter().map(|sample| sample.target), collective);
+    let support = support::of(&training.targets, samples.iter().map(|sample| sample.target), collective);
     let shape = Shape { bands: bands::of(samples, support.lowest == Some(0.0), balance), support };
-    Ok(Some(Calibration {
-        start: scale.start + libm::log(typical),
-        trend,
-        trees: scale.trees,
-        shape,
-        uses_family,
-        future: None,
-    }))
+    let start = scale.start + libm::log(typical);
+    Ok(Some(Calibration { start, trend, trees: scale.trees, shape, uses_family: false, future: None }))
 }
 
 /// The mean of one model for each fold, of the logarithm of a residual's size.
@@ -115,12 +105,8 @@ struct Scale {
 }
 
 impl Scale {
-    fn learn(
-        rows: &Rows,
-        model: &Model,
-        (seed, simd): (u64, Simd),
-        collective: &dyn Collective,
-    ) -> Result<Self, Error> {
+    fn learn(rows: &Rows, model: &Model, seed: u64, machine: Machine) -> Result<Self, Error> {
+        let Machine { simd, collective, .. } = machine;
         let total = rows.total(collective);
         let mut scale = Self { start: 0.0, trees: Vec::new(), unseen: vec![0.0; rows.count()] };
         if total < FEWEST_ROWS {
@@ -128,7 +114,7 @@ impl Scale {
         }
         let (count, learning_rate, most_trees) =
             if total < MANY_ROWS { (4, 0.08, 100) } else { (2, 0.2, model.trees() / 3) };
-        let settings = Settings {
+        let settings = FitSettings::from(Settings {
             n_estimators: most_trees.clamp(10, 150),
             learning_rate,
             max_leaves: if total < MANY_ROWS { 6 } else { 8 },
@@ -138,41 +124,29 @@ impl Scale {
             early_stopping_rounds: 10,
             seed,
             ..Settings::default()
-        };
-        let mut schema = model.schema.clone();
-        schema.features.push(Feature { name: "mean".to_owned(), categories: None, form: Default::default() });
-        let (edges, objective) = (
-            BinnedTable::edges_of((&rows.dataset, None), &schema, &settings, Binning::Quantiles, collective),
-            Objective::Pointwise(Pointwise::Gamma),
-        );
-        let folds = division::parts(rows, count, seed, collective);
+        });
+        let edges = agree_on_edges(rows, None, &model.schema, &settings, Binning::Quantiles, collective);
+        let objective = Objective::Pointwise(Pointwise::Gamma);
+        let folds = folds::parts(rows, count, seed, collective);
         for fold in 0..count {
             let [seen, unseen] = [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in));
-            let (loss, validation) = (
-                objective.over(&seen, learning_rate, collective)?,
-                objective.over(&unseen, learning_rate, collective)?,
-            );
-            let table = BinnedTable::with_edges(&seen.dataset, edges.clone(), collective);
-            let mut fit = Fit::new(
-                Training { schema: &schema, table: &table, targets: seen.targets(), loss: &*loss },
-                None,
-                &settings,
-                simd,
-                collective,
-            );
-            fit.validate_on(&unseen.dataset, Some(&*validation));
+            let loss = objective.over(&seen, learning_rate, collective)?;
+            let validation = objective.over(&unseen, learning_rate, collective)?;
+            let table = BinnedTable::new(&seen, edges.clone(), collective);
+            let mut fit = Fit::new(&model.schema, &table, &*loss, &settings, machine)?;
+            fit.validate_on(&*validation)?;
             while !fit.is_finished() {
                 fit.step()?;
             }
-            let mut fitted = fit.finish().0;
+            let (mut fitted, _) = fit.into_best();
             let own = scale.unseen.iter_mut().zip(&folds).filter(|(_, own)| **own == fold);
-            own.zip(fitted.sums(&unseen.dataset, simd)).for_each(|((value, _), found)| *value = found);
+            own.zip(fitted.sums(&unseen, simd)).for_each(|((value, _), found)| *value = found);
             scale.start += fitted.start / count as f64;
             for tree in &mut fitted.trees {
                 tree.growth = None;
                 tree.leaves
                     .iter_mut()
-                    .for_each(|leaf| (leaf.step, leaf.spread) = (leaf.step / count as f64, 0.0));
+                    .for_each(|leaf| *leaf = Leaf { step: leaf.step / count as f64, spread: 0.0 });
             }
             scale.trees.append(&mut fitted.trees);
         }

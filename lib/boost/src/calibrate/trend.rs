@@ -4,7 +4,7 @@
 use muster_collective::Collective;
 
 use crate::model::Trend;
-use crate::{exact, order};
+use crate::{exact, quantiles};
 
 /// From a quarter, by way of counts' ½, to the 1 of errors in proportion.
 const POWERS: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
@@ -19,7 +19,7 @@ pub fn of(sizes: &[f64], means: &[f64], weights: Option<&[f64]>, collective: &dy
     let mean = |values: &[f64]| exact::weighted_mean(values, weights, collective);
     let mut best = (libm::log(mean(sizes)) - LEAST_GAIN, Trend::NONE);
     for floor in FLOOR_LEVELS
-        .map(|level| order::quantile(means, None, level, collective))
+        .map(|level| quantiles::quantile(means, None, level, collective))
         .into_iter()
         .filter(|floor| floor.is_normal() && *floor > 0.0)
     {

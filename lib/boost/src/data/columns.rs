@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use muster_table::{DateOrder, DecimalMark, Heading, Options, Source};
+use muster_table::{Heading, Options, Source};
 
-use super::remarks::Standing;
-use super::{Feature, Form, Schema};
+use super::remarks::Hints;
+use super::{Feature, Form, Reading, Schema};
 use crate::Error;
 
 /// What the user says of a training table's columns.
@@ -21,70 +21,78 @@ pub struct Columns {
     pub categorical: Vec<String>,
     /// Columns to read as numbers, whose words count as missing.
     pub numeric: Vec<String>,
-    /// The decimal mark.
-    pub decimal: Option<DecimalMark>,
-    /// The order of day and month.
-    pub date_order: Option<DateOrder>,
-    /// Whether delimited text has a header.
-    pub heading: Option<Heading>,
-    /// Columns that training needs for another purpose than to split on.
-    pub sides: Vec<Side>,
+    /// A column of sample weights, of which only the ratios matter. It is no feature.
+    pub weight: Option<String>,
+    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw.
+    pub time: Option<String>,
+    /// A column of groups, such as customers, of which new rows will belong to others. It is no feature.
+    pub related: Option<String>,
+    /// Columns of numbers for the loss. [`Plan::load`](crate::Plan::load) fills in these and the next.
+    pub loss_numbers: Vec<String>,
+    /// Columns of groups for the loss.
+    pub loss_groups: Vec<String>,
+    /// How the table's text is written.
+    pub reading: Reading,
 }
 
-/// A column of weights, times, groups, or numbers that a loss names. It is read after the target.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Side {
-    /// Its name.
+/// A column that training needs for another purpose than to split on. It is read after the target.
+pub struct Extra {
     pub name: String,
-    /// How to read it.
     pub role: Role,
 }
 
-/// What a [`Side`] holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Sample weights, which are no feature.
     Weight,
-    /// Numbers or dates, which order the rows.
+    /// Weights that a later table lacks, which are 1 in every row.
+    AbsentWeight,
     Time,
-    /// Any numbers.
     Number,
-    /// The names of groups.
     Group,
 }
 
 impl Columns {
+    /// In the order in which a checkpoint's key hashes them.
+    pub(super) fn extras(&self) -> Vec<Extra> {
+        let with_role = |names: &[String], role| {
+            Vec::from_iter(names.iter().map(|name| Extra { name: name.clone(), role }))
+        };
+        let extras = [
+            with_role(self.weight.as_slice(), Role::Weight),
+            with_role(self.time.as_slice(), Role::Time),
+            with_role(&self.loss_numbers, Role::Number),
+            with_role(&self.loss_groups, Role::Group),
+            with_role(self.related.as_slice(), Role::Group),
+        ];
+        extras.into_iter().flatten().collect()
+    }
+
     /// How to open a training table, or with its `schema` a later one.
-    pub(super) fn options<'a>(&'a self, schema: Option<&'a Schema>) -> Options<'a> {
-        let (expected_column, heading) = (self.target.as_deref(), Heading::Likely);
-        let usual = schema.map_or(Options { expected_column, heading, ..Options::default() }, |schema| {
-            schema.options(None)
-        });
-        let Self { decimal, date_order, .. } = *self;
-        Options {
-            decimal,
-            date_order,
-            heading: self.heading.unwrap_or(usual.heading),
-            allows_labels: true,
-            ..usual
-        }
+    pub(crate) fn options<'a>(&'a self, schema: Option<&'a Schema>) -> Options<'a> {
+        let first = Options {
+            expected_column: self.target.as_deref(),
+            heading: Heading::Likely,
+            ..Options::default()
+        };
+        Options { allows_labels: true, ..self.reading.over(schema.map_or(first, Schema::options)) }
     }
 
     /// The schema of `source` as far as its header tells, where only the features named as such have categories.
-    /// With it comes each feature's standing.
-    pub(super) fn resolve(&self, source: &Source) -> Result<(Schema, Vec<Standing>), Error> {
+    /// With it comes what else is known of each feature.
+    pub(super) fn resolve(&self, source: &Source) -> Result<(Schema, Vec<Hints>), Error> {
         let (names, target) = (source.names(), self.target_in(source)?);
         let most_commas = names.iter().map(|name| name.matches(',').count()).max().unwrap_or(0);
         let find = |names: &[String]| {
             let names = names.iter().flat_map(|list| names_in(list, source, most_commas));
             names.map(|name| source.column(&name)).collect::<Result<HashSet<_>, _>>()
         };
-        let (mut ignored, mut sides) = (find(&self.ignore)?, HashSet::new());
-        for Side { name, role } in &self.sides {
-            match source.column(name)? {
+        let mut ignored = find(&[&self.ignore, self.related.as_slice()].concat())?;
+        let mut extras = HashSet::new();
+        for Extra { name, role } in self.extras() {
+            match source.column(&name)? {
                 // The target may be its own weight.
-                column if *role == Role::Weight && column != target => ignored.insert(column),
-                column => sides.insert(column),
+                column if role == Role::Weight && column != target => ignored.insert(column),
+                column => extras.insert(column),
             };
         }
         let (categorical, numeric) = (find(&self.categorical)?, find(&self.numeric)?);
@@ -99,7 +107,7 @@ impl Columns {
             is_headerless: source.is_headerless(),
             ..Schema::default()
         };
-        let mut standings = Vec::new();
+        let mut hints = Vec::new();
         // A column without a name is the row number that pandas and R write.
         for (column, name) in
             names.iter().enumerate().filter(|&(column, name)| column != target && !name.is_empty())
@@ -107,8 +115,8 @@ impl Columns {
             if ignored.contains(&column) {
                 schema.ignored.push(name.clone());
             } else {
-                let is_named = [&categorical, &numeric, &sides].iter().any(|named| named.contains(&column));
-                standings.push(Standing { declared: source.declared(column), is_named });
+                let is_named = [&categorical, &numeric, &extras].iter().any(|named| named.contains(&column));
+                hints.push(Hints { declared: source.declared(column), is_named });
                 schema.features.push(Feature {
                     name: name.clone(),
                     categories: categorical.contains(&column).then(Vec::new),
@@ -119,7 +127,7 @@ impl Columns {
         if schema.features.is_empty() {
             return Err(Error::NoFeatures { file: source.file().to_owned() });
         }
-        Ok((schema, standings))
+        Ok((schema, hints))
     }
 
     fn target_in(&self, source: &Source) -> Result<usize, Error> {

@@ -44,7 +44,7 @@ impl Identity {
 }
 
 /// One of `parts` terms of a file's checksum. Their sum does not depend on how many there are.
-fn checksum(path: &Path, length: u64, (part, parts): (u64, u64)) -> io::Result<u64> {
+fn checksum(path: &Path, length: u64, part: u64, parts: u64) -> io::Result<u64> {
     let (file, blocks) = (File::open(path)?, length.div_ceil(BLOCK_BYTES));
     let of_block = |block: &mut Vec<u8>, number: u64| {
         block.resize(BLOCK_BYTES.min(length - number * BLOCK_BYTES) as usize, 0);
@@ -68,8 +68,8 @@ fn first_unlike(path: &Path, collective: &dyn Collective) -> Option<usize> {
     }
     let sharers =
         |rank: usize| Vec::from_iter((0..copies.len()).filter(|&other| copies[other] == copies[rank]));
-    let share = (sharers(rank).partition_point(|&other| other < rank) as u64, sharers(rank).len() as u64);
-    let terms = collective.gather(checksum(path, length(rank)?, share).ok());
+    let part = sharers(rank).partition_point(|&other| other < rank) as u64;
+    let terms = collective.gather(checksum(path, length(rank)?, part, sharers(rank).len() as u64).ok());
     let sum = |rank: usize| {
         sharers(rank).iter().try_fold(0u64, |sum, &other| Some(sum.wrapping_add(terms[other]?)))
     };

@@ -6,10 +6,12 @@
 use std::collections::HashSet;
 
 use muster_collective::Collective;
+use muster_table::Declared;
 
 use super::categories::Vocabulary;
-use super::course::Course;
-use super::{Dataset, Feature, Form, Oddity};
+use super::remarks::{Hints, RemarkKind};
+use super::sortedness::Sortedness;
+use super::{Feature, Form, Rows, Schema};
 use crate::random::{Purpose, Stream};
 
 /// In fewer rows than this, cells may all differ, or count up, by chance.
@@ -90,67 +92,99 @@ fn words_of(name: &str) -> Vec<String> {
         .collect()
 }
 
+/// What is odd about each feature, on all ranks' rows together.
+pub fn remarks(
+    rows: &Rows,
+    schema: &Schema,
+    hints: &[Hints],
+    vocabularies: &[Option<Vocabulary>],
+    collective: &dyn Collective,
+) -> Vec<Option<RemarkKind>> {
+    let columns = Sortedness::agree(rows, collective);
+    let detector = Detector::new(rows, &columns, collective);
+    let remark = |feature: usize| match (hints[feature], columns[feature]) {
+        (Hints { declared: Some(Declared::Index), is_named: false }, _) => Some(RemarkKind::Index),
+        (_, values) if values.is_constant() && values.first.is_nan() => Some(RemarkKind::Empty),
+        (_, values) if values.is_constant() => Some(RemarkKind::Constant),
+        (Hints { is_named: true, .. }, _) => None,
+        _ => detector.remark(feature, &schema.features[feature], vocabularies[feature].as_ref()),
+    };
+    let mut remarks = Vec::from_iter((0..schema.features.len()).map(remark));
+    // Whoever gives nothing else to learn from means these to be learnt from.
+    if remarks.iter().all(|remark| remark.is_some_and(|kind| kind != RemarkKind::MaybeSerial)) {
+        remarks.iter_mut().for_each(|remark| _ = remark.take_if(|kind| kind.is_identifier()));
+    }
+    remarks
+}
+
 /// Judges features from all ranks' rows. All ranks make the same calls.
-pub struct Judge<'a> {
-    dataset: &'a Dataset,
+struct Detector<'a> {
+    rows: &'a Rows,
     /// The features', and then the target's.
-    courses: &'a [Course],
+    columns: &'a [Sortedness],
     collective: &'a dyn Collective,
     /// How many rows have a target, and how many there are.
-    rows: u64,
+    labelled: u64,
     all_rows: u64,
     sorted_features: usize,
     /// Whether rows that lie near each other have like targets.
     is_target_in_order: bool,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(dataset: &'a Dataset, courses: &'a [Course], collective: &'a dyn Collective) -> Self {
-        let rows = dataset.numbers_among_all(collective).1;
-        let all_rows = collective.gather(dataset.table().rows() as u64).iter().sum();
-        let sorted_features =
-            courses[..dataset.features()].iter().filter(|course| course.is_sorted()).count();
-        let judge =
-            Self { dataset, courses, collective, rows, all_rows, sorted_features, is_target_in_order: false };
-        let is_smooth = |step| is_smooth(&judge.sample(step, |row| dataset.targets()[row]));
-        Self { is_target_in_order: is_smooth(1) || is_smooth(rows.div_ceil(SAMPLED_ROWS)), ..judge }
+impl<'a> Detector<'a> {
+    fn new(rows: &'a Rows, columns: &'a [Sortedness], collective: &'a dyn Collective) -> Self {
+        let labelled = rows.total(collective);
+        let all_rows = collective.gather(rows.table.rows() as u64).iter().sum();
+        let sorted_features = columns[..rows.features()].iter().filter(|column| column.is_sorted()).count();
+        let detector = Self {
+            rows,
+            columns,
+            collective,
+            labelled,
+            all_rows,
+            sorted_features,
+            is_target_in_order: false,
+        };
+        let is_smooth = |step| is_smooth(&detector.sample(step, |row| rows.targets[row]));
+        Self { is_target_in_order: is_smooth(1) || is_smooth(labelled.div_ceil(SAMPLED_ROWS)), ..detector }
     }
 
     /// Why a feature is an identifier, or may be one.
-    pub fn oddity(&self, index: usize, feature: &Feature, vocabulary: Option<&Vocabulary>) -> Option<Oddity> {
-        let (name, course) = (Name::of(&feature.name), self.courses[index]);
-        let are_many =
-            |different: u64, percent| self.rows >= FEWEST_ROWS && 100 * different >= percent * self.rows;
+    fn remark(&self, index: usize, feature: &Feature, vocabulary: Option<&Vocabulary>) -> Option<RemarkKind> {
+        let (name, column) = (Name::of(&feature.name), self.columns[index]);
+        let are_many = |different: u64, percent| {
+            self.labelled >= FEWEST_ROWS && 100 * different >= percent * self.labelled
+        };
         let percent = if name == Name::Identifier { NAMED_PERCENT } else { IDENTIFIER_PERCENT };
         match (vocabulary, name) {
             _ if feature.form != Form::Number => None,
-            (None, Name::Unnamed) => Some(Oddity::Index),
+            (None, Name::Unnamed) => Some(RemarkKind::Index),
             (Some(&Vocabulary { different, cells, .. }), _) => {
                 // Where most cells are missing, it may matter which are not.
                 (are_many(cells, NAMED_PERCENT) && 100 * different >= percent * cells)
-                    .then_some(Oddity::Identifier { words: different, cells })
+                    .then_some(RemarkKind::Identifier { words: different, cells })
             }
             (None, Name::Identifier | Name::Numbering) => {
-                are_many(self.different_integers(index), percent).then_some(Oddity::Named)
+                are_many(self.different_integers(index), percent).then_some(RemarkKind::Named)
             }
-            (None, Name::Other) if self.rows >= FEWEST_ROWS && course.is_serial() => {
-                self.serial_oddity(index, course)
+            (None, Name::Other) if self.labelled >= FEWEST_ROWS && column.is_serial() => {
+                self.serial_remark(index, column)
             }
             (None, _) => None,
         }
     }
 
-    fn serial_oddity(&self, index: usize, course: Course) -> Option<Oddity> {
-        if TIMES.iter().any(|times| times.contains(&course.first) && times.contains(&course.last)) {
+    fn serial_remark(&self, index: usize, column: Sortedness) -> Option<RemarkKind> {
+        if TIMES.iter().any(|times| times.contains(&column.first) && times.contains(&column.last)) {
             return None;
         }
-        let counts_rows = (course.last - course.first).abs() < self.all_rows as f64;
-        let starts_at_one = counts_rows && [0.0, 1.0].contains(&course.first);
-        let is_plain = match self.courses[self.dataset.features()].is_sorted() {
+        let counts_rows = (column.last - column.first).abs() < self.all_rows as f64;
+        let starts_at_one = counts_rows && [0.0, 1.0].contains(&column.first);
+        let is_plain = match self.columns[self.rows.features()].is_sorted() {
             true => self.has_uneven_steps(index),
             false => counts_rows && !self.is_target_in_order || starts_at_one && self.sorted_features > 1,
         };
-        if is_plain { Some(Oddity::Serial) } else { counts_rows.then_some(Oddity::MaybeSerial) }
+        if is_plain { Some(RemarkKind::Serial) } else { counts_rows.then_some(RemarkKind::MaybeSerial) }
     }
 
     /// Whether a sorted target rises in fits and starts along a feature, as one that the rows were sorted by does.
@@ -158,10 +192,9 @@ impl<'a> Judge<'a> {
     fn has_uneven_steps(&self, feature: usize) -> bool {
         const FEWEST_STEPS: usize = 8;
         let is_uneven = |step: u64| {
-            let values =
-                self.sample(step, |row| self.dataset.values(feature, &self.dataset.handles()[row..=row])[0]);
+            let values = self.sample(step, |row| self.rows.values(feature, &self.rows.handles[row..=row])[0]);
             let mut points =
-                Vec::from_iter(values.into_iter().zip(self.sample(step, |row| self.dataset.targets()[row])));
+                Vec::from_iter(values.into_iter().zip(self.sample(step, |row| self.rows.targets[row])));
             points.dedup_by_key(|(_, target)| *target);
             let slopes = Vec::from_iter(
                 points.windows(2).map(|pair| (pair[1].1 - pair[0].1) / (pair[1].0 - pair[0].0)),
@@ -170,16 +203,16 @@ impl<'a> Judge<'a> {
             let even = slopes.windows(2).filter(|pair| (0.5..=2.0).contains(&(pair[1] / pair[0]))).count();
             (slopes.len() >= FEWEST_STEPS).then(|| 3 * even < 2 * (slopes.len() - 1))
         };
-        is_uneven(1).or_else(|| is_uneven(self.rows.div_ceil(SAMPLED_ROWS))).unwrap_or(false)
+        is_uneven(1).or_else(|| is_uneven(self.labelled.div_ceil(SAMPLED_ROWS))).unwrap_or(false)
     }
 
     /// About how many different values a feature has, or 0 if some are not whole.
     fn different_integers(&self, feature: usize) -> u64 {
-        let values = self.dataset.values(feature, self.dataset.handles());
+        let values = self.rows.values(feature, &self.rows.handles);
         if self.collective.any(values.iter().any(|value| value.fract().abs() > 0.0)) {
             return 0;
         }
-        let (share, hash) = (self.rows.div_ceil(COUNTED_NUMBERS), Stream::new(0, Purpose::Groups));
+        let (share, hash) = (self.labelled.div_ceil(COUNTED_NUMBERS), Stream::new(0, Purpose::Groups));
         let keys = values.iter().filter(|value| value.is_finite()).map(|value| value.to_bits());
         let own: HashSet<u64> = keys.filter(|&key| hash.bits(key).is_multiple_of(share)).collect();
         share * self.collective.gather(own).into_iter().flatten().collect::<HashSet<_>>().len() as u64
@@ -187,7 +220,7 @@ impl<'a> Judge<'a> {
 
     /// `value` at every `step`th row of all ranks, for the first such rows.
     fn sample(&self, step: u64, value: impl Fn(usize) -> f64) -> Vec<f64> {
-        let own = self.dataset.numbers_among_all(self.collective).0;
+        let own = self.rows.numbers_among_all(self.collective);
         let numbers = (0..SAMPLED_ROWS).map(|index| index * step).filter(|number| own.contains(number));
         self.collective
             .gather(Vec::from_iter(numbers.map(|number| value((number - own.start) as usize))))

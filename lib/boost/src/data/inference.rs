@@ -29,12 +29,12 @@ impl Guess {
 }
 
 /// The columns to read. All ranks leave the same ones open.
-pub struct Plan {
+pub struct ReadPlan {
     pub requests: Vec<Request>,
     guesses: Vec<(usize, Guess)>,
 }
 
-impl Plan {
+impl ReadPlan {
     pub fn new(requests: Vec<Request>) -> Self {
         Self { requests, guesses: Vec::new() }
     }

@@ -1,40 +1,68 @@
 //! Loads each rank's share of a table, under a schema that all ranks have agreed on.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use muster_collective::Collective;
-use muster_formats::shards::Shards;
-use muster_table::{
-    self as table, DecimalMark, Declared, Kind, Options, Problem, Request, Share, Source, Table,
-};
+use muster_table::{self as table, Declared, Kind, Problem, Request};
 
 use super::categories::Vocabulary;
-use super::inference::{Guess, Plan};
+use super::columns::{Extra, Role};
+use super::inference::{Guess, ReadPlan};
+use super::remarks::Hints;
 use super::{
-    Columns, Dataset, Feature, Form, Oddity, Remark, Role, Schema, Side, copies, gaps, remarks, totals,
+    Columns, Form, Input, Omissions, RankShare, Remark, RemarkKind, Rows, Schema, identifiers, stand_ins,
+    totals,
 };
 use crate::Error;
 
+/// A table with targets, loaded to train or validate on. Each rank holds its share of the rows.
+#[derive(Clone)]
+pub struct Dataset {
+    /// What its columns hold.
+    pub schema: Schema,
+    /// What is odd about its features, if the schema was inferred from this table.
+    pub remarks: Option<Vec<Remark>>,
+    /// Its name, and what was left out of it on all ranks.
+    pub omissions: Omissions,
+    /// What it was loaded by.
+    pub(crate) columns: Columns,
+    pub(crate) rows: Rows,
+}
+
 impl Dataset {
-    /// This rank's training rows, and the schema that all ranks' rows give together.
-    pub fn for_training(
-        path: &Path,
-        columns: &Columns,
+    /// Loads another table with the same columns, to validate on. If it has no weights, each row's is 1.
+    pub fn load_validation(
+        &self,
+        input: impl Into<Input>,
+        collective: &dyn Collective,
+    ) -> Result<Self, Error> {
+        let share = RankShare::open(input.into(), &self.columns.options(Some(&self.schema)), collective)?;
+        // Validation rows are not divided, and so need no groups.
+        Self::with_schema(share, Columns { related: None, ..self.columns.clone() }, &self.schema, collective)
+    }
+
+    /// The column that its rows are weighted by.
+    pub fn weight_column(&self) -> Option<&str> {
+        self.columns.weight.as_deref()
+    }
+
+    /// Infers the schema from all ranks' rows. A feature gets fewer than `max_bin` categories.
+    pub(crate) fn infer(
+        share: RankShare,
+        columns: Columns,
         max_bin: usize,
         collective: &dyn Collective,
-    ) -> Result<(Schema, Self), Error> {
-        let input = Input::open(path, &columns.options(None), collective)?;
-        let own = input.is_in_use().then(|| columns.resolve(&input.source)).transpose()?;
-        let first = collective.gather(own.clone()).into_iter().flatten().next();
-        let (mut schema, standings) = first.ok_or_else(|| input.no_rows(columns))?;
-        let mut plan = input.plan(&schema, &columns.sides)?;
-        if let Some((own, _)) = own.filter(|(own, _)| own.features.len() > schema.features.len()) {
-            return Err(input.extra_column(own, &plan.requests));
+    ) -> Result<Self, Error> {
+        let (mut schema, hints) = share.header(&columns, collective)?;
+        let extras = columns.extras();
+        let features = schema.features.len();
+        let mut plan = share.plan(&schema, &extras)?;
+        if share.parts < collective.size() && !share.is_empty_shard {
+            share.refuse_extra_column(&columns, features, &plan.requests)?;
         }
-        let (features, order) = (schema.features.len(), columns.date_order);
-        for (index, standing) in standings.iter().enumerate() {
-            match standing.declared {
+        let order = columns.reading.date_order;
+        for (index, hints) in hints.iter().enumerate() {
+            match hints.declared {
                 _ if plan.requests[index].kind != Kind::Number => {}
                 Some(Declared::Text) => plan.guess(index, Guess::Text { is_categorical: false, order }),
                 Some(Declared::Categories) => plan.guess(index, Guess::Text { is_categorical: true, order }),
@@ -42,92 +70,70 @@ impl Dataset {
             }
         }
         plan.guess(features, Guess::Amount);
-        let mut table = plan
-            .read(&input.share(collective)?, collective)
-            .map_err(|error| with_cure(error, &schema, &columns.sides))?;
-        let totals = totals_in(&mut table, &plan, &schema, path, collective)?;
+        let file = share.file.clone();
+        let mut table =
+            share.read(&mut plan, collective).map_err(|error| with_cure(error, &schema, &extras))?;
+        let totals = totals::find(&mut table, &plan.requests, features, &file, collective)?;
         // One bin is for missing cells.
         let vocabulary = |index: usize| Vocabulary::agree(table.words(index), max_bin - 1, collective);
         let vocabularies: Vec<_> = (0..features)
             .map(|index| (plan.requests[index].kind == Kind::Word).then(|| vocabulary(index)))
             .collect();
-        schema.learn(&plan.requests, &vocabularies, &columns.sides);
-        let mut dataset = Self::without_totals(table, &schema, &totals).checked(&schema, path, collective)?;
+        schema.learn(&plan.requests, &vocabularies, &extras);
+        let mut rows = unless_empty(Rows::labelled(table, &schema, &totals), &file, &schema, collective)?;
 
-        let oddities = remarks::agree(&dataset, &schema, &standings, &vocabularies, collective);
-        let remark = |(feature, oddity): (&Feature, &Option<Oddity>)| {
-            Some(Remark { column: feature.name.clone(), oddity: (*oddity)? })
-        };
-        dataset.remarks = Some(schema.features.iter().zip(&oddities).filter_map(remark).collect());
+        let kinds = identifiers::remarks(&rows, &schema, &hints, &vocabularies, collective);
+        let remarks = schema
+            .names()
+            .zip(&kinds)
+            .filter_map(|(name, kind)| Some(Remark { column: name.to_owned(), kind: (*kind)? }));
+        let remarks = Some(remarks.collect());
         let is_identifier =
-            |column: usize| oddities.get(column).copied().flatten().is_some_and(Oddity::is_identifier);
-        dataset.retain_columns(|column| !is_identifier(column) && column <= features + columns.sides.len());
+            |column: usize| kinds.get(column).copied().flatten().is_some_and(RemarkKind::is_identifier);
+        rows.retain_columns(|column| !is_identifier(column) && column <= features + extras.len());
         schema.leave_out(is_identifier);
-        schema.stand_ins = gaps::stand_ins(&dataset, collective);
-        Ok((schema, dataset))
+        schema.stand_ins = stand_ins::agree(&rows, collective);
+        let omissions = Omissions::agree(&rows, &file, collective);
+        Ok(Self { schema, remarks, omissions, columns, rows: rows.with_extras(&extras, &file, collective)? })
     }
 
-    /// This rank's rows of another table with the same columns.
-    pub fn for_validation(
-        path: &Path,
+    pub(crate) fn with_schema(
+        share: RankShare,
+        columns: Columns,
         schema: &Schema,
-        decimal: Option<DecimalMark>,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
-        Self::with_schema(path, schema, &Columns { decimal, ..Columns::default() }, collective)
-    }
-
-    /// The same, with the sides of `columns`. If the table has no weights, each row's is 1.
-    pub fn with_schema(
-        path: &Path,
-        schema: &Schema,
-        columns: &Columns,
-        collective: &dyn Collective,
-    ) -> Result<Self, Error> {
-        let input = Input::open(path, &columns.options(Some(schema)), collective)?;
-        let (mut sides, mut absent_sides) = (columns.sides.clone(), Vec::new());
-        for (index, side) in sides.iter_mut().enumerate().filter(|(_, side)| side.role == Role::Weight) {
-            let found = input.source.column(&side.name);
+        let mut extras = columns.extras();
+        for extra in extras.iter_mut().filter(|extra| extra.role == Role::Weight) {
+            let found = share.source.column(&extra.name);
             if found.is_err_and(|error| matches!(error.problem, Problem::UnknownColumn { .. })) {
-                // The target stands in, so that the other sides keep their places on every rank.
-                side.name.clone_from(&schema.target);
-                absent_sides.push(index);
+                // The target is read in its place, so that the other extras keep theirs on every rank.
+                *extra = Extra { name: schema.target.clone(), role: Role::AbsentWeight };
             }
         }
-        let mut plan = input.plan(schema, &sides)?;
-        let mut table = plan.read(&input.share(collective)?, collective)?;
-        let totals = totals_in(&mut table, &plan, schema, path, collective)?;
-        let mut dataset = Self::without_totals(table, schema, &totals).checked(schema, path, collective)?;
-        dataset.absent_sides = absent_sides;
-        Ok(dataset)
-    }
-
-    fn checked(self, schema: &Schema, path: &Path, collective: &dyn Collective) -> Result<Self, Error> {
-        if !collective.any(self.rows() > 0) {
-            return Err(Error::NoRows { file: path.display().to_string(), target: schema.target.clone() });
-        }
-        Ok(self)
+        let mut plan = share.plan(schema, &extras)?;
+        let file = share.file.clone();
+        let mut table = share.read(&mut plan, collective)?;
+        let totals = totals::find(&mut table, &plan.requests, schema.features.len(), &file, collective)?;
+        let rows = unless_empty(Rows::labelled(table, schema, &totals), &file, schema, collective)?;
+        Ok(Self {
+            schema: schema.continued_on(&rows, collective),
+            remarks: None,
+            omissions: Omissions::agree(&rows, &file, collective),
+            columns,
+            rows: rows.with_extras(&extras, &file, collective)?,
+        })
     }
 }
 
-/// The rows that sum up others, once it is known that rows can be numbered in 32 bits.
-fn totals_in(
-    table: &mut Table,
-    plan: &Plan,
-    schema: &Schema,
-    path: &Path,
-    collective: &dyn Collective,
-) -> Result<Vec<u32>, Error> {
-    let file = path.display().to_string();
-    if table.rows() > u32::MAX as usize {
-        return Err(Error::TooManyRows { file, rows: table.rows() });
-    }
-    totals::find(table, &plan.requests, schema.features.len(), &file, collective)
+fn unless_empty(rows: Rows, file: &str, schema: &Schema, collective: &dyn Collective) -> Result<Rows, Error> {
+    let error = || Error::NoLabelledRows { file: file.to_owned(), target: schema.target.clone() };
+    collective.any(rows.count() > 0).then_some(rows).ok_or_else(error)
 }
 
 impl Schema {
     /// Records what the training table's columns turned out to hold.
-    fn learn(&mut self, requests: &[Request], vocabularies: &[Option<Vocabulary>], sides: &[Side]) {
+    fn learn(&mut self, requests: &[Request], vocabularies: &[Option<Vocabulary>], extras: &[Extra]) {
         for ((feature, request), vocabulary) in self.features.iter_mut().zip(requests).zip(vocabularies) {
             feature.categories = vocabulary.as_ref().map(|vocabulary| vocabulary.most_frequent.clone());
             feature.form = match request.kind {
@@ -144,7 +150,7 @@ impl Schema {
             _ => {}
         }
         let features = self.features.iter().map(|feature| &feature.name);
-        let names = features.chain([&self.target]).chain(sides.iter().map(|side| &side.name));
+        let names = features.chain([&self.target]).chain(extras.iter().map(|extra| &extra.name));
         let mut columns = HashSet::new();
         for (name, request) in names.zip(requests) {
             if let Kind::Date(Some(order)) = request.kind
@@ -164,111 +170,80 @@ impl Schema {
 }
 
 /// While training, a cell that does not fit its feature has cures that it has nowhere else.
-fn with_cure(error: table::Error, schema: &Schema, sides: &[Side]) -> Error {
-    let is_only_feature = |column: &str| {
-        let mut others = sides.iter().map(|side| &side.name).chain([&schema.target]);
-        others.all(|other| other.to_lowercase() != column.to_lowercase())
-    };
-    match error.problem.cause() {
-        Problem::NotANumber { column, .. } | Problem::OtherUnit { column, .. } if is_only_feature(column) => {
-            Error::WordAmongNumbers(error)
+fn with_cure(error: table::Error, schema: &Schema, extras: &[Extra]) -> Error {
+    let (column, fields) = match error.problem.cause() {
+        Problem::NotANumber { column, .. } | Problem::OtherUnit { column, .. } => {
+            (column, "`numeric`, `categorical` or `ignore`")
         }
         Problem::NotADate { column, .. }
         | Problem::NotATime { column, .. }
-        | Problem::NotABoolean { column, .. }
-        | Problem::NotCells { column, .. }
-            if is_only_feature(column) =>
-        {
-            let is_readable = !matches!(error.problem, Problem::NotCells { .. });
-            Error::UnfitFeature {
-                error: error.into(),
-                flags: if is_readable { "--categorical or --ignore" } else { "--ignore" },
-            }
-        }
-        _ => error.into(),
+        | Problem::NotABoolean { column, .. } => (column, "`categorical` or `ignore`"),
+        Problem::NotCells { column, .. } => (column, "`ignore`"),
+        _ => return error.into(),
+    };
+    let mut others = extras.iter().map(|extra| &extra.name).chain([&schema.target]);
+    if others.any(|other| other.to_lowercase() == column.to_lowercase()) {
+        return error.into();
     }
+    Error::UnfitFeature { error: error.into(), fields }
 }
 
-/// The file that this rank reads: its own shard, or the one that all ranks divide.
-struct Input<'a> {
-    path: &'a Path,
-    source: Source,
-    /// Which part of the file is this rank's, and of how many.
-    part: (usize, usize),
-}
-
-impl<'a> Input<'a> {
-    fn open(path: &'a Path, options: &Options, collective: &dyn Collective) -> Result<Self, Error> {
-        let (rank, ranks) = (collective.rank(), collective.size());
-        let (own, part) = match Shards::of(path) {
-            None => (path.to_owned(), (rank, ranks)),
-            Some(shards) => match shards.left_over(ranks) {
-                None => (shards.path(rank), (0, 1)),
-                Some(last) => {
-                    return Err(Error::ShardLeftOver {
-                        file: shards.path(last).display().to_string(),
-                        last,
-                        ranks,
-                    });
-                }
-            },
-        };
-        let mut source = Source::open(&own, options)?;
-        if Shards::of(path).is_none() {
-            copies::compare(path, source.names(), collective)?;
-        }
-        let fields = collective.gather(source.fields_in_share(part.0, part.1)?);
-        source.set_fields(fields);
-        Ok(Self { path, source, part })
-    }
-
-    /// An empty shard needs no header.
-    fn is_in_use(&self) -> bool {
-        !(Shards::of(self.path).is_some() && self.source.names().is_empty())
-    }
-
-    fn no_rows(&self, columns: &Columns) -> Error {
+impl RankShare {
+    /// What the first header of any rank tells of the columns.
+    pub fn header(
+        &self,
+        columns: &Columns,
+        collective: &dyn Collective,
+    ) -> Result<(Schema, Vec<Hints>), Error> {
+        let own = (!self.is_empty_shard).then(|| columns.resolve(&self.source)).transpose()?;
         let target = columns.target.clone().unwrap_or_else(|| "y".to_owned());
-        Error::NoRows { file: self.path.display().to_string(), target }
+        let first = collective.gather(own).into_iter().flatten().next();
+        first.ok_or_else(|| Error::NoLabelledRows { file: self.file.clone(), target })
     }
 
-    /// The error of a shard whose `own` schema has more than was requested.
-    fn extra_column(&self, own: Schema, requests: &[Request]) -> Error {
+    /// Refuses a shard that has more than the first one's `features`, which were requested.
+    fn refuse_extra_column(
+        &self,
+        columns: &Columns,
+        features: usize,
+        requests: &[Request],
+    ) -> Result<(), Error> {
+        let (own, _) = columns.resolve(&self.source)?;
+        if own.features.len() <= features {
+            return Ok(());
+        }
         let read = requests.iter().filter(|request| request.kind != Kind::Label);
         let found: HashSet<usize> = read.map(|request| request.column).collect();
-        let is_extra = |name: &String| self.source.column(name).is_ok_and(|column| !found.contains(&column));
-        let column = own.features.into_iter().map(|feature| feature.name).find(is_extra).unwrap_or_default();
-        Error::ExtraColumnInShard { file: self.source.file().to_owned(), column }
+        let is_extra = |name: &&str| self.source.column(name).is_ok_and(|column| !found.contains(&column));
+        let column = own.names().find(is_extra).unwrap_or_default().to_owned();
+        Err(Error::ExtraColumnInShard { file: self.source.file().to_owned(), column })
     }
 
-    /// The features and the target as `schema` has them, the sides, and then columns that may label a total.
-    fn plan(&self, schema: &Schema, sides: &[Side]) -> Result<Plan, Error> {
-        let mut plan = Plan::new(if self.is_in_use() {
-            schema.labelled_requests(&self.source)?
+    /// The features and the target as `schema` has them, the extras, and then columns that may label a total.
+    fn plan(&self, schema: &Schema, extras: &[Extra]) -> Result<ReadPlan, Error> {
+        let source = &self.source;
+        let mut plan = ReadPlan::new(if self.is_empty_shard {
+            let kinds = schema.kinds(source).chain([schema.target_kind()]);
+            kinds.map(|kind| Request { column: 0, kind }).collect()
         } else {
-            schema
-                .kinds(&self.source)
-                .chain([schema.target_kind()])
-                .map(|kind| Request { column: 0, kind })
-                .collect()
+            schema.labelled_requests(source)?
         });
-        for side in sides {
-            let column = if self.is_in_use() { self.source.column(&side.name)? } else { 0 };
+        for Extra { name, role } in extras {
+            let column = if self.is_empty_shard { 0 } else { source.column(name)? };
             let index = plan.requests.len();
             plan.requests.push(Request { column, kind: Kind::Word });
-            match side.role {
+            match role {
                 Role::Group => {}
-                Role::Weight | Role::Number => plan.guess(index, Guess::Amount),
-                Role::Time => {
-                    plan.guess(index, Guess::Time(self.source.date_order().or(schema.date_order(&side.name))))
-                }
+                Role::Weight | Role::AbsentWeight | Role::Number => plan.guess(index, Guess::Amount),
+                Role::Time => plan.guess(index, Guess::Time(source.date_order().or(schema.date_order(name)))),
             }
         }
-        plan.requests.extend(totals::label_requests(&self.source, &plan.requests));
+        plan.requests.extend(totals::label_requests(source, &plan.requests));
         Ok(plan)
     }
 
-    fn share(self, collective: &dyn Collective) -> Result<Share, table::Error> {
-        self.source.share(self.part.0, self.part.1, |crossing| collective.gather(crossing))
+    fn read(self, plan: &mut ReadPlan, collective: &dyn Collective) -> Result<table::Table, table::Error> {
+        let share = self.source.share(self.part, self.parts, |crossing| collective.gather(crossing))?;
+        plan.read(&share, collective)
     }
 }

@@ -3,20 +3,26 @@
 mod categories;
 mod columns;
 mod copies;
-mod course;
-mod dataset;
-mod gaps;
+mod extras;
 mod identifiers;
 mod inference;
+mod input;
 mod load;
+mod omissions;
 mod remarks;
+mod rows;
 mod schema;
+mod sortedness;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod weights;
 
-pub use columns::{Columns, Role, Side};
-pub use dataset::{Cause, Dataset, Stranger};
-pub use gaps::Gaps;
-pub use remarks::{Oddity, Remark};
+pub use columns::Columns;
+pub use input::{Input, RankShare, Reading};
+pub use load::Dataset;
+pub use omissions::{Cause, Omissions};
+pub use remarks::{Remark, RemarkKind};
+pub use rows::Rows;
 pub use schema::{Feature, Form, Schema};

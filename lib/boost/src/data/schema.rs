@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use muster_formats::spelling::folded_name;
-use muster_table::{DateOrder, DecimalMark, Heading, Kind, Options, Request, Source, Unit, is_missing};
+use muster_table::{DateOrder, Heading, Kind, Options, Request, Source, Unit, is_missing};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -29,7 +29,7 @@ pub struct Schema {
     /// What the target was written with, such as `$`.
     #[serde(default)]
     pub target_unit: Option<Unit>,
-    /// For each feature that had a value in every training row, some of its quantiles; see [`Gaps`](super::Gaps).
+    /// For each feature that had a value in every training row, some quantiles to stand in for a missing one.
     /// The other features have none, and nor has any in a file before version 3.
     #[serde(default)]
     pub stand_ins: Vec<Vec<f64>>,
@@ -68,9 +68,8 @@ pub enum Form {
 
 impl Schema {
     /// How to open a table that should have these columns.
-    pub fn options(&self, decimal: Option<DecimalMark>) -> Options<'_> {
-        let names = self.features.iter().map(|feature| &*feature.name);
-        let expected_column = names.clone().next();
+    pub(crate) fn options(&self) -> Options<'_> {
+        let expected_column = self.names().next();
         let heading = match expected_column {
             _ if self.is_headerless => Heading::Unlikely,
             // Such a name is no position here, and its header will look like values.
@@ -80,24 +79,22 @@ impl Schema {
         let unused_fields = self.ignored.iter().chain([&self.target]).map(String::as_str).collect();
         Options {
             expected_column,
-            decimal,
             heading,
-            features: names.collect(),
+            features: self.names().collect(),
             unused_fields,
             ..Options::default()
         }
     }
 
     /// A request for each feature, found by name, or by position where there are no names.
-    pub fn feature_requests(&self, source: &Source) -> Result<Vec<Request>, Error> {
+    pub(crate) fn feature_requests(&self, source: &Source) -> Result<Vec<Request>, Error> {
         let columns = self.feature_columns(source)?;
         let mut readers = HashMap::new();
         for (&column, feature) in columns.iter().zip(&self.features) {
             if let Some(one) = readers.insert(column, &feature.name) {
-                let (file, column) = (source.file().to_owned(), source.names()[column].clone());
                 return Err(Error::OneColumnForTwo {
-                    file,
-                    column,
+                    file: source.file().to_owned(),
+                    column: source.names()[column].clone(),
                     one: one.clone(),
                     other: feature.name.clone(),
                 });
@@ -111,7 +108,7 @@ impl Schema {
     }
 
     /// A request for each feature, and then one for the target.
-    pub fn labelled_requests(&self, source: &Source) -> Result<Vec<Request>, Error> {
+    pub(crate) fn labelled_requests(&self, source: &Source) -> Result<Vec<Request>, Error> {
         let mut requests = self.feature_requests(source)?;
         let column = source.column(&self.target)?;
         if requests.iter().any(|request| request.column == column) {
@@ -133,13 +130,8 @@ impl Schema {
     pub(super) fn kinds(&self, source: &Source) -> impl Iterator<Item = Kind> {
         let is_na = |word: &String| !word.is_empty() && is_missing(word.as_bytes());
         let kind = move |(feature, order): (&Feature, _)| match (&feature.categories, feature.form) {
-            (Some(categories), _) => {
-                if categories.iter().any(is_na) {
-                    Kind::WordOrNa
-                } else {
-                    Kind::Word
-                }
-            }
+            (Some(categories), _) if categories.iter().any(is_na) => Kind::WordOrNa,
+            (Some(_), _) => Kind::Word,
             (None, Form::Number) => Kind::Number,
             (None, Form::Measured(unit)) => Kind::Measured(unit),
             (None, Form::Lenient) => Kind::Lenient,
@@ -151,7 +143,7 @@ impl Schema {
     }
 
     /// The order that a column's dates had in the training table, unless they needed none.
-    pub fn date_order(&self, column: &str) -> Option<DateOrder> {
+    pub(super) fn date_order(&self, column: &str) -> Option<DateOrder> {
         let column = folded_name(column);
         self.date_orders.iter().find(|(name, _)| folded_name(name) == column).map(|&(_, order)| order)
     }
@@ -173,8 +165,7 @@ impl Schema {
                 None => self.positions(found).ok_or(Error::HeaderlessWidth { file, found, trained }),
             };
         }
-        let by_name: Result<Vec<_>, _> =
-            self.features.iter().map(|feature| source.column(&feature.name)).collect();
+        let by_name: Result<Vec<_>, _> = self.names().map(|name| source.column(name)).collect();
         if !source.is_tensors() {
             return Ok(by_name?);
         }
@@ -190,8 +181,7 @@ impl Schema {
     /// Where the features lie among `width` nameless columns: all those of training, or all but the target, or
     /// only the features.
     fn positions(&self, width: usize) -> Option<Vec<usize>> {
-        let trained: Vec<usize> =
-            self.features.iter().map(|feature| position(&feature.name)).collect::<Option<_>>()?;
+        let trained: Vec<usize> = self.names().map(position).collect::<Option<_>>()?;
         let (others, target) = (trained.len() + self.ignored.len(), position(&self.target));
         let columns: Vec<usize> = match target {
             Some(_) if width == others + 1 => trained,
@@ -205,10 +195,16 @@ impl Schema {
         columns.iter().all(|&column| column < width).then_some(columns)
     }
 
+    /// The features' names.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator + Clone {
+        self.features.iter().map(|feature| &*feature.name)
+    }
+
     /// Whether the training table had such a column.
-    fn has_column(&self, name: &str) -> bool {
-        let features = self.features.iter().map(|feature| &feature.name);
-        features.chain(&self.ignored).chain([&self.target]).any(|known| known == name)
+    pub(crate) fn has_column(&self, name: &str) -> bool {
+        name == self.target
+            || self.names().any(|known| known == name)
+            || self.ignored.iter().any(|known| known == name)
     }
 }
 

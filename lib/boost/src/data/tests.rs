@@ -6,6 +6,7 @@ use muster_collective::Solo;
 use tempfile::NamedTempFile;
 
 use super::*;
+use crate::{Level, Objective, Plan};
 
 const DAY: f64 = 86_400.0;
 
@@ -15,35 +16,43 @@ fn file(text: &str) -> NamedTempFile {
     file
 }
 
-fn columns(sides: &[(&str, Role)]) -> Columns {
-    let sides = sides.iter().map(|&(name, role)| Side { name: name.to_owned(), role }).collect();
-    Columns { target: Some("y".into()), sides, ..Columns::default() }
+fn load(text: &str, columns: &Columns) -> Result<Dataset, String> {
+    let columns = Columns { target: Some("y".into()), ..columns.clone() };
+    let levels = vec![Level { columns: columns.loss_groups.clone(), weight: 1.0 }];
+    let plan = Plan { loss: Objective::Hierarchical(levels), ..Plan::default() };
+    plan.load(file(text).path(), columns, &Solo).map_err(|error| error.to_string())
 }
 
 #[test]
 fn a_later_table_may_lack_weights_and_keeps_the_order_of_an_ignored_time() {
-    let mut columns = columns(&[("w", Role::Weight), ("day", Role::Time), ("shop", Role::Group)]);
-    columns.ignore.push("day".into());
-    let train = file("w,day,shop,y\n2,13/01/1970,7,1\n3,,8,1\n4,02/01/1970,7,\n");
-    let (schema, dataset) = Dataset::for_training(train.path(), &columns, 256, &Solo).unwrap();
-    assert_eq!(schema.features, [Feature { name: "shop".into(), ..Feature::default() }]);
-    assert_eq!(dataset.side(0).0, [2.0, 3.0]);
-    assert!(matches!(dataset.side(1).0[..], [first, gap] if first == 12.0 * DAY && gap.is_nan()));
-    assert_eq!(dataset.side(2), (vec![0.0, 1.0], &[("7".to_owned(), 2), ("8".to_owned(), 1)][..]));
+    let columns = Columns {
+        weight: Some("w".into()),
+        time: Some("day".into()),
+        loss_groups: vec!["shop".into()],
+        ignore: vec!["day".into()],
+        ..Columns::default()
+    };
+    let text = "w,day,shop,y\n2,13/01/1970,7,1\n3,04/01/1970,8,1\n4,,7,\n";
+    let training = load(text, &columns).unwrap();
+    assert_eq!(training.schema.features, [Feature { name: "shop".into(), ..Feature::default() }]);
+    assert_eq!(training.rows.given_weights, Some(vec![2.0, 3.0]));
+    assert_eq!(training.rows.times, Some(vec![12.0 * DAY, 3.0 * DAY]));
+    let &[seven, eight] = training.rows.group_keys("shop") else { panic!("two rows have a target") };
+    assert_ne!(seven, eight);
+    let gap = load(&text.replace("04/01/1970", ""), &columns).err().unwrap();
+    assert!(gap.contains("row 2 has nothing in column \"day\""), "{gap}");
 
-    let valid = file("{\"shop\":8,\"day\":\"03/01/1970\",\"y\":5}\n");
-    let dataset = Dataset::with_schema(valid.path(), &schema, &columns, &Solo).unwrap();
-    assert_eq!((dataset.side(0).0, dataset.side(1).0), (vec![1.0], vec![2.0 * DAY]));
-    assert_eq!(dataset.side(2).1[0].0, "8");
-    assert!(Dataset::for_training(valid.path(), &columns, 256, &Solo).is_err());
+    let later = "{\"shop\":8,\"day\":\"03/01/1970\",\"y\":5}\n";
+    let rows = training.load_validation(file(later).path(), &Solo).unwrap().rows;
+    assert_eq!((rows.weight(0), rows.group_keys("shop")), (1.0, &[eight][..]));
+    assert_eq!(rows.times, Some(vec![2.0 * DAY]));
+    assert!(load(later, &columns).is_err());
 }
 
 #[test]
 fn a_time_is_numbers_or_dates_and_never_words() {
-    let read = |text: &str| {
-        let loaded = Dataset::for_training(file(text).path(), &columns(&[("t", Role::Time)]), 256, &Solo);
-        loaded.map(|(_, dataset)| dataset.side(0).0).map_err(|error| error.to_string())
-    };
+    let columns = Columns { time: Some("t".into()), ..Columns::default() };
+    let read = |text: &str| load(text, &columns).map(|dataset| dataset.rows.times.unwrap());
     assert_eq!(read("t,y\n5,1\n-2.5,1\n"), Ok(vec![5.0, -2.5]));
     assert_eq!(read("t,y\n1970-01-02T00:00:01Z,1\n"), Ok(vec![DAY + 1.0]));
     assert!(read("t,y\nMonday,1\n").unwrap_err().contains("line 2: column \"t\" holds numbers"));

@@ -1,6 +1,10 @@
 //! A rank's rows on a GPU. Only histograms and a few numbers for each leaf come back, and the host searches them.
-
-#![allow(unsafe_code)]
+//!
+//! The kernels index by what the buffers hold, so launches rely on what [`GpuRows`] keeps true:
+//! - a buffer "by row" has a value for each of the table's rows, or is empty where its kernel tests for that;
+//! - `order` holds row numbers, and the first `groups` of `segments` are disjoint ranges of it;
+//! - `leaves` is as long as `segments`, and it and `labels` hold numbers below `leaf_count`;
+//! - `cells` has `packing.lanes` values for each row, and `codes` a code below its feature's bins for each cell.
 
 mod table;
 
@@ -10,7 +14,7 @@ use muster_gpu::{Buffer, Gpu, Module, Ring, Rounding, launch};
 use crate::grow::{Layout, OnHost, Packing, RowWork, Sizes, Squares};
 use crate::model::{Split, Test};
 use crate::random::Stream;
-use crate::{BinnedTable, Derivatives, Error, Loss, Pointwise};
+use crate::{BinnedTable, Derivatives, Error, LossOnRows, Pointwise, Rows};
 use table::{Codes, Windows};
 
 /// A GPU that is ready to grow trees.
@@ -31,9 +35,9 @@ pub struct GpuRows<'a> {
     kernels: &'a Module,
     ring: Option<&'a Ring>,
     table: &'a BinnedTable,
-    loss: &'a dyn Loss,
+    loss: &'a dyn LossOnRows,
     codes: Codes,
-    windows: Windows,
+    windows: Option<Windows>,
     /// For a built-in loss. Each is empty if it is not needed, as the hessians and the counts are.
     targets: Buffer<f64>,
     weights: Buffer<f64>,
@@ -55,6 +59,7 @@ pub struct GpuRows<'a> {
     /// By group, and by row.
     leaves: Buffer<u16>,
     labels: Buffer<u16>,
+    leaf_count: usize,
     /// For the few values that go to or come from one kernel.
     small: Buffer<u64>,
     copies: Copies,
@@ -74,12 +79,17 @@ const LIMBS: usize = 12;
 impl<'a> GpuRows<'a> {
     pub fn new(
         Accelerator { kernels, ring }: &'a Accelerator,
-        (table, loss): (&'a BinnedTable, &'a dyn Loss),
+        table: &'a BinnedTable,
+        loss: &'a dyn LossOnRows,
         counts: Option<Vec<u16>>,
         most_leaves: usize,
     ) -> Self {
-        let (gpu, rows, targets) =
-            (kernels.gpu(), table.rows(), loss.pointwise().map(|(_, targets)| targets));
+        let gpu = kernels.gpu();
+        let rows = table.rows();
+        let is_built_in = loss.built_in().is_some();
+        let Rows { targets, weights, .. } = loss.rows();
+        let lengths = [Some(targets.len()), weights.as_ref().map(Vec::len), counts.as_ref().map(Vec::len)];
+        assert!(lengths.into_iter().flatten().all(|length| length == rows), "the loss is over these rows");
         Self {
             gpu,
             kernels,
@@ -87,9 +97,9 @@ impl<'a> GpuRows<'a> {
             table,
             loss,
             codes: Codes::new(gpu, table),
-            windows: Windows::new(gpu),
-            targets: gpu.upload(targets.unwrap_or_default()),
-            weights: gpu.upload(targets.and(loss.weights()).unwrap_or_default()),
+            windows: None,
+            targets: gpu.upload(if is_built_in { targets } else { &[] }),
+            weights: gpu.upload(weights.as_deref().filter(|_| is_built_in).unwrap_or_default()),
             counts: gpu.upload(&counts.unwrap_or_default()),
             predictions: gpu.zeroed(rows),
             gradients: gpu.zeroed(rows),
@@ -106,7 +116,8 @@ impl<'a> GpuRows<'a> {
             histogram: gpu.zeroed(3 * table.edges.iter().map(|edges| edges.bins()).sum::<usize>()),
             leaves: gpu.zeroed(2 * most_leaves),
             labels: gpu.zeroed(rows),
-            small: gpu.zeroed(LIMBS * most_leaves),
+            leaf_count: 1,
+            small: gpu.zeroed(LIMBS * 2 * most_leaves),
             copies: Copies::default(),
         }
     }
@@ -123,6 +134,7 @@ impl<'a> GpuRows<'a> {
     fn survey(&mut self, of_hessians: bool) -> Sizes {
         let values = if of_hessians { &self.hessians } else { &self.gradients };
         self.gpu.clear(&mut self.small[..3]);
+        // SAFETY: it reads `values` up to their length, and writes three numbers.
         unsafe { launch!(self.kernels, survey[self.blocks()](**values, self.small[..3])) };
         let mut sizes = [0; 3];
         self.gpu.read(&self.small[..3], bytemuck::cast_slice_mut(&mut sizes));
@@ -149,47 +161,35 @@ impl RowWork for GpuRows<'_> {
         self.kernels.gpu().check()
     }
 
-    fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64])) {
-        let mut values = vec![0.0; self.table.rows()];
-        predictions(&mut values);
-        self.gpu.write(&mut self.predictions, &values);
+    fn set_predictions(&mut self, predictions: &[f64]) {
+        self.gpu.write(&mut self.predictions, predictions);
     }
 
     fn draw_bag(&mut self, stream: Stream, fraction: f64) {
-        let (blocks, threshold) = (self.gpu.blocks_for(self.bag.len()), Stream::threshold(fraction));
-        unsafe {
-            launch!(
-                self.kernels,
-                draw_bag[blocks](stream.key(), self.table.numbers.start, threshold, *self.bag)
-            )
-        };
+        let blocks = self.gpu.blocks_for(self.bag.len());
+        let threshold = Stream::threshold(fraction);
+        let first = self.table.numbers.start;
+        // SAFETY: it writes `bag` up to its length.
+        unsafe { launch!(self.kernels, draw_bag[blocks](stream.key(), first, threshold, *self.bag)) };
     }
 
-    fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>) {
-        if let Some((loss, parameter)) = self.loss.pointwise().map(|(loss, _)| encoded(loss)) {
+    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error> {
+        if let Some((loss, parameter)) = self.loss.built_in().map(encoded) {
+            // SAFETY: all are by row, and a built-in loss has its targets here.
             unsafe {
-                launch!(
-                    self.kernels,
-                    differentiate[self.blocks()](
-                        loss,
-                        parameter,
-                        *self.predictions,
-                        *self.targets,
-                        *self.weights,
-                        *self.gradients,
-                        *self.hessians
-                    )
-                )
+                launch! { self.kernels, differentiate[self.blocks()](
+                    loss, parameter, *self.predictions, *self.targets, *self.weights, *self.gradients, *self.hessians
+                ) }
             };
         } else {
             let (mut gradients, mut hessians) =
                 (vec![0.0; self.gradients.len()], vec![0.0; self.hessians.len()]);
             let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
-            self.loss.differentiate(&self.gpu.download(&self.predictions), collective, out);
+            self.loss.differentiate(&self.gpu.download(&self.predictions), collective, out)?;
             self.gpu.write(&mut self.gradients, &gradients);
             self.gpu.write(&mut self.hessians, &hessians);
         }
-        (self.survey(false), (!self.loss.has_unit_hessian()).then(|| self.survey(true)))
+        Ok((self.survey(false), (!self.loss.has_unit_hessian()).then(|| self.survey(true))))
     }
 
     fn pack(&mut self, packing: Packing) {
@@ -198,36 +198,31 @@ impl RowWork for GpuRows<'_> {
             self.cells = self.gpu.zeroed(lanes * self.table.rows());
         }
         self.packing = packing;
+        // SAFETY: `cells` has just been given room, `bag` has a bit for each row, and the others are by row.
         unsafe {
-            launch!(
-                self.kernels,
-                pack[self.blocks()](
-                    lanes,
-                    count_bits as usize,
-                    gradient_scale,
-                    hessian_scale.unwrap_or(0.0),
-                    *self.gradients,
-                    *self.hessians,
-                    *self.counts,
-                    *self.bag,
-                    *self.cells
-                )
-            )
+            launch! { self.kernels, pack[self.blocks()](
+                lanes, count_bits as usize, gradient_scale, hessian_scale.unwrap_or(0.0),
+                *self.gradients, *self.hessians, *self.counts, *self.bag, *self.cells
+            ) }
         };
     }
 
     fn reset(&mut self) {
         self.groups = 1;
+        // SAFETY: it writes `order` up to its length, and one of at least two segments.
         unsafe { launch!(self.kernels, start_tree[self.blocks().max(1)](*self.order, *self.segments)) };
     }
 
     fn split(&mut self, Split { leaf: group, rule }: &Split) {
+        assert!(*group < self.groups, "a split divides a group that there is");
         // A tree that is replayed may be larger than those that are grown.
         if self.groups == self.segments.len() {
-            let (mut segments, more) = (self.gpu.zeroed(2 * self.groups), 2 * self.groups);
+            let room = 2 * self.groups;
+            let mut segments = self.gpu.zeroed(room);
             self.gpu.copy(&mut segments[..self.groups], (self.gpu, &self.segments));
-            (self.segments, self.leaves, self.small) =
-                (segments, self.gpu.zeroed(more), self.gpu.zeroed(LIMBS * more));
+            self.segments = segments;
+            self.leaves = self.gpu.zeroed(room);
+            self.small = self.gpu.zeroed(LIMBS * room);
         }
         let (edges, mut among) = (&self.table.edges[rule.feature], Vec::new());
         let (low, high) = match rule.test {
@@ -242,44 +237,37 @@ impl RowWork for GpuRows<'_> {
         };
         self.gpu.write(&mut self.among[..among.len()], &among);
         let (Codes { codes, columns }, blocks) = (&self.codes, self.blocks());
+        // SAFETY: the group and the feature exist, and `among` is empty or has a bit for each bin. `sides` starts at
+        // zero and counts the segment's rows, so they land within that segment of `moved`, which is by row. There is
+        // room for one more segment.
         unsafe {
-            launch!(
-                self.kernels,
-                divide_rows[blocks](
-                    *group,
-                    rule.feature,
-                    low,
-                    high,
-                    self.among[..among.len()],
-                    **codes,
-                    **columns,
-                    *self.segments,
-                    *self.order,
-                    *self.moved,
-                    *self.sides
-                )
-            )
-        };
-        unsafe {
-            launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order))
-        };
-        unsafe { launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments)) };
+            launch! { self.kernels, divide_rows[blocks](
+                *group, rule.feature, low, high, self.among[..among.len()], **codes, **columns,
+                *self.segments, *self.order, *self.moved, *self.sides
+            ) };
+            launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order));
+            launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments));
+        }
         self.groups += 1;
     }
 
     fn split_and_sum(&mut self, split: Option<&Split>, group: usize, layout: &Layout, out: &mut Vec<i64>) {
         split.inspect(|split| self.split(split));
-        let (lanes, blocks, Codes { codes, columns }) = (self.packing.lanes, self.blocks(), &self.codes);
-        let (windows, slots) = self.windows.of(layout, lanes);
+        assert!(group < self.groups, "a histogram is of a group that there is");
+        let lanes = self.packing.lanes;
+        let blocks = self.blocks();
+        self.windows.take_if(|windows| !windows.are_for(layout, lanes));
+        let Windows { windows, slots, .. } =
+            self.windows.get_or_insert_with(|| Windows::new(self.gpu, layout, lanes));
         let histogram = &mut self.histogram[..layout.bins() * lanes];
         self.gpu.clear(histogram);
+        // SAFETY: a block takes one window, whose slots and bins are the layout's and fit its tally. It skips a code
+        // outside its window. `Layout::new` has looked each feature up in the table.
         unsafe {
-            launch!(
-                self.kernels,
-                sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
-                    group, lanes, *windows, *slots, **codes, **columns, *self.segments, *self.order, *self.cells, *histogram
-                )
-            )
+            launch! { self.kernels, sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
+                group, lanes, **windows, **slots, *self.codes.codes, *self.codes.columns,
+                *self.segments, *self.order, *self.cells, *histogram
+            ) }
         };
         self.ring.inspect(|ring| ring.sum([&mut *histogram]));
         out.resize(histogram.len(), 0);
@@ -298,24 +286,26 @@ impl RowWork for GpuRows<'_> {
 
     fn label(&mut self, leaves: &[u16]) {
         self.gpu.write(&mut self.leaves[..leaves.len()], leaves);
+        assert_eq!(leaves.len(), self.groups, "each group has a leaf");
+        self.leaf_count = leaves.iter().max().map_or(1, |&last| usize::from(last) + 1);
         let blocks = self.blocks_per_group();
+        // SAFETY: there is a leaf and a segment for each block along x, and `labels` is by row. The segments cover all rows.
         unsafe {
             launch!(self.kernels, label_rows[self.groups, blocks](*self.leaves, *self.segments, *self.order, *self.labels))
         };
     }
 
     fn squares(&mut self, leaves: usize) -> Vec<Squares> {
-        let (Packing { lanes, count_bits, hessian_scale, .. }, blocks) =
-            (self.packing, self.blocks_per_group());
+        assert!(leaves >= self.leaf_count, "each leaf has its squares");
+        let Packing { lanes, count_bits, hessian_scale, .. } = self.packing;
+        let blocks = self.blocks_per_group();
         let limbs = &mut self.small[..LIMBS * leaves];
         self.gpu.clear(limbs);
+        // SAFETY: as for the labels, and `limbs` has `LIMBS` for each leaf. A packing with hessians has two lanes or more.
         unsafe {
-            launch!(
-                self.kernels,
-                sum_squares[self.groups, blocks](
-                    lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
-                )
-            )
+            launch! { self.kernels, sum_squares[self.groups, blocks](
+                lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
+            ) }
         };
         let whole = |limbs: &[u64; 4]| {
             limbs.iter().rev().fold(0i128, |high, &limb| (high << 32).wrapping_add(limb.into()))
@@ -324,23 +314,20 @@ impl RowWork for GpuRows<'_> {
     }
 
     fn step(&mut self, steps: &[f64]) {
-        self.gpu.write(&mut self.small[..steps.len()], bytemuck::cast_slice(steps));
-        unsafe {
-            launch!(
-                self.kernels,
-                add_steps[self.blocks()](self.small[..steps.len()], *self.labels, *self.predictions)
-            )
-        };
+        let blocks = self.blocks();
+        let small = &mut self.small[..self.leaf_count];
+        self.gpu.write(small, bytemuck::cast_slice(&steps[..self.leaf_count]));
+        // SAFETY: `small` has a step for each label, and the others are by row.
+        unsafe { launch!(self.kernels, add_steps[blocks](*small, *self.labels, *self.predictions)) };
     }
 
     fn shift(&mut self, shifts: &[i64]) {
-        self.gpu.write(&mut self.small[..shifts.len()], bytemuck::cast_slice(shifts));
-        let lanes = self.packing.lanes;
+        let blocks = self.blocks();
+        let small = &mut self.small[..self.leaf_count];
+        self.gpu.write(small, bytemuck::cast_slice(&shifts[..self.leaf_count]));
+        // SAFETY: `small` has a shift for each label, and `cells` its lanes for each row.
         unsafe {
-            launch!(
-                self.kernels,
-                add_shifts[self.blocks()](lanes, self.small[..shifts.len()], *self.labels, *self.cells)
-            )
+            launch!(self.kernels, add_shifts[blocks](self.packing.lanes, *small, *self.labels, *self.cells))
         };
     }
 

@@ -1,9 +1,9 @@
 //! A binned table on a device, and how its histograms are cut to fit shared memory.
 
-use muster_gpu::{Buffer, Gpu, Slice};
+use muster_gpu::{Buffer, Gpu};
 
 use crate::BinnedTable;
-use crate::bins::PANEL_WIDTH;
+use crate::bins::{PANEL_WIDTH, RowBytes};
 use crate::grow::Layout;
 
 /// The integers of a block's tally, as in the kernels.
@@ -21,11 +21,14 @@ pub struct Codes {
 impl Codes {
     pub fn new(gpu: &Gpu, table: &BinnedTable) -> Self {
         let panels = Vec::from_iter(table.panels.iter().map(|panel| panel.by_row()));
-        let (mut codes, mut columns, mut start) =
-            (gpu.zeroed(panels.iter().map(|panel| panel.0.len()).sum()), Vec::new(), 0);
-        for (bytes, stride, size) in panels {
+        let mut codes = gpu.zeroed(panels.iter().map(|panel| panel.bytes.len()).sum());
+        let mut columns = Vec::new();
+        let mut start = 0;
+        for RowBytes { bytes, stride, is_wide } in panels {
             gpu.write(&mut codes[start..start + bytes.len()], bytes);
-            let column = |place| [(start + place * size) as u64, stride as u64 | u64::from(size == 2) << 32];
+            let column = |place: usize| {
+                [(start + (place << u8::from(is_wide))) as u64, stride as u64 | u64::from(is_wide) << 32]
+            };
             columns.extend((0..PANEL_WIDTH).map(column));
             start += bytes.len();
         }
@@ -33,27 +36,25 @@ impl Codes {
     }
 }
 
-/// The kernels' `Window`s and `Slot`s for the layout that was used last.
+/// The kernels' `Window`s and `Slot`s for one layout.
 pub struct Windows {
-    gpu: Gpu,
-    known: (Vec<[u32; 2]>, usize),
-    windows: Buffer<[u32; 4]>,
-    slots: Buffer<[u32; 2]>,
+    features: Vec<usize>,
+    lanes: usize,
+    pub windows: Buffer<[u32; 4]>,
+    pub slots: Buffer<[u32; 2]>,
 }
 
 impl Windows {
-    pub fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), known: Default::default(), windows: gpu.zeroed(0), slots: gpu.zeroed(0) }
+    pub fn new(gpu: &Gpu, layout: &Layout, lanes: usize) -> Self {
+        let features = layout.slots.iter().map(|slot| slot.feature).collect();
+        let slots = layout.slots.iter().map(|slot| [slot.feature as u32, slot.bins.start as u32]);
+        let windows = gpu.upload(&cut(layout, TALLY_VALUES / lanes));
+        Self { features, lanes, windows, slots: gpu.upload(&Vec::from_iter(slots)) }
     }
 
-    pub fn of(&mut self, layout: &Layout, lanes: usize) -> (&Slice<[u32; 4]>, &Slice<[u32; 2]>) {
-        let slots = layout.slots.iter().map(|slot| [slot.feature as u32, slot.bins.start as u32]);
-        if self.known.1 != lanes || !slots.clone().eq(self.known.0.iter().copied()) {
-            self.known = (slots.collect(), lanes);
-            (self.windows, self.slots) =
-                (self.gpu.upload(&cut(layout, TALLY_VALUES / lanes)), self.gpu.upload(&self.known.0));
-        }
-        (&self.windows, &self.slots)
+    /// Within one table, a layout's features decide its bins.
+    pub fn are_for(&self, layout: &Layout, lanes: usize) -> bool {
+        self.lanes == lanes && layout.slots.iter().map(|slot| &slot.feature).eq(&self.features)
     }
 }
 

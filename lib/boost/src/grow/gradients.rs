@@ -11,13 +11,13 @@
 //! The fields are wide enough for the sum of the whole table, so they never carry into each other.
 
 use muster_collective::{Collective, Reduction};
+use muster_cpu::{Pages, Simd, dispatch};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::exact::{self, PASS_ROWS, SMALL_BITS};
-use crate::simd::{Simd, WORD, dispatch};
-use muster_cpu::Pages;
+use crate::simd::WORD;
 
 /// The bits that a gradient of typical size must keep for one lane to do.
 const TYPICAL_BITS: i64 = 10;
@@ -71,7 +71,8 @@ pub struct Packing {
 impl Packing {
     /// For derivatives of these sizes, on rows that count `total_rows` times in all. All ranks call it together.
     pub fn choose(
-        (gradients, hessians): (Sizes, Option<Sizes>),
+        gradients: Sizes,
+        hessians: Option<Sizes>,
         total_rows: u64,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
@@ -220,7 +221,8 @@ impl Cells {
     pub fn pack(
         &mut self,
         packing: Packing,
-        (gradients, hessians): (&[f64], Option<&[f64]>),
+        gradients: &[f64],
+        hessians: Option<&[f64]>,
         bag: &[u64],
         simd: Simd,
     ) {
@@ -232,7 +234,7 @@ impl Cells {
                 |(word, (cells, gradients, &bag))| {
                     let hessians = hessians.map(|hessians| &hessians[word * WORD..]);
                     let counts = self.counts.as_ref().map(|counts| &counts[word * WORD..]);
-                    dispatch!(simd, |_| pack_word(&packing, (gradients, hessians, counts), bag, cells));
+                    dispatch!(simd, |_| pack_word(&packing, gradients, hessians, counts, bag, cells));
                 },
             );
         });
@@ -251,7 +253,9 @@ impl Cells {
 #[inline(always)]
 fn pack_word<const LANES: usize>(
     packing: &Packing,
-    (gradients, hessians, counts): (&[f64], Option<&[f64]>, Option<&[u16]>),
+    gradients: &[f64],
+    hessians: Option<&[f64]>,
+    counts: Option<&[u16]>,
     bag: u64,
     cells: &mut [[i64; LANES]],
 ) {

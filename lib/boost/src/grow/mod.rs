@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use muster_collective::{Collective, Reduction, Solo};
+use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 
 pub use gradients::{Packing, Sizes, counts};
@@ -27,11 +28,10 @@ pub use moments::{Spread, Squares};
 pub use parts::Parts;
 pub use work::{OnHost, RowWork};
 
-use crate::Settings;
+use crate::FitSettings;
 use crate::bins::BinnedTable;
 use crate::exact::{self, PASS_ROWS};
 use crate::model::{Split, Tree};
-use crate::simd::{Simd, dispatch};
 use division::Division;
 use gradients::{Sums, with_lanes};
 use monotone::Bounds;
@@ -65,7 +65,7 @@ struct Round<'a> {
 
 pub struct Grower<'a> {
     table: &'a BinnedTable,
-    settings: &'a Settings,
+    settings: &'a FitSettings,
     simd: Simd,
     collective: &'a dyn Collective,
     pub rows: Box<dyn RowWork + 'a>,
@@ -83,7 +83,7 @@ impl<'a> Grower<'a> {
     pub fn new(
         rows: Box<dyn RowWork + 'a>,
         table: &'a BinnedTable,
-        settings: &'a Settings,
+        settings: &'a FitSettings,
         simd: Simd,
         collective: &'a dyn Collective,
     ) -> Self {
@@ -203,7 +203,9 @@ impl<'a> Grower<'a> {
         chosen: &[usize],
         is_full: bool,
     ) {
-        let (mut divided, mut summed, mut families) = (Vec::new(), Vec::new(), Vec::new());
+        let mut divided = Vec::new();
+        // The histograms of the smaller sides, and for each the groups of its parent, of itself and of the larger side.
+        let (mut summed, mut groups) = (Vec::new(), Vec::new());
         for leaf in chosen.iter().map(|&at| &leaves[at]) {
             let (split, sides) = self.sides_of(leaf, &round.search);
             let may_split_again =
@@ -212,7 +214,7 @@ impl<'a> Grower<'a> {
             if may_split_again || self.keeps_histograms {
                 let smaller = usize::from(sides[0].sums.rows > sides[1].sums.rows);
                 summed.push(self.sum_own_rows(round.sample, Some(&split), sides[smaller].group));
-                families.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
+                groups.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
             } else {
                 self.rows.split(&split);
                 self.recycle(leaf.group);
@@ -222,7 +224,7 @@ impl<'a> Grower<'a> {
         if !summed.is_empty() {
             round.division.sum(&mut summed);
         }
-        for (summed, [parent, smaller, larger]) in summed.into_iter().zip(families) {
+        for (summed, [parent, smaller, larger]) in summed.into_iter().zip(groups) {
             let mut rest = mem::take(&mut self.histograms[parent]);
             rest.par_chunks_mut(PASS_ROWS).zip(summed.par_chunks(PASS_ROWS)).for_each(|(rest, summed)| {
                 dispatch!(self.simd, |_| rest
@@ -257,12 +259,8 @@ impl<'a> Grower<'a> {
             return;
         }
         let own = leaves.iter().map(|leaf| {
-            search.best::<LANES>(
-                &division.own,
-                self.histograms[leaf.group].as_chunks().0,
-                leaf.sums,
-                leaf.bounds,
-            )
+            let (histogram, _) = self.histograms[leaf.group].as_chunks::<LANES>();
+            search.best(&division.own, histogram, leaf.sums, leaf.bounds)
         });
         let found = division.best(own.collect());
         for (leaf, best) in leaves.into_iter().zip(found) {

@@ -11,7 +11,7 @@
 //! the loss is least: with them, weights would cancel out, and a gamma model would converge to a biased mean.
 
 use super::gradients::{Packing, Sums};
-use crate::Settings;
+use crate::FitSettings;
 use crate::model::{Growth, Leaf, Split};
 
 /// A leaf's sums of gradient², hessian² and gradient × hessian. The last two are not kept for a hessian of 1.
@@ -37,10 +37,10 @@ pub fn add_squares<const LANES: usize>(
     }
 }
 
-pub fn leaf(sums: Sums, squares: Squares, packing: &Packing, settings: &Settings) -> Leaf {
+pub fn leaf(sums: Sums, squares: Squares, packing: &Packing, settings: &FitSettings) -> Leaf {
     let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
     let n = sums.rows as f64;
-    let (g, d) = (sums.gradient as f64 / n, (sums.hessian as f64 + settings.penalty() * hessian_scale) / n);
+    let (g, d) = (sums.gradient as f64 / n, (sums.hessian as f64 + settings.penalty * hessian_scale) / n);
     if sums.rows == 0 || d == 0.0 {
         return Leaf::default();
     }
@@ -95,7 +95,7 @@ pub fn growth(
     mut sums: Vec<Sums>,
     squares: &[Squares],
     packing: &Packing,
-    settings: &Settings,
+    settings: &FitSettings,
 ) -> Growth {
     let rows = Vec::from_iter(sums.iter().map(|sums| sums.rows as u64));
     let mean_square = squares.iter().map(|squares| squares[0]).sum::<i128>() as f64
@@ -103,7 +103,7 @@ pub fn growth(
     let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
     let score = |sums: Sums| {
         let gradient = sums.gradient as f64;
-        gradient * gradient / (sums.hessian as f64 / hessian_scale + settings.penalty()).max(1e-200)
+        gradient * gradient / (sums.hessian as f64 / hessian_scale + settings.penalty).max(1e-200)
     };
     let mut gains = vec![0.0; splits.len()];
     for (at, split) in splits.iter().enumerate().rev() {

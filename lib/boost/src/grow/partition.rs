@@ -6,9 +6,11 @@
 
 use std::ops::Range;
 
+use muster_cpu::{Simd, dispatch};
+
 use crate::bins::{BinnedTable, Code, Codes, PANEL_WIDTH, Panel};
 use crate::model::{Rule, Split, Test};
-use crate::simd::{Isa, Simd, WORD, dispatch, positions, prefetch};
+use crate::simd::{Isa, WORD, positions, prefetch};
 
 /// How many words ahead their codes are asked for.
 const LOOKAHEAD: usize = 48;

@@ -4,6 +4,7 @@
 //! so one hand-over to them covers a whole split.
 
 use muster_collective::Collective;
+use muster_cpu::{Pages, Simd, dispatch};
 use rayon::prelude::*;
 
 use super::gradients::{self, Cells, with_lanes};
@@ -14,9 +15,8 @@ use crate::bins::BinnedTable;
 use crate::exact::PASS_ROWS;
 use crate::model::Split;
 use crate::random::Stream;
-use crate::simd::{Simd, WORD, dispatch};
-use crate::{Derivatives, Loss};
-use muster_cpu::Pages;
+use crate::simd::WORD;
+use crate::{Derivatives, Error, LossOnRows};
 
 /// The fewest rows that are worth a thread and a histogram of their own.
 const FEWEST_ROWS: usize = 1 << 13;
@@ -25,7 +25,7 @@ const PANELS_PER_THREAD: usize = 4;
 
 pub struct Parts<'a> {
     table: &'a BinnedTable,
-    loss: &'a dyn Loss,
+    loss: &'a dyn LossOnRows,
     simd: Simd,
     predictions: Pages<f64>,
     gradients: Pages<f64>,
@@ -39,7 +39,12 @@ pub struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn new(table: &'a BinnedTable, loss: &'a dyn Loss, counts: Option<Vec<u16>>, simd: Simd) -> Self {
+    pub fn new(
+        table: &'a BinnedTable,
+        loss: &'a dyn LossOnRows,
+        counts: Option<Vec<u16>>,
+        simd: Simd,
+    ) -> Self {
         let (rows, threads) = (table.rows(), rayon::current_num_threads());
         let count = if table.panels.len() >= PANELS_PER_THREAD * threads {
             1
@@ -98,7 +103,8 @@ impl<'a> Parts<'a> {
 
 /// Calls `change` with each row's value and its leaf. A part has `length` rows.
 fn update<T: Send>(
-    (parts, length): (&[Partition], usize),
+    parts: &[Partition],
+    length: usize,
     values: &mut [T],
     change: impl Fn(&mut T, usize) + Sync,
 ) {
@@ -108,8 +114,8 @@ fn update<T: Send>(
 }
 
 impl RowWork for Parts<'_> {
-    fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64])) {
-        predictions(&mut self.predictions);
+    fn set_predictions(&mut self, predictions: &[f64]) {
+        self.predictions.copy_from_slice(predictions);
     }
 
     fn draw_bag(&mut self, stream: Stream, fraction: f64) {
@@ -122,19 +128,16 @@ impl RowWork for Parts<'_> {
         });
     }
 
-    fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>) {
+    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error> {
         let hessians = self.hessians.as_deref_mut().unwrap_or_default();
-        self.loss.differentiate(
-            &self.predictions,
-            collective,
-            Derivatives { gradients: &mut self.gradients, hessians },
-        );
+        let out = Derivatives { gradients: &mut self.gradients, hessians };
+        self.loss.differentiate(&self.predictions, collective, out)?;
         let sizes = |values| gradients::sizes(values, self.simd);
-        (sizes(&self.gradients), self.hessians.as_deref().map(sizes))
+        Ok((sizes(&self.gradients), self.hessians.as_deref().map(sizes)))
     }
 
     fn pack(&mut self, packing: Packing) {
-        self.cells.pack(packing, (&self.gradients, self.hessians.as_deref()), &self.bag, self.simd);
+        self.cells.pack(packing, &self.gradients, self.hessians.as_deref(), &self.bag, self.simd);
     }
 
     fn reset(&mut self) {
@@ -171,18 +174,16 @@ impl RowWork for Parts<'_> {
     }
 
     fn step(&mut self, steps: &[f64]) {
-        update((&self.partitions, self.length), &mut self.predictions, |prediction, leaf| {
+        update(&self.partitions, self.length, &mut self.predictions, |prediction, leaf| {
             *prediction += steps[leaf]
         });
     }
 
     fn shift(&mut self, shifts: &[i64]) {
-        let parts = (&self.partitions[..], self.length);
-        with_lanes!(self.cells.packing, |LANES| update(
-            parts,
-            self.cells.lanes_mut::<LANES>(),
-            |cell, leaf| { cell[0] += shifts[leaf] }
-        ));
+        with_lanes!(self.cells.packing, |LANES| {
+            let cells = self.cells.lanes_mut::<LANES>();
+            update(&self.partitions, self.length, cells, |cell, leaf| cell[0] += shifts[leaf])
+        });
     }
 
     fn on_host(&mut self) -> OnHost<'_> {

@@ -2,17 +2,17 @@
 //!
 //! Ties go to the first feature, then to missing values passing, then to the lowest threshold.
 
+use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::gradients::{Packing, Sums};
 use super::histogram::{Layout, Slot};
 use super::monotone::Bounds;
-use crate::Settings;
+use crate::FitSettings;
 use crate::bins::{Edges, MISSING_BIN};
 use crate::exact::small_to_float;
 use crate::model::{Rule, Test};
-use crate::simd::{Simd, dispatch};
 
 /// The features that one thread searches at a time.
 const TASK_FEATURES: usize = 64;
@@ -46,14 +46,14 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(edges: &'a [Edges], settings: &'a Settings, packing: Packing, simd: Simd) -> Self {
+    pub fn new(edges: &'a [Edges], settings: &'a FitSettings, packing: Packing, simd: Simd) -> Self {
         let hessian_scale = packing.hessian_scale.unwrap_or(1.0);
         Self {
             edges,
             packing,
             simd,
             // These bounds change no split, and keep every denominator positive and finite.
-            lambda: (settings.penalty() * hessian_scale).clamp(1e-30, 1e100),
+            lambda: (settings.penalty * hessian_scale).clamp(1e-30, 1e100),
             min_rows: settings.min_data_in_leaf.min(1 << 60) as i64,
             min_gain: settings.min_split_gain * packing.gradient_scale * packing.gradient_scale
                 / hessian_scale,
@@ -79,9 +79,9 @@ impl<'a> Search<'a> {
         total: Sums,
         bounds: Bounds,
     ) -> Option<Candidate> {
-        match self.monotone.iter().any(|&direction| direction != 0) {
-            true => Self { bounds, ..*self }.search::<LANES, true>(layout, histogram, total),
-            false => self.search::<LANES, false>(layout, histogram, total),
+        match self.monotone.is_empty() {
+            true => self.search::<LANES, false>(layout, histogram, total),
+            false => Self { bounds, ..*self }.search::<LANES, true>(layout, histogram, total),
         }
     }
 

@@ -4,6 +4,7 @@ use muster_collective::Collective;
 use rayon::prelude::*;
 
 use super::{Layout, Packing, Sizes, Squares};
+use crate::Error;
 use crate::model::Split;
 use crate::random::Stream;
 use crate::simd::WORD;
@@ -13,14 +14,13 @@ use crate::simd::WORD;
 /// Every implementation gives the same bits. Groups are numbered as they arise: a split keeps the rows that pass in
 /// the group that it names, and moves the others to a new one.
 pub trait RowWork {
-    /// Lets `predictions` write them.
-    fn set_predictions(&mut self, predictions: &dyn Fn(&mut [f64]));
+    fn set_predictions(&mut self, predictions: &[f64]);
 
     /// Puts in the bag the rows whose numbers in the whole table have their chance. At first all are in it.
     fn draw_bag(&mut self, stream: Stream, fraction: f64);
 
     /// Takes the loss's derivatives. Returns the sizes of the gradients, and of the hessians unless those are 1.
-    fn differentiate(&mut self, collective: &dyn Collective) -> (Sizes, Option<Sizes>);
+    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error>;
 
     /// Turns the derivatives into cells.
     fn pack(&mut self, packing: Packing);

@@ -4,9 +4,9 @@ use muster_collective::Solo;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Rows;
 use super::binary::{BinaryScore, Chance};
-use crate::{Forecast, Gaps, Law, Model, Score, Scorer, Simd};
+use crate::score::Scorer;
+use crate::{Forecast, Law, Rows, Score};
 
 /// How the forecasts' quantiles at one level fared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -46,7 +46,7 @@ pub struct Assessment {
 
 /// Gathers an [`Assessment`].
 pub struct Assessor<'a> {
-    model: &'a Model,
+    law: Law<'a>,
     scorer: Scorer,
     interval: f64,
     /// The levels that were asked for, and then those of the plot.
@@ -67,9 +67,10 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, law: Law, forecasts: &[Forecast], targets: &[f64], weights: &[f64]) {
+    fn add(&mut self, law: Law, forecasts: &[Forecast], rows: &Rows) {
         let quantile = law.quantile_function(self.level);
-        for ((&forecast, target), &weight) in forecasts.iter().zip(targets).zip(weights) {
+        for (row, (&forecast, target)) in forecasts.iter().zip(&rows.targets).enumerate() {
+            let weight = rows.weight(row);
             if weight > 0.0 {
                 let error = (target - quantile(forecast)).clamp(f64::MIN, f64::MAX);
                 let loss = (self.level * error).max((self.level - 1.0) * error);
@@ -88,39 +89,30 @@ impl Tally {
 }
 
 impl<'a> Assessor<'a> {
-    /// It scores the quantiles at `levels`, at least one, and the central interval that should hold the share
-    /// `interval` of the targets.
-    pub fn new(model: &'a Model, levels: &[f64], interval: f64) -> Self {
+    /// It scores the quantiles at `levels`, and the central interval that should hold the share `interval` of the targets.
+    pub fn new(law: Law<'a>, levels: &[f64], interval: f64, has_curve: bool) -> Self {
+        let percents = [1].into_iter().chain((5..100).step_by(5)).chain([99]).filter(|_| has_curve);
+        let all = levels.iter().copied().chain(percents.map(|percent| f64::from(percent) / 100.0));
+        let tallies = all.map(|level| Tally { level, ..Tally::default() }).collect();
         Self {
-            model,
+            law,
             scorer: Scorer::covering(interval),
             interval,
-            tallies: levels.iter().map(|&level| Tally { level, ..Tally::default() }).collect(),
+            tallies,
             asked: levels.len(),
             chances: Vec::new(),
         }
     }
 
-    /// Also gathers what a [`Report`](super::Report) plots.
-    pub fn with_curve(mut self) -> Self {
-        let percents = [1].into_iter().chain((5..100).step_by(5)).chain([99]);
-        self.tallies
-            .extend(percents.map(|percent| Tally { level: f64::from(percent) / 100.0, ..Tally::default() }));
-        self
-    }
-
-    /// Adds the next rows of the table, which have targets.
-    pub fn add(&mut self, Rows { dataset, weights }: &Rows, simd: Simd) {
-        let (law, targets) = (self.model.law(), dataset.targets());
-        let forecasts = Gaps::of(dataset, self.model).forecast(simd);
-        self.scorer.add_weighted(law, &forecasts, targets, weights);
-        self.tallies.par_iter_mut().for_each(|tally| tally.add(law, &forecasts, targets, weights));
-        if matches!(law, Law::Binary) {
-            let rows = forecasts.iter().zip(targets).zip(weights);
-            self.chances.extend(rows.map(|((forecast, &target), &weight)| Chance {
-                forecast: forecast.mean,
-                ones: weight * target,
-                zeros: weight * (1.0 - target),
+    /// Adds the `forecasts` of the table's next `rows`, which have targets.
+    pub fn add(&mut self, forecasts: &[Forecast], rows: &Rows) {
+        self.scorer.add(self.law, forecasts, &rows.targets, rows.weights());
+        self.tallies.par_iter_mut().for_each(|tally| tally.add(self.law, forecasts, rows));
+        if matches!(self.law, Law::Binary) {
+            self.chances.extend(rows.targets.iter().enumerate().map(|(row, target)| Chance {
+                forecast: forecasts[row].mean,
+                ones: rows.weight(row) * target,
+                zeros: rows.weight(row) * (1.0 - target),
             }));
         }
     }

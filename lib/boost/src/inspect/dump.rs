@@ -12,30 +12,32 @@ use crate::{Feature, Form, Law, Link, Model};
 /// It rises when a field changes its meaning or goes.
 const VERSION: u32 = 1;
 
-/// Writes a model as one line of JSON.
-pub fn dump(model: &Model, out: &mut impl Write) -> io::Result<()> {
-    let head = json!({
-        "version": VERSION,
-        "target": model.schema.target,
-        "features": Vec::from_iter(model.schema.features.iter().map(feature)),
-        "ignored": model.schema.ignored,
-        "link": link_name(model.link),
-        "start": model.start,
-        "bounds": model.bounds,
-        "variance": variance_name(&model.variance),
-        "distribution": law_name(model.law()),
-        "tree_correlation": model.tree_correlation,
-        "history": model.history,
-    });
-    open(&head, out)?;
-    write_trees(model, &model.trees, out)?;
-    if let Variance::Calibrated(calibration) = &model.variance {
-        out.write_all(b",\"calibration\":")?;
-        open(&calibration_head(calibration), out)?;
-        write_trees(model, &calibration.trees, out)?;
-        out.write_all(b"}")?;
+impl Model {
+    /// Writes it as one line of JSON.
+    pub fn dump(&self, out: &mut impl Write) -> io::Result<()> {
+        let head = json!({
+            "version": VERSION,
+            "target": self.schema.target,
+            "features": Vec::from_iter(self.schema.features.iter().map(feature)),
+            "ignored": self.schema.ignored,
+            "link": link_name(self.link),
+            "start": self.start,
+            "bounds": self.bounds,
+            "variance": variance_name(&self.variance),
+            "distribution": law_name(self.law()),
+            "tree_correlation": self.tree_correlation,
+            "history": self.history,
+        });
+        open(&head, out)?;
+        write_trees(self, &self.trees, out)?;
+        if let Variance::Calibrated(calibration) = &self.variance {
+            out.write_all(b",\"calibration\":")?;
+            open(&calibration_head(calibration), out)?;
+            write_trees(self, &calibration.trees, out)?;
+            out.write_all(b"}")?;
+        }
+        out.write_all(b"}\n")
     }
-    out.write_all(b"}\n")
 }
 
 fn feature(feature: &Feature) -> Value {
@@ -110,11 +112,8 @@ fn write_nodes(model: &Model, nodes: &Nodes, out: &mut impl Write) -> io::Result
             None => {}
             Some(node @ Node::Leaf(leaf)) => {
                 let leaf = nodes.tree.leaves[leaf];
-                write!(
-                    out,
-                    "{}",
-                    json!({"step": leaf.step, "spread": leaf.spread, "rows": nodes.rows(node)})
-                )?;
+                let object = json!({"step": leaf.step, "spread": leaf.spread, "rows": nodes.rows(node)});
+                write!(out, "{object}")?;
             }
             Some(Node::Split(split)) => {
                 open(&split_head(model, nodes, split), out)?;
@@ -155,7 +154,7 @@ mod tests {
 
     fn text(model: &Model) -> String {
         let mut bytes = Vec::new();
-        dump(model, &mut bytes).unwrap();
+        model.dump(&mut bytes).unwrap();
         String::from_utf8(bytes).unwrap()
     }
 

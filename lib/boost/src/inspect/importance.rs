@@ -27,19 +27,19 @@ pub struct SplitImportance {
     pub is_count: bool,
 }
 
-impl SplitImportance {
-    /// Ranks all of a model's features.
-    pub fn of(model: &Model) -> Self {
-        let growths = || model.trees.iter().flat_map(|tree| &tree.growth);
-        let is_count = growths().count() < model.trees.len();
+impl Model {
+    /// Ranks all its features by their splits.
+    pub fn split_importance(&self) -> SplitImportance {
+        let growths = || self.trees.iter().flat_map(|tree| &tree.growth);
+        let is_count = growths().count() < self.trees.len();
         // Gains are summed in its square, so that the order and the shares hold in any unit.
         let unit = if is_count {
             1.0
         } else {
             growths().map(|growth| growth.gradient).fold(f64::MIN_POSITIVE, f64::max)
         };
-        let mut sums = vec![(0.0, 0); model.schema.features.len()];
-        for tree in &model.trees {
+        let mut sums = vec![(0.0, 0); self.schema.features.len()];
+        for tree in &self.trees {
             let nodes = Nodes::of(tree);
             let rows = |node| nodes.rows(node).unwrap_or(0) as f64;
             for (index, split) in tree.splits.iter().enumerate() {
@@ -52,7 +52,7 @@ impl SplitImportance {
             }
         }
         let total = sums.iter().map(|(gains, _)| gains).sum::<f64>().max(f64::MIN_POSITIVE);
-        let mut ranks: Vec<SplitRank> = (model.schema.features.iter().zip(sums))
+        let mut ranks: Vec<SplitRank> = (self.schema.features.iter().zip(sums))
             .map(|(feature, (gains, splits))| SplitRank {
                 feature: feature.name.clone(),
                 importance: (gains * unit * unit).min(f64::MAX),
@@ -61,7 +61,7 @@ impl SplitImportance {
             })
             .collect();
         ranks.sort_by(|one, other| other.share.total_cmp(&one.share));
-        Self { ranks, is_count }
+        SplitImportance { ranks, is_count }
     }
 }
 
@@ -71,7 +71,7 @@ mod tests {
     use crate::inspect::samples;
 
     fn ranks(model: &Model) -> Vec<(String, f64)> {
-        SplitImportance::of(model).ranks.into_iter().map(|rank| (rank.feature, rank.importance)).collect()
+        model.split_importance().ranks.into_iter().map(|rank| (rank.feature, rank.importance)).collect()
     }
 
     #[test]
@@ -81,7 +81,7 @@ mod tests {
         assert_eq!(ranks(&model), [("colour".into(), 4.0 * 5.0 * 0.4), ("size".into(), 4.0 * 1.5)]);
 
         model.trees[0].growth.as_mut().unwrap().gradient = 1e300;
-        let first = &SplitImportance::of(&model).ranks[0];
+        let first = &model.split_importance().ranks[0];
         assert_eq!((first.importance, first.share), (f64::MAX, 2.0 / 3.5));
 
         model.trees[0].growth = None;

@@ -12,55 +12,63 @@ const CATEGORICAL: u8 = 1;
 const MISSING_GOES_LEFT: u8 = 2;
 const NAN_IS_MISSING: u8 = 8;
 
-/// The text of a model from which LightGBM predicts the same means.
-pub fn lightgbm(model: &Model) -> String {
-    let features = &model.schema.features;
-    // The format has no start value, so the first tree takes it.
-    let stump = [Tree { splits: Vec::new(), leaves: vec![Leaf::default()], growth: None }];
-    let trees = if model.trees.is_empty() { &stump[..] } else { &model.trees };
-    let trees: Vec<String> = (trees.iter().enumerate())
-        .map(|(index, tree)| {
-            let fields = tree_fields(tree, features, if index == 0 { model.start } else { 0.0 });
-            format!("Tree={index}\n{fields}\n\n")
-        })
-        .collect();
-    let objective = match model.link {
-        Link::Identity => "regression",
-        Link::Log => "poisson",
-        Link::Logit => "binary sigmoid:1",
-    };
-    let range = |feature: &Feature| match &feature.categories {
-        Some(names) => (0..names.len()).fold("-1".to_owned(), |codes, code| codes + ":" + &code.to_string()),
-        None => "[-inf:inf]".to_owned(),
-    };
-    let categories: Vec<&Vec<String>> = features.iter().flat_map(|feature| &feature.categories).collect();
-    [
-        "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\n".to_owned(),
-        field("max_feature_idx", [features.len() - 1]),
-        field("objective", [objective]),
-        field("feature_names", lightgbm_names(model)),
-        field("feature_infos", features.iter().map(range)),
-        field("tree_sizes", trees.iter().map(String::len)),
-        format!("\n{}end of trees\n\npandas_categorical:{}\n", trees.concat(), serde_json::json!(categories)),
-    ]
-    .concat()
-}
+impl Model {
+    /// The text of a model from which LightGBM predicts the same means.
+    pub fn to_lightgbm(&self) -> String {
+        let features = &self.schema.features;
+        // The format has no start value, so the first tree takes it.
+        let stump = [Tree { splits: Vec::new(), leaves: vec![Leaf::default()], growth: None }];
+        let trees = if self.trees.is_empty() { &stump[..] } else { &self.trees };
+        let trees: Vec<String> = (trees.iter().enumerate())
+            .map(|(index, tree)| {
+                let fields = tree_fields(tree, features, if index == 0 { self.start } else { 0.0 });
+                format!("Tree={index}\n{fields}\n\n")
+            })
+            .collect();
+        let objective = match self.link {
+            Link::Identity => "regression",
+            Link::Log => "poisson",
+            Link::Logit => "binary sigmoid:1",
+        };
+        let range = |feature: &Feature| match &feature.categories {
+            Some(names) => {
+                (0..names.len()).fold("-1".to_owned(), |codes, code| codes + ":" + &code.to_string())
+            }
+            None => "[-inf:inf]".to_owned(),
+        };
+        let categories: Vec<&Vec<String>> = features.iter().flat_map(|feature| &feature.categories).collect();
+        [
+            "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\n".to_owned(),
+            field("max_feature_idx", [features.len() - 1]),
+            field("objective", [objective]),
+            field("feature_names", self.lightgbm_names()),
+            field("feature_infos", features.iter().map(range)),
+            field("tree_sizes", trees.iter().map(String::len)),
+            format!(
+                "\n{}end of trees\n\npandas_categorical:{}\n",
+                trees.concat(),
+                serde_json::json!(categories)
+            ),
+        ]
+        .concat()
+    }
 
-/// The features' names as LightGBM allows them: all different, and with `_` for spaces and JSON's signs.
-pub fn lightgbm_names(model: &Model) -> Vec<String> {
-    let is_barred =
-        |letter: char| letter.is_whitespace() || letter.is_control() || "\",:[]{}\\=".contains(letter);
-    let names = || model.schema.features.iter().map(|feature| &feature.name);
-    let is_allowed = |name: &&String| !name.is_empty() && !name.contains(is_barred);
-    let mut taken: HashSet<String> = names().filter(is_allowed).cloned().collect();
-    let allowed = |name: &String| {
-        let mut mended = name.replace(is_barred, "_");
-        while !is_allowed(&name) && (mended.is_empty() || !taken.insert(mended.clone())) {
-            mended.push('_');
-        }
-        mended
-    };
-    names().map(allowed).collect()
+    /// The features' names as LightGBM allows them: all different, and with `_` for spaces and JSON's signs.
+    pub fn lightgbm_names(&self) -> Vec<String> {
+        let is_barred =
+            |letter: char| letter.is_whitespace() || letter.is_control() || "\",:[]{}\\=".contains(letter);
+        let names = || self.schema.features.iter().map(|feature| &feature.name);
+        let is_allowed = |name: &&String| !name.is_empty() && !name.contains(is_barred);
+        let mut taken: HashSet<String> = names().filter(is_allowed).cloned().collect();
+        let allowed = |name: &String| {
+            let mut mended = name.replace(is_barred, "_");
+            while !is_allowed(&name) && (mended.is_empty() || !taken.insert(mended.clone())) {
+                mended.push('_');
+            }
+            mended
+        };
+        names().map(allowed).collect()
+    }
 }
 
 fn field(key: &str, values: impl IntoIterator<Item = impl Display>) -> String {
@@ -110,12 +118,10 @@ impl Decision {
 }
 
 fn tree_fields(tree: &Tree, features: &[Feature], start: f64) -> String {
-    let (nodes, mut sets) = (Nodes::of(tree), Vec::new());
-    let decisions: Vec<Decision> = tree
-        .splits
-        .iter()
-        .map(|split| Decision::new(&split.rule, &features[split.rule.feature], &mut sets))
-        .collect();
+    let nodes = Nodes::of(tree);
+    let mut sets = Vec::new();
+    let rules = tree.splits.iter().map(|split| &split.rule);
+    let decisions = Vec::from_iter(rules.map(|rule| Decision::new(rule, &features[rule.feature], &mut sets)));
     let children = |is_right: bool| {
         let child = move |(children, decision): (&[Node; 2], &Decision)| match children
             [usize::from(is_right != decision.is_mirrored)]
@@ -127,10 +133,8 @@ fn tree_fields(tree: &Tree, features: &[Feature], start: f64) -> String {
     };
     // LightGBM counts only splits with a gain above 0, which it holds in 32 bits.
     let gain = |split: usize| {
-        let gain = tree
-            .growth
-            .as_ref()
-            .map_or(1.0, |growth| f64::from(growth.gains[split]) * growth.gradient.powi(2));
+        let growth = tree.growth.as_ref();
+        let gain = growth.map_or(1.0, |growth| f64::from(growth.gains[split]) * growth.gradient.powi(2));
         format!("{:?}", (gain as f32).clamp(1e-37, 1e38))
     };
     let mut fields = vec![
@@ -181,11 +185,11 @@ mod tests {
         ] {
             let export = samples::lightgbm_folder().join(name).with_extension("txt");
             if std::env::var_os("MUSTER_BLESS").is_some() {
-                fs::write(&export, lightgbm(&model)).unwrap();
+                fs::write(&export, model.to_lightgbm()).unwrap();
                 continue;
             }
-            assert_eq!(lightgbm(&model), fs::read_to_string(&export).unwrap());
-            let forecasts = model.forecast(&samples::awkward_rows(&model), Simd::available()[0]);
+            assert_eq!(model.to_lightgbm(), fs::read_to_string(&export).unwrap());
+            let forecasts = model.apply(&samples::awkward_rows(&model), Simd::available()[0]);
             let means = fs::read_to_string(export.with_extension("means")).unwrap();
             assert_eq!(means.lines().count(), forecasts.len());
             for (mean, forecast) in means.lines().zip(forecasts) {
@@ -196,11 +200,11 @@ mod tests {
 
     #[test]
     fn mended_names_give_way_to_those_that_were_allowed() {
-        assert_eq!(lightgbm_names(&samples::awkward()), ["größe_m²_", "größe_m²", "__kind___a_b_"]);
+        assert_eq!(samples::awkward().lightgbm_names(), ["größe_m²_", "größe_m²", "__kind___a_b_"]);
     }
 
     #[test]
     fn the_longest_chain_needs_no_stack() {
-        assert!(lightgbm(&samples::chain()).contains("num_leaves=65536\n"));
+        assert!(samples::chain().to_lightgbm().contains("num_leaves=65536\n"));
     }
 }

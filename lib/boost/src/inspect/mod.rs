@@ -5,20 +5,17 @@
 mod assessment;
 mod binary;
 mod dump;
+mod findings;
 mod importance;
 mod lightgbm;
 mod nodes;
 mod permutation;
 mod report;
-mod rows;
 #[cfg(test)]
 mod samples;
 
-pub use assessment::{Assessment, Assessor, LevelScore};
+pub use assessment::{Assessment, LevelScore};
 pub use binary::BinaryScore;
-pub use dump::dump;
+pub use findings::{Findings, Inspection};
 pub use importance::{SplitImportance, SplitRank};
-pub use lightgbm::{lightgbm, lightgbm_names};
-pub use permutation::{PermutationImportance, PermutationRank, Permuter};
-pub use report::Report;
-pub use rows::{RowError, Rows};
+pub use permutation::{PermutationImportance, PermutationRank, Shuffles};

@@ -6,13 +6,21 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Rows;
 use super::nodes::{Node, Nodes};
 use crate::random::{Purpose, Stream};
-use crate::{Model, exact};
+use crate::{Model, Rows, exact};
 
 /// The rows of a task. It is fixed, so that the threads change no sum.
 const TASK_ROWS: usize = 256;
+
+/// How features are shuffled.
+#[derive(Clone, Copy, Debug)]
+pub struct Shuffles {
+    /// How often each is, at least once.
+    pub repeats: usize,
+    /// Decides the orders.
+    pub seed: u64,
+}
 
 /// What shuffling one feature did.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,25 +62,24 @@ impl<'a> Permuter<'a> {
 
     /// Adds the next rows of the table. Those of weight 0 are left out.
     pub fn add(&mut self, rows: &Rows) {
-        let (Rows { dataset, weights }, kept) = (rows, || rows.with_weight());
-        let handles: Vec<u32> = kept().map(|row| dataset.handles()[row]).collect();
+        let kept = || (0..rows.count()).filter(|&row| rows.weight(row) > 0.0);
+        let handles: Vec<u32> = kept().map(|row| rows.handles[row]).collect();
         let (features, start, mut column) = (self.features(), self.values.len(), vec![0.0; handles.len()]);
         self.values.resize(start + handles.len() * features, 0.0);
         for feature in 0..features {
-            dataset.gather(feature, &handles, &mut column);
-            let rows = self.values[start..].chunks_mut(features);
-            rows.zip(&column).for_each(|(row, &value)| row[feature] = value);
+            rows.gather(feature, &handles, &mut column);
+            let added = self.values[start..].chunks_mut(features);
+            added.zip(&column).for_each(|(row, &value)| row[feature] = value);
         }
-        self.targets.extend(kept().filter_map(|row| dataset.targets().get(row)));
-        self.weights.extend(kept().map(|row| weights[row]));
+        self.targets.extend(kept().filter_map(|row| rows.targets.get(row)));
+        self.weights.extend(kept().map(|row| rows.weight(row)));
     }
 
     fn rows(&self) -> usize {
         self.weights.len()
     }
 
-    /// Shuffles each feature `repeats` times, at least once.
-    pub fn importance(&self, repeats: usize, seed: u64) -> PermutationImportance {
+    pub fn importance(&self, Shuffles { repeats, seed }: Shuffles) -> PermutationImportance {
         let sums: Vec<f64> = (0..self.rows()).into_par_iter().map(|row| self.sum(row)).collect();
         let means: Vec<f64> = sums.iter().map(|&sum| self.model.mean(sum)).collect();
         let has_target = !self.targets.is_empty();
@@ -101,7 +108,7 @@ impl<'a> Permuter<'a> {
             };
             rises.into_iter().map(percent).collect::<Vec<f64>>()
         };
-        let shuffles: Vec<Vec<f64>> = (0..repeats as u64).map(percents).collect();
+        let shuffles: Vec<Vec<f64>> = (0..repeats.max(1) as u64).map(percents).collect();
         let mut ranks: Vec<PermutationRank> = (self.model.schema.features.iter().enumerate())
             .map(|(index, feature)| rank(&feature.name, shuffles.iter().map(|percents| percents[index])))
             .collect();
@@ -219,13 +226,12 @@ mod tests {
     fn is_the_definition_with_a_target_and_without() {
         let model = Model { link: Link::Log, ..samples::awkward() };
         let mut permuter = Permuter::new(&model);
-        let dataset = samples::awkward_rows(&model);
-        let rows =
-            Rows { dataset: &dataset, weights: (0..dataset.rows()).map(|row| (row % 4) as f64).collect() };
+        let mut rows = samples::awkward_rows(&model);
+        rows.weights = Some((0..rows.count()).map(|row| (row % 4) as f64).collect());
         (0..3).for_each(|_| permuter.add(&rows));
         for targets in [Vec::new(), (0..permuter.rows()).map(|row| (row % 7) as f64).collect()] {
             permuter.targets = targets;
-            let ranks = permuter.importance(2, 5).ranks;
+            let ranks = permuter.importance(Shuffles { repeats: 2, seed: 5 }).ranks;
             for (index, feature) in model.schema.features.iter().enumerate() {
                 let [one, other] = [0, 1].map(|repeat| by_definition(&permuter, index, repeat));
                 let rank = ranks.iter().find(|rank| rank.feature == feature.name).unwrap();

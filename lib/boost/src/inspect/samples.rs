@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use muster_table::Source;
 
-use crate::model::{Growth, Leaf, Rule, Split, Test, Tree, Variance};
-use crate::{Dataset, Distribution, Feature, History, Link, Model, Schema};
+use crate::model::{Growth, Leaf, Rule, Split, Test, Tree};
+use crate::{Feature, Model, Rows, Schema};
 
 fn feature(name: &str, categories: Option<Vec<String>>) -> Feature {
     Feature { name: name.to_owned(), categories, ..Feature::default() }
@@ -21,17 +21,9 @@ fn tree(splits: Vec<(usize, usize, Test, bool)>, steps: &[f64]) -> Tree {
 
 fn model(features: Vec<Feature>, trees: Vec<Tree>) -> Model {
     Model {
-        schema: Schema { target: "y".to_owned(), features, ..Schema::default() },
-        distribution: Distribution::Normal,
         start: 0.1,
-        unit: 1.0,
-        tree_correlation: 0.0,
         trees,
-        link: Link::Identity,
-        variance: Variance::Leaves,
-        history: History::default(),
-        bounds: Default::default(),
-        checksum: None,
+        ..Model::without_trees(Schema { target: "y".to_owned(), features, ..Schema::default() })
     }
 }
 
@@ -91,8 +83,8 @@ pub fn lightgbm_folder() -> PathBuf {
 }
 
 /// Rows that reach every leaf of [`awkward`], with values on and beside its thresholds.
-pub fn awkward_rows(model: &Model) -> Dataset {
-    let source = Source::open(&lightgbm_folder().join("rows.csv"), &model.schema.options(None)).unwrap();
+pub fn awkward_rows(model: &Model) -> Rows {
+    let source = Source::open(&lightgbm_folder().join("rows.csv"), &model.schema.options()).unwrap();
     let requests = model.schema.feature_requests(&source).unwrap();
-    Dataset::unlabelled(source.share(0, 1, |own| vec![own]).unwrap().read(&requests).unwrap(), &model.schema)
+    Rows::unlabelled(source.share(0, 1, |own| vec![own]).unwrap().read(&requests).unwrap(), &model.schema)
 }

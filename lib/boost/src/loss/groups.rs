@@ -10,7 +10,7 @@ use crate::random::{Purpose, Stream};
 /// One or more ways to divide the same rows. All ranks number the groups alike.
 pub struct Groups {
     /// For each way, each row's group. Groups are numbered through all ways.
-    members: Vec<Vec<u32>>,
+    pub members: Vec<Vec<u32>>,
     count: usize,
     /// What a term may have, so that the sum of all rows fits.
     bits: i32,
@@ -20,18 +20,14 @@ impl Groups {
     /// Each of `ways` names the columns whose values together make a group; none make one group of all rows.
     pub fn new<'a>(
         rows: &Rows,
-        ways: impl Iterator<Item = &'a [String]>,
+        ways: impl IntoIterator<Item = &'a [String]>,
         collective: &dyn Collective,
     ) -> Self {
         let mut count = 0;
         let number = |columns: &[String]| {
             let columns = Vec::from_iter(columns.iter().map(|column| rows.group_keys(column)));
-            let key = |row: usize| {
-                columns
-                    .iter()
-                    .fold(Stream::new(0, Purpose::Groups), |key, column| key.fork(column[row]))
-                    .bits(0)
-            };
+            let stream = Stream::new(0, Purpose::Groups);
+            let key = |row: usize| columns.iter().fold(stream, |key, column| key.fork(column[row])).bits(0);
             let keys: Vec<u64> = (0..rows.count()).into_par_iter().with_min_len(PASS_ROWS).map(key).collect();
             let distinct = |mut keys: Vec<u64>| {
                 keys.par_sort_unstable();
@@ -42,14 +38,9 @@ impl Groups {
             count += all.len();
             keys.par_iter().map(|key| (first + all.partition_point(|other| other < key)) as u32).collect()
         };
-        let members = ways.map(number).collect();
+        let members = ways.into_iter().map(number).collect();
         let total_rows = collective.reduce(Reduction::Sum, rows.count() as i64);
         Self { members, count, bits: SMALL_BITS.min(total_rows.leading_zeros() as i32 - 2) }
-    }
-
-    /// Each row's group, in each way.
-    pub fn members(&self) -> &[Vec<u32>] {
-        &self.members
     }
 
     /// Each group's sum of `values` over all ranks, in one allreduce. All are NaN if a value is not finite.
@@ -60,10 +51,9 @@ impl Groups {
         }
         let (scale, mut sums) = (exact::scale_for(largest, self.bits), vec![0; self.count]);
         for members in &self.members {
-            members
-                .iter()
-                .zip(values)
-                .for_each(|(&group, value)| sums[group as usize] += exact::round(value * scale));
+            for (&group, value) in members.iter().zip(values) {
+                sums[group as usize] += exact::round(value * scale);
+            }
         }
         collective.all_reduce(Reduction::Sum, &mut sums);
         sums.into_iter().map(|sum| sum as f64 / scale).collect()

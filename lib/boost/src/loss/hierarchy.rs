@@ -9,9 +9,9 @@ use muster_collective::Collective;
 use rayon::prelude::*;
 
 use super::groups::Groups;
-use super::{Derivatives, Loss};
-use crate::Rows;
+use super::{Derivatives, LossOnRows};
 use crate::exact::{self, PASS_ROWS};
+use crate::{Error, Rows};
 
 /// One level of aggregates.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl<'a> Hierarchy<'a> {
         let sizes =
             groups.sums(&rows.weights().map_or_else(|| vec![1.0; rows.count()], <[f64]>::to_vec), collective);
         let mut factors = vec![0.0; sizes.len()];
-        for (level, members) in levels.iter().zip(groups.members()) {
+        for (level, members) in levels.iter().zip(&groups.members) {
             for group in members.iter().map(|&group| group as usize).filter(|&group| sizes[group] > 0.0) {
                 factors[group] = level.weight / sizes[group];
             }
@@ -47,8 +47,8 @@ impl<'a> Hierarchy<'a> {
 
     /// Writes each row's gradient before its weight.
     fn pulls(&self, predictions: &[f64], collective: &dyn Collective, out: &mut [f64]) {
-        let (rows, members, factors) = (self.rows, self.groups.members(), &self.factors);
-        let error = |row: usize| predictions[row] - rows.targets()[row];
+        let (rows, members, factors) = (self.rows, &self.groups.members, &self.factors);
+        let error = |row: usize| predictions[row] - rows.targets[row];
         out.par_iter_mut()
             .enumerate()
             .with_min_len(PASS_ROWS)
@@ -61,32 +61,37 @@ impl<'a> Hierarchy<'a> {
     }
 }
 
-impl Loss for Hierarchy<'_> {
-    fn start(&self, collective: &dyn Collective) -> f64 {
-        exact::weighted_mean(self.rows.targets(), self.rows.weights(), collective)
+impl LossOnRows for Hierarchy<'_> {
+    fn start(&self, collective: &dyn Collective) -> Result<f64, Error> {
+        Ok(exact::weighted_mean(&self.rows.targets, self.rows.weights(), collective))
     }
 
-    fn differentiate(&self, predictions: &[f64], collective: &dyn Collective, out: Derivatives) {
+    fn differentiate(
+        &self,
+        predictions: &[f64],
+        collective: &dyn Collective,
+        out: Derivatives,
+    ) -> Result<(), Error> {
         self.pulls(predictions, collective, out.gradients);
         for (row, (gradient, hessian)) in out.gradients.iter_mut().zip(out.hessians).enumerate() {
             *hessian = self.rows.weight(row);
             *gradient *= *hessian / self.damping;
         }
+        Ok(())
     }
 
-    fn weights(&self) -> Option<&[f64]> {
-        self.rows.weights()
+    fn rows(&self) -> &Rows {
+        self.rows
     }
 
     /// The root of twice the loss per row, which is in the target's units.
-    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Option<f64> {
+    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Result<Option<f64>, Error> {
         let mut terms = vec![0.0; predictions.len()];
         self.pulls(predictions, collective, &mut terms);
         let scale = exact::scale_for(exact::largest(&terms, collective), 0);
-        for (term, (prediction, target)) in terms.iter_mut().zip(predictions.iter().zip(self.rows.targets()))
-        {
+        for (term, (prediction, target)) in terms.iter_mut().zip(predictions.iter().zip(&self.rows.targets)) {
             *term = (*term * scale) * ((prediction - target) * scale);
         }
-        Some(exact::weighted_mean(&terms, self.rows.weights(), collective).max(0.0).sqrt() / scale)
+        Ok(Some(exact::weighted_mean(&terms, self.rows.weights(), collective).max(0.0).sqrt() / scale))
     }
 }

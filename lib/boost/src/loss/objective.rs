@@ -1,18 +1,23 @@
 //! A loss as the user describes it, before it is given rows.
 
+use std::fmt;
+use std::sync::Arc;
+
 use muster_collective::Collective;
 
-use super::command::Helper;
-use super::custom::Custom;
+use super::command::Program;
+use super::custom::EachRow;
 use super::expression::Evaluator;
+use super::guarded::Guarded;
 use super::hierarchy::Hierarchy;
-use super::pointwise::OnRows;
-use super::{Expression, Level, Loss, Pointwise};
+use super::on_rows::BuiltIn;
+use super::{Expression, Level, Loss, LossOnRows, Pointwise};
 use crate::model::Bounds;
-use crate::{Error, Link, Role, Rows, Side, exact};
+use crate::settings::require;
+use crate::{Error, Link, Rows, exact};
 
-/// What to minimise.
-#[derive(Clone, Debug, PartialEq)]
+/// What to minimise. By default it is the squared error.
+#[derive(Clone)]
 pub enum Objective {
     /// A built-in loss.
     Pointwise(Pointwise),
@@ -38,6 +43,8 @@ pub enum Objective {
         /// The groups that it may ask for sums over. Their weights mean nothing.
         groups: Vec<Level>,
     },
+    /// A loss of the caller's own.
+    Custom(Arc<dyn Loss>),
 }
 
 impl Default for Objective {
@@ -46,75 +53,115 @@ impl Default for Objective {
     }
 }
 
+impl fmt::Debug for Objective {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.key())
+    }
+}
+
 impl Objective {
-    /// The columns that it needs, besides the target and the weights.
-    pub fn sides(&self) -> Vec<Side> {
-        let of_levels =
-            |levels: &[Level]| Vec::from_iter(levels.iter().flat_map(|level| level.columns.clone()));
-        let (numbers, groups) = match self {
-            Self::Pointwise(_) => Default::default(),
+    /// Minimises `loss`.
+    pub fn custom(loss: impl Loss + 'static) -> Self {
+        Self::Custom(Arc::new(loss))
+    }
+
+    /// What a checkpoint knows it by. Changing any of these texts sets users' checkpoints aside.
+    pub(crate) fn key(&self) -> String {
+        let link = match self.link() {
+            Link::Identity => "Identity",
+            Link::Log => "Log",
+            Link::Logit => "Logit",
+        };
+        let list = |levels: &[Level]| {
+            let level = |Level { columns, weight }: &Level| {
+                format!("Level {{ columns: {columns:?}, weight: {weight:?} }}")
+            };
+            Vec::from_iter(levels.iter().map(level)).join(", ")
+        };
+        match self {
+            Self::Pointwise(Pointwise::Squared) => "Pointwise(Squared)".to_owned(),
+            Self::Pointwise(Pointwise::Absolute) => "Pointwise(Absolute)".to_owned(),
+            Self::Pointwise(Pointwise::Huber(delta)) => format!("Pointwise(Huber({delta:?}))"),
+            Self::Pointwise(Pointwise::Poisson) => "Pointwise(Poisson)".to_owned(),
+            Self::Pointwise(Pointwise::Gamma) => "Pointwise(Gamma)".to_owned(),
+            Self::Pointwise(Pointwise::Tweedie(power)) => format!("Pointwise(Tweedie({power:?}))"),
+            Self::Pointwise(Pointwise::Quantile(level)) => format!("Pointwise(Quantile({level:?}))"),
+            Self::Pointwise(Pointwise::Logistic) => "Pointwise(Logistic)".to_owned(),
+            Self::Hierarchical(levels) => format!("Hierarchical([{}])", list(levels)),
+            Self::Expression { expression: Expression { text, .. }, is_approximate, .. } => {
+                format!(
+                    "Expression {{ expression: {text:?}, link: {link}, is_approximate: {is_approximate} }}"
+                )
+            }
+            Self::Command { line, columns, groups, .. } => {
+                format!(
+                    "Command {{ line: {line:?}, link: {link}, columns: {columns:?}, groups: [{}] }}",
+                    list(groups)
+                )
+            }
+            Self::Custom(_) => format!("Custom({link})"),
+        }
+    }
+
+    /// Whether it may change under the same key, as a program does that is edited.
+    pub(crate) fn is_opaque(&self) -> bool {
+        matches!(self, Self::Command { .. } | Self::Custom(_))
+    }
+
+    /// The columns of numbers that it reads, and those of groups.
+    pub(crate) fn columns(&self) -> (Vec<String>, Vec<String>) {
+        fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+            let mut seen = std::collections::HashSet::new();
+            names.filter(|&name| seen.insert(name)).cloned().collect()
+        }
+        let of_levels = |levels: &[Level]| distinct(levels.iter().flat_map(|level| &level.columns));
+        match self {
+            Self::Pointwise(_) | Self::Custom(_) => Default::default(),
             Self::Hierarchical(levels) => (Vec::new(), of_levels(levels)),
             Self::Expression { expression, .. } => {
-                (expression.columns().to_vec(), expression.groups().concat())
+                (expression.columns.clone(), distinct(expression.groups.iter().flatten()))
             }
-            Self::Command { columns, groups, .. } => (columns.clone(), of_levels(groups)),
-        };
-        let numbers = numbers.into_iter().map(|name| Side { name, role: Role::Number });
-        let mut sides = Vec::new();
-        for side in numbers.chain(groups.into_iter().map(|name| Side { name, role: Role::Group })) {
-            sides.extend((!sides.contains(&side)).then_some(side));
+            Self::Command { columns, groups, .. } => (distinct(columns.iter()), of_levels(groups)),
         }
-        sides
     }
 
     /// The scale on which its trees add up.
-    pub fn link(&self) -> Link {
+    pub(crate) fn link(&self) -> Link {
         match self {
             Self::Pointwise(loss) => loss.link(),
             Self::Hierarchical(_) => Link::Identity,
             Self::Expression { link, .. } | Self::Command { link, .. } => *link,
+            Self::Custom(loss) => loss.link(),
         }
     }
 
     /// Its name, and that of its metric.
-    pub fn names(&self) -> [&'static str; 2] {
+    pub(crate) fn names(&self) -> [&'static str; 2] {
         match self {
             Self::Pointwise(loss) => loss.names(),
             Self::Hierarchical(_) => ["hierarchical"; 2],
-            Self::Expression { .. } | Self::Command { .. } => ["custom", "loss"],
+            _ => ["custom", "loss"],
         }
     }
 
-    /// Refuses targets that it is not defined for. `file` is where the rows are from.
-    pub(crate) fn check(&self, rows: &Rows, file: &str, collective: &dyn Collective) -> Result<(), Error> {
-        let Self::Pointwise(loss) = self else { return Ok(()) };
-        let Some((range, allowed)) = loss.domain() else { return Ok(()) };
-        rows.refuse(rows.targets(), |target| !range.contains(&target), collective).map_err(|(row, value)| {
-            Error::Domain { file: file.to_owned(), row, value, loss: loss.names()[0], allowed }
-        })
-    }
-
-    /// The same, with what it leaves to the training rows filled in.
-    pub(crate) fn settled(&self, rows: &Rows, collective: &dyn Collective) -> Self {
-        if let Self::Pointwise(loss) = self {
-            Self::Pointwise(loss.settled(rows, collective))
-        } else {
-            self.clone()
+    /// Refuses a parameter that is out of its range.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Pointwise(loss) => loss.check(),
+            Self::Hierarchical(levels) | Self::Command { groups: levels, .. } => levels
+                .iter()
+                .try_for_each(|level| require("group", level.weight, 0.0..=1e6, "a weight from 0 to 1e6")),
+            _ => Ok(()),
         }
-    }
-
-    /// The hessian that the penalty is measured in. The other losses give theirs in that unit.
-    pub(crate) fn unit_hessian(&self, rows: &Rows, collective: &dyn Collective) -> f64 {
-        if let Self::Pointwise(loss) = self { loss.unit_hessian(rows, collective) } else { 1.0 }
     }
 
     /// What a mean is kept within: not below 0 if no target is, nor above 1 if all are 0 or 1. A link does that by
     /// itself, and the predictions of a user's loss need not be on the targets' scale.
     pub(crate) fn bounds(&self, rows: &Rows, collective: &dyn Collective) -> Bounds {
-        if self.link() != Link::Identity || matches!(self, Self::Expression { .. } | Self::Command { .. }) {
+        if self.link() != Link::Identity || !matches!(self, Self::Pointwise(_) | Self::Hierarchical(_)) {
             return Bounds::default();
         }
-        let [least, _] = exact::range(rows.targets(), collective);
+        let [least, _] = exact::range(&rows.targets, collective);
         Bounds { lowest: (least >= 0.0).then_some(0.0), highest: rows.is_binary(collective).then_some(1.0) }
     }
 
@@ -124,17 +171,18 @@ impl Objective {
         rows: &'a Rows,
         learning_rate: f64,
         collective: &dyn Collective,
-    ) -> Result<Box<dyn Loss + 'a>, Error> {
+    ) -> Result<Box<dyn LossOnRows + 'a>, Error> {
         Ok(match self {
-            Self::Pointwise(loss) => Box::new(OnRows(*loss, rows)),
+            Self::Pointwise(loss) => Box::new(BuiltIn { loss: *loss, rows }),
             Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, learning_rate, collective)),
             Self::Expression { expression, link, is_approximate } => {
-                let formula = Evaluator::new(expression, (*link, *is_approximate), rows, collective);
-                Box::new(Custom::new(formula, *link, rows))
+                let formula = Evaluator::new(expression, *link, *is_approximate, rows, collective);
+                Box::new(Guarded::new(formula, *link, rows))
             }
             Self::Command { line, link, columns, groups } => {
-                Box::new(Custom::new(Helper::start(line, (columns, groups), rows, collective)?, *link, rows))
+                Box::new(Guarded::new(Program::start(line, columns, groups, rows, collective)?, *link, rows))
             }
+            Self::Custom(loss) => Box::new(Guarded::new(EachRow { loss: &**loss, rows }, loss.link(), rows)),
         })
     }
 }

@@ -1,11 +1,9 @@
 //! The built-in losses, each a function of one row.
 
 use muster_collective::Collective;
-use rayon::prelude::*;
 
-use super::{Derivatives, Loss};
-use crate::exact::{self, PASS_ROWS};
-use crate::{Link, Rows, order};
+use crate::settings::{require, require_level};
+use crate::{Error, Link, Rows, exact, quantiles};
 
 /// Huber's constant for 95% efficiency on normal noise, in median absolute deviations of that noise.
 const HUBER_DEVIATIONS: f64 = 1.345 / 0.6745;
@@ -33,7 +31,7 @@ pub enum Pointwise {
 
 impl Pointwise {
     /// Its name, and that of its metric.
-    pub fn names(self) -> [&'static str; 2] {
+    pub(super) fn names(self) -> [&'static str; 2] {
         match self {
             Self::Squared => ["squared", "rmse"],
             Self::Absolute => ["absolute", "mae"],
@@ -54,29 +52,51 @@ impl Pointwise {
         }
     }
 
-    /// The targets that it takes, and those in words, unless it takes any.
-    pub(crate) fn domain(self) -> Option<(std::ops::RangeInclusive<f64>, &'static str)> {
+    pub(super) fn check(self) -> Result<(), Error> {
+        let between = |low: f64, high: f64| low.next_up()..=high.next_down();
         match self {
-            Self::Poisson | Self::Tweedie(_) => Some((0.0..=1e150, "from 0 to 1e150")),
-            Self::Gamma => Some((1e-150..=1e150, "above 0, from 1e-150 to 1e150")),
-            Self::Logistic => Some((0.0..=1.0, "from 0 to 1")),
-            _ => None,
+            Self::Huber(Some(delta)) => {
+                require("huber_delta", delta, between(0.0, f64::INFINITY), "finite and above 0")
+            }
+            Self::Tweedie(power) => require("tweedie_power", power, between(1.0, 2.0), "between 1 and 2"),
+            Self::Quantile(level) => require_level("quantile", level),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses targets that it is not defined for. `file` is where the rows are from.
+    pub(crate) fn check_targets(
+        self,
+        rows: &Rows,
+        file: &str,
+        collective: &dyn Collective,
+    ) -> Result<(), Error> {
+        let (range, allowed) = match self {
+            Self::Poisson | Self::Tweedie(_) => (0.0..=1e150, "from 0 to 1e150"),
+            Self::Gamma => (1e-150..=1e150, "above 0, from 1e-150 to 1e150"),
+            Self::Logistic => (0.0..=1.0, "from 0 to 1"),
+            _ => return Ok(()),
+        };
+        let [loss, _] = self.names();
+        match rows.first_where(&rows.targets, |target| !range.contains(&target), collective) {
+            Some((row, value)) => Err(Error::Domain { file: file.to_owned(), row, value, loss, allowed }),
+            None => Ok(()),
         }
     }
 
     /// The same, with what it leaves to the training rows filled in.
     pub(crate) fn settled(self, rows: &Rows, collective: &dyn Collective) -> Self {
-        if self != Self::Huber(None) {
-            return self;
+        match self {
+            Self::Huber(None) => Self::Huber(Some(HUBER_DEVIATIONS * spread(rows, collective))),
+            _ => self,
         }
-        Self::Huber(Some(HUBER_DEVIATIONS * spread(rows, collective)))
     }
 
     /// The hessian that the penalty is measured in, so that the targets' unit does not decide what it weighs. Under a
     /// link it is that of the least event among the targets, which for counts is 1.
     pub(crate) fn unit_hessian(self, rows: &Rows, collective: &dyn Collective) -> f64 {
         let least = |event: fn(f64) -> f64| {
-            let events = rows.targets().iter().map(|&target| event(target)).filter(|&event| event > 0.0);
+            let events = rows.targets.iter().map(|&target| event(target)).filter(|&event| event > 0.0);
             Some(exact::range(&Vec::from_iter(events), collective)[0]).filter(|least| least.is_finite())
         };
         match self {
@@ -89,7 +109,9 @@ impl Pointwise {
         .unwrap_or(1.0)
     }
 
-    fn level(self) -> Option<f64> {
+    /// The level, if its best constant is a quantile of the residuals. Such a loss has no curvature, so its gradients
+    /// choose the splits, and each leaf then takes that quantile.
+    pub(crate) fn level(self) -> Option<f64> {
         match self {
             Self::Absolute => Some(0.5),
             Self::Quantile(level) => Some(level),
@@ -100,7 +122,7 @@ impl Pointwise {
     /// The gradient and the curvature. That is the expected hessian under a link, which unlike the observed
     /// one is never tiny where the gradient is large; and for Huber's the least parabola above the loss.
     #[inline(always)]
-    fn derivatives(self, prediction: f64, target: f64) -> (f64, f64) {
+    pub(super) fn derivatives(self, prediction: f64, target: f64) -> (f64, f64) {
         let (error, mean) = (prediction - target, || self.link().mean(prediction));
         match self {
             Self::Squared => (error, 1.0),
@@ -129,7 +151,7 @@ impl Pointwise {
         }
     }
 
-    fn value(self, prediction: f64, target: f64) -> f64 {
+    pub(super) fn value(self, prediction: f64, target: f64) -> f64 {
         let (error, mean) = (prediction - target, self.link().mean(prediction));
         match self {
             Self::Squared => error * error / 2.0,
@@ -156,65 +178,9 @@ impl Pointwise {
 
 /// The targets' median absolute deviation, or where that is 0, their mean one.
 fn spread(rows: &Rows, collective: &dyn Collective) -> f64 {
-    let median = |values: &[f64]| order::quantile(values, rows.weights(), 0.5, collective);
-    let middle = median(rows.targets());
-    let distances = Vec::from_iter(rows.targets().iter().map(|target| (target - middle).abs()));
+    let median = |values: &[f64]| quantiles::quantile(values, rows.weights(), 0.5, collective);
+    let middle = median(&rows.targets);
+    let distances = Vec::from_iter(rows.targets.iter().map(|target| (target - middle).abs()));
     let spreads = [median(&distances), exact::weighted_mean(&distances, rows.weights(), collective)];
     spreads.into_iter().find(|&spread| spread > 0.0).unwrap_or(1.0)
-}
-
-/// A [`Pointwise`] loss on some rows.
-pub struct OnRows<'a>(pub Pointwise, pub &'a Rows);
-
-impl Loss for OnRows<'_> {
-    fn start(&self, collective: &dyn Collective) -> f64 {
-        let (targets, weights) = (self.1.targets(), self.1.weights());
-        match self.0.level().or(matches!(self.0, Pointwise::Huber(_)).then_some(0.5)) {
-            Some(level) => order::quantile(targets, weights, level, collective),
-            None => self.link().sum(exact::weighted_mean(targets, weights, collective)),
-        }
-    }
-
-    fn differentiate(&self, predictions: &[f64], _: &dyn Collective, out: Derivatives) {
-        let (loss, targets, weights) = (self.0, self.1.targets(), self.1.weights());
-        if self.has_unit_hessian() {
-            return super::SquaredError(targets).differentiate(predictions, &muster_collective::Solo, out);
-        }
-        let rows = (out.gradients, out.hessians, predictions, targets).into_par_iter().enumerate();
-        rows.with_min_len(PASS_ROWS / 4).for_each(|(row, (gradient, hessian, &prediction, &target))| {
-            let (derivatives, weight) =
-                (loss.derivatives(prediction, target), weights.map_or(1.0, |weights| weights[row]));
-            (*gradient, *hessian) = (weight * derivatives.0, weight * derivatives.1);
-        });
-    }
-
-    fn has_unit_hessian(&self) -> bool {
-        self.0 == Pointwise::Squared && self.1.weights().is_none()
-    }
-
-    fn pointwise(&self) -> Option<(Pointwise, &[f64])> {
-        Some((self.0, self.1.targets()))
-    }
-
-    fn weights(&self) -> Option<&[f64]> {
-        self.1.weights()
-    }
-
-    fn link(&self) -> Link {
-        self.0.link()
-    }
-
-    fn quantile(&self) -> Option<(f64, &[f64])> {
-        self.0.level().map(|level| (level, self.1.targets()))
-    }
-
-    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Option<f64> {
-        let (loss, rows) =
-            (self.0, (predictions, self.1.targets()).into_par_iter().with_min_len(PASS_ROWS / 4));
-        (loss != Pointwise::Squared).then(|| {
-            let values: Vec<f64> =
-                rows.map(|(&prediction, &target)| loss.value(prediction, target).min(f64::MAX)).collect();
-            exact::weighted_mean(&values, self.1.weights(), collective)
-        })
-    }
 }

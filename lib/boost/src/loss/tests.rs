@@ -2,10 +2,10 @@
 
 use muster_collective::Solo;
 
-use super::custom::Bare;
 use super::expression::Evaluator;
+use super::guarded::RawLoss;
 use super::*;
-use crate::{Columns, Dataset, Role, Rows, Side};
+use crate::{Columns, Link, Plan, Rows};
 
 const TABLE: &str =
     "x,shop,day,weight,y\n1,a,1,2,0.5\n2,a,2,1,0.25\n3,b,1,0.5,1\n4,b,1,3,0.75\n5,a,1,1,0.125\n";
@@ -14,9 +14,8 @@ const PREDICTIONS: [f64; 5] = [0.9, 0.1, 0.3, 1.4, 0.6];
 fn rows(objective: &Objective) -> Rows {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, TABLE).unwrap();
-    let sides = [objective.sides(), vec![Side { name: "weight".into(), role: Role::Weight }]].concat();
-    let columns = Columns { target: Some("y".into()), sides: sides.clone(), ..Columns::default() };
-    Rows::new(Dataset::for_training(file.path(), &columns, 16, &Solo).unwrap().1, &sides, "", &Solo).unwrap()
+    let columns = Columns { target: Some("y".into()), weight: Some("weight".into()), ..Columns::default() };
+    Plan { loss: objective.clone(), ..Plan::default() }.load(file.path(), columns, &Solo).unwrap().rows
 }
 
 fn formula(text: &str, is_approximate: bool) -> Objective {
@@ -24,20 +23,17 @@ fn formula(text: &str, is_approximate: bool) -> Objective {
 }
 
 fn derivatives(objective: &Objective, predictions: [f64; 5]) -> [[f64; 5]; 2] {
-    let (rows, [mut gradients, mut hessians]) = (rows(objective), [[0.0; 5]; 2]);
-    let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+    let rows = rows(objective);
     if let Objective::Expression { expression, link, is_approximate } = objective {
-        Evaluator::new(expression, (*link, *is_approximate), &rows, &Solo).differentiate(
-            &predictions,
-            &Solo,
-            out,
-        );
-    } else {
-        objective.over(&rows, 1.0, &Solo).unwrap().differentiate(&predictions, &Solo, out);
-        // A built-in loss takes these weights as counts of the lightest, which is 0.5.
-        gradients = gradients.map(|gradient| gradient / 2.0);
+        let formula = Evaluator::new(expression, *link, *is_approximate, &rows, &Solo);
+        let raw = formula.differentiate(&predictions, &Solo).unwrap();
+        return [raw.gradients, raw.hessians].map(|values| values.try_into().unwrap());
     }
-    [gradients, hessians]
+    let [mut gradients, mut hessians] = [[0.0; 5]; 2];
+    let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+    objective.over(&rows, 1.0, &Solo).unwrap().differentiate(&predictions, &Solo, out).unwrap();
+    // A built-in loss takes these weights as counts of the lightest, which is 0.5.
+    [gradients.map(|gradient| gradient / 2.0), hessians]
 }
 
 /// The gradient of `total` of the loss's measure, which is a mean over weights that sum to 7.5.
@@ -46,7 +42,7 @@ fn differences(objective: &Objective, total: fn(f64) -> f64) -> [f64; 5] {
     let moved = |row: usize, step: f64| {
         let predictions: [f64; 5] =
             std::array::from_fn(|at| PREDICTIONS[at] + if at == row { step } else { 0.0 });
-        7.5 * total(objective.over(&rows, 1.0, &Solo).unwrap().measure(&predictions, &Solo).unwrap())
+        7.5 * total(objective.over(&rows, 1.0, &Solo).unwrap().measure(&predictions, &Solo).unwrap().unwrap())
     };
     std::array::from_fn(|row| (moved(row, 1e-5) - moved(row, -1e-5)) / 2e-5)
 }
@@ -121,7 +117,7 @@ fn a_formula_starts_at_its_best_constant() {
         ("pred - y * log(pred)", mean),
     ] {
         let objective = formula(text, false);
-        let start = objective.over(&rows(&objective), 1.0, &Solo).unwrap().start(&Solo);
+        let start = objective.over(&rows(&objective), 1.0, &Solo).unwrap().start(&Solo).unwrap();
         assert!((start - expected).abs() < 1e-9, "{text}: {start}");
     }
 }
@@ -138,7 +134,7 @@ fn a_faulty_formula_is_refused_with_its_place() {
         ("y^2", "does not depend on pred"),
         (&deep, "nests"),
     ] {
-        let fault = text.parse::<Expression>().unwrap_err();
+        let fault = text.parse::<Expression>().unwrap_err().to_string();
         assert!(fault.contains(words), "{text}: {fault}");
     }
 }

@@ -14,12 +14,6 @@ pub enum Law<'a> {
     Binary,
 }
 
-impl From<Distribution> for Law<'_> {
-    fn from(family: Distribution) -> Self {
-        Self::Family(family)
-    }
-}
-
 impl<'a> Law<'a> {
     /// The function that gives a forecast's quantile at `level`, which lies between 0 and 1.
     pub fn quantile_function(self, level: f64) -> Box<dyn Fn(Forecast) -> f64 + Send + Sync + 'a> {
@@ -35,7 +29,7 @@ impl<'a> Law<'a> {
         let stream = Stream::new(seed, Purpose::Forecast).fork(row);
         let levels = (0..).map(move |draw| stream.uniform(draw));
         match self {
-            Self::Family(family) => Box::new(family.samples(forecast, seed, row)),
+            Self::Family(family) => Box::new(family.quantiles(forecast, levels)),
             Self::Learnt(shape) => {
                 Box::new(levels.map(move |level| shape.quantile_function(level)(forecast)))
             }

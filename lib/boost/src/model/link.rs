@@ -29,23 +29,18 @@ impl Link {
     }
 
     /// The inverse of [`Link::mean`], kept finite at the ends of its range.
-    pub fn sum(self, mean: f64) -> f64 {
+    pub(crate) fn sum(self, mean: f64) -> f64 {
         match self {
             Self::Identity => mean,
-            Self::Log => {
-                if mean > 0.0 {
-                    libm::log(mean)
-                } else {
-                    -30.0
-                }
-            }
+            Self::Log if mean > 0.0 => libm::log(mean),
+            Self::Log => -30.0,
             Self::Logit => libm::log(mean / (1.0 - mean)).clamp(-30.0, 30.0),
         }
     }
 
     /// How fast the mean grows with the sum, where it is `mean`.
     #[inline(always)]
-    pub fn slope(self, mean: f64) -> f64 {
+    pub(crate) fn slope(self, mean: f64) -> f64 {
         match self {
             Self::Identity => 1.0,
             Self::Log => mean,

@@ -1,17 +1,20 @@
 //! A trained model, its file, and its forecasts.
 
+mod apply;
 mod distribution;
-mod forecast;
+mod forecasts;
+mod gaps;
 mod law;
 mod link;
 pub mod shape;
-pub mod stored;
+mod stored;
 mod tree;
 
 use serde::{Deserialize, Serialize};
 
-pub use distribution::{Distribution, UnknownDistribution};
-pub use forecast::{Forecast, Tracker};
+pub use apply::Tracker;
+pub use distribution::{Distribution, Forecast};
+pub use forecasts::{ForecastBatches, Forecasts, Query};
 pub use law::Law;
 pub use link::Link;
 pub use shape::Shape;
@@ -19,20 +22,14 @@ pub use stored::FileError;
 pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
 
 use crate::Schema;
-use stored::Format;
-
-const FORMAT: Format = Format { name: "model", magic: b"MUSTER PGBM\n", version: 3 };
 
 /// Trees whose leaves each move a forecast's mean and add to its variance.
-///
-/// The fields of this type and of those in it are stored in order, without names. So a new field goes last
-/// in its type, has a `#[serde(default)]` that means what older files meant, and raises the version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// The columns that it reads.
     pub schema: Schema,
     /// The family of its forecasts, unless [`Model::law`] has a better one.
-    pub distribution: Distribution,
+    pub(crate) distribution: Distribution,
     /// The sum before the first tree.
     pub(crate) start: f64,
     /// A power of two near the sums' spread. Variances are summed in its square, so they cannot overflow.
@@ -41,18 +38,18 @@ pub struct Model {
     pub(crate) trees: Vec<Tree>,
     /// The scale on which the trees add up.
     #[serde(default)]
-    pub link: Link,
+    pub(crate) link: Link,
     #[serde(default)]
     pub(crate) variance: Variance,
     /// How training went.
     #[serde(default)]
     pub history: History,
-    /// What its means are kept within. A file up to version 2 has none.
+    /// What its means are kept within.
     #[serde(default)]
-    pub bounds: Bounds,
-    /// That of the file which it was read from, whatever version that had. A checkpoint knows `--init-model` by it.
+    pub(crate) bounds: Bounds,
+    /// That of the file which it was read from, whatever version that had.
     #[serde(skip)]
-    pub checksum: Option<u32>,
+    pub(crate) checksum: Option<u32>,
 }
 
 /// The ends of a target's range that a sum of trees may stray past, though a mean cannot.
@@ -127,7 +124,7 @@ impl Trend {
     }
 }
 
-/// What a model records of its training. It is empty in a file of version 1.
+/// What a model records of its training.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     /// The name of the loss, such as `squared`.
@@ -142,6 +139,29 @@ pub struct History {
 }
 
 impl Model {
+    pub(crate) fn without_trees(schema: Schema) -> Self {
+        Self {
+            schema,
+            distribution: Distribution::Normal,
+            start: 0.0,
+            unit: 1.0,
+            tree_correlation: 0.0,
+            trees: Vec::new(),
+            link: Link::Identity,
+            variance: Variance::Leaves,
+            history: History::default(),
+            bounds: Bounds::default(),
+            checksum: None,
+        }
+    }
+
+    /// How many splits test each feature.
+    pub(crate) fn uses_of_features(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.schema.features.len()];
+        self.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| uses[split.rule.feature] += 1);
+        uses
+    }
+
     /// How many trees it has.
     pub fn trees(&self) -> usize {
         self.trees.len()
@@ -178,34 +198,5 @@ impl Model {
     /// The same, with standard deviations from the leaves, whose trees have this correlation from -1 to 1.
     pub fn with_tree_correlation(self, tree_correlation: f64) -> Self {
         Self { tree_correlation, variance: Variance::Leaves, ..self }
-    }
-
-    /// The contents of its file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.seal(self)
-    }
-
-    /// Reads a file of this or any earlier version.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
-        let model =
-            Self { checksum: bytes.last_chunk().copied().map(u32::from_le_bytes), ..FORMAT.open(bytes)? };
-        let is_sound = model.start.is_finite()
-            && model.unit.is_normal()
-            && model.tree_correlation.abs() <= 1.0
-            && !model.schema.features.is_empty()
-            && model.trees.iter().all(|tree| tree.is_sound(model.schema.features.len()))
-            && match &model.variance {
-                Variance::Calibrated(Calibration { start, trend, trees, shape, future, .. }) => {
-                    (start + trend.power).is_finite()
-                        && trend.floor > 0.0
-                        && shape.is_sound()
-                        && future.is_none_or(|future| {
-                            future.feature < model.schema.features.len() && future.factor >= 1.0
-                        })
-                        && trees.iter().all(|tree| tree.is_sound(model.schema.features.len() + 1))
-                }
-                Variance::Leaves | Variance::Binary => true,
-            };
-        if is_sound { Ok(model) } else { Err(FileError::Damaged(FORMAT.name)) }
     }
 }

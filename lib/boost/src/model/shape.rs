@@ -112,12 +112,8 @@ impl Shape {
             let (low, high, along) = (band.knots[knot], band.knots[knot + 1], position - knot as f64);
             let standard = low + (high - low) * along;
             // Rounding must not carry it past the next knot, or quantiles could cross.
-            self.outcome(
-                forecast,
-                band,
-                level,
-                if along <= 1.0 { standard.min(high) } else { standard.max(high) },
-            )
+            let standard = if along <= 1.0 { standard.min(high) } else { standard.max(high) };
+            self.outcome(forecast, band, level, standard)
         }
     }
 
@@ -159,13 +155,8 @@ impl Shape {
         let through = if Some(outcome) == highest { 1.0 } else { up_to(outcome + half) };
         match self.locate(forecast, outcome) {
             _ if step.is_some() || Some(outcome) == lowest => through - below,
-            (level, density) => {
-                if level < zeros {
-                    0.0
-                } else {
-                    density
-                }
-            }
+            (level, _) if level < zeros => 0.0,
+            (_, density) => density,
         }
     }
 }

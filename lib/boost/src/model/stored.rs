@@ -1,41 +1,99 @@
-//! The stored files of boosting, and what to tell the user of one that does not open.
+//! A model's file, in every version that was released.
+//!
+//! The fields of a [`Model`] and of the types in it are stored in order, without names. So a new field goes last in
+//! its type, has a `#[serde(default)]` that means what older files meant, and raises the version. That default is
+//! all that reads an older file:
+//!
+//! | Version | Added | Without them |
+//! |---|---|---|
+//! | 2 | the link, the variance, the history, and each tree's growth | identity link, variance from the leaves, no gains |
+//! | 3 | the bounds, and the stand-ins for gaps | unbounded means, and a gap goes where the trees send it |
 
-use muster_formats::sealed::{self, Fault};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
-/// Why a file cannot be opened. Each case names the kind of file that was expected.
-#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+use muster_collective::Collective;
+use muster_formats::sealed::{Fault, Format};
+
+use super::{Calibration, Model, Variance};
+
+const FORMAT: Format = Format { magic: b"MUSTER PGBM\n", version: 3 };
+
+/// Why a model's file cannot be opened.
+#[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum FileError {
-    #[error("this is not a {0} that pgbm-fit wrote; check the path")]
-    Foreign(&'static str),
-    #[error("this {0} is damaged or cut short; copy it again, or train it again")]
-    Damaged(&'static str),
-    #[error("this {name} has format version {found}, and this program reads up to {known}; upgrade Muster")]
-    Newer { name: &'static str, found: u32, known: u32 },
+    #[error("cannot read it: {0}; check the path")]
+    Unreadable(#[from] io::Error),
+    #[error("this is not a model that pgbm-fit wrote; check the path")]
+    Foreign,
+    #[error("this model is damaged or cut short; copy it again, or train it again")]
+    Damaged,
+    #[error("this model has format version {0}, and this program reads up to {known}; upgrade Muster", known = FORMAT.version)]
+    Newer(u32),
 }
 
-pub struct Format {
-    pub name: &'static str,
-    pub magic: &'static [u8],
-    pub version: u32,
+impl Model {
+    /// The contents of its file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        FORMAT.seal(self)
+    }
+
+    /// Reads the contents of a file of this or any earlier version.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
+        match FORMAT.open::<Self>(bytes) {
+            Ok(model) if model.is_sound() => Ok(Self { checksum: checksum_of(bytes), ..model }),
+            Ok(_) | Err(Fault::Damaged) => Err(FileError::Damaged),
+            Err(Fault::Foreign) => Err(FileError::Foreign),
+            Err(Fault::Newer(version)) => Err(FileError::Newer(version)),
+        }
+    }
+
+    /// Reads a file.
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let mut file = File::open(path)?;
+        // The start is enough to refuse a huge file of another kind.
+        let mut bytes = Vec::new();
+        file.by_ref().take(64).read_to_end(&mut bytes)?;
+        if !matches!(Self::from_bytes(&bytes), Err(FileError::Foreign)) {
+            file.read_to_end(&mut bytes)?;
+        }
+        Self::from_bytes(&bytes)
+    }
+
+    /// Gives every rank the model that rank 0 has.
+    pub fn broadcast(own: Option<Self>, collective: &dyn Collective) -> Option<Self> {
+        let (checksum, model) = collective.gather(own.map(|model| (model.checksum, model))).swap_remove(0)?;
+        Some(Self { checksum, ..model })
+    }
+
+    /// What a checkpoint of further trees knows it by. Changing this text sets users' checkpoints aside.
+    pub(crate) fn key(&self) -> String {
+        let checksum = self.checksum.or_else(|| checksum_of(&self.to_bytes())).unwrap_or(0);
+        format!("Some([{}])", checksum.to_le_bytes().map(|byte| format!("{byte:08x}")).join(", "))
+    }
+
+    fn is_sound(&self) -> bool {
+        let features = self.schema.features.len();
+        self.start.is_finite()
+            && self.unit.is_normal()
+            && self.tree_correlation.abs() <= 1.0
+            && features > 0
+            && self.trees.iter().all(|tree| tree.is_sound(features))
+            && match &self.variance {
+                Variance::Calibrated(Calibration { start, trend, trees, shape, future, .. }) => {
+                    (start + trend.power).is_finite()
+                        && trend.floor > 0.0
+                        && shape.is_sound()
+                        && future.is_none_or(|future| future.feature < features && future.factor >= 1.0)
+                        && trees.iter().all(|tree| tree.is_sound(features + 1))
+                }
+                Variance::Leaves | Variance::Binary => true,
+            }
+    }
 }
 
-impl Format {
-    fn envelope(&self) -> sealed::Format {
-        sealed::Format { magic: self.magic, version: self.version }
-    }
-
-    pub fn seal(&self, body: &impl Serialize) -> Vec<u8> {
-        self.envelope().seal(body)
-    }
-
-    pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, FileError> {
-        self.envelope().open(bytes).map_err(|fault| match fault {
-            Fault::Foreign => FileError::Foreign(self.name),
-            Fault::Damaged => FileError::Damaged(self.name),
-            Fault::Newer(found) => FileError::Newer { name: self.name, found, known: self.version },
-        })
-    }
+fn checksum_of(file: &[u8]) -> Option<u32> {
+    file.last_chunk().copied().map(u32::from_le_bytes)
 }

@@ -96,14 +96,15 @@ impl Tree {
         self.growth.iter().flat_map(|growth| &growth.gains).copied().map(f64::from).sum()
     }
 
+    pub fn longest_step(&self) -> f64 {
+        self.leaves.iter().map(|leaf| leaf.step.abs()).fold(0.0, f64::max)
+    }
+
     /// Whether it can be applied to rows of `features` features.
     pub fn is_sound(&self, features: usize) -> bool {
         self.leaves.len() == self.splits.len() + 1
             && self.leaves.len() <= MAX_LEAVES
-            && self
-                .splits
-                .iter()
-                .enumerate()
+            && (self.splits.iter().enumerate())
                 .all(|(index, split)| split.leaf <= index && split.rule.feature < features)
             && self.growth.as_ref().is_none_or(|growth| {
                 (growth.gains.len(), growth.rows.len()) == (self.splits.len(), self.leaves.len())

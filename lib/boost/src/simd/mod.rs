@@ -1,75 +1,12 @@
-//! Vector instructions, chosen at run time, because one binary runs on a mixed cluster.
-//!
-//! Kernels are written once, over [`Isa`], and [`dispatch`] compiles each for every instruction set. They work
-//! on words: 64 consecutive rows, of which a `u64` selects some.
+//! Kernels are written once, over [`Isa`], and [`muster_cpu::dispatch`] compiles each for every instruction set.
+//! They work on words: 64 consecutive rows, of which a `u64` selects some.
 
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
-pub mod x86;
+mod x86;
 
 /// The rows of a word.
 pub const WORD: usize = 64;
-
-/// An instruction set that this CPU has. All of them give the same results.
-#[derive(Clone, Copy, Debug)]
-pub struct Simd(pub(crate) Path);
-
-#[derive(Clone, Copy, Debug)]
-pub enum Path {
-    #[cfg(target_arch = "x86_64")]
-    Avx512(x86::Avx512),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(x86::Avx2),
-    Portable,
-}
-
-impl Simd {
-    /// All that this CPU has, the fastest first. There is always one.
-    pub fn available() -> Vec<Self> {
-        let paths = [
-            #[cfg(target_arch = "x86_64")]
-            x86::Avx512::detect().map(Path::Avx512),
-            #[cfg(target_arch = "x86_64")]
-            x86::Avx2::detect().map(Path::Avx2),
-            Some(Path::Portable),
-        ];
-        paths.into_iter().flatten().map(Self).collect()
-    }
-
-    /// `avx512`, `avx2` or `portable`.
-    pub fn name(self) -> &'static str {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx512(_) => "avx512",
-            #[cfg(target_arch = "x86_64")]
-            Path::Avx2(_) => "avx2",
-            Path::Portable => "portable",
-        }
-    }
-}
-
-/// Runs `$body` with `$isa` bound to an [`Isa`]. What it calls must be inlined to share the instruction set.
-macro_rules! dispatch {
-    ($simd:expr, |$isa:pat_param| $body:expr) => {
-        match $simd.0 {
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Path::Avx512(isa) => isa.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Path::Avx2(isa) => isa.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
-            $crate::simd::Path::Portable => $crate::simd::Portable.run(
-                #[inline(always)]
-                |$isa| $body,
-            ),
-        }
-    };
-}
-pub(crate) use dispatch;
 
 /// The operations on a word that compilers do not vectorise well. The bodies here are the portable ones.
 pub trait Isa: Copy {
@@ -111,18 +48,7 @@ pub trait Isa: Copy {
     }
 }
 
-/// What any CPU can run.
-#[derive(Clone, Copy)]
-pub struct Portable;
-
-impl Portable {
-    #[inline(always)]
-    pub fn run<R>(self, kernel: impl FnOnce(Self) -> R) -> R {
-        kernel(self)
-    }
-}
-
-impl Isa for Portable {}
+impl Isa for muster_cpu::Portable {}
 
 /// The rows of a word whose value passes `test`.
 #[inline(always)]
@@ -158,6 +84,7 @@ pub fn prefetch<T>(values: &[T], index: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use muster_cpu::{Simd, dispatch};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

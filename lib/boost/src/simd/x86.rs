@@ -3,6 +3,7 @@
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
+use muster_cpu::{Avx2, Avx512};
 
 use super::{Isa, WORD};
 
@@ -11,33 +12,6 @@ pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch reads nothing, and never faults.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
-
-/// Defines the proof of some features, and the way to run a kernel with them.
-macro_rules! instruction_set {
-    ($name:ident: $($feature:tt),+) => {
-        #[derive(Clone, Copy, Debug)]
-        pub struct $name(());
-
-        impl $name {
-            pub fn detect() -> Option<Self> {
-                ($(is_x86_feature_detected!($feature))&&+).then_some(Self(()))
-            }
-
-            #[inline(always)]
-            pub fn run<R>(self, kernel: impl FnOnce(Self) -> R) -> R {
-                $(#[target_feature(enable = $feature)])+
-                fn enabled<R>(isa: $name, kernel: impl FnOnce($name) -> R) -> R {
-                    kernel(isa)
-                }
-                // SAFETY: `self` proves the features.
-                unsafe { enabled(self, kernel) }
-            }
-        }
-    };
-}
-
-instruction_set!(Avx512: "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2", "popcnt");
-instruction_set!(Avx2: "avx2", "bmi1", "bmi2", "popcnt");
 
 impl Isa for Avx512 {
     #[inline(always)]

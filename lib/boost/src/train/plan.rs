@@ -1,21 +1,14 @@
 //! What a training is asked for, and whether that fits its tables.
 
-use muster_collective::Collective;
+use std::collections::HashMap;
 
+use muster_collective::{Collective, Solo};
+use muster_formats::spelling::{self, folded_name};
+
+use crate::data::RankShare;
 use crate::grow::monotone;
-use crate::{Error, Model, Objective, Rows, Schema, Settings, exact};
-
-/// Where the forecasts' variance comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum VarianceMethod {
-    /// The spread of the gradients in each leaf, as in the PGBM paper.
-    Leaves,
-    /// A scale and a shape that are learnt from residuals which the trees have not seen.
-    #[default]
-    Calibrated,
-    /// That scale, with the family of the settings.
-    CalibratedFamily,
-}
+use crate::settings::require;
+use crate::{Columns, Dataset, Distribution, Error, Input, Model, Objective, Schema, Settings, exact};
 
 /// Everything, beside the tables, that decides a model's bytes.
 #[derive(Clone, Debug, Default)]
@@ -23,93 +16,163 @@ pub struct Plan {
     /// The parameters of the trees.
     pub settings: Settings,
     /// What they minimise.
-    pub objective: Objective,
-    /// Where the variance comes from.
-    pub variance: VarianceMethod,
+    pub loss: Objective,
+    /// Features that the mean may only rise or fall with.
+    pub monotone_constraints: Vec<Monotone>,
+    /// Where the variance comes from. If unset it is calibrated, unless a `tree_correlation` is given.
+    pub variance: Option<VarianceMethod>,
+    /// The correlation between successive trees, from -1 to 1. If unset, a hundredth of the row count's logarithm.
+    pub tree_correlation: Option<f64>,
+    /// The family of the forecasts. If unset, the shape that calibration learns, or else the normal one.
+    pub distribution: Option<Distribution>,
     /// Whether to choose the family, and the tree correlation if that counts, by CRPS on the validation rows.
-    pub searches_family: bool,
-    /// A column of groups, such as customers, of which new rows will belong to others. The training rows have it as a
-    /// [`Role::Group`](crate::Role::Group).
-    pub related: Option<String>,
-    /// A model to add the trees to. The tables have its schema.
-    pub initial: Option<Model>,
+    pub optimize_distribution: bool,
+    /// A model to add the trees to.
+    pub init_model: Option<Model>,
 }
 
-/// This rank's rows.
-pub struct Tables<'a> {
-    /// Their columns.
-    pub schema: &'a Schema,
-    /// The name of the training table, for errors.
-    pub file: &'a str,
-    /// Its rows.
-    pub training: Rows,
-    /// The name and the rows of the validation table.
-    pub validation: Option<(&'a str, &'a Rows)>,
+/// Where the forecasts' variance comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VarianceMethod {
+    /// A scale and a shape that are learnt from residuals which the trees have not seen.
+    Calibrated,
+    /// The spread of the gradients in each leaf, as in the PGBM paper.
+    Leaves,
+}
+
+/// Which way the mean may go with a feature.
+#[derive(Clone, Debug)]
+pub struct Monotone {
+    /// Its name. Without one it is the feature at this place, in a list with an entry for each.
+    pub feature: Option<String>,
+    /// Above 0 if the mean may only rise, below if it may only fall, and 0 if it is free.
+    pub direction: i8,
+}
+
+impl Dataset {
+    /// Loads a table, to forecast its column `target` from all others. [`Plan::load`] has more choices.
+    pub fn new(input: impl Into<Input>, target: &str) -> Result<Self, Error> {
+        Plan::default().load(input, Columns { target: Some(target.to_owned()), ..Columns::default() }, &Solo)
+    }
 }
 
 impl Plan {
-    /// Refuses what does not fit. [`train`](super::train) does so too.
-    pub fn check(&self, tables: &Tables<'_>, collective: &dyn Collective) -> Result<(), Error> {
-        let refuse = |reason: String| Err(Error::Plan(reason));
+    /// Refuses a setting that is out of its range. Loading and fitting do so too.
+    pub fn check(&self) -> Result<(), Error> {
         self.settings.check()?;
-        for (file, rows) in [(tables.file, &tables.training)].into_iter().chain(tables.validation) {
-            self.objective.check(rows, file, collective)?;
+        require("tree_correlation", self.tree_correlation.unwrap_or(0.0), -1.0..=1.0, "from -1 to 1")?;
+        self.loss.check()
+    }
+
+    /// Loads this rank's share of a training table, with the columns that the loss and the initial model read.
+    /// A formula that names `w` takes a column of that name as the weights, unless `columns` has others.
+    pub fn load(
+        &self,
+        input: impl Into<Input>,
+        mut columns: Columns,
+        collective: &dyn Collective,
+    ) -> Result<Dataset, Error> {
+        self.check()?;
+        (columns.loss_numbers, columns.loss_groups) = self.loss.columns();
+        let known = self.init_model.as_ref().map(|model| &model.schema);
+        let share = RankShare::open(input.into(), &columns.options(known), collective)?;
+        if let (Objective::Expression { expression, .. }, None) = (&self.loss, &columns.weight)
+            && expression.uses_weights()
+        {
+            let schema = if let Some(known) = known { known } else { &share.header(&columns, collective)?.0 };
+            columns.weight = (schema.has_column("w") && schema.target != "w").then(|| "w".to_owned());
         }
-        let mut constrained = tables
-            .schema
-            .features
-            .iter()
-            .zip(&self.settings.monotone)
-            .filter(|(_, direction)| **direction != 0);
-        if let Some((feature, _)) = constrained.find(|(feature, _)| feature.categories.is_some()) {
-            return refuse(format!(
-                "{:?} holds categories, which have no order; take it out of --monotone-constraints",
-                feature.name
-            ));
+        let Some(schema) = known else {
+            return Dataset::infer(share, columns, self.settings.max_bin, collective);
+        };
+        let is_other =
+            |target: &String| !target.eq_ignore_ascii_case(&schema.target) && target.parse::<i64>().is_err();
+        match columns.target.clone().filter(is_other) {
+            Some(given) => Err(Error::InitialTarget { trained: schema.target.clone(), given }),
+            None => Dataset::with_schema(share, columns, schema, collective),
         }
-        if self.searches_family && tables.validation.is_none() && tables.training.times().is_none() {
-            return refuse(
-                "--optimize-distribution needs rows to judge by; add --valid or --time".to_owned(),
-            );
+    }
+
+    pub(super) fn calibrates(&self) -> bool {
+        self.variance.map_or(self.tree_correlation.is_none(), |method| method == VarianceMethod::Calibrated)
+    }
+
+    /// Each feature's direction, or none if all are free.
+    pub(super) fn directions(&self, schema: &Schema) -> Result<Vec<i8>, Error> {
+        let (given, features) = (self.monotone_constraints.len(), schema.features.len());
+        let places = || schema.names().enumerate().rev().filter(|_| given > 0);
+        let exact: HashMap<&str, usize> = places().map(|(place, name)| (name, place)).collect();
+        let respelt: HashMap<String, usize> =
+            places().map(|(place, name)| (folded_name(name), place)).collect();
+        let find = |name: &str| {
+            let found = exact.get(name).or_else(|| respelt.get(&folded_name(name))).copied();
+            let advice = || spelling::advice(name, schema.names());
+            found.ok_or_else(|| Error::UnknownFeature { name: name.to_owned(), advice: advice() })
+        };
+        let mut directions = vec![0; features];
+        for (place, Monotone { feature, direction }) in self.monotone_constraints.iter().enumerate() {
+            let place = match feature {
+                Some(name) => find(name)?,
+                None if given == features => place,
+                None => return Err(Error::DirectionCount { given, features }),
+            };
+            if *direction != 0 && schema.features[place].categories.is_some() {
+                return Err(Error::MonotoneCategories(schema.features[place].name.clone()));
+            }
+            directions[place] = direction.signum();
         }
-        if let (Some(times), Some((file, validation))) = (tables.training.times(), tables.validation) {
-            let [_, latest] = exact::range(times, collective);
-            if let Err((row, _)) =
-                validation.refuse(validation.times().unwrap_or_default(), |time| time <= latest, collective)
+        Ok(if directions.iter().all(|&direction| direction == 0) { Vec::new() } else { directions })
+    }
+
+    /// Refuses tables that do not fit it.
+    pub(super) fn check_against(
+        &self,
+        training: &Dataset,
+        validation: Option<&Dataset>,
+        directions: &[i8],
+        collective: &dyn Collective,
+    ) -> Result<(), Error> {
+        self.check()?;
+        let (numbers, groups) = self.loss.columns();
+        let features = &self.init_model.as_ref().map_or(&training.schema, |model| &model.schema).features;
+        for Dataset { schema, omissions, columns, rows, .. } in [training].into_iter().chain(validation) {
+            if columns.loss_numbers != numbers
+                || columns.loss_groups != groups
+                || schema.features != *features
             {
-                return refuse(format!(
-                    "{file}: row {row} is not later than all training rows, as --time demands; give later rows, or leave --valid out"
-                ));
+                return Err(Error::LoadedForAnotherPlan { file: omissions.file.clone() });
+            }
+            if let Objective::Pointwise(loss) = self.loss {
+                loss.check_targets(rows, &omissions.file, collective)?;
             }
         }
-        if let Some(times) = tables.training.times() {
+        if let Some(times) = &training.rows.times {
             let [earliest, latest] = exact::range(times, collective);
-            if earliest == latest {
-                return refuse("all rows have the same --time, so none is later than another; name another column, or leave --time out".to_owned());
+            if let Some(Dataset { omissions, rows, .. }) = validation
+                && let Some(later) = &rows.times
+                && let Some((row, _)) = rows.first_where(later, |time| time <= latest, collective)
+            {
+                return Err(Error::ValidationNotLater { file: omissions.file.clone(), row });
             }
+            if earliest == latest {
+                return Err(Error::OneTime);
+            }
+        } else if self.optimize_distribution && validation.is_none() {
+            return Err(Error::NothingToJudgeBy);
         }
-        if let Some(column) = &self.related {
-            let keys = tables.training.group_keys(column);
+        if let Some(column) = &training.columns.related {
+            let keys = training.rows.group_keys(column);
             let first = collective.gather(keys.first().copied()).into_iter().flatten().next();
             if !collective.any(keys.iter().any(|&key| Some(key) != first)) {
-                return refuse(format!(
-                    "all rows have the same {column:?}, so no other group can judge the trees; name another column, or leave --related out"
-                ));
+                return Err(Error::OneGroup(column.clone()));
             }
         }
-        let Some(initial) = &self.initial else { return Ok(()) };
-        if initial.link != self.objective.link() {
+        let Some(initial) = &self.init_model else { return Ok(()) };
+        if initial.link != self.loss.link() {
             let loss = if initial.history.loss.is_empty() { "squared" } else { &initial.history.loss };
-            return refuse(format!(
-                "--init-model has the loss {loss}, whose trees add up on another scale; give the same --loss"
-            ));
+            return Err(Error::InitialLink(loss.to_owned()));
         }
-        if initial.trees.iter().any(|tree| monotone::enforce(&mut tree.clone(), &self.settings.monotone)) {
-            return refuse(
-                "the trees of --init-model break --monotone-constraints; train afresh with the constraints"
-                    .to_owned(),
-            );
-        }
-        Ok(())
+        let breaks = initial.trees.iter().any(|tree| monotone::enforce(&mut tree.clone(), directions));
+        if breaks { Err(Error::InitialNotMonotone) } else { Ok(()) }
     }
 }

@@ -10,11 +10,9 @@ mod sums;
 
 use std::collections::HashSet;
 
-use muster_collective::Collective;
 use muster_table::{Kind, Label, Request, Source, Table};
 
-use crate::Error;
-use search::Search;
+pub use search::find;
 
 /// How many columns at the left may have a label, or a blank for one.
 const LABEL_COLUMNS: usize = 3;
@@ -50,19 +48,4 @@ fn labels(table: &Table, requests: &[Request]) -> Vec<Option<Label>> {
         }
     }
     labels
-}
-
-/// This rank's rows that sum up others, in order. Their words no longer count in `table`.
-///
-/// The features come before the `target` among the `requests`.
-pub fn find(
-    table: &mut Table,
-    requests: &[Request],
-    target: usize,
-    file: &str,
-    collective: &dyn Collective,
-) -> Result<Vec<u32>, Error> {
-    let totals = Search::new(table, requests, target, collective).run(requests.len(), file)?;
-    table.discount(&totals);
-    Ok(totals)
 }

@@ -4,7 +4,7 @@ use muster_collective::Collective;
 use muster_formats::spelling;
 use muster_table::{Kind, Label, Request, Table};
 
-use super::sums::{Fit, Sums, TELLING_ROWS, TOWERING};
+use super::sums::{Match, Sums, TELLING_ROWS, TOWERING};
 use super::{LABEL_COLUMNS, labels};
 use crate::Error;
 
@@ -15,8 +15,26 @@ const FOOTER_ROWS: usize = 8;
 /// How many rows at an end of the table show whether the one at the very end stands out.
 const EDGE_ROWS: usize = 64;
 
+/// This rank's rows that sum up others, in order. Their words no longer count in `table`.
+///
+/// The features come before the `target` among the `requests`.
+pub fn find(
+    table: &mut Table,
+    requests: &[Request],
+    target: usize,
+    file: &str,
+    collective: &dyn Collective,
+) -> Result<Vec<u32>, Error> {
+    if table.rows() > u32::MAX as usize {
+        return Err(Error::TooManyRows { file: file.to_owned(), rows: table.rows() });
+    }
+    let totals = Search::new(table, requests, target, collective).run(requests.len(), file)?;
+    table.discount(&totals);
+    Ok(totals)
+}
+
 /// All ranks make the same calls. Rows are given by their numbers among those of all ranks.
-pub struct Search<'a> {
+struct Search<'a> {
     table: &'a Table,
     collective: &'a dyn Collective,
     /// The target, and then features of numbers.
@@ -30,12 +48,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        table: &'a Table,
-        requests: &[Request],
-        target: usize,
-        collective: &'a dyn Collective,
-    ) -> Self {
+    fn new(table: &'a Table, requests: &[Request], target: usize, collective: &'a dyn Collective) -> Self {
         let holds_numbers = |&column: &usize| {
             matches!(requests[column].kind, Kind::Number | Kind::Finite | Kind::Measured(_) | Kind::Lenient)
         };
@@ -48,7 +61,7 @@ impl<'a> Search<'a> {
     }
 
     /// This rank's rows that are to be left out, of a table that was read with so many `columns`.
-    pub fn run(mut self, columns: usize, file: &str) -> Result<Vec<u32>, Error> {
+    fn run(mut self, columns: usize, file: &str) -> Result<Vec<u32>, Error> {
         self.pass_over_footnotes();
         let footer = self.footer();
         let statistics = self.set_aside_statistics(&footer);
@@ -239,7 +252,7 @@ impl<'a> Search<'a> {
             return false;
         }
         let target = self.sums(self.columns[0], part);
-        if target.0.fit(target.1) == Fit::None && (count > FEW || count > 1 && !is_labelled) {
+        if target.0.fit(target.1) == Match::None && (count > FEW || count > 1 && !is_labelled) {
             return false;
         }
         let others = Vec::from_iter(self.columns[1..].iter().map(|&column| self.sums(column, part)));

@@ -5,9 +5,10 @@ use muster_table::{Label, Request, Source, Table};
 
 use super::sums::Sums;
 use super::{find, label_requests, labels};
-use crate::{Dataset, Error, Schema};
+use crate::data::Rows;
+use crate::{Error, Schema};
 
-impl Dataset {
+impl Rows {
     /// The rows with a target, of a `source` whose `requests` start with [`Schema::labelled_requests`].
     ///
     /// Totals are left out of a table of one batch. In a longer one they show too late for that, and are an error.
@@ -18,33 +19,33 @@ impl Dataset {
     ) -> impl Iterator<Item = Result<Self, Error>> {
         requests.extend(label_requests(&source, &requests));
         let (file, target) = (source.file().to_owned(), schema.features.len());
-        let (mut tables, mut ledger) = (source.batches(requests.clone()).peekable(), None::<Ledger>);
+        let (mut tables, mut sums) = (source.batches(requests.clone()).peekable(), None::<RunningSums>);
         std::iter::from_fn(move || {
             let table = tables.next()?;
             let is_last = tables.peek().is_none();
             Some(table.map_err(Error::from).and_then(|mut table| {
-                if is_last && ledger.is_none() {
+                if is_last && sums.is_none() {
                     let totals = find(&mut table, &requests, target, &file, &Solo)?;
-                    return Ok(Self::without_totals(table, schema, &totals));
+                    return Ok(Self::labelled(table, schema, &totals));
                 }
-                let ledger = ledger.get_or_insert(Ledger::EMPTY);
-                if !ledger.add(&table, &requests, target) || is_last && ledger.shows_totals() {
+                let sums = sums.get_or_insert(RunningSums::EMPTY);
+                if !sums.add(&table, &requests, target) || is_last && sums.shows_totals() {
                     return Err(Error::LateTotal { file: file.clone() });
                 }
-                Ok(Self::labelled(table, schema))
+                Ok(Self::labelled(table, schema, &[]))
             }))
         })
     }
 }
 
 /// The targets so far: of the last row, and of the earlier ones with and without the label of a total.
-struct Ledger {
+struct RunningSums {
     last: Option<(f64, bool)>,
     labelled: Sums,
     others: Sums,
 }
 
-impl Ledger {
+impl RunningSums {
     const EMPTY: Self = Self { last: None, labelled: Sums::NONE, others: Sums::NONE };
 
     /// `false` if a label stands among numbers or dates.

@@ -28,7 +28,7 @@ pub struct Sums {
 
 /// How well some cells sum up the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum Match {
     None,
     Near,
     Exact,
@@ -71,7 +71,7 @@ impl Sums {
         self.count == 1.0 || self.least < self.greatest
     }
 
-    pub fn fit(self, rest: Self) -> Fit {
+    pub fn fit(self, rest: Self) -> Match {
         let levels = (self.sum / rest.sum).round();
         let error = (self.sum / (levels * rest.sum) - 1.0).abs();
         let is_possible =
@@ -80,9 +80,9 @@ impl Sums {
         let is_large = self.largest() > rest.largest();
         let has_fraction = (self.sum - self.sum.round()).abs() > EXACT;
         match error {
-            ..=EXACT if is_possible && (is_large || has_fraction) => Fit::Exact,
-            ..=NEAR if is_possible && is_large => Fit::Near,
-            _ => Fit::None,
+            ..=EXACT if is_possible && (is_large || has_fraction) => Match::Exact,
+            ..=NEAR if is_possible && is_large => Match::Near,
+            _ => Match::None,
         }
     }
 
@@ -91,10 +91,10 @@ impl Sums {
         let is_one = self.count == 1.0;
         let is_plain = is_labelled || rest.count >= TELLING_ROWS && (!is_one || self.towers(rest, TOWERING));
         match self.fit(rest) {
-            Fit::Exact if is_plain && self.are_varied() => 2,
-            Fit::Near if is_labelled && self.towers(rest, if is_one { TOWERING } else { DWARFING }) => 2,
-            Fit::Exact | Fit::Near if is_plain => 1,
-            Fit::Exact if self.towers(rest, MORE_THAN_DOUBLE) => 1,
+            Match::Exact if is_plain && self.are_varied() => 2,
+            Match::Near if is_labelled && self.towers(rest, if is_one { TOWERING } else { DWARFING }) => 2,
+            Match::Exact | Match::Near if is_plain => 1,
+            Match::Exact if self.towers(rest, MORE_THAN_DOUBLE) => 1,
             _ => 0,
         }
     }

@@ -7,18 +7,8 @@ use std::collections::HashMap;
 use muster_page::{Cell, Page, short};
 
 use super::dump::{law_name, link_name, variance_name};
-use super::{Assessment, PermutationImportance, SplitImportance};
+use super::{Assessment, Findings, PermutationImportance};
 use crate::Model;
-
-/// What a page shows.
-pub struct Report<'a> {
-    /// The model.
-    pub model: &'a Model,
-    /// A table's name, and the scores on it from an [`Assessor::with_curve`](super::Assessor::with_curve).
-    pub assessment: Option<(&'a str, &'a Assessment)>,
-    /// Shown beside the split importance.
-    pub permutation: Option<&'a PermutationImportance>,
-}
 
 fn facts<'a>(page: &mut Page, facts: impl IntoIterator<Item = (&'a str, String)>) {
     page.facts(facts.into_iter().map(|(name, value)| (name.to_owned(), value)));
@@ -28,36 +18,36 @@ fn percent(share: f64) -> String {
     format!("{}%", short(100.0 * share))
 }
 
-impl Report<'_> {
-    /// The page, which loads nothing from anywhere.
-    pub fn html(&self) -> String {
-        let model = self.model;
-        let mut page = Page::new(&format!("Model of {}", model.schema.target));
+impl Model {
+    /// One HTML page of it and of the `findings` on a table, which loads nothing from anywhere. If they have no
+    /// scores, `hint` stands in their place.
+    pub fn report(&self, findings: &Findings, hint: &str) -> String {
+        let mut page = Page::new(&format!("Model of {}", self.schema.target));
         let summary = [
-            ("Trees", model.trees.len().to_string()),
-            ("Leaves", model.trees.iter().map(|tree| tree.leaves.len()).sum::<usize>().to_string()),
-            ("Features", model.schema.features.len().to_string()),
-            ("Loss", model.history.loss.clone()),
-            ("Link", link_name(model.link).to_owned()),
-            ("Variance", variance_name(&model.variance).to_owned()),
-            ("Distribution", law_name(model.law()).to_owned()),
+            ("Trees", self.trees.len().to_string()),
+            ("Leaves", self.trees.iter().map(|tree| tree.leaves.len()).sum::<usize>().to_string()),
+            ("Features", self.schema.features.len().to_string()),
+            ("Loss", self.history.loss.clone()),
+            ("Link", link_name(self.link).to_owned()),
+            ("Variance", variance_name(&self.variance).to_owned()),
+            ("Distribution", law_name(self.law()).to_owned()),
         ];
         facts(&mut page, summary.into_iter().filter(|(_, value)| !value.is_empty()));
-        match self.assessment {
-            Some((table, assessment)) => scores(&mut page, table, assessment),
-            None => page.paragraph("Give --input a table with the target to see scores and calibration."),
+        match &findings.assessment {
+            Some(assessment) => scores(&mut page, &findings.omissions.file, assessment),
+            None => page.paragraph(hint),
         }
         page.heading("Training");
-        match charts::learning_curves(model) {
+        match charts::learning_curves(self) {
             curves if curves.is_empty() => page.paragraph("This model holds no record of its training."),
             curves => page.charts(curves),
         }
-        self.importance(&mut page);
+        self.show_importance(findings.permutation.as_ref(), &mut page);
         page.finish()
     }
 
-    fn importance(&self, page: &mut Page) {
-        let splits = SplitImportance::of(self.model);
+    fn show_importance(&self, permutation: Option<&PermutationImportance>, page: &mut Page) {
+        let splits = self.split_importance();
         page.heading("Features");
         page.paragraph(if splits.is_count {
             "This model records no gains, so a feature's split importance is its share of the splits."
@@ -65,7 +55,7 @@ impl Report<'_> {
             "A feature's split importance is its share of the gains, each weighed by the rows that it split."
         });
         let shares = splits.ranks.iter().map(|rank| (&*rank.feature, 100.0 * rank.share));
-        let permuted = self.permutation.map(|permutation| {
+        let permuted = permutation.map(|permutation| {
             let label = if permutation.has_target { "rise in RMSE" } else { "change in the means" };
             let ranks = permutation.ranks.iter().map(|rank| (&*rank.feature, rank.importance));
             charts::bars("Permutation importance", &format!("{label} when shuffled, per cent"), ranks)
@@ -73,8 +63,8 @@ impl Report<'_> {
         page.charts([charts::bars("Split importance", "per cent", shares)].into_iter().chain(permuted));
 
         let headings = ["feature", "split importance, %", "splits"].into_iter();
-        let headings = headings.chain(self.permutation.map(|_| "permutation importance, %"));
-        let permuted = self.permutation.iter().flat_map(|permutation| &permutation.ranks);
+        let headings = headings.chain(permutation.map(|_| "permutation importance, %"));
+        let permuted = permutation.iter().flat_map(|permutation| &permutation.ranks);
         let permuted: HashMap<&String, f64> = permuted.map(|rank| (&rank.feature, rank.importance)).collect();
         let rows = splits.ranks.iter().map(|rank| {
             let numbers = [100.0 * rank.share, rank.splits as f64]
@@ -97,10 +87,8 @@ fn scores(page: &mut Page, table: &str, assessment: &Assessment) {
         return page.charts([charts::reliability(&binary.reliability)]);
     }
     let coverage = (format!("Inside the {} interval", percent(assessment.interval)), percent(score.coverage));
-    let pinballs = assessment
-        .quantiles
-        .iter()
-        .map(|level| (format!("Pinball at {}", level.level), short(level.pinball)));
+    let levels = assessment.quantiles.iter();
+    let pinballs = levels.map(|level| (format!("Pinball at {}", level.level), short(level.pinball)));
     page.facts(
         common.map(|(name, value)| (name.to_owned(), value)).into_iter().chain([coverage]).chain(pinballs),
     );
@@ -123,7 +111,7 @@ mod tests {
         let validation = (0..100_000).map(|tree| 1.0 / f64::from(tree)).collect();
         model.history = History { loss: "<b>".into(), metric: "<b>".into(), validation, trees_before: 0 };
         (model.schema.target, model.schema.features[0].name) = ("<b>".into(), "\"><b>".into());
-        let html = Report { model: &model, assessment: None, permutation: None }.html();
+        let html = model.report(&Findings::default(), "");
         assert!(html.len() < 50_000 && html.contains("&lt;b&gt;"));
         assert!(!html.contains("<b>") && !html.contains("NaN"));
     }

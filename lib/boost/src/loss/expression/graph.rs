@@ -80,13 +80,8 @@ impl Binary {
             Self::Subtract => a - b,
             Self::Multiply => a * b,
             Self::Divide => a / b,
-            Self::Power => {
-                if b == 2.0 {
-                    a * a
-                } else {
-                    libm::pow(a, b)
-                }
-            }
+            Self::Power if b == 2.0 => a * a,
+            Self::Power => libm::pow(a, b),
             Self::Less => f64::from(a < b),
             Self::Equal => f64::from(a == b),
         }

@@ -1,9 +1,10 @@
 //! Reads a formula, by recursive descent.
 
+use std::str::FromStr;
+
 use muster_formats::spelling;
 
-use super::Expression;
-use super::graph::{Binary, Id, Node, Unary};
+use super::graph::{Binary, Graph, Id, Node, Unary};
 
 const LONGEST: usize = 4096;
 const DEEPEST: usize = 64;
@@ -19,9 +20,37 @@ const UNARY: [(&str, Unary); 10] = [
     ("cosh", Unary::Cosh),
     ("sigmoid", Unary::Sigmoid),
 ];
-const OTHER_FUNCTIONS: [&str; 7] = ["min", "max", "pow", "if", "where", "sum", "mean"];
+const OTHER_FUNCTIONS: [&str; 6] = ["min", "max", "pow", "if", "sum", "mean"];
 
-type Parsed<T = Id> = Result<T, String>;
+/// A formula for one row's loss, in `pred`, `y`, `w` and the names of columns. [`str::parse`] makes one.
+#[derive(Clone, Debug)]
+pub struct Expression {
+    pub(crate) text: String,
+    pub(super) graph: Graph,
+    pub(super) loss: Id,
+    pub(crate) columns: Vec<String>,
+    pub(crate) groups: Vec<Vec<String>>,
+}
+
+/// What is wrong with a formula. Characters count from 1.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ExpressionError {
+    #[error("it is longer than {LONGEST} bytes; use `Objective::Command`")]
+    TooLong,
+    #[error("it nests more than {DEEPEST} deep; use `Objective::Command`")]
+    TooDeep,
+    #[error("it does not depend on pred; write a formula such as (pred - y)^2")]
+    Constant,
+    #[error("expected {what} at character {place}, and found {}", .found.map_or("the end".into(), |found| format!("{found:?}")))]
+    Expected { what: &'static str, place: usize, found: Option<char> },
+    #[error("a quote {0} is not closed")]
+    OpenQuote(&'static str),
+    #[error("there is no function {name:?}; {advice}")]
+    UnknownFunction { name: String, advice: String },
+}
+
+type Parsed<T = Id> = Result<T, ExpressionError>;
 
 struct Parser<'a> {
     text: &'a str,
@@ -30,33 +59,40 @@ struct Parser<'a> {
     made: Expression,
 }
 
-/// The formula in `text`, or what is wrong with it and where.
-pub fn parse(text: &str) -> Parsed<Expression> {
-    if text.len() > LONGEST {
-        return Err(format!("it is longer than {LONGEST} bytes; use --loss-command"));
+impl FromStr for Expression {
+    type Err = ExpressionError;
+
+    fn from_str(text: &str) -> Parsed<Self> {
+        if text.len() > LONGEST {
+            return Err(ExpressionError::TooLong);
+        }
+        let made =
+            Self { text: text.to_owned(), graph: Graph::default(), loss: 0, columns: vec![], groups: vec![] };
+        let mut parser = Parser { text, rest: text, depth: 0, made };
+        let loss = parser.comparison()?;
+        if !parser.rest.trim().is_empty() {
+            return Err(parser.expected("an operator"));
+        }
+        if parser.made.graph.varies[loss] {
+            Ok(Self { loss, ..parser.made })
+        } else {
+            Err(ExpressionError::Constant)
+        }
     }
-    let mut parser = Parser {
-        text,
-        rest: text,
-        depth: 0,
-        made: Expression { text: text.to_owned(), ..Expression::default() },
-    };
-    let loss = parser.comparison()?;
-    if !parser.rest.trim().is_empty() {
-        return Err(parser.expected("an operator"));
+}
+
+impl Expression {
+    /// Whether it names `w`, and so applies the weights itself.
+    pub(crate) fn uses_weights(&self) -> bool {
+        self.graph.nodes.contains(&Node::Weight)
     }
-    if !parser.made.graph.varies[loss] {
-        return Err("it does not depend on pred; write a formula such as (pred - y)^2".to_owned());
-    }
-    Ok(Expression { loss, ..parser.made })
 }
 
 impl<'a> Parser<'a> {
-    fn expected(&self, what: &str) -> String {
+    fn expected(&self, what: &'static str) -> ExpressionError {
         let rest = self.rest.trim_start();
         let place = self.text[..self.text.len() - rest.len()].chars().count() + 1;
-        let found = rest.chars().next().map_or("the end".to_owned(), |found| format!("{found:?}"));
-        format!("expected {what} at character {place}, and found {found}")
+        ExpressionError::Expected { what, place, found: rest.chars().next() }
     }
 
     /// Passes over the first of `symbols` that comes next.
@@ -93,8 +129,8 @@ impl<'a> Parser<'a> {
         let mut sum = self.factors()?;
         while let Some(symbol) = self.take(&["+", "-"]) {
             let term = self.factors()?;
-            sum =
-                self.made.graph.binary(if symbol == "+" { Binary::Add } else { Binary::Subtract }, sum, term);
+            let operation = if symbol == "+" { Binary::Add } else { Binary::Subtract };
+            sum = self.made.graph.binary(operation, sum, term);
         }
         Ok(sum)
     }
@@ -103,11 +139,8 @@ impl<'a> Parser<'a> {
         let mut product = self.signed()?;
         while let Some(symbol) = self.take(&["*", "/"]) {
             let factor = self.signed()?;
-            product = self.made.graph.binary(
-                if symbol == "*" { Binary::Multiply } else { Binary::Divide },
-                product,
-                factor,
-            );
+            let operation = if symbol == "*" { Binary::Multiply } else { Binary::Divide };
+            product = self.made.graph.binary(operation, product, factor);
         }
         Ok(product)
     }
@@ -116,13 +149,11 @@ impl<'a> Parser<'a> {
     fn signed(&mut self) -> Parsed {
         self.depth += 1;
         if self.depth > DEEPEST {
-            return Err(format!("it nests more than {DEEPEST} deep; use --loss-command"));
+            return Err(ExpressionError::TooDeep);
         }
         let (left, operation) = match self.take(&["-", "+"]) {
-            Some(sign) => (
-                self.made.graph.constant(0.0),
-                Some(if sign == "-" { Binary::Subtract } else { Binary::Add }),
-            ),
+            Some("-") => (self.made.graph.constant(0.0), Some(Binary::Subtract)),
+            Some(_) => (self.made.graph.constant(0.0), Some(Binary::Add)),
             None => (self.atom()?, self.take(&["^", "**"]).map(|_| Binary::Power)),
         };
         let value = match operation {
@@ -166,21 +197,17 @@ impl<'a> Parser<'a> {
     /// A name, and whether it stood in quotes.
     fn name(&mut self) -> Parsed<(&'a str, bool)> {
         if let Some(quote) = self.take(&["\"", "`"]) {
-            let (name, rest) =
-                self.rest.split_once(quote).ok_or_else(|| format!("a quote {quote} is not closed"))?;
+            let (name, rest) = self.rest.split_once(quote).ok_or(ExpressionError::OpenQuote(quote))?;
             self.rest = rest;
             return Ok((name, true));
         }
         let rest = self.rest.trim_start();
-        match rest
-            .split_at(rest.find(|next: char| !next.is_alphanumeric() && next != '_').unwrap_or(rest.len()))
-        {
-            ("", _) => Err(self.expected("a number, a name or '('")),
-            (name, rest) => {
-                self.rest = rest;
-                Ok((name, false))
-            }
+        let length = rest.find(|next: char| !next.is_alphanumeric() && next != '_').unwrap_or(rest.len());
+        if length == 0 {
+            return Err(self.expected("a number, a name or '('"));
         }
+        self.rest = &rest[length..];
+        Ok((&rest[..length], false))
     }
 
     fn next_argument(&mut self) -> Parsed {
@@ -191,7 +218,8 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: &str) -> Parsed {
         let known = UNARY.iter().map(|(name, _)| *name).chain(OTHER_FUNCTIONS);
         if !known.clone().any(|known| known == name) {
-            return Err(format!("there is no function {name:?}; {}", spelling::advice(name, known)));
+            let advice = spelling::advice(name, known);
+            return Err(ExpressionError::UnknownFunction { name: name.to_owned(), advice });
         }
         let first = self.comparison()?;
         if let Some(&(_, operation)) = UNARY.iter().find(|(known, _)| *known == name) {
@@ -201,7 +229,7 @@ impl<'a> Parser<'a> {
             return self.over_groups(first, name == "mean");
         }
         let second = self.next_argument()?;
-        let third = matches!(name, "if" | "where").then(|| self.next_argument()).transpose()?;
+        let third = (name == "if").then(|| self.next_argument()).transpose()?;
         let graph = &mut self.made.graph;
         let is_less = graph.binary(Binary::Less, first, second);
         Ok(match (name, third) {

@@ -11,18 +11,24 @@ mod tails;
 #[cfg(test)]
 mod tests;
 
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
-use super::Forecast;
-use crate::random::{Purpose, Stream};
 use count::Count;
 use positive::Positive;
 use shifted::Standard;
+use special::finite;
 
 /// Counts with a lower mean are all zero, and those with a higher one are a gamma distribution, to rounding.
 const COUNT_MEANS: [f64; 2] = [1e-100, 1e15];
+
+/// What a model expects of one row's target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Forecast {
+    /// Its mean.
+    pub mean: f64,
+    /// Its standard deviation.
+    pub sd: f64,
+}
 
 /// A family of distributions. Every finite forecast has finite quantiles, densities and scores in each.
 ///
@@ -50,20 +56,6 @@ pub enum Distribution {
     NegativeBinomial,
     /// Counts whose variance is their mean. It ignores the standard deviation.
     Poisson,
-}
-
-/// A name that no family has.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{:?} is no distribution; choose one of {}", .0, Distribution::ALL.map(Distribution::name).join(", "))]
-pub struct UnknownDistribution(String);
-
-impl FromStr for Distribution {
-    type Err = UnknownDistribution;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let found = Self::ALL.into_iter().find(|family| family.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| UnknownDistribution(name.to_owned()))
-    }
 }
 
 impl Distribution {
@@ -98,17 +90,17 @@ impl Distribution {
     }
 
     /// Whether its values are whole numbers from 0 up.
-    pub fn is_count(self) -> bool {
+    fn is_count(self) -> bool {
         matches!(self, Self::NegativeBinomial | Self::Poisson)
     }
 
     /// Whether it has no values below 0.
-    pub fn is_non_negative(self) -> bool {
+    fn is_non_negative(self) -> bool {
         self.is_count() || matches!(self, Self::LogNormal | Self::Gamma | Self::Weibull)
     }
 
     /// The density of a forecast at `outcome`, or its probability if the forecast is discrete or certain.
-    pub fn density(self, forecast: Forecast, outcome: f64) -> f64 {
+    pub(super) fn density(self, forecast: Forecast, outcome: f64) -> f64 {
         finite(match self.member(forecast) {
             Member::Certain(value) => f64::from(outcome == value),
             Member::Shifted(standard) => standard.density(finite(outcome - forecast.mean), forecast.sd),
@@ -118,20 +110,23 @@ impl Distribution {
     }
 
     /// The function that gives a forecast's quantile at `level`, which lies between 0 and 1.
-    pub fn quantile_function(self, level: f64) -> impl Fn(Forecast) -> f64 + Send + Sync {
+    pub(super) fn quantile_function(self, level: f64) -> impl Fn(Forecast) -> f64 + Send + Sync {
         let standard = self.standard().quantile(level);
         move |forecast| self.quantile(&self.member(forecast), forecast, level, standard)
     }
 
-    /// Endless draws from the forecast of row number `row`, which depend on nothing else but `seed`.
-    pub fn samples(self, forecast: Forecast, seed: u64, row: u64) -> impl Iterator<Item = f64> {
-        let (stream, member) = (Stream::new(seed, Purpose::Forecast).fork(row), self.member(forecast));
-        let levels = (0..).map(move |draw| stream.uniform(draw));
+    /// A forecast's quantiles at `levels`.
+    pub(super) fn quantiles(
+        self,
+        forecast: Forecast,
+        levels: impl Iterator<Item = f64>,
+    ) -> impl Iterator<Item = f64> {
+        let member = self.member(forecast);
         levels.map(move |level| self.quantile(&member, forecast, level, self.standard().quantile(level)))
     }
 
     /// The continuous ranked probability score of a forecast, given what happened.
-    pub fn crps(self, forecast: Forecast, outcome: f64) -> f64 {
+    pub(super) fn crps(self, forecast: Forecast, outcome: f64) -> f64 {
         let crps = match self.member(forecast) {
             Member::Certain(value) => (outcome - value).abs(),
             Member::Shifted(standard) => standard.crps(finite(outcome - forecast.mean), forecast.sd),
@@ -197,9 +192,4 @@ impl Member {
             Self::Count(Count::new(mean, sd))
         }
     }
-}
-
-/// The largest float stands for whatever lies beyond it.
-fn finite(value: f64) -> f64 {
-    value.clamp(f64::MIN, f64::MAX)
 }

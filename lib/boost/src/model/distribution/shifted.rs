@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, LN_2, PI, SQRT_
 use libm::{exp, log, log1p};
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::special::{EULER, exponential_integral};
+use super::special::{EULER, exponential_integral, finite};
 
 /// The scales at which these have a standard deviation of 1: √3/π and √6/π.
 const LOGISTIC_SCALE: f64 = 0.551_328_895_421_792;
@@ -63,7 +63,7 @@ impl Standard {
             Self::Normal => {
                 let z = FRAC_1_SQRT_2 * error / sd;
                 let beyond = FRAC_1_SQRT_2 * exp(-z * z) - 0.5;
-                return error * libm::erf(z) + super::finite(sd * FRAC_2_SQRT_PI) * beyond;
+                return error * libm::erf(z) + finite(sd * FRAC_2_SQRT_PI) * beyond;
             }
             Self::StudentT => return error * (FRAC_2_PI * libm::atan(error / sd)) + sd / TAU,
             Self::Laplace => FRAC_1_SQRT_2 * (exp(-SQRT_2 * z.abs()) - 0.75),

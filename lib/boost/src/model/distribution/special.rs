@@ -101,3 +101,8 @@ pub fn exponential_integral(log_x: f64) -> f64 {
     }
     sum - log_x - EULER
 }
+
+/// The largest float stands for whatever lies beyond it.
+pub fn finite(value: f64) -> f64 {
+    value.clamp(f64::MIN, f64::MAX)
+}

@@ -25,7 +25,7 @@ fn quantiles_densities_and_scores_are_those_of_scipy() {
     let mut misses = Vec::new();
     for line in include_str!("../../../../../testdata/distributions.csv").lines().skip(1) {
         let cells: Vec<&str> = line.split(',').collect();
-        let family: Distribution = cells[0].parse().unwrap();
+        let family = Distribution::ALL.into_iter().find(|family| family.name() == cells[0]).unwrap();
         let [mean, sd, at, expected] = [1, 2, 4, 5].map(|cell| cells[cell].parse::<f64>().unwrap());
         let forecast = Forecast { mean, sd };
         let (found, tolerance) = match cells[3] {
@@ -125,8 +125,10 @@ fn results_scale_with_the_unit() {
 #[test]
 fn samples_have_the_moments_of_the_forecast() {
     for family in Distribution::ALL {
-        let samples: Vec<f64> =
-            family.samples(Forecast { mean: 10.0, sd: 5.0 }, 1, 0).take(100_000).collect();
+        let samples: Vec<f64> = crate::Law::Family(family)
+            .samples(Forecast { mean: 10.0, sd: 5.0 }, 1, 0)
+            .take(100_000)
+            .collect();
         let mean_of = |term: fn(f64) -> f64| samples.iter().copied().map(term).sum::<f64>() / 1e5;
         let (variance, tolerance) = match family {
             Distribution::Poisson => (10.0, 0.2),
@@ -137,12 +139,4 @@ fn samples_have_the_moments_of_the_forecast() {
         assert!((mean_of(|sample| sample) - 10.0).abs() < 0.05, "{family:?}");
         assert!((mean_of(|sample| (sample - 10.0).powi(2)) - variance).abs() < tolerance, "{family:?}");
     }
-}
-
-#[test]
-fn names_are_read_in_any_case() {
-    for family in Distribution::ALL {
-        assert_eq!(family.name().to_uppercase().parse(), Ok(family));
-    }
-    assert!("cauchy".parse::<Distribution>().unwrap_err().to_string().contains("one of normal, studentt"));
 }

@@ -3,14 +3,14 @@
 use muster_collective::Collective;
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
+use super::Rows;
 
 /// Nearly every column shows within this many rows that it is ordinary.
 const BLOCK_ROWS: usize = 256;
 
 /// How a column goes over some consecutive rows. Once it has gone both ways, its other rows are not looked at.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Course {
+pub struct Sortedness {
     pub first: f64,
     pub last: f64,
     /// Whether it ever goes up, goes down and stays level. To or from a missing cell, it goes both ways.
@@ -20,29 +20,27 @@ pub struct Course {
     is_whole: bool,
 }
 
-impl Course {
+impl Sortedness {
     /// That of each feature, and then that of the target.
-    pub fn agree(dataset: &Dataset, collective: &dyn Collective) -> Vec<Self> {
-        let of_feature = |feature| {
-            Self::of(dataset.handles().chunks(BLOCK_ROWS).map(|rows| dataset.values(feature, rows)))
-        };
-        let of_target = Self::of(dataset.targets().chunks(BLOCK_ROWS).map(<[f64]>::to_vec));
-        let all =
-            collective.gather(Vec::from_iter((0..dataset.features()).map(of_feature).chain([of_target])));
+    pub fn agree(rows: &Rows, collective: &dyn Collective) -> Vec<Self> {
+        let of_feature =
+            |feature| Self::of(rows.handles.chunks(BLOCK_ROWS).map(|block| rows.values(feature, block)));
+        let of_target = Self::of(rows.targets.chunks(BLOCK_ROWS).map(<[f64]>::to_vec));
+        let all = collective.gather(Vec::from_iter((0..rows.features()).map(of_feature).chain([of_target])));
         let whole = |column: usize| all.iter().filter_map(|rank| rank[column]).reduce(Self::then);
-        (0..=dataset.features()).map(|column| whole(column).expect("some rank has rows")).collect()
+        (0..=rows.features()).map(|column| whole(column).expect("some rank has rows")).collect()
     }
 
     /// `None` if this rank has no rows.
     fn of(blocks: impl Iterator<Item = Vec<f64>>) -> Option<Self> {
-        let mut course = None::<Self>;
+        let mut found = None::<Self>;
         for values in blocks {
-            course = course.into_iter().chain(values.into_iter().map(Self::single)).reduce(Self::then);
-            if course.is_some_and(|course| course.rises && course.falls) {
+            found = found.into_iter().chain(values.into_iter().map(Self::single)).reduce(Self::then);
+            if found.is_some_and(|found| found.rises && found.falls) {
                 break;
             }
         }
-        course
+        found
     }
 
     fn single(value: f64) -> Self {

@@ -19,12 +19,14 @@ pub fn whole_unit(weights: &[f64], collective: &dyn Collective) -> f64 {
 }
 
 /// Puts floats in the order of unsigned integers.
-fn key_of(value: f64) -> u64 {
+#[inline]
+pub fn key_of(value: f64) -> u64 {
     let bits = (value + 0.0).to_bits();
     if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
-fn value_of(key: u64) -> f64 {
+#[inline]
+pub fn value_of(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
 }
 

@@ -3,29 +3,21 @@
 //! Walking each row down a tree would mispredict a branch at every level. Here a split tests all 64 rows at
 //! once, and a leaf is the set of the rows that have reached it.
 
+use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 
-use super::{Calibration, Model, Test, Tree, Variance};
-use crate::Dataset;
-use crate::simd::{Isa, Simd, WORD, dispatch, positions};
+use super::{Calibration, Forecast, Model, Test, Tree, Variance};
+use crate::Rows;
+use crate::simd::{Isa, WORD, positions};
 
 /// Leaves room to multiply a standard deviation by any quantile of a shape.
 const LARGEST_SD: f64 = 1e302;
 
-/// What a model expects of one row's target.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Forecast {
-    /// Its mean.
-    pub mean: f64,
-    /// Its standard deviation.
-    pub sd: f64,
-}
-
 impl Model {
-    /// A forecast for each row.
-    pub fn forecast(&self, dataset: &Dataset, simd: Simd) -> Vec<Forecast> {
+    /// A forecast for each row, with a gap left to the trees.
+    pub(crate) fn apply(&self, rows: &Rows, simd: Simd) -> Vec<Forecast> {
         let forecast_word = |handles: &[u32]| {
-            let mut word = Word::new(dataset, handles, self);
+            let mut word = Word::new(rows, handles, self);
             dispatch!(simd, |isa| {
                 let leaves = &mut Vec::new();
                 match &self.variance {
@@ -39,22 +31,22 @@ impl Model {
             });
             word.forecasts(self)
         };
-        dataset.handles().par_chunks(WORD).flat_map_iter(forecast_word).collect()
+        rows.handles.par_chunks(WORD).flat_map_iter(forecast_word).collect()
     }
 
     /// Each row's mean.
-    pub(crate) fn means(&self, dataset: &Dataset, simd: Simd) -> Vec<f64> {
-        self.sums(dataset, simd).into_iter().map(|sum| self.mean(sum)).collect()
+    pub(crate) fn means(&self, rows: &Rows, simd: Simd) -> Vec<f64> {
+        self.sums(rows, simd).into_iter().map(|sum| self.mean(sum)).collect()
     }
 
     /// Each row's sum of steps, before the link.
-    pub(crate) fn sums(&self, dataset: &Dataset, simd: Simd) -> Vec<f64> {
+    pub(crate) fn sums(&self, rows: &Rows, simd: Simd) -> Vec<f64> {
         let sum_word = |handles: &[u32]| {
-            let mut word = Word::new(dataset, handles, self);
+            let mut word = Word::new(rows, handles, self);
             dispatch!(simd, |isa| word.add_steps(isa, &self.trees, &mut Vec::new()));
             word.sums.into_iter().take(word.rows)
         };
-        dataset.handles().par_chunks(WORD).flat_map_iter(sum_word).collect()
+        rows.handles.par_chunks(WORD).flat_map_iter(sum_word).collect()
     }
 }
 
@@ -65,18 +57,13 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(dataset: &Dataset, model: &Model) -> Self {
-        let words =
-            dataset.handles().par_chunks(WORD).map(|handles| Word::new(dataset, handles, model)).collect();
+    pub fn new(rows: &Rows, model: &Model) -> Self {
+        let words = rows.handles.par_chunks(WORD).map(|handles| Word::new(rows, handles, model)).collect();
         Self { words, trees: 0 }
     }
 
-    /// Follows `model`, which has gained trees or lost some at its end.
+    /// Follows `model`, which has gained trees.
     pub fn follow(&mut self, model: &Model, simd: Simd) {
-        if model.trees.len() < self.trees {
-            self.words.iter_mut().for_each(|word| word.restart(model));
-            self.trees = 0;
-        }
         let trees = &model.trees[self.trees..];
         let add = |leaves: &mut Vec<u64>, word: &mut Word| {
             dispatch!(simd, |isa| word.add(isa, trees, model, leaves))
@@ -108,19 +95,14 @@ struct Word {
 }
 
 impl Word {
-    fn new(dataset: &Dataset, handles: &[u32], model: &Model) -> Self {
+    fn new(rows: &Rows, handles: &[u32], model: &Model) -> Self {
         // With room for the mean, which calibration adds.
-        let mut features = Vec::with_capacity(dataset.features() + 1);
-        features.resize(dataset.features(), Values([0.0; WORD]));
-        features
-            .iter_mut()
-            .enumerate()
-            .for_each(|(feature, values)| dataset.gather(feature, handles, &mut values.0));
+        let mut features = Vec::with_capacity(rows.features() + 1);
+        features.resize(rows.features(), Values([0.0; WORD]));
+        for (feature, values) in features.iter_mut().enumerate() {
+            rows.gather(feature, handles, &mut values.0);
+        }
         Self { rows: handles.len(), features, sums: [model.start; WORD], sds: [0.0; WORD] }
-    }
-
-    fn restart(&mut self, model: &Model) {
-        (self.sums, self.sds) = ([model.start; WORD], [0.0; WORD]);
     }
 
     /// Adds `trees` by PGBM's recursion. `leaves` is scratch space.
@@ -163,11 +145,8 @@ impl Word {
             *sd = (libm::exp(log_size.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
         }
         if let Some(future) = calibration.future {
-            let later = self
-                .sds
-                .iter_mut()
-                .zip(self.features[future.feature].0)
-                .filter(|(_, date)| *date > future.after);
+            let dated = self.sds.iter_mut().zip(self.features[future.feature].0);
+            let later = dated.filter(|(_, date)| *date > future.after);
             later.for_each(|(sd, _)| *sd = (*sd * future.factor).min(LARGEST_SD));
         }
         self.sums = sums;

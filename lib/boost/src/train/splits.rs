@@ -1,0 +1,175 @@
+//! Which rows each fit sees: fits on a part of them, whose errors on the others tell how far off the model will be.
+
+use super::trainer::{Halt, Task, Trainer};
+use crate::bins::Binning;
+use crate::calibrate::Residuals;
+use crate::fit::TreeGoal;
+use crate::model::Tree;
+use crate::{Model, Rows, Settings, Simd, folds};
+
+/// A smaller table is cross-validated. A larger one has enough rows to spare some.
+const LARGE_ROWS: u64 = 80_000;
+/// A wide table costs as much with fewer rows.
+const LARGE_CELLS: u64 = 10_000_000;
+/// With fewer groups of rows, the trees would miss those that are spared, which would also be too few to judge by.
+const MANY_GROUPS: u64 = LARGE_ROWS / 4;
+const FOLDS: u64 = 5;
+/// A large table spares one row in this many, and at most `MOST_RESIDUALS`.
+const SPARED_ONE_IN: u64 = 8;
+const MOST_RESIDUALS: u64 = 1 << 17;
+/// Where a large table needs another fit, that takes one row in this many.
+const TRIED_ONE_IN: u64 = 4;
+/// Backtests of related rows are judged on one group in this many, which they do not see at any time.
+const JUDGED_ONE_IN: u64 = 3;
+
+/// Fits that have each seen only the rows up to a time.
+pub struct Backtests {
+    /// The earliest first.
+    pub models: Vec<Model>,
+    /// The rows that they are judged on, and for each the position of the model that forecasts it.
+    rows: Rows,
+    windows: Vec<u64>,
+}
+
+impl Backtests {
+    /// The rows that one of the models is judged on.
+    pub fn rows_of(&self, window: usize) -> Rows {
+        self.rows.subset(|row| self.windows[row] == window as u64)
+    }
+
+    /// The residuals of the earliest `count`.
+    pub fn residuals(&self, count: usize, simd: Simd) -> Residuals {
+        let windows = Vec::from_iter(self.windows.iter().copied().filter(|&window| window < count as u64));
+        let rows = self.rows.subset(|row| self.windows[row] < count as u64);
+        Residuals::of_parts(&self.models, rows, &windows, simd)
+    }
+
+    /// Cuts all back to the most trees that any of them gained from. After a sudden change one of them may prefer
+    /// trees that have learnt nothing, and too few trees cost far more than too many.
+    pub fn keep_best_trees(&mut self) -> TreeGoal {
+        let best = |model: &Model| {
+            let losses = model.history.validation.iter().zip(1..);
+            losses.min_by(|one, other| one.0.total_cmp(other.0)).map_or(0, |(_, trees)| trees)
+        };
+        let trees = self.models.iter().map(best).max().unwrap_or(0);
+        self.models.iter_mut().for_each(|model| model.trees.truncate(trees));
+        let last_trees = self.models.iter().filter_map(|model| model.trees.last());
+        TreeGoal { trees, gain: last_trees.map(Tree::gain).fold(0.0, f64::max) }
+    }
+}
+
+impl Trainer<'_> {
+    fn is_large(&self) -> bool {
+        let cells = self.rows * self.schema.features.len() as u64;
+        self.rows >= LARGE_ROWS || (4 * self.rows >= LARGE_ROWS && cells >= LARGE_CELLS)
+    }
+
+    /// Whether a few of the rows are enough to calibrate on.
+    fn can_spare(&self) -> bool {
+        self.is_large() && self.groups >= MANY_GROUPS
+    }
+
+    /// One in how many rows a large table spares.
+    fn spared_one_in(&self) -> u64 {
+        SPARED_ONE_IN.max(self.rows / MOST_RESIDUALS)
+    }
+
+    /// Each row's fold among `count`.
+    fn folds(&self, rows: &Rows, count: u64) -> Vec<u64> {
+        folds::assign(rows, count, self.plan.settings.seed, self.machine.collective)
+    }
+
+    /// About `most` of the rows, if the table is large.
+    fn thinned(&self, rows: Rows, most: u64) -> Rows {
+        if self.is_large() {
+            folds::thinned(rows, most, self.plan.settings.seed, self.machine.collective)
+        } else {
+            rows
+        }
+    }
+
+    /// The rows to take residuals from.
+    fn judged(&self, rows: Rows) -> Rows {
+        self.thinned(rows, MOST_RESIDUALS.min(self.rows / SPARED_ONE_IN))
+    }
+
+    /// The rows for the model's own trees, and those that are kept from them for calibration.
+    pub fn spare(&self, rows: Rows) -> (Rows, Option<Rows>) {
+        // Trees that are continued may have seen any row, so then none can be spared.
+        if !(self.calibrates && self.is_large() && rows.times.is_none() && self.plan.init_model.is_none()) {
+            return (rows, None);
+        }
+        // The trees of a checkpoint up to version 2 have seen copies of the rows that they spared.
+        if self.checkpoint.binning == Binning::Quantiles && rows.related.is_some() {
+            let seed = self.plan.settings.seed;
+            let folds = folds::assign_single_rows(&rows, self.spared_one_in(), seed, self.machine.collective);
+            return (rows.subset(|row| folds[row] != 0), None);
+        }
+        if !self.can_spare() {
+            return (rows, None);
+        }
+        let folds = self.folds(&rows, self.spared_one_in());
+        (rows.subset(|row| folds[row] != 0), Some(rows.subset(|row| folds[row] == 0)))
+    }
+
+    /// Grows trees like the model's on `seen`. All that were grown are kept.
+    fn try_on(&mut self, seen: Rows, validation: Option<&Rows>, settings: Settings) -> Result<Model, Halt> {
+        Ok(self.grow(self.thinned(seen, self.rows / TRIED_ONE_IN), validation, settings, Task::Trial)?.0)
+    }
+
+    /// Backtests of up to `trees`, or `None` if the groups leave no rows to judge one by. If it `validates`, they
+    /// record their losses, and the latest may stop early.
+    pub fn backtest(
+        &mut self,
+        rows: &Rows,
+        trees: usize,
+        validates: bool,
+    ) -> Result<Option<Backtests>, Halt> {
+        let collective = self.machine.collective;
+        let times = rows.times.as_deref().expect("a backtest's rows have times");
+        let folds = self.has_named_groups.then(|| self.folds(rows, JUDGED_ONE_IN));
+        let is_seen =
+            |row: usize, cut: f64| times[row] <= cut && folds.as_ref().is_none_or(|folds| folds[row] != 0);
+        let is_judged =
+            |row: usize, cut: f64| times[row] > cut && folds.as_ref().is_none_or(|folds| folds[row] == 0);
+        let mut cuts = folds::cuts(times, collective);
+        cuts.retain(|&cut| collective.any((0..rows.count()).any(|row| is_seen(row, cut))));
+        let judged = self.judged(rows.subset(|row| cuts.first().is_some_and(|&cut| is_judged(row, cut))));
+        let judged_times = judged.times.as_deref().unwrap_or_default();
+        let window_of = |cuts: &[f64], time: f64| cuts.partition_point(|&cut| cut < time) as u64 - 1;
+        cuts.retain(|&cut| collective.any(judged_times.iter().any(|&time| time > cut)));
+        if cuts.is_empty() {
+            return Ok(None);
+        }
+        let windows = Vec::from_iter(judged_times.iter().map(|&time| window_of(&cuts, time)));
+
+        let mut settings = Settings { n_estimators: trees, ..self.plan.settings };
+        let mut models = Vec::new();
+        for (window, &cut) in cuts.iter().enumerate().rev() {
+            let unseen = validates.then(|| judged.subset(|row| windows[row] == window as u64));
+            let model = self.try_on(rows.subset(|row| is_seen(row, cut)), unseen.as_ref(), settings)?;
+            settings = Settings { n_estimators: model.trees(), early_stopping_rounds: 0, ..settings };
+            models.insert(0, model);
+        }
+        Ok(Some(Backtests { models, rows: judged, windows }))
+    }
+
+    /// Residuals from fits of `trees` that have each left out a fold. One fold will do if it has many groups.
+    pub fn cross_validate(&mut self, rows: &Rows, trees: usize) -> Result<Residuals, Halt> {
+        let settings = Settings { n_estimators: trees, ..self.plan.settings };
+        let (count, tried) = match FOLDS.min(self.groups) {
+            _ if self.can_spare() => (self.spared_one_in(), 1),
+            1 => (1, 0),
+            count => (count, count),
+        };
+        let folds = self.folds(rows, count);
+        let mut models = Vec::new();
+        for fold in 0..tried {
+            models.push(self.try_on(rows.subset(|row| folds[row] != fold), None, settings)?);
+        }
+        let judged = self.judged(rows.subset(|row| folds[row] < tried));
+        // Thinning renumbers rows, but not the groups that a large table with several folds has.
+        let parts = if tried > 1 { self.folds(&judged, count) } else { vec![0; judged.count()] };
+        Ok(Residuals::of_parts(&models, judged, &parts, self.machine.simd))
+    }
+}
