@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_boost::{Distribution, Error, Model, Omissions, Reading, Schema, Simd};
 use muster_table::DateOrder::{self, DayFirst, MonthFirst, YearFirst};
-use muster_table::{DecimalMark, Heading};
+use muster_table::{DecimalMark, Heading, Problem};
 
 use muster_cli::exit::Failure;
 use muster_cli::output::note;
@@ -103,8 +103,20 @@ pub fn report(omissions: &Omissions, schema: &Schema) {
 /// An error of the library, with the flags that cure it.
 pub fn failure(error: Error) -> Failure {
     let setting = if let Error::Setting { name, .. } = error { Some(name) } else { None };
+    let means = if let Error::Table(error) = &error { flags_to_settle(error.problem.cause()) } else { "" };
     let failure = Failure::from(error);
-    Failure { message: with_flags(failure.message, setting), ..failure }
+    Failure { message: with_flags(failure.message, setting) + means, ..failure }
+}
+
+/// What ends a message that asks how a table is written.
+fn flags_to_settle(problem: &Problem) -> &'static str {
+    match problem {
+        Problem::AmbiguousNumber { .. } => " with --decimal point or --decimal comma",
+        Problem::DoubtfulHeader => " with --header or --no-header",
+        Problem::AmbiguousDate { .. } => " with --date-order day-first, month-first or year-first",
+        Problem::DateAgainstOrder { .. } => " with --date-order",
+        _ => "",
+    }
 }
 
 /// Puts its flag for each setting that a message of the library has in backticks, of the usual ones and `another`.

@@ -4,8 +4,8 @@
 use muster_tensor::{Format, TensorFile};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let file = TensorFile::open_or_csv(&muster_fuzz::file("tensors", bytes), muster_table::csv_matrix).unwrap();
-    if let Ok(arrays) = file.arrays() {
+    let file = TensorFile::open(&muster_fuzz::file("tensors", bytes)).unwrap();
+    if let Ok(arrays) = file.arrays().or_else(|_| muster_table::csv_matrix("", bytes).map(|matrix| vec![matrix])) {
         for format in [Format::Safetensors, Format::Npy, Format::Npz, Format::Csv, Format::JsonLines] {
             let _ = format.write(&arrays, None, &mut Vec::new());
         }

@@ -1,19 +1,14 @@
 //! `tensor-cat`: lists, summarises, compares and converts tensor files.
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use muster::tensors::{in_file, write_tensors};
+use muster::tensors::{contents, in_file, write_tensors};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure, finish};
 use muster_cli::output::{emit, note};
-use muster_formats::spelling;
-use muster_tensor::{
-    Array, Codec, Contents, Difference, Dtype, Error, Format, LONE_NAME, NonTensor, Summary, TensorFile,
-    Tolerance,
-};
+use muster_tensor::{Codec, Contents, Dtype, Error, Format, NonTensor, Summary, TensorFile, Tolerance};
 use serde_json::json;
 
 /// Lists, summarises, compares and converts tensor files
@@ -93,23 +88,17 @@ fn main() -> ExitCode {
 }
 
 fn open(path: &Path) -> Result<TensorFile, Failure> {
-    TensorFile::open_or_csv(path, muster_table::csv_matrix).map_err(in_file(path))
+    TensorFile::open(path).map_err(in_file(path))
 }
 
 impl Flags {
     /// All that the file holds, or what `--tensor` names.
     fn select<'a>(&self, file: &'a TensorFile, path: &Path) -> Result<Contents<'a>, Failure> {
-        let Contents { mut arrays, mut others } = file.contents().map_err(in_file(path))?;
-        let names = || arrays.iter().map(|array| &*array.name).chain(others.iter().map(|other| &*other.name));
-        let known: HashSet<&str> = names().collect();
-        if let Some(name) = self.tensor.iter().find(|name| !known.contains(name.as_str())) {
-            let advice = spelling::advice(name, names());
-            return Err(Failure::bad_input(format!("{} has no tensor {name:?}; {advice}", path.display())));
+        let mut contents = contents(file, path)?;
+        if !self.tensor.is_empty() {
+            contents.select(&self.tensor).map_err(in_file(path))?;
         }
-        let wanted: HashSet<&String> = self.tensor.iter().collect();
-        arrays.retain(|array| wanted.is_empty() || wanted.contains(&array.name));
-        others.retain(|other| wanted.is_empty() || wanted.contains(&other.name));
-        Ok(Contents { arrays, others })
+        Ok(contents)
     }
 }
 
@@ -136,93 +125,47 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
             })?;
         }
         Command::Compare { found, expected, atol, rtol } => {
-            compare(flags, found, expected, Tolerance { absolute: *atol, relative: *rtol })?
+            let files = [open(found)?, open(expected)?];
+            let own = flags.select(&files[0], found)?;
+            let tolerance = Tolerance { absolute: *atol, relative: *rtol };
+            let lines =
+                own.compare(&flags.select(&files[1], expected)?, tolerance).map_err(in_file(found))?;
+            // A reader that leaves early must not turn a difference into exit 0.
+            let printed = lines.iter().try_for_each(emit);
+            match lines.iter().filter(|line| !line.equal).count() {
+                0 => printed?,
+                count => return Err(Failure::failed(format!("{count} of {} tensors differ", lines.len()))),
+            }
         }
         Command::Convert { input, output, to, dtype } => {
             let implied =
                 || if output == Path::new("-") { Ok(Format::JsonLines) } else { Format::of(output) };
-            let format = to
-                .map_or_else(implied, Ok)
-                .map_err(|fault| Failure::bad_input(format!("{}: {fault}", output.display())))?;
+            let format = to.map_or_else(implied, Ok).map_err(in_file(output))?;
             spare_inputs("the output", output, [input])?;
             let file = open(input)?;
-            let Contents { mut arrays, others } = flags.select(&file, input)?;
-            if let Some(NonTensor { name, code, .. }) = others.first() {
+            let mut contents = flags.select(&file, input)?;
+            if let Some(NonTensor { name, code, .. }) = contents.others.first() {
                 let fault = format!("{}: {name:?} holds {code}, which is no tensor", input.display());
-                if arrays.is_empty() || !flags.tensor.is_empty() {
+                if contents.arrays.is_empty() || !flags.tensor.is_empty() {
                     return Err(Failure::bad_input(format!("{fault}; pick one of numbers with --tensor")));
                 }
-                note(format!("{fault}; {} such array(s) are left out", others.len()));
+                note(format!("{fault}; {} such array(s) are left out", contents.others.len()));
             }
-            dtype.map(|dtype| cast(&mut arrays, dtype)).transpose().map_err(in_file(input))?;
-            write_tensors(output, format, &arrays, file.notes())?;
+            if let Some(dtype) = *dtype {
+                let cast = contents.cast(dtype, |array, number| {
+                    note(format!(
+                        "{:?} stays {}, since {dtype} would round its {number}",
+                        array.name, array.dtype
+                    ))
+                });
+                cast.map_err(in_file(input))?;
+            }
+            write_tensors(output, format, &contents.arrays, file.notes(), |unfit| match unfit {
+                Error::NotOne(_) => " with --tensor",
+                Error::NotInNumpy(_) => " with --dtype",
+                _ => "",
+            })?;
         }
     }
     Ok(Exit::Done)
-}
-
-/// Where floats go to another type of floats, the integers beside them that it would round keep their own.
-fn cast(arrays: &mut [Array<'_>], dtype: Dtype) -> Result<(), Error> {
-    let is_float = |dtype| Codec::of(dtype).is_ok_and(|codec| codec.is_float);
-    let spares_integers = is_float(dtype) && arrays.iter().any(|array| is_float(array.dtype));
-    for array in arrays.iter_mut().filter(|array| array.dtype != dtype) {
-        match array.cast(dtype) {
-            Err(Error::Value { name, number, .. }) if spares_integers && !is_float(array.dtype) => {
-                note(format!("{name:?} stays {}, since {dtype} would round its {number}", array.dtype))
-            }
-            cast => *array = cast?,
-        }
-    }
-    Ok(())
-}
-
-/// Each of the `expected` with its namesake among those `found`, and then those that only were found.
-fn paired<'a, T>(
-    found: &'a [T],
-    expected: &'a [T],
-    name: fn(&T) -> &str,
-) -> Vec<(Option<&'a T>, Option<&'a T>)> {
-    let mut unpaired: HashMap<&str, &T> = found.iter().map(|one| (name(one), one)).collect();
-    let mut pairs = Vec::from_iter(expected.iter().map(|other| (unpaired.remove(name(other)), Some(other))));
-    pairs.extend(found.iter().filter(|one| unpaired.contains_key(name(one))).map(|one| (Some(one), None)));
-    pairs
-}
-
-fn compare(
-    flags: &Flags,
-    found_path: &Path,
-    expected_path: &Path,
-    tolerance: Tolerance,
-) -> Result<(), Failure> {
-    let (found_file, expected_file) = (open(found_path)?, open(expected_path)?);
-    let (found, expected) =
-        (flags.select(&found_file, found_path)?, flags.select(&expected_file, expected_path)?);
-    let pairs = match (&found.arrays[..], &expected.arrays[..]) {
-        // A .npy or CSV file has no name of its own for its tensor.
-        ([one], [other]) if one.name == LONE_NAME || other.name == LONE_NAME => {
-            vec![(Some(one), Some(other))]
-        }
-        (found, expected) => paired(found, expected, |array| &array.name),
-    };
-    let mut lines = Vec::new();
-    for (found, expected) in pairs {
-        let name = expected.or(found).map(|array| &array.name);
-        lines.push(match found.zip(expected).filter(|(found, expected)| found.shape == expected.shape) {
-            Some((found, expected)) => {
-                let Difference { differing, first, largest } = Difference::between(found, expected, tolerance).map_err(in_file(found_path))?;
-                json!({"name": name, "equal": differing == 0, "differing": differing, "first": first, "max_difference": largest})
-            }
-            None => json!({"name": name, "equal": false, "found": found.map(Array::description), "expected": expected.map(Array::description)}),
-        });
-    }
-    // No other format can hold these, so they count only where both files have them.
-    let others = paired(&found.others, &expected.others, |other| &other.name).into_iter();
-    let others = others.filter_map(|(found, expected)| found.zip(expected));
-    lines.extend(others.map(|(found, expected)| json!({"name": expected.name, "equal": found == expected})));
-    // A reader that leaves early must not turn a difference into exit 0.
-    let printed = lines.iter().try_for_each(emit);
-    match lines.iter().filter(|line| line["equal"] == false).count() {
-        0 => printed,
-        count => Err(Failure::failed(format!("{count} of {} tensors differ", lines.len()))),
-    }
 }

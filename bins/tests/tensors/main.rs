@@ -56,6 +56,20 @@ fn every_format_gives_back_what_went_in() {
 }
 
 #[test]
+fn json_lines_are_read_however_they_were_saved() {
+    let folder = Scratch::new();
+    let line = tensor("größe", "I8", &[2], json!([1, 2]));
+    let utf16 = Vec::from_iter(format!("\u{feff}{line}\r\n").encode_utf16().flat_map(u16::to_le_bytes));
+    folder.write("utf16", utf16);
+    folder.write("latin1", Vec::from_iter(line.to_string().chars().map(|letter| letter as u8)));
+    for tool in ["tensor-cat convert -", "allreduce"] {
+        for source in ["cat utf16", "cat latin1", "gzip <utf16"] {
+            assert_eq!(folder.json(&format!("{source} | {tool}")), std::slice::from_ref(&line), "{source}");
+        }
+    }
+}
+
+#[test]
 fn strings_beside_tensors_and_records_are_read() {
     let folder = Scratch::new();
     let listed = folder.json("tensor-cat list $TESTDATA/tables/named.npz");
@@ -135,7 +149,10 @@ fn bad_input_is_named_and_writes_nothing() {
             "not a whole safetensors",
         ),
         ("tensor-cat list numpy.npz --tensor W", "did you mean \"w\"?"),
-        ("tensor-cat convert numpy.npz out.npy", "there are 5"),
+        (
+            "tensor-cat convert numpy.npz out.npy",
+            "there are 5; write another format, or pick one with --tensor",
+        ),
         ("tensor-cat convert numpy.npz out.txt", "is no format"),
         ("tensor-cat convert numpy.npz out.npz --dtype i32", "value 0 of \"w\" is 0.1"),
         ("tensor-cat convert numpy.npz out.npz --tensor w --dtype bf16", "NumPy has no type BF16"),

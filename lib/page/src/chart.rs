@@ -1,7 +1,7 @@
 //! A chart as inline SVG.
 
-use crate::escape;
 use crate::scale::{Ruler, Scale};
+use crate::words::{clipped, escape};
 
 const PAGE_WIDTH: f64 = 1150.0;
 const LETTER_WIDTH: f64 = 6.8;
@@ -37,38 +37,16 @@ impl Ink {
     }
 }
 
-/// Something drawn. A `tip` shows under the pointer.
+/// Something drawn. A bar lies in a band of the y axis, and a limit is a dashed line across the chart. A `tip` shows
+/// under the pointer.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum Mark {
-    Dot {
-        x: f64,
-        y: f64,
-        ink: Ink,
-        tip: String,
-    },
-    /// A horizontal bar in a band of the y axis.
-    Bar {
-        from: f64,
-        to: f64,
-        y: f64,
-        ink: Ink,
-        tip: String,
-    },
-    Line {
-        points: Vec<(f64, f64)>,
-        ink: Ink,
-    },
-    /// A dashed line across the chart at this x.
-    LimitX {
-        x: f64,
-        label: String,
-    },
-    /// A dashed line across the chart at this y.
-    LimitY {
-        y: f64,
-        label: String,
-    },
+    Dot { x: f64, y: f64, ink: Ink, tip: String },
+    Bar { from: f64, to: f64, y: f64, ink: Ink, tip: String },
+    Line { points: Vec<(f64, f64)>, ink: Ink },
+    LimitX { x: f64, label: String },
+    LimitY { y: f64, label: String },
 }
 
 /// A side of a chart.
@@ -97,34 +75,39 @@ pub struct Chart {
     pub legend: Vec<(Ink, String)>,
 }
 
-impl Mark {
-    /// Where its data lie along the x axis (0) or the y axis (1).
-    fn extent(&self, axis: usize) -> Vec<f64> {
-        match *self {
-            Self::Dot { x, y, .. } => vec![[x, y][axis]],
-            Self::Bar { from, to, y, .. } => vec![[from, y][axis], [to, y][axis]],
-            Self::Line { ref points, .. } => points.iter().map(|&(x, y)| [x, y][axis]).collect(),
-            Self::LimitX { .. } | Self::LimitY { .. } => Vec::new(),
-        }
-    }
+/// Where marks lie along one axis.
+#[derive(Default)]
+struct Places {
+    data: Vec<f64>,
+    limits: Vec<f64>,
+}
 
-    fn limit(&self, axis: usize) -> Option<f64> {
-        match (self, axis) {
-            (&Self::LimitX { x: at, .. }, 0) | (&Self::LimitY { y: at, .. }, 1) => Some(at),
-            _ => None,
+impl Places {
+    /// An axis stretches to a limit only if that leaves the data readable.
+    fn ruler(self, scale: &Scale) -> Ruler<'_> {
+        let tight = Ruler::over(scale, self.data.iter().copied());
+        let near = self.limits.into_iter().filter(|&limit| tight.is_within(2.0, limit));
+        Ruler::over(scale, self.data.into_iter().chain(near))
+    }
+}
+
+impl Mark {
+    fn add_to(&self, across: &mut Places, up: &mut Places) {
+        let mut add = |x, y| {
+            across.data.push(x);
+            up.data.push(y);
+        };
+        match *self {
+            Self::Dot { x, y, .. } => add(x, y),
+            Self::Bar { from, to, y, .. } => [from, to].into_iter().for_each(|x| add(x, y)),
+            Self::Line { ref points, .. } => points.iter().for_each(|&(x, y)| add(x, y)),
+            Self::LimitX { x, .. } => across.limits.push(x),
+            Self::LimitY { y, .. } => up.limits.push(y),
         }
     }
 
     fn uses(&self, wanted: Ink) -> bool {
         matches!(*self, Self::Dot { ink, .. } | Self::Bar { ink, .. } | Self::Line { ink, .. } if ink == wanted)
-    }
-}
-
-fn clipped(label: &str, letters: usize) -> String {
-    if label.chars().count() <= letters {
-        label.to_owned()
-    } else {
-        label.chars().take(letters - 1).chain(['…']).collect()
     }
 }
 
@@ -138,7 +121,8 @@ fn line(class: &str, (x1, y1): (f64, f64), (x2, y2): (f64, f64)) -> String {
 
 /// The plotting area, in the SVG's units.
 struct Frame<'a> {
-    rulers: [Ruler<'a>; 2],
+    across: Ruler<'a>,
+    up: Ruler<'a>,
     is_downward: bool,
     left: f64,
     right: f64,
@@ -147,16 +131,16 @@ struct Frame<'a> {
 
 impl Frame<'_> {
     fn x(&self, value: f64) -> f64 {
-        self.left + self.rulers[0].place(value) * (self.right - self.left)
+        self.left + self.across.place(value) * (self.right - self.left)
     }
 
     fn y(&self, value: f64) -> f64 {
-        let share = self.rulers[1].place(value);
+        let share = self.up.place(value);
         TOP + if self.is_downward { share } else { 1.0 - share } * (self.bottom - TOP)
     }
 
     fn grid(&self) -> String {
-        let across = self.rulers[0].ticks();
+        let across = self.across.ticks();
         let stride = across.len().div_ceil(10).max(1);
         let room =
             (((self.right - self.left) * stride as f64 / across.len() as f64 / LETTER_WIDTH) as usize).max(3);
@@ -165,7 +149,7 @@ impl Frame<'_> {
             line("grid", (x, TOP), (x, self.bottom))
                 + &text(x, self.bottom + 16.0, "middle", &clipped(label, room))
         });
-        let horizontal = self.rulers[1].ticks().into_iter().map(|(value, label)| {
+        let horizontal = self.up.ticks().into_iter().map(|(value, label)| {
             let y = self.y(value);
             line("grid", (self.left, y), (self.right, y))
                 + &text(self.left - 6.0, y + 4.0, "end", &clipped(&label, LONGEST_LABEL))
@@ -174,23 +158,21 @@ impl Frame<'_> {
     }
 
     fn draw(&self, mark: &Mark) -> String {
-        let is_off_scale =
-            (0..2).any(|axis| mark.limit(axis).is_some_and(|at| !self.rulers[axis].is_within(0.0, at)));
-        let remark = if is_off_scale { ", off the scale" } else { "" };
+        let remark = |ruler: &Ruler, at: &f64| if ruler.is_within(0.0, *at) { "" } else { ", off the scale" };
+        let tipped = |tag: &str, ink: &Ink, place: String, tip: &str| {
+            format!("<{tag} class=\"{}\" {place}><title>{}</title></{tag}>", ink.class(), escape(tip))
+        };
         match mark {
             Mark::Dot { x, y, ink, tip } => {
-                let (x, y, radius) = (self.x(*x), self.y(*y), if *ink == Ink::Strong { 4.5 } else { 3.0 });
-                format!(
-                    "<circle class=\"{}\" cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"{radius}\"><title>{}</title></circle>",
-                    ink.class(),
-                    escape(tip)
-                )
+                let radius = if *ink == Ink::Strong { 4.5 } else { 3.0 };
+                let place = format!("cx=\"{:.1}\" cy=\"{:.1}\" r=\"{radius}\"", self.x(*x), self.y(*y));
+                tipped("circle", ink, place, tip)
             }
             Mark::Bar { from, to, y, ink, tip } => {
-                let (x, y, width) =
-                    (self.x(*from), self.y(*y) - 7.0, (self.x(*to) - self.x(*from) - 1.0).max(1.0));
+                let (x, y) = (self.x(*from), self.y(*y) - 7.0);
+                let width = (self.x(*to) - x - 1.0).max(1.0);
                 let place = format!("x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"14\"");
-                format!("<rect class=\"{}\" {place}><title>{}</title></rect>", ink.class(), escape(tip))
+                tipped("rect", ink, place, tip)
             }
             Mark::Line { points, ink } => {
                 let points: String =
@@ -198,53 +180,41 @@ impl Frame<'_> {
                 format!("<polyline class=\"{}\" points=\"{points}\"/>", ink.class())
             }
             Mark::LimitX { x, label } => {
+                let label = label.clone() + remark(&self.across, x);
                 let x = self.x(*x);
                 let (offset, anchor) =
                     if x > f64::midpoint(self.left, self.right) { (-5.0, "end") } else { (5.0, "start") };
                 line("limit", (x, TOP), (x, self.bottom))
-                    + &text(x + offset, self.bottom - 6.0, anchor, &format!("{label}{remark}"))
+                    + &text(x + offset, self.bottom - 6.0, anchor, &label)
             }
             Mark::LimitY { y, label } => {
+                let label = label.clone() + remark(&self.up, y);
                 let y = self.y(*y);
                 line("limit", (self.left, y), (self.right, y))
-                    + &text(self.right, (y - 5.0).max(TOP + 14.0), "end", &format!("{label}{remark}"))
+                    + &text(self.right, (y - 5.0).max(TOP + 14.0), "end", &label)
             }
         }
     }
 }
 
 impl Chart {
-    /// An axis stretches to a limit only if that leaves the data readable.
-    fn ruler<'a>(&self, axis: usize, scale: &'a Scale) -> Ruler<'a> {
-        let data = || self.marks.iter().flat_map(|mark| mark.extent(axis));
-        let tight = Ruler::over(scale, data());
-        let limits = self.marks.iter().filter_map(|mark| mark.limit(axis));
-        Ruler::over(scale, data().chain(limits.filter(|&limit| tight.is_within(2.0, limit))))
-    }
-
     pub(crate) fn html(&self) -> String {
-        let rulers = [self.ruler(0, &self.x.scale), self.ruler(1, &self.y.scale)];
-        let (size, tall) =
-            [("whole", 280.0), ("half", 280.0), ("third", 190.0)][usize::from(self.per_row.clamp(1, 3)) - 1];
-        let bands = if let Scale::Bands(names) = &self.y.scale {
-            Some(names.len() as f64 * BAND_HEIGHT)
-        } else {
-            None
+        let [mut across, mut up]: [Places; 2] = Default::default();
+        self.marks.iter().for_each(|mark| mark.add_to(&mut across, &mut up));
+        let (across, up) = (across.ruler(&self.x.scale), up.ruler(&self.y.scale));
+        let (size, tall) = match self.per_row {
+            ..=1 => ("whole", 280.0),
+            2 => ("half", 280.0),
+            3.. => ("third", 190.0),
         };
-        let letters = rulers[1]
-            .ticks()
-            .iter()
-            .map(|(_, label)| label.chars().count().min(LONGEST_LABEL))
-            .max()
-            .unwrap_or(0);
-        let (width, bottom) = (PAGE_WIDTH / f64::from(self.per_row.max(1)), TOP + bands.unwrap_or(tall));
-        let frame = Frame {
-            rulers,
-            is_downward: bands.is_some(),
-            left: 28.0 + letters as f64 * LETTER_WIDTH,
-            right: width - 16.0,
-            bottom,
+        let (is_downward, bottom) = match &self.y.scale {
+            Scale::Bands(names) => (true, TOP + names.len() as f64 * BAND_HEIGHT),
+            _ => (false, TOP + tall),
         };
+        let letters = up.ticks().iter().map(|(_, label)| label.chars().count()).max().unwrap_or(0);
+        let left = 28.0 + letters.min(LONGEST_LABEL) as f64 * LETTER_WIDTH;
+        let width = PAGE_WIDTH / f64::from(self.per_row.max(1));
+        let frame = Frame { across, up, is_downward, left, right: width - 16.0, bottom };
 
         let x_label = text(f64::midpoint(frame.left, frame.right), bottom + 35.0, "middle", &self.x.label);
         let y_label = text(-f64::midpoint(TOP, bottom), 12.0, "middle", &clipped(&self.y.label, 30));

@@ -1,17 +1,27 @@
 //! A self-contained HTML page of figures, charts and sortable tables. Everything given to it is text, never markup.
+//!
+//! A [`Page`] grows from the top. Its tables hold [`Cell`]s, and a [`Chart`] holds [`Mark`]s along each [`Axis`].
+//!
+//! ```
+//! use muster_page::{Cell, Page};
+//!
+//! let mut page = Page::new("Losses < 1");
+//! page.table(&["loss".to_owned()], [(None, vec![Cell::Number(0.123456)])]);
+//! let html = page.finish();
+//! assert!(html.contains("<h1>Losses &lt; 1</h1>") && html.contains(">0.12346"));
+//! ```
 
 mod chart;
 mod scale;
+mod words;
 
 pub use chart::{Axis, Chart, Ink, Mark};
-pub use scale::{Scale, short};
+pub use scale::Scale;
+use words::escape;
+pub use words::short;
 
 /// Nothing may be loaded from anywhere.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 /// A table's cell.
 #[derive(Clone, Debug)]
@@ -68,10 +78,8 @@ impl Page {
 
     /// Adds charts, side by side as far as they fit.
     pub fn charts(&mut self, charts: impl IntoIterator<Item = Chart>) {
-        self.0 += &format!(
-            "<div class=\"charts\">\n{}</div>\n",
-            charts.into_iter().map(|chart| chart.html()).collect::<String>()
-        );
+        let charts: String = charts.into_iter().map(|chart| chart.html()).collect();
+        self.0 += &format!("<div class=\"charts\">\n{charts}</div>\n");
     }
 
     /// Adds a table that a click on a heading sorts. A row with an ink is tinted with it.
@@ -80,11 +88,8 @@ impl Page {
             headings.iter().map(|heading| format!("<th><button>{}</button>", escape(heading))).collect();
         self.0 += &format!("<div class=\"scroll\"><table>\n<thead><tr>{head}\n<tbody>\n");
         for (ink, cells) in rows {
-            self.0 += &format!(
-                "<tr class=\"{}\">{}\n",
-                ink.map_or("", Ink::class),
-                cells.iter().map(Cell::html).collect::<String>()
-            );
+            let cells: String = cells.iter().map(Cell::html).collect();
+            self.0 += &format!("<tr class=\"{}\">{cells}\n", ink.map_or("", Ink::class));
         }
         self.0 += "</table></div>\n";
     }

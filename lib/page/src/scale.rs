@@ -1,5 +1,7 @@
 //! From values to places along an axis, and round values to label it with.
 
+use crate::words::rounded;
+
 const TICKS: f64 = 5.0;
 /// The share of an axis that is left empty at each end.
 const MARGIN: f64 = 0.04;
@@ -29,29 +31,15 @@ fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
         .fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)))
 }
 
-fn rounded(number: f64, digits: usize) -> String {
-    let near: f64 = format!("{number:.*e}", digits - 1).parse().unwrap_or(number);
-    if near == 0.0 || (1e-4..1e9).contains(&near.abs()) {
-        (near + 0.0).to_string()
-    } else {
-        format!("{near:e}")
-    }
-}
-
-/// A number in five significant digits, or in full if it is a whole one of ordinary size.
-pub fn short(number: f64) -> String {
-    rounded(number, if number.fract() == 0.0 && number.abs() < 1e9 { 9 } else { 5 })
-}
-
 /// A scale, stretched over the values that a chart shows.
-pub(crate) struct Ruler<'a> {
+pub struct Ruler<'a> {
     scale: &'a Scale,
     low: f64,
     high: f64,
 }
 
 impl<'a> Ruler<'a> {
-    pub(crate) fn over(scale: &'a Scale, values: impl Iterator<Item = f64>) -> Self {
+    pub fn over(scale: &'a Scale, values: impl Iterator<Item = f64>) -> Self {
         // Halved, so that the width of any range of floats is a float too.
         let (low, high) = match (scale, extent(values.map(|value| Self::stretch(scale, value)))) {
             (Scale::Bands(names), _) => (-0.25, names.len() as f64 / 2.0 - 0.25),
@@ -73,17 +61,17 @@ impl<'a> Ruler<'a> {
     }
 
     /// Where a value lies, from 0 to 1. One beyond an end is at that end.
-    pub(crate) fn place(&self, value: f64) -> f64 {
+    pub fn place(&self, value: f64) -> f64 {
         if self.share(value).is_nan() { 0.0 } else { self.share(value).clamp(0.0, 1.0) }
     }
 
     /// Whether a value lies within `widths` of the ruler's own width from it.
-    pub(crate) fn is_within(&self, widths: f64, value: f64) -> bool {
+    pub fn is_within(&self, widths: f64, value: f64) -> bool {
         (-widths..=1.0 + widths).contains(&self.share(value))
     }
 
     /// Values with their labels.
-    pub(crate) fn ticks(&self) -> Vec<(f64, String)> {
+    pub fn ticks(&self) -> Vec<(f64, String)> {
         let (low, high) = (2.0 * self.low, 2.0 * self.high);
         let values = match self.scale {
             Scale::Bands(names) => return (0..).map(f64::from).zip(names.iter().cloned()).collect(),
@@ -106,20 +94,15 @@ impl<'a> Ruler<'a> {
 fn round_values(low: f64, high: f64) -> Vec<f64> {
     let least = (high - low) / (TICKS + 1.0);
     let power = 10_f64.powf(least.log10().floor());
-    let step = [1.0, 2.0, 5.0]
-        .map(|digit| digit * power)
-        .into_iter()
-        .find(|&step| step >= least)
-        .unwrap_or(10.0 * power);
-    (0..=TICKS as u32 + 1)
-        .map(|index| ((low / step).ceil() + f64::from(index)) * step)
-        .filter(|&value| value <= high)
-        .collect()
+    let step = [1.0, 2.0, 5.0].into_iter().find(|digit| digit * power >= least).unwrap_or(10.0) * power;
+    let multiples = (0..=TICKS as u32 + 1).map(|index| ((low / step).ceil() + f64::from(index)) * step);
+    multiples.filter(|&value| value <= high).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::short;
 
     fn labels(scale: &Scale, values: &[f64]) -> Vec<String> {
         Ruler::over(scale, values.iter().copied()).ticks().into_iter().map(|(_, label)| label).collect()

@@ -1,6 +1,6 @@
 //! What one cell says: nothing, a number or a word.
 
-use std::borrow::Cow;
+use muster_formats::{spelling, text};
 
 /// The cells that mean "missing", in any letter case.
 const MISSING: [&str; 8] = ["", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"];
@@ -181,12 +181,14 @@ pub fn is_meant_as_number(word: &str) -> bool {
         && word.chars().all(|letter| letter.is_ascii_digit() || DRESSING.contains(letter))
 }
 
-/// A cell's text. What is not UTF-8 comes from a spreadsheet on Windows.
-pub fn decode(cell: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(cell) {
-        Ok(text) => text.into(),
-        Err(_) => encoding_rs::WINDOWS_1252.decode_without_bom_handling(cell).0,
-    }
+/// Whether a row says nothing, as the empty rows of a spreadsheet do.
+pub fn is_blank<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> bool {
+    cells.all(|cell| cell.trim_ascii().is_empty())
+}
+
+/// The start of a cell, for a message.
+pub fn excerpt(cell: &[u8]) -> String {
+    spelling::excerpt(&text::decode_cell(cell)).into_owned()
 }
 
 #[cfg(test)]

@@ -26,10 +26,6 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of_numbers(numbers: u64) -> Self {
-        Self { numbers, ..Self::default() }
-    }
-
     /// Counts `cells` of this text if it is a boolean or a date, and gives its value as far as it is known.
     pub fn count(&mut self, cell: &[u8], cells: u64) -> Option<f64> {
         if let Some(bit) = cell::boolean(cell) {
@@ -255,7 +251,7 @@ mod tests {
 
     fn kind(numbers: u64, words: &[(&str, u64)]) -> Kind {
         let words: Vec<_> = words.iter().map(|&(word, count)| (word.to_owned(), count)).collect();
-        Census::of(Tally::of_numbers(numbers), &words).kind()
+        Census::of(Tally { numbers, ..Tally::default() }, &words).kind()
     }
 
     #[test]

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use muster_formats::spelling;
+use muster_formats::text::decode_cell;
+
 use crate::amount::Amount;
 use crate::cell::{self, Cell, Notation};
 use crate::census::Tally;
 use crate::date::Moment;
 use crate::{DateOrder, Kind, Label, MAX_FINITE, Problem, Unit};
-use muster_formats::spelling;
 
 #[derive(Default)]
 pub struct Column {
@@ -19,8 +21,9 @@ pub struct Column {
     pub has_gaps: bool,
     /// The first word that [`Kind::Lenient`] passed over, and the count of all.
     pub strays: Option<(String, u64)>,
-    /// The cells such as `Total` that stood where no word may, by their rows. `None` if they are errors.
-    pub labels: Option<Vec<(usize, String)>>,
+    /// The cells such as `Total` that stood where no word may, by their rows.
+    pub labels: Vec<(usize, String)>,
+    allows_labels: bool,
     word_indices: HashMap<Box<[u8]>, usize>,
 }
 
@@ -37,13 +40,13 @@ pub enum Refusal {
     NotATime,
     AmbiguousDate,
     DateAgainst(DateOrder),
-    TooLong,
 }
 
 impl Refusal {
     #[cold]
     pub fn of(self, column: &str, cell: &[u8]) -> Problem {
-        let (column, cell) = (spelling::excerpt(column).into_owned(), quoted(cell.trim_ascii()));
+        let column = spelling::excerpt(column).into_owned();
+        let cell = cell::excerpt(cell.trim_ascii());
         match self {
             Self::NotANumber => Problem::NotANumber { column, cell },
             Self::NotFinite => Problem::NotFinite { column, cell },
@@ -55,23 +58,45 @@ impl Refusal {
             Self::NotATime => Problem::NotATime { column, cell },
             Self::AmbiguousDate => Problem::AmbiguousDate { column, cell },
             Self::DateAgainst(order) => Problem::DateAgainstOrder { column, cell, order },
-            Self::TooLong => Problem::LongRecord,
         }
     }
 }
 
-fn quoted(cell: &[u8]) -> String {
-    spelling::excerpt(&cell::decode(cell)).into_owned()
-}
-
 impl Column {
     pub fn new(rows: usize, allows_labels: bool) -> Self {
-        Self { values: Vec::with_capacity(rows), labels: allows_labels.then(Vec::new), ..Self::default() }
+        Self { values: Vec::with_capacity(rows), allows_labels, ..Self::default() }
     }
 
     /// Frees what only reading needs.
     pub fn finish(&mut self) {
         self.word_indices = HashMap::new();
+    }
+
+    /// Takes over what was found in the `part` that starts at `first_row`, and gives its values, which then refer
+    /// to the words of this column.
+    pub fn absorb(&mut self, mut part: Self, first_row: usize) -> Vec<f64> {
+        self.tally.add(part.tally);
+        self.has_gaps |= part.has_gaps;
+        if let Some((word, count)) = part.strays {
+            self.strays.get_or_insert((word, 0)).1 += count;
+        }
+        self.labels.extend(part.labels.into_iter().map(|(row, label)| (first_row + row, label)));
+        let adopt = |(word, count): (String, u64)| {
+            let index = *self.word_indices.entry(word.as_bytes().into()).or_insert_with(|| {
+                self.words.push((word, 0));
+                self.words.len() - 1
+            });
+            self.words[index].1 += count;
+            index as f64
+        };
+        let indices = Vec::from_iter(part.words.into_iter().map(adopt));
+        if !indices.is_empty() {
+            for value in part.values.iter_mut().filter(|value| !value.is_nan()) {
+                // A number among the words has no index; such a column is read again.
+                *value = indices.get(*value as usize).copied().unwrap_or(f64::NAN);
+            }
+        }
+        part.values
     }
 
     /// Adds a number that needs no parsing, if `kind` takes it as it is.
@@ -108,12 +133,12 @@ impl Column {
     }
 
     fn push_unusual(&mut self, raw: &[u8], kind: Kind, notation: Notation) -> Result<(), Refusal> {
-        let value = match (self.read(raw, kind, notation), &mut self.labels) {
-            (Err(_), Some(labels)) if Label::of(&cell::decode(raw)).is_some() => {
-                labels.push((self.values.len(), cell::decode(raw).trim().to_owned()));
+        let value = match self.read(raw, kind, notation) {
+            Err(_) if self.allows_labels && Label::of(&decode_cell(raw)).is_some() => {
+                self.labels.push((self.values.len(), decode_cell(raw).trim().to_owned()));
                 f64::NAN
             }
-            (value, _) => value?,
+            value => value?,
         };
         self.has_gaps |= value.is_nan();
         self.values.push(value);
@@ -128,7 +153,7 @@ impl Column {
             _ if cell::is_missing(cell) => Ok(f64::NAN),
             Kind::Word => Ok(self.count_word(cell)),
             Kind::Label if cell.iter().all(u8::is_ascii_digit) => Ok(f64::NAN),
-            Kind::Label => Ok(Label::of(&cell::decode(cell)).map_or(f64::NAN, Label::to_value)),
+            Kind::Label => Ok(Label::of(&decode_cell(cell)).map_or(f64::NAN, Label::to_value)),
             Kind::Boolean => read_boolean(cell, notation).ok_or(Refusal::NotABoolean),
             Kind::Date(order) => match Moment::parse(cell) {
                 None | Some(Moment::Yearless(_)) => Err(Refusal::NotADate),
@@ -164,7 +189,7 @@ impl Column {
 
     fn read_number(&mut self, cell: &[u8], kind: Kind, notation: Notation) -> Result<f64, Refusal> {
         let bare = notation.read(cell);
-        let amount = (bare == Cell::Word).then(|| Amount::parse(&cell::decode(cell))).flatten();
+        let amount = (bare == Cell::Word).then(|| Amount::parse(&decode_cell(cell))).flatten();
         let (meaning, unit) = match &amount {
             Some(amount) if kind == Kind::Lenient => (amount.declared_value(notation), Unit::default()),
             Some(amount) => (amount.value(notation), amount.unit),
@@ -174,7 +199,7 @@ impl Column {
             (Cell::Missing, _) => Ok(f64::NAN),
             (Cell::Ambiguous, _) => Err(Refusal::AmbiguousNumber),
             (Cell::Word, Kind::Lenient) => Ok(cell::boolean(cell).unwrap_or_else(|| {
-                self.strays.get_or_insert_with(|| (quoted(cell), 0)).1 += 1;
+                self.strays.get_or_insert_with(|| (cell::excerpt(cell), 0)).1 += 1;
                 f64::NAN
             })),
             (Cell::Word, _) => Err(Refusal::NotANumber),
@@ -188,7 +213,7 @@ impl Column {
     fn count_word(&mut self, cell: &[u8]) -> f64 {
         let index = self.word_indices.get(cell).copied().unwrap_or_else(|| {
             self.word_indices.insert(cell.into(), self.words.len());
-            self.words.push((cell::decode(cell).into_owned(), 0));
+            self.words.push((decode_cell(cell).into_owned(), 0));
             self.words.len() - 1
         });
         self.words[index].1 += 1;

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use csv::ByteRecord;
+use muster_formats::text::{decode_cell, without_mark};
 
 use crate::amount::Amount;
-use crate::cell::{self, Cell, DecimalMark, Notation};
+use crate::cell::{Cell, DecimalMark, Notation, is_blank};
 use crate::fields::Expected;
 use crate::header::{Header, mentions};
 use crate::records::{LINES, Records};
-use crate::{Options, Problem, objects};
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
+use crate::{Fields, Options, Problem, objects};
 
 /// What names a file's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +40,7 @@ pub struct Dialect {
 
 impl Dialect {
     pub fn sniff(head: &[u8], options: &Options) -> Result<Self, Problem> {
-        let text = head.strip_prefix(BOM).unwrap_or(head);
+        let text = without_mark(head);
         let start = head.len() - text.len();
         let empty = Self {
             layout: Layout::Header,
@@ -59,7 +58,8 @@ impl Dialect {
             return Err(Problem::Foreign("a JSON array"));
         }
         if objects::start(text) {
-            return Ok(Self { layout: Layout::Objects, delimiter: LINES, body: start, ..empty });
+            let expected = Expected::of(options);
+            return Ok(Self { layout: Layout::Objects, delimiter: LINES, body: start, expected, ..empty });
         }
         let Some(Header { delimiter, mut names, end }) = Header::of(text, options)? else { return Ok(empty) };
         let end = end + usize::from(end > 0 && text[end - 1..].starts_with(b"\r\n"));
@@ -77,11 +77,21 @@ impl Dialect {
         Ok(Self { layout, delimiter, notation, names, width, header_width, body: start + end, ..empty })
     }
 
+    /// Makes the fields of consecutive `parts` the columns of JSON lines.
+    pub fn set_fields(&mut self, parts: Vec<Fields>) {
+        self.names = self.expected.columns(parts);
+        self.width = self.names.len();
+    }
+
+    /// The rows of a file that starts with `text`.
+    pub fn body_of<'a>(&self, text: &'a [u8]) -> Records<'a> {
+        Records { text: &text[self.body..], delimiter: self.delimiter }
+    }
+
     /// Whether text that may go on holds a whole row, below names that are unlikely to be a title.
     pub fn is_settled_by(head: &[u8], options: &Options) -> bool {
         let Ok(dialect) = Self::sniff(head, options) else { return false };
-        let body = Records { text: &head[dialect.body..], delimiter: dialect.delimiter };
-        let complete = Records { text: &body.text[..body.complete_length()], ..body };
+        let complete = dialect.body_of(head).complete();
         if dialect.layout == Layout::Objects {
             return !complete.text.trim_ascii().is_empty();
         }
@@ -101,16 +111,9 @@ impl Dialect {
     }
 }
 
-/// The first few that say something. The last record of a file's head may be cut short, so it counts only alone.
 fn first_rows(body: Records) -> Vec<ByteRecord> {
     const ROWS: usize = 32;
-    let mut parser = body.parser();
-    let mut rows =
-        Vec::from_iter(parser.byte_records().flatten().filter(|row| !is_blank(row.iter())).take(ROWS));
-    if rows.len() > 1 && parser.position().byte() as usize == body.text.len() && !body.text.ends_with(b"\n") {
-        rows.pop();
-    }
-    rows
+    body.leading().map(|(row, _)| row).take(ROWS).collect()
 }
 
 /// Whether each of the first `rows` starts with a name that the header has no cell for, as R writes them.
@@ -128,11 +131,6 @@ fn has_row_names(body: Records, rows: &[ByteRecord], header_width: usize) -> boo
         && (rows.len() >= TELLING_ROWS || body.text.starts_with(b"\""))
 }
 
-/// Whether a row says nothing, as the empty rows of a spreadsheet do.
-pub fn is_blank<'a>(mut cells: impl Iterator<Item = &'a [u8]>) -> bool {
-    cells.all(|cell| cell.trim_ascii().is_empty())
-}
-
 pub fn notation_of(body: Records) -> Notation {
     /// Enough cells to settle it.
     const PROOFS: usize = 200;
@@ -143,13 +141,12 @@ pub fn notation_of(body: Records) -> Notation {
     // The proofs of each mark: by bare numbers, and by amounts.
     let (mut bare, mut dressed, mut has_bare_point) = ([0; 2], [0; 2], false);
     // The last record of a file's head may be cut short.
-    let complete = Records { text: &body.text[..body.complete_length()], ..body };
-    for row in complete.parser().byte_records().flatten() {
+    for row in body.complete().parser().byte_records().flatten() {
         for cell in
             row.iter().map(<[u8]>::trim_ascii).filter(|cell| cell.iter().any(|byte| b".,".contains(byte)))
         {
             has_bare_point |= Notation::TYPED.plain(cell).is_some();
-            let in_amount = || DecimalMark::proved_by(Amount::parse(&cell::decode(cell))?.digits.as_bytes());
+            let in_amount = || DecimalMark::proved_by(Amount::parse(&decode_cell(cell))?.digits.as_bytes());
             if let Some(mark) = DecimalMark::proved_by(cell) {
                 bare[mark as usize] += 1;
             } else if let Some(mark) = in_amount() {

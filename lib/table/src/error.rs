@@ -2,10 +2,10 @@
 
 use std::{fmt, io};
 
-use crate::input::HEAD_BYTES;
-use crate::{DateOrder, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES, Unit};
 use muster_formats::spelling;
-use muster_tensor as tensor;
+
+use crate::limits::{HEAD_BYTES, MAX_COLUMNS, MAX_FINITE, MAX_RECORD_BYTES};
+use crate::{DateOrder, Unit};
 
 /// A problem and its place.
 #[derive(Debug, thiserror::Error)]
@@ -19,8 +19,8 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn of_file(file: &str, problem: impl Into<Problem>) -> Self {
-        Self { file: file.to_owned(), line: None, problem: problem.into() }
+    pub(crate) fn in_file<P: Into<Problem>>(file: &str) -> impl Fn(P) -> Self + Copy {
+        move |problem| Self { file: file.to_owned(), line: None, problem: problem.into() }
     }
 }
 
@@ -33,7 +33,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// What is wrong with a table.
+/// What is wrong with a table. Where [`Options`](crate::Options) can settle a doubt, the message ends by asking for that.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Problem {
@@ -78,10 +78,7 @@ pub enum Problem {
         "column {column:?} holds numbers, but this cell is {cell:?}; write a plain number, or leave it empty"
     )]
     NotANumber { column: String, cell: String },
-    #[error(
-        "{cell:?} in column {column:?} depends on which mark is the decimal one; \
-         say so with --decimal point or --decimal comma"
-    )]
+    #[error("{cell:?} in column {column:?} depends on which mark is the decimal one; rewrite it, or say so")]
     AmbiguousNumber { column: String, cell: String },
     #[error("column {column:?} is in {unit}, but this cell is {cell:?}; convert it")]
     OtherUnit { column: String, cell: String, unit: Unit },
@@ -98,10 +95,14 @@ pub enum Problem {
     )]
     NotFiniteInTensor { column: String, row: usize, value: f64 },
     #[error(transparent)]
-    Tensor(#[from] tensor::Error),
+    Tensor(#[from] muster_tensor::Error),
     #[error("it holds {0}; a table is x [rows, features] and y [rows], or one .npy matrix")]
     NotAMatrix(String),
-    #[error("its first row could be names or values; say which with --header or --no-header")]
+    #[error("line 1 looks like values and not like names; put a header such as x0,x1 above it")]
+    NoHeader,
+    #[error("no type holds both {0} and the other cells; give it a file of integers")]
+    NoCommonType(String),
+    #[error("its first row could be names or values; say which")]
     DoubtfulHeader,
     #[error(
         "column {column:?} holds booleans, but this cell is {cell:?}; write true or false, or leave it empty"
@@ -115,19 +116,18 @@ pub enum Problem {
         "column {column:?} holds times without a year, but this cell is {cell:?}; write it as the others, or leave it empty"
     )]
     NotATime { column: String, cell: String },
-    #[error(
-        "{cell:?} in column {column:?} is a date that can be read in more than one order; \
-         say which with --date-order day-first, month-first or year-first"
-    )]
+    #[error("{cell:?} in column {column:?} is a date that can be read in more than one order; say which")]
     AmbiguousDate { column: String, cell: String },
     #[error(
         "the dates of column {column:?} start with the {}, which {cell:?} cannot; \
-         correct it, or say with --date-order how this table writes them",
+         correct it, or say how this table writes them",
         .order.first()
     )]
     DateAgainstOrder { column: String, cell: String, order: DateOrder },
     #[error("{0}; give one JSON object per line")]
     NotAnObject(String),
+    #[error("this is Parquet, which this build cannot read; build it again with the Cargo feature `parquet`")]
+    BuiltWithoutParquet,
     #[error("this Parquet file is damaged or cut short ({0}); copy it or write it again")]
     DamagedParquet(String),
     #[error(
@@ -142,6 +142,11 @@ pub enum Problem {
 }
 
 impl Problem {
+    /// The same, in the row that has `index` rows before it.
+    pub(crate) fn in_row(self, index: usize) -> Self {
+        Self::InRow { row: index + 1, problem: self.into() }
+    }
+
     /// What is wrong, without the row in which it is.
     pub fn cause(&self) -> &Self {
         if let Self::InRow { problem, .. } = self { problem } else { self }
@@ -156,6 +161,11 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
+    /// The same, in text that has `length` more bytes at its start.
+    pub fn after(self, length: usize) -> Self {
+        Self { offset: length + self.offset, ..self }
+    }
+
     /// The error in `file`, of which `text` is the part that starts on `first_line`.
     pub fn located(self, file: &str, text: &[u8], first_line: u64) -> Error {
         let line = first_line + count_lines(&text[..self.offset]);

@@ -3,46 +3,18 @@
 use std::collections::HashSet;
 
 use csv::ByteRecord;
+use muster_formats::spelling::folded_name;
+use muster_formats::text::decode_cell;
 
 use crate::cell::{self, Cell, Notation};
-use crate::dialect::is_blank;
+use crate::names::{position, positional_names};
 use crate::records::Records;
-use crate::{Options, Problem};
-use muster_formats::spelling::folded_name;
+use crate::{Heading, Options, Problem};
 
 /// The commonest first.
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many records may come before the header.
 const MAX_TITLE_RECORDS: usize = 32;
-
-/// What is known of whether delimited text has a header.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Heading {
-    /// It has one.
-    #[default]
-    Present,
-    /// It has one unless its first row is plainly values.
-    Likely,
-    /// It has none unless a row names the expected column.
-    Unlikely,
-    /// It has none.
-    Absent,
-}
-
-/// The names of columns that have none.
-pub fn positional_names(width: usize) -> Vec<String> {
-    (0..width).map(|column| format!("x{column}")).collect()
-}
-
-/// The column that `name` means if it is a position: 0 is the first, and -1 the last.
-pub fn position(name: &str, width: usize) -> Option<usize> {
-    let position: isize = name.trim().parse().ok()?;
-    if position < 0 {
-        width.checked_add_signed(position)
-    } else {
-        Some(position as usize).filter(|&at| at < width)
-    }
-}
 
 /// Whether one of `names` is `expected`, in any spelling.
 pub fn mentions(names: &[String], expected: Option<&str>) -> bool {
@@ -103,6 +75,14 @@ impl Header {
         }
     }
 
+    fn new(delimiter: u8, record: &ByteRecord, end: usize) -> Self {
+        Self {
+            delimiter,
+            names: record.iter().map(|name| decode_cell(name).trim().to_owned()).collect(),
+            end,
+        }
+    }
+
     fn filled(&self) -> impl Iterator<Item = &String> {
         self.names.iter().filter(|name| !cell::is_missing(name.as_bytes()))
     }
@@ -137,16 +117,8 @@ impl Header {
     fn first_records(text: &[u8]) -> Vec<Self> {
         let under = |delimiter: u8| {
             let all = Records { text, delimiter };
-            let (mut parser, mut record, mut records) = (all.parser(), ByteRecord::new(), Vec::new());
-            while records.len() <= MAX_TITLE_RECORDS && parser.read_byte_record(&mut record).unwrap_or(false)
-            {
-                let end = parser.position().byte() as usize;
-                let may_be_cut_short = end == text.len() && !text.ends_with(b"\n") && !records.is_empty();
-                if !is_blank(record.iter()) && !may_be_cut_short {
-                    records.push(Self { delimiter, names: trimmed(&record), end });
-                }
-            }
-            records
+            let first = all.leading().take(MAX_TITLE_RECORDS + 1);
+            Vec::from_iter(first.map(|(record, end)| Self::new(delimiter, &record, end)))
         };
         let evenness = |records: &Vec<Self>| {
             let last = records.last()?;
@@ -163,18 +135,12 @@ impl Header {
         let mut best = None;
         let mut best_score = (0, false, 0);
         for delimiter in DELIMITERS {
-            let records = Records { text, delimiter };
-            let mut parser = records.parser();
-            let mut record = ByteRecord::new();
-            for _ in 0..MAX_TITLE_RECORDS {
-                if !parser.read_byte_record(&mut record).unwrap_or(false) {
-                    break;
-                }
-                let names = trimmed(&record);
-                let score = likelihood(&names, expected);
+            for (record, end) in (Records { text, delimiter }).parsed().take(MAX_TITLE_RECORDS) {
+                let header = Self::new(delimiter, &record, end);
+                let score = likelihood(&header.names, expected);
                 if score > best_score {
                     best_score = score;
-                    best = Some(Self { delimiter, names, end: parser.position().byte() as usize });
+                    best = Some(header);
                 }
             }
         }
@@ -184,12 +150,10 @@ impl Header {
     /// The first record, if spaces divide it and the rows below it, as they do in R's `write.table`.
     fn divided_by_spaces(text: &[u8], expected: Option<&str>) -> Option<Self> {
         let records = Records { text, delimiter: b' ' };
-        let (mut parser, mut record) = (records.parser(), ByteRecord::new());
-        parser.read_byte_record(&mut record).ok()?;
-        let header =
-            Self { delimiter: b' ', names: trimmed(&record), end: parser.position().byte() as usize };
+        let mut records = records.parsed();
+        let header = records.next().map(|(record, end)| Self::new(b' ', &record, end))?;
         let width = header.names.len();
-        let fits = parser.read_byte_record(&mut record).ok()? && (width..=width + 1).contains(&record.len());
+        let fits = (width..=width + 1).contains(&records.next()?.0.len());
         let is_plain =
             text.starts_with(b"\"") || !text[..header.end].iter().any(|byte| DELIMITERS.contains(byte));
         (fits && is_plain && mentions(&header.names, expected)).then_some(header)
@@ -212,14 +176,10 @@ fn is_value(cell: &str) -> bool {
     Notation::Unknown.read(cell.as_bytes()) != Cell::Word || cell::boolean(cell.as_bytes()).is_some()
 }
 
-fn trimmed(record: &ByteRecord) -> Vec<String> {
-    record.iter().map(|name| cell::decode(name).trim().to_owned()).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use super::Heading::{Absent, Likely, Present, Unlikely};
     use super::*;
+    use crate::Heading::{Absent, Likely, Present, Unlikely};
 
     #[test]
     fn tells_a_header_from_a_first_row_or_says_that_it_cannot() {

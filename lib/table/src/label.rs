@@ -2,80 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
+#[rustfmt::skip]
 const TOTALS: [&str; 34] = [
-    "total",
-    "totals",
-    "totale",
-    "totales",
-    "totaux",
-    "totaal",
-    "totalt",
-    "totali",
-    "sum",
-    "sums",
-    "summe",
-    "summa",
-    "suma",
-    "soma",
-    "somma",
-    "somme",
-    "gesamt",
-    "insgesamt",
-    "ergebnis",
-    "razem",
-    "ogółem",
-    "celkem",
-    "összesen",
-    "yhteensä",
-    "toplam",
-    "итого",
-    "итог",
-    "всего",
-    "合计",
-    "合計",
-    "总计",
-    "總計",
-    "計",
-    "합계",
+    "total", "totals", "totale", "totales", "totaux", "totaal", "totalt", "totali", "sum", "sums",
+    "summe", "summa", "suma", "soma", "somma", "somme", "gesamt", "insgesamt", "ergebnis", "razem",
+    "ogółem", "celkem", "összesen", "yhteensä", "toplam", "итого", "итог", "всего", "合计", "合計", "总计",
+    "總計", "計", "합계",
 ];
 /// Words that name nothing else, and those that make a total one of them.
+#[rustfmt::skip]
 const SURE: [&str; 12] = [
-    "subtotal",
-    "subtotals",
-    "subtotale",
-    "subtotaal",
-    "grandtotal",
-    "eindtotaal",
-    "zwischensumme",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "小计",
-    "小計",
-    "総計",
+    "subtotal", "subtotals", "subtotale", "subtotaal", "grandtotal", "eindtotaal", "zwischensumme",
+    "gesamtsumme", "gesamtergebnis", "小计", "小計", "総計",
 ];
 const QUALIFIERS: [&str; 7] = ["grand", "sub", "sous", "general", "général", "geral", "общий"];
 /// These count only as a whole cell.
 const MARGINS: [&str; 4] = ["all", "overall", "σ", "i alt"];
+#[rustfmt::skip]
 const STATISTICS: [&str; 19] = [
-    "average",
-    "avg",
-    "mean",
-    "median",
-    "min",
-    "max",
-    "minimum",
-    "maximum",
-    "count",
-    "std",
-    "stdev",
-    "mittelwert",
-    "durchschnitt",
-    "moyenne",
-    "promedio",
-    "media",
-    "média",
-    "среднее",
-    "平均",
+    "average", "avg", "mean", "median", "min", "max", "minimum", "maximum", "count", "std", "stdev",
+    "mittelwert", "durchschnitt", "moyenne", "promedio", "media", "média", "среднее", "平均",
 ];
 const LONGEST: usize = 100;
 

@@ -1,12 +1,23 @@
-//! The one reader of tables, for training and prediction alike: delimited text and JSON lines, plain or gzip,
-//! Parquet, and tensors.
+//! Tables as columns of numbers, from delimited text, JSON lines, Parquet, tensors or memory. A file's content shows
+//! its format, and the same cells give the same values in all of them. Parquet needs the feature `parquet`.
 //!
-//! Open a [`Source`], look up its columns, and say in a [`Request`] how each is to be read. Then either take
-//! it batch by batch in constant memory, or load this rank's share of it. Both give a [`Table`].
+//! Open a [`Source`], and say in a [`Request`] how each column is to be read. Then take it batch by batch in constant
+//! memory, or load one rank's [`Share`] of it. Both give a [`Table`], or an [`Error`] that names the cell at fault.
+//!
+//! ```
+//! use muster_table::{Kind, Options, Request, Source};
+//!
+//! let path = std::env::temp_dir().join(format!("flats-{}.csv", std::process::id()));
+//! std::fs::write(&path, "Town;Rent\nBonn;1.250,50 €\nUlm;980,00 €\n")?;
+//! let source = Source::open(&path, &Options::default())?;
+//! let rent = Request { column: source.column("rent")?, kind: Kind::Number };
+//! let table = source.batches(vec![rent]).next().unwrap()?;
+//! assert_eq!(table.values(0), [1250.5, 980.0]);
+//! # std::fs::remove_file(path)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod amount;
-mod batch;
-mod batches;
 mod cell;
 mod cell_ends;
 mod census;
@@ -16,86 +27,36 @@ mod date;
 mod dialect;
 mod error;
 mod fields;
+mod grid;
 mod header;
 mod input;
 mod label;
+mod limits;
 mod matrix;
 mod names;
 mod objects;
+#[cfg(feature = "parquet")]
 mod parquet;
+mod parse;
 mod quotes;
 mod records;
-mod rows;
-mod share;
+mod request;
 mod source;
+mod table;
+mod text;
 
 pub use amount::Unit;
-pub use batches::Batches;
 pub use cell::{DecimalMark, is_missing};
 pub use census::Census;
 pub use csv_matrix::csv_matrix;
 pub use date::DateOrder;
 pub use error::{Error, Problem};
 pub use fields::Fields;
-pub use header::Heading;
+pub use grid::Declared;
 pub use label::Label;
+pub use limits::MAX_FINITE;
 pub use matrix::Values;
-pub use muster_tensor::MAX_COLUMNS;
-pub use records::{Crossing, MAX_RECORD_BYTES};
-pub use rows::Table;
-pub use share::Share;
-pub use source::{Options, Source};
-
-/// How a column's cells are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// As numbers or as words, whichever each is. The values mean nothing if its [`Census`] is mixed.
-    Unknown,
-    /// The same, but booleans and dates are told from words.
-    Any,
-    /// As numbers, with or without a currency. Anything else is an error.
-    Number,
-    /// As numbers of at most [`MAX_FINITE`] in size.
-    Finite,
-    /// As finite numbers that have this unit, or none.
-    Measured(Unit),
-    /// As numbers, whatever their unit. Other words are missing, and are [counted](Table::strays).
-    Lenient,
-    /// As 1 and 0. Anything but a boolean, `yes`, `no`, 1 and 0 is an error.
-    Boolean,
-    /// As seconds since 1970. Without an order, a date whose day and month could be swapped is an error.
-    Date(Option<DateOrder>),
-    /// As the seconds of a time of day, of a duration, or of a day without a year.
-    Time,
-    /// As words, whatever they look like.
-    Word,
-    /// The same, but `NA` and its like are words too, so that only an empty cell is missing.
-    WordOrNa,
-    /// As the [`Label`] that each is, or else as missing.
-    Label,
-    /// As text, with no trimming and no missing values.
-    Verbatim,
-}
-
-/// What a file says of a column, which its cells cannot show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Declared {
-    /// It holds strings.
-    Text,
-    /// It holds categories that have no order.
-    Categories,
-    /// It names the rows.
-    Index,
-}
-
-/// The largest size of a [`Kind::Finite`] value, which leaves room to add and subtract such values.
-pub const MAX_FINITE: f64 = 1e300;
-
-/// One column to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Request {
-    /// Its position among the source's names.
-    pub column: usize,
-    /// How to read it.
-    pub kind: Kind,
-}
+pub use records::Crossing;
+pub use request::{Heading, Kind, Options, Request};
+pub use source::{Batches, Share, Source};
+pub use table::Table;

@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
+use muster_formats::bytes::Bytes;
+use muster_formats::spelling::excerpt;
+use muster_tensor::{self as tensor, Dtype, Storage, Structured, Tensor};
 use rayon::prelude::*;
 
-use crate::header::positional_names;
-use crate::{MAX_COLUMNS, Problem};
-use muster_formats::bytes::Bytes;
-use muster_formats::spelling;
-use muster_tensor::{self as tensor, Dtype, Storage, Structured, Tensor};
+use crate::Problem;
+use crate::limits::MAX_COLUMNS;
+use crate::names::positional_names;
 
 /// How many tensors an error describes.
 const LISTED: usize = 12;
@@ -75,22 +76,17 @@ impl Matrix {
             let (values, tensors) = tensor::unpack_npz(&bytes)?;
             bytes = Bytes::Owned(values);
             tensors
-        } else if tensor::is_npy(&bytes) && Structured::of(&bytes)?.is_some() {
+        } else if Structured::of(&bytes)?.is_some() {
             return Self::of_fields(bytes);
         } else {
             tensor::list(&bytes)?
         };
         let misshapen = || {
             let describe = |tensor: &Tensor| format!("{} {:?}", tensor.name, tensor.shape);
-            let listed = tensors
-                .iter()
-                .take(LISTED)
-                .map(|tensor| spelling::excerpt(describe(tensor).trim()).into_owned());
-            Problem::NotAMatrix(if tensors.is_empty() {
-                "no numbers".to_owned()
-            } else {
-                Vec::from_iter(listed).join(", ")
-            })
+            let listed =
+                tensors.iter().take(LISTED).map(|tensor| excerpt(describe(tensor).trim()).into_owned());
+            let listed = Vec::from_iter(listed).join(", ");
+            Problem::NotAMatrix(if tensors.is_empty() { "no numbers".to_owned() } else { listed })
         };
         let named =
             |names: &[&str]| names.iter().find_map(|name| tensors.iter().find(|tensor| tensor.name == *name));
@@ -101,16 +97,16 @@ impl Matrix {
             1..=MAX_COLUMNS => {}
             _ => return Err(Problem::TooWide(width)),
         }
-        let (gather, size) = (gather_for(x.dtype)?, x.dtype.bitsize() / 8);
+        let gather = gather_for(x.dtype)?;
+        let size = x.dtype.bitsize() / 8;
         let (across, step) = if x.column_major { (rows * size, size) } else { (size, width * size) };
         let mut names = positional_names(width);
-        let mut columns: Vec<Strided> = (0..width)
-            .map(|column| Strided {
-                start: x.bytes.start + column * across,
-                step,
-                values: Stored::Numbers(gather),
-            })
-            .collect();
+        let of_x = |column| Strided {
+            start: x.bytes.start + column * across,
+            step,
+            values: Stored::Numbers(gather),
+        };
+        let mut columns = Vec::from_iter((0..width).map(of_x));
         if let Some(y) = named(&["y", "Y"]) {
             if y.shape != [rows] && y.shape != [rows, 1] {
                 return Err(misshapen());
@@ -135,20 +131,14 @@ impl Matrix {
                 return Err(Problem::TooWide(names.len().saturating_add(count)));
             }
             for index in 0..count {
-                names.push(if field.shape.is_empty() {
-                    field.name.clone()
-                } else {
-                    format!("{}{index}", field.name)
-                });
+                let suffix = if field.shape.is_empty() { String::new() } else { index.to_string() };
+                names.push(field.name.clone() + &suffix);
                 let values = match field.storage {
                     Storage::Numbers(dtype) => Stored::Numbers(gather_for(dtype)?),
                     storage => Stored::Text(storage),
                 };
-                columns.push(Strided {
-                    start: first + field.offset + index * field.storage.size(),
-                    step,
-                    values,
-                });
+                let start = first + field.offset + index * field.storage.size();
+                columns.push(Strided { start, step, values });
             }
         }
         Ok(Self { bytes, rows, names, x: None, columns })
@@ -195,13 +185,17 @@ impl Matrix {
         !matches!(self.columns[column].values, Stored::Numbers(_))
     }
 
-    /// A cell of such a column.
+    /// A cell as text.
     pub fn text(&self, column: usize, row: usize) -> Cow<'_, [u8]> {
         let Strided { start, step, values } = &self.columns[column];
         match values {
             Stored::Words(words) => words[row].as_bytes().into(),
             Stored::Text(storage) => storage.text(&self.bytes[start + row * step..][..storage.size()]).into(),
-            Stored::Numbers(_) => Cow::default(),
+            Stored::Numbers(_) => {
+                let mut number = [0.0];
+                self.gather(column, row, &[0], &mut number);
+                number[0].to_string().into_bytes().into()
+            }
         }
     }
 

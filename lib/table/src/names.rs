@@ -1,4 +1,4 @@
-//! Finds a column by its name, in a time that does not grow with the table's width.
+//! Finds a column by its position, or by its name in a time that does not grow with the table's width.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -26,5 +26,20 @@ impl Index {
             columns.get(&spelling(name))
         });
         found.map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The names of columns that have none.
+pub fn positional_names(width: usize) -> Vec<String> {
+    (0..width).map(|column| format!("x{column}")).collect()
+}
+
+/// The column that `name` means if it is a position: 0 is the first, and -1 the last.
+pub fn position(name: &str, width: usize) -> Option<usize> {
+    let position: isize = name.trim().parse().ok()?;
+    if position < 0 {
+        width.checked_add_signed(position)
+    } else {
+        Some(position as usize).filter(|&at| at < width)
     }
 }

@@ -7,16 +7,14 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use serde::de::IgnoredAny;
-
-use crate::batch::Batch;
-use crate::cell::{self, Notation};
-use crate::dialect::Dialect;
-use crate::error::Fault;
-use crate::fields::{Fields, Matcher};
-use crate::{MAX_COLUMNS, MAX_RECORD_BYTES, Problem, Request};
 use muster_formats::jsonl;
 use muster_formats::spelling::folded_name;
+use muster_formats::text::decode_cell;
+use serde::de::IgnoredAny;
+
+use crate::error::Fault;
+use crate::limits::{MAX_COLUMNS, MAX_RECORD_BYTES};
+use crate::{Fields, Problem};
 
 /// How deeply `serde_json` lets values nest, unless it is only passing over them.
 const MAX_DEPTH: usize = 128;
@@ -46,7 +44,7 @@ pub fn names(text: &[u8]) -> (Fields, Option<Fault>) {
             if names.get(position).is_none_or(|usual| *usual.as_bytes() != *name)
                 && known.insert(name.clone())
             {
-                names.push(cell::decode(&name).into_owned());
+                names.push(decode_cell(&name).into_owned());
             }
             position += 1;
         });
@@ -67,7 +65,7 @@ fn twins(text: &[u8]) -> Vec<String> {
     for (offset, line) in lines(text) {
         let _ = fields(line, |name, _| {
             let key: &Rc<str> =
-                keys.entry(name.clone()).or_insert_with(|| folded_name(&cell::decode(&name)).into());
+                keys.entry(name.clone()).or_insert_with(|| folded_name(&decode_cell(&name)).into());
             if last_seen
                 .insert(key.clone(), (offset, name.clone()))
                 .is_some_and(|(at, other)| at == offset && other != name)
@@ -79,56 +77,12 @@ fn twins(text: &[u8]) -> Vec<String> {
     twins.iter().map(ToString::to_string).collect()
 }
 
-/// Adds the rows of `text` to `batch`.
-pub fn read(text: &[u8], dialect: &Dialect, requests: &[Request], batch: &mut Batch) -> Result<(), Fault> {
-    let (names, features) = (&dialect.names, dialect.expected.features);
-    let mut matcher = Matcher::new(dialect, requests);
-    let (mut row, mut unread) = (vec![None; names.len()], Vec::new());
-    for (offset, line) in all_lines(text) {
-        if line.is_empty() {
-            batch.first_empty_line = batch.first_empty_line.or((offset < text.len()).then_some(batch.rows));
-            continue;
-        }
-        row.fill(None);
-        unread.clear();
-        let mut next = 0;
-        let place = |name, value| {
-            let name: Cow<[u8]> = name;
-            let exact = matcher.exactly(&name, next);
-            let column = exact.or_else(|| matcher.loosely(&name));
-            next = column.map_or(next, |column| column + 1);
-            match column.filter(|&column| matcher.is_requested(column)) {
-                Some(column) if exact.is_some() || row[column].is_none() => row[column] = Some(value),
-                Some(_) => {}
-                None => unread.push(name),
-            }
-        };
-        fields(line, place).map_err(|problem| Fault { offset, problem })?;
-        if !unread.is_empty() && row[..features].iter().any(Option::is_none) {
-            let checked = matcher.check(unread.iter().map(|name| &**name), |feature| row[feature].is_none());
-            checked.map_err(|problem| Fault { offset, problem })?;
-        }
-        for (request, column) in requests.iter().zip(&mut batch.columns) {
-            let (text, is_string) = row[request.column]
-                .as_ref()
-                .map_or((&[][..], false), |value: &Value| (&value.text, value.is_string));
-            let pushed = match is_string && !text.trim_ascii().is_empty() {
-                true => column.push_string(text, request.kind, dialect.notation),
-                false => column.push(text, request.kind, Notation::TYPED),
-            };
-            pushed.map_err(|refusal| Fault { offset, problem: refusal.of(&names[request.column], text) })?;
-        }
-        batch.rows += 1;
-    }
-    Ok(())
-}
-
 /// The lines that are not blank, each with its offset.
 fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     all_lines(text).filter(|(_, line)| !line.is_empty())
 }
 
-fn all_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+pub fn all_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let mut next = 0;
     memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
         let start = std::mem::replace(&mut next, end + 1);
@@ -138,12 +92,13 @@ fn all_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 
 /// A field's value. That of `null` is empty, and that of a list or an object is its JSON.
 #[derive(Clone)]
-struct Value<'a> {
-    text: Cow<'a, [u8]>,
-    is_string: bool,
+pub struct Value<'a> {
+    pub text: Cow<'a, [u8]>,
+    pub is_string: bool,
 }
 
-fn fields<'a>(line: &'a [u8], visit: impl FnMut(Cow<'a, [u8]>, Value<'a>)) -> Result<(), Problem> {
+/// Visits the name and the value of each field of a line.
+pub fn fields<'a>(line: &'a [u8], visit: impl FnMut(Cow<'a, [u8]>, Value<'a>)) -> Result<(), Problem> {
     if line.len() > MAX_RECORD_BYTES {
         return Err(Problem::LongRecord);
     }
@@ -227,7 +182,7 @@ mod tests {
     use serde_json::json;
 
     fn texts(line: &str) -> Option<Vec<(String, String)>> {
-        let (mut found, text) = (Vec::new(), |bytes: &[u8]| cell::decode(bytes).into_owned());
+        let (mut found, text) = (Vec::new(), |bytes: &[u8]| decode_cell(bytes).into_owned());
         fields(line.as_bytes(), |name, value| found.push((text(&name), text(&value.text)))).ok()?;
         Some(found)
     }

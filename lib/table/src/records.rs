@@ -6,14 +6,15 @@
 
 use std::ops::Range;
 
+use csv::ByteRecord;
 use memchr::{memchr, memchr2};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
+use crate::cell::is_blank;
 use crate::error::Fault;
+use crate::limits::MAX_RECORD_BYTES;
 
-/// The longest record that is read, in bytes.
-pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// The delimiter of JSON lines.
 pub const LINES: u8 = b'\n';
 
@@ -83,6 +84,11 @@ impl Records<'_> {
             start = end;
         }
         Ok(chunks)
+    }
+
+    /// The whole records at the start of text that may go on.
+    pub fn complete(self) -> Self {
+        Self { text: &self.text[..self.complete_length()], ..self }
     }
 
     /// The length of the whole records at the start of text that may go on.
@@ -158,6 +164,20 @@ impl Records<'_> {
         }
     }
 
+    /// Each record, with the offset of its end.
+    pub fn parsed(&self) -> impl Iterator<Item = (ByteRecord, usize)> {
+        let mut records = self.parser().into_byte_records();
+        std::iter::from_fn(move || Some((records.next()?.ok()?, records.reader().position().byte() as usize)))
+    }
+
+    /// Those of a file's head that say something. The last may be cut short, so it counts only alone.
+    pub fn leading(&self) -> impl Iterator<Item = (ByteRecord, usize)> {
+        let filled = self.parsed().filter(|(record, _)| !is_blank(record.iter())).enumerate();
+        let is_whole = |end| end < self.text.len() || self.text.ends_with(b"\n");
+        filled
+            .filter_map(move |(index, (record, end))| (index == 0 || is_whole(end)).then_some((record, end)))
+    }
+
     /// A parser of these records that takes rows of any length.
     pub fn parser(&self) -> csv::Reader<&[u8]> {
         csv::ReaderBuilder::new()
@@ -174,7 +194,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    fn parse(text: &[u8]) -> Vec<csv::ByteRecord> {
+    fn parse(text: &[u8]) -> Vec<ByteRecord> {
         Records { text, delimiter: b',' }.parser().byte_records().map(Result::unwrap).collect()
     }
 

@@ -1,49 +1,17 @@
 //! An opened table, and its columns.
 
 use std::path::Path;
-use std::sync::Arc;
+
+use muster_formats::bytes::name_of;
+use muster_formats::spelling;
 
 use crate::dialect::{Dialect, Layout};
-use crate::error::{Fault, count_lines};
-use crate::fields::{Expected, Fields};
-use crate::header::{self, Heading};
-use crate::input::{HEAD_BYTES, Input, Suffices};
+use crate::grid::Grid;
+use crate::input::{Binary, Input, Suffices};
 use crate::matrix::{Matrix, Values};
-use crate::names::Index;
-use crate::parquet::{self, Parquet};
-use crate::records::Records;
-use crate::{
-    Batches, Crossing, DateOrder, DecimalMark, Declared, Error, MAX_COLUMNS, MAX_RECORD_BYTES, Problem,
-    Request, Share, objects,
-};
-use muster_formats::spelling::{self, folded_name};
-use muster_tensor as tensor;
-
-/// What helps to read a table.
-#[derive(Clone, Debug, Default)]
-pub struct Options<'a> {
-    /// A name that the header should hold, which tells it from title lines.
-    pub expected_column: Option<&'a str>,
-    /// The decimal mark, if the user named it.
-    pub decimal: Option<DecimalMark>,
-    /// The order of day and month, if the user named it.
-    pub date_order: Option<DateOrder>,
-    /// Whether there is a header.
-    pub heading: Heading,
-    /// Fields of JSON lines that are columns even if the first lines lack them. A line that has other fields in
-    /// their place is an error.
-    pub features: Vec<&'a str>,
-    /// Further fields that are columns even if the first lines lack them.
-    pub optional_fields: Vec<&'a str>,
-    /// Fields that are known to be something else than misspelt features.
-    pub unused_fields: Vec<&'a str>,
-    /// Whether a row of empty cells is a row, because something is owed for each.
-    pub keeps_blank_rows: bool,
-    /// Whether a [`Label`](super::Label) may stand among numbers or dates, to be [looked into](super::Table::labels).
-    pub allows_labels: bool,
-    /// Whether a pipe's rows are wanted as they come, because their writer may be waiting for an answer.
-    pub is_live: bool,
-}
+use crate::names::{self, Index};
+use crate::text::{ReadShare, Text};
+use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Table};
 
 /// A table whose column names are known, and whose rows have not been read yet.
 pub struct Source {
@@ -52,80 +20,64 @@ pub struct Source {
     date_order: Option<DateOrder>,
     format: Format,
     index: Index,
-    unseen_fields: Vec<String>,
 }
 
-pub(crate) enum Format {
-    Text(Dialect, Input),
-    Tensors(Arc<Matrix>),
-    Parquet(Arc<Parquet>),
-}
+/// The rows of a table in order, a few megabytes at a time. They end at the first error.
+pub type Batches = Box<dyn Iterator<Item = Result<Table, Error>> + Send>;
 
-impl Format {
-    fn of(input: Input, options: &Options) -> Result<Self, Problem> {
-        if tensor::is_tensor_file(&input.head) || tensor::is_npz(&input.head) {
-            return Ok(Self::Tensors(Arc::new(Matrix::new(input.into_bytes()?)?)));
-        }
-        if parquet::starts(&input.head) {
-            return Ok(Self::Parquet(Arc::new(Parquet::new(input.into_bytes()?, options)?)));
-        }
-        if input.head.len() > MAX_RECORD_BYTES + 1 && !input.head[..MAX_RECORD_BYTES + 2].contains(&b'\n') {
-            return Err(Problem::LongRecord);
-        }
-        let dialect = Dialect::sniff(&input.head, options)?;
-        match dialect.names.len() {
-            _ if dialect.body >= HEAD_BYTES => Err(Problem::LongHeader),
-            0..=MAX_COLUMNS => Ok(Self::Text(dialect, input)),
-            width => Err(Problem::TooWide(width)),
-        }
+/// One rank's part of a table.
+pub struct Share(Box<ReadShare>);
+
+impl Share {
+    /// Reads the requested columns, on all threads.
+    pub fn read(&self, requests: &[Request]) -> Result<Table, Error> {
+        (self.0)(requests)
     }
+}
+
+enum Format {
+    Text(Box<Text>),
+    Grid(Grid),
 }
 
 impl Source {
     /// Opens a file, or standard input for `-`. Its contents show its format.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let file =
-            if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        let file = name_of(path);
         let suffices: Suffices = &|head| Dialect::is_settled_by(head, options);
-        let unreadable = |problem| Error::of_file(&file, problem);
-        let input = Input::open(path, options.is_live.then_some(suffices)).map_err(unreadable)?;
-        let (is_pipe, format) = (input.is_pipe, Format::of(input, options).map_err(unreadable)?);
-        let (index, date_order) = (Index::default(), options.date_order);
-        let mut source = Self { file, is_pipe, date_order, format, index, unseen_fields: Vec::new() };
-        source.expect_fields(options);
-        Ok(source)
+        Input::open(path, options.is_live.then_some(suffices))
+            .and_then(|input| Self::of_input(&file, input, options))
+            .map_err(Error::in_file(&file))
     }
 
     /// A table in memory. Its columns must be of one length, and differ in their names.
     pub fn from_columns(columns: impl IntoIterator<Item = (String, Values)>) -> Result<Self, Error> {
         let file = "the table in memory".to_owned();
-        let matrix = Matrix::of_columns(columns).map_err(|problem| Error::of_file(&file, problem))?;
-        let format = Format::Tensors(Arc::new(matrix));
+        let format = Format::Grid(Matrix::of_columns(columns).map_err(Error::in_file(&file))?.into());
+        Ok(Self { file, is_pipe: false, date_order: None, format, index: Index::default() })
+    }
+
+    pub(crate) fn of_input(file: &str, input: Input, options: &Options) -> Result<Self, Problem> {
+        let is_pipe = input.is_pipe;
+        let format = match Binary::of(&input.head) {
+            None => Format::Text(Text::new(input, options)?.into()),
+            Some(Binary::Tensors) => Format::Grid(Matrix::new(input.into_bytes()?)?.into()),
+            #[cfg(feature = "parquet")]
+            Some(Binary::Parquet) => Format::Grid(crate::parquet::open(input.into_bytes()?, options)?),
+            #[cfg(not(feature = "parquet"))]
+            Some(Binary::Parquet) => return Err(Problem::BuiltWithoutParquet),
+        };
         Ok(Self {
-            file,
-            is_pipe: false,
-            date_order: None,
+            file: file.into(),
+            is_pipe,
+            date_order: options.date_order,
             format,
             index: Index::default(),
-            unseen_fields: Vec::new(),
         })
     }
 
-    fn expect_fields(&mut self, options: &Options) {
-        let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, input) = &mut self.format else {
-            return;
-        };
-        let (fields, _) = objects::names(&input.head[dialect.body..]);
-        dialect.names =
-            options.features.iter().chain(&options.optional_fields).map(|&name| name.to_owned()).collect();
-        let unused = options.unused_fields.iter().filter(|name| !options.optional_fields.contains(name));
-        let unused = unused.map(|name| folded_name(name)).collect();
-        dialect.expected =
-            Expected { features: options.features.len(), assumed: dialect.names.len(), unused };
-        let seen = Index::default();
-        let is_unseen = |name: &&String| seen.find(name, &fields.names).is_empty();
-        self.unseen_fields = dialect.names.iter().filter(is_unseen).cloned().collect();
-        self.set_fields(vec![fields]);
+    fn layout(&self) -> Option<Layout> {
+        if let Format::Text(text) = &self.format { Some(text.dialect.layout) } else { None }
     }
 
     /// Its name in messages.
@@ -140,66 +92,54 @@ impl Source {
 
     /// Whether it is a tensor file, whose columns are named by their position.
     pub fn is_tensors(&self) -> bool {
-        matches!(&self.format, Format::Tensors(matrix) if matrix.is_positional())
+        matches!(&self.format, Format::Grid(grid) if grid.is_positional)
     }
 
     /// Whether it is delimited text without a header, whose columns are named as a tensor's are.
     pub fn is_headerless(&self) -> bool {
-        matches!(&self.format, Format::Text(dialect, _) if dialect.layout == Layout::Positions)
+        self.layout() == Some(Layout::Positions)
     }
 
     /// Whether it is delimited text, as spreadsheets write.
     pub fn is_delimited(&self) -> bool {
-        matches!(&self.format, Format::Text(dialect, _) if dialect.layout != Layout::Objects)
+        self.layout().is_some_and(|layout| layout != Layout::Objects)
     }
 
     /// Its columns' names: none if it is empty.
     pub fn names(&self) -> &[String] {
         match &self.format {
-            Format::Text(dialect, _) => &dialect.names,
-            Format::Tensors(matrix) => &matrix.names,
-            Format::Parquet(parquet) => &parquet.names,
+            Format::Text(text) => &text.dialect.names,
+            Format::Grid(grid) => &grid.names,
         }
     }
 
     /// What its file says of a column.
     pub fn declared(&self, column: usize) -> Option<Declared> {
-        if let Format::Parquet(parquet) = &self.format { parquet.declared[column] } else { None }
+        if let Format::Grid(grid) = &self.format { *grid.declared.get(column)? } else { None }
     }
 
     /// The [features](Options::features) and [optional fields](Options::optional_fields) that its first lines lack.
     pub fn unseen_fields(&self) -> &[String] {
-        &self.unseen_fields
+        if let Format::Text(text) = &self.format { &text.unseen_fields } else { &[] }
     }
 
     /// The fields that appear in the share of `rank`, if it is JSON lines. Any line may bring a new one.
     pub fn fields_in_share(&mut self, rank: usize, size: usize) -> Result<Fields, Error> {
-        let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, input) = &mut self.format else {
-            return Ok(Fields::default());
-        };
-        if self.is_pipe && size > 1 {
-            return Err(Error::of_file(&self.file, Problem::SharedPipe));
+        self.check_sharing(size)?;
+        match &mut self.format {
+            Format::Text(text) if text.dialect.layout == Layout::Objects => {
+                text.fields_in_share(&self.file, rank, size)
+            }
+            _ => Ok(Fields::default()),
         }
-        let find = |all: &[u8]| {
-            let (header, text) = all.split_at(dialect.body);
-            let share =
-                Records { text, delimiter: dialect.delimiter }.share(rank, size, |own| vec![own; size]);
-            let (names, fault) = objects::names(&text[share.clone()]);
-            let Some(Fault { offset, problem }) = fault else { return Ok(names) };
-            Err(Fault { offset: share.start + offset, problem }.located(
-                &self.file,
-                text,
-                1 + count_lines(header),
-            ))
-        };
-        input.inspect(find).map_err(|problem| Error::of_file(&self.file, problem))?
     }
 
     /// Makes the fields of all `shares` the columns of JSON lines, after those that it was opened with.
     pub fn set_fields(&mut self, shares: Vec<Fields>) {
-        if let Format::Text(dialect @ Dialect { layout: Layout::Objects, .. }, _) = &mut self.format {
-            dialect.names = Fields::columns(&dialect.names, &dialect.expected, shares);
-            dialect.width = dialect.names.len();
+        if let Format::Text(text) = &mut self.format
+            && text.dialect.layout == Layout::Objects
+        {
+            text.dialect.set_fields(shares);
             self.index = Index::default();
         }
     }
@@ -222,12 +162,12 @@ impl Source {
             },
             _ => Problem::DuplicateColumn(name.to_owned()),
         };
-        Err(Error::of_file(&self.file, problem))
+        Err(Error::in_file(&self.file)(problem))
     }
 
     /// The column that `name` means as a position: 0 is the first, and -1 the last.
     pub fn position(&self, name: &str) -> Option<usize> {
-        header::position(name, self.names().len())
+        names::position(name, self.names().len())
     }
 
     /// The end of an error about a column that it lacks.
@@ -247,22 +187,42 @@ impl Source {
         size: usize,
         exchange: impl FnOnce(Crossing) -> Vec<Crossing>,
     ) -> Result<Share, Error> {
-        if self.is_pipe && size > 1 {
-            return Err(Error::of_file(&self.file, Problem::SharedPipe));
+        self.check_sharing(size)?;
+        let grid = match self.format {
+            Format::Text(text) => return text.share(self.file, rank, size, exchange).map(Share),
+            Format::Grid(grid) => grid,
+        };
+        let rows = grid.rows * rank / size..grid.rows * (rank + 1) / size;
+        let in_file = move |problem| Error::in_file(&self.file)(problem);
+        if rows.len() > u32::MAX as usize {
+            return Err(in_file(Problem::TooLong(rows.len())));
         }
-        Share::new(self.file, self.format, rank, size, exchange)
+        Ok(Share(Box::new(move |requests| (grid.reader)(requests)(rows.clone()).map_err(&in_file))))
     }
 
-    /// Its rows in order, a few megabytes at a time, or as they come if it [is live](Options::is_live).
+    fn check_sharing(&self, size: usize) -> Result<(), Error> {
+        if self.is_pipe && size > 1 { Err(Error::in_file(&self.file)(Problem::SharedPipe)) } else { Ok(()) }
+    }
+
+    /// Its rows in constant memory, or as they come if it [is live](Options::is_live).
     pub fn batches(self, requests: Vec<Request>) -> Batches {
-        Batches::new(self.file, self.format, requests)
+        let mut batches: Batches = match self.format {
+            Format::Text(text) => Box::new(text.batches(self.file, requests)),
+            Format::Grid(grid) => {
+                Box::new(grid.batches(&requests).map(move |batch| batch.map_err(Error::in_file(&self.file))))
+            }
+        };
+        let mut has_failed = false;
+        Box::new(std::iter::from_fn(move || {
+            (!has_failed).then(|| batches.next())?.inspect(|batch| has_failed = batch.is_err())
+        }))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Kind, Table};
+    use crate::Kind;
 
     const NUMBERS: [f64; 5] = [0.1 + 0.2, f64::NAN, -1e-310, 4.0, 5.5];
     const WORDS: [&str; 5] = ["red", "", "blue", " red", "green"];

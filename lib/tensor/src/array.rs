@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use half::{bf16, f16};
 
-use crate::{Dtype, Error, Tensor};
+use crate::{Dtype, Error};
 
 /// One value, exactly: every integer type fits the one case, and every float type the other.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,12 +60,13 @@ impl Codec {
     /// The codec of a type whose values fill whole bytes and are plain numbers.
     pub fn of(dtype: Dtype) -> Result<Self, Error> {
         macro_rules! codec {
-            ($type:ty, $is_float:expr, $widen:expr, $narrow:expr) => {
+            ($type:ty, $case:ident, $narrow:expr) => {
                 Self {
                     size: size_of::<$type>(),
-                    is_float: $is_float,
+                    is_float: matches!(dtype, Dtype::F64 | Dtype::F32 | Dtype::F16 | Dtype::BF16),
                     read: |bytes| {
-                        $widen(<$type>::from_le_bytes(bytes.try_into().expect("one value's bytes")))
+                        let value = <$type>::from_le_bytes(bytes.try_into().expect("one value's bytes"));
+                        Number::$case(value.into())
                     },
                     write: |number, bytes| {
                         $narrow(number).map(|value: $type| bytes.copy_from_slice(&value.to_le_bytes()))
@@ -74,17 +76,12 @@ impl Codec {
         }
         macro_rules! integer {
             ($type:ty) => {
-                codec!($type, false, |value| Number::Integer(i128::from(value)), |n: Number| n
-                    .as_integer()?
-                    .try_into()
-                    .ok())
+                codec!($type, Integer, |number: Number| number.as_integer()?.try_into().ok())
             };
         }
         macro_rules! float {
             ($type:ty, $round:expr) => {
-                codec!($type, true, |value| Number::Float(f64::from(value)), |n: Number| Some($round(
-                    n.as_f64()
-                )))
+                codec!($type, Float, |number: Number| Some($round(number.as_f64())))
             };
         }
         Ok(match dtype {
@@ -92,15 +89,8 @@ impl Codec {
             Dtype::F32 => float!(f32, |value| value as f32),
             Dtype::F16 => float!(f16, f16::from_f64),
             Dtype::BF16 => float!(bf16, bf16::from_f64),
-            Dtype::BOOL => Self {
-                write: |number, bytes| {
-                    number
-                        .as_integer()
-                        .filter(|flag| (0..=1).contains(flag))
-                        .map(|flag| bytes[0] = flag as u8)
-                },
-                ..integer!(u8)
-            },
+            Dtype::BOOL => codec!(u8, Integer, |number: Number| (0..=1)
+                .find(|&bit| number.as_integer() == Some(bit.into()))),
             Dtype::U8 => integer!(u8),
             Dtype::I8 => integer!(i8),
             Dtype::U16 => integer!(u16),
@@ -112,6 +102,21 @@ impl Codec {
             other => return Err(Error::Type(other.to_string())),
         })
     }
+}
+
+/// Where a tensor lies in its file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    /// Empty in a `.npy` file, which holds one tensor.
+    pub name: String,
+    /// The type of its values.
+    pub dtype: Dtype,
+    /// Its length along each axis.
+    pub shape: Vec<usize>,
+    /// Whether the first axis varies fastest, rather than the last.
+    pub column_major: bool,
+    /// Its bytes, which are known to lie within the file and to fit the shape.
+    pub bytes: Range<usize>,
 }
 
 /// A tensor whose last axis varies fastest. Its bytes fit its type and shape.
@@ -150,12 +155,8 @@ impl<'a> Array<'a> {
         let codec = Codec::of(dtype)?;
         let mut bytes = vec![0; numbers.len() * codec.size];
         for (index, (number, slot)) in numbers.zip(bytes.chunks_exact_mut(codec.size)).enumerate() {
-            (codec.write)(number, slot).ok_or_else(|| Error::Value {
-                name: name.to_owned(),
-                index,
-                number: number.to_string(),
-                dtype,
-            })?;
+            let unfit = || Error::Value { name: name.to_owned(), index, number: number.to_string(), dtype };
+            (codec.write)(number, slot).ok_or_else(unfit)?;
         }
         Ok(Self { name: name.to_owned(), dtype, shape, bytes: bytes.into() })
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Array, Dtype, Error, npy};
+use crate::{Dtype, Error, npy};
 
 /// A date that is missing.
 const NOT_A_TIME: i64 = i64::MIN;
@@ -22,7 +22,7 @@ pub enum Storage {
 
 impl Storage {
     /// That of a type's code, such as `<f4` or `<U12`.
-    pub fn of(code: &str) -> Result<Self, Error> {
+    fn of(code: &str) -> Result<Self, Error> {
         const SECOND: i64 = 1_000_000_000;
         const UNITS: [(&str, i64); 7] = [
             ("D", 86_400 * SECOND),
@@ -58,16 +58,9 @@ impl Storage {
                 value.iter().copied().take_while(|&byte| byte != 0).collect()
             }
             Self::Characters(_) => {
-                let codes = value
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&code| u32::from_le_bytes(code))
-                    .take_while(|&code| code != 0);
-                String::from_iter(
-                    codes.map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)),
-                )
-                .into()
+                let codes = value.as_chunks().0.iter().map(|&code| u32::from_le_bytes(code));
+                let letter = |code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
+                String::from_iter(codes.take_while(|&code| code != 0).map(letter)).into()
             }
             Self::Dates(unit) => match i64::from_le_bytes(*value.first_chunk().expect("a whole value")) {
                 NOT_A_TIME => Vec::new(),
@@ -82,6 +75,7 @@ impl Storage {
 
 /// One field of a structured array.
 #[derive(Clone, Debug)]
+#[allow(missing_docs)]
 pub struct Field {
     pub name: String,
     /// Its type, as NumPy writes it.
@@ -104,27 +98,25 @@ pub struct Structured<'a> {
 }
 
 impl<'a> Structured<'a> {
-    /// That of a `.npy` file, if it is structured.
+    /// That of a file, if it is a `.npy` and structured.
     pub fn of(file: &'a [u8]) -> Result<Option<Self>, Error> {
+        if !file.starts_with(npy::MAGIC) {
+            return Ok(None);
+        }
         let header = npy::Header::of(file)?;
         let Some(mut list) = header.descr.strip_prefix('[') else { return Ok(None) };
-        let (mut fields, mut record_size) = (Vec::new(), 0_usize);
+        let mut fields = Vec::new();
+        let mut record_size = 0_usize;
         while let Some(rest) = list.trim_start_matches([',', ' ']).strip_prefix('(') {
             let (name, code, shape);
             (name, code, shape, list) = entry(rest).ok_or(Error::NestedFields)?;
             let padding = code.strip_prefix("|V").and_then(|length| length.parse::<usize>().ok());
             let storage = padding.map_or_else(|| Storage::of(code), |length| Ok(Storage::Bytes(length)))?;
-            let (offset, size) = (record_size, npy::size_of_all(&shape, storage.size())?);
+            let offset = record_size;
+            let size = npy::size_of_all(&shape, storage.size())?;
             record_size = record_size.checked_add(size).ok_or(npy::MISFIT)?;
             if padding.is_none() {
-                fields.push(Field {
-                    name: name.to_owned(),
-                    code: code.to_owned(),
-                    storage,
-                    shape,
-                    offset,
-                    size,
-                });
+                fields.push(Field { name: name.into(), code: code.into(), storage, shape, offset, size });
             }
         }
         if record_size == 0 || header.column_major && header.shape.len() > 1 {
@@ -135,12 +127,9 @@ impl<'a> Structured<'a> {
     }
 
     /// A field's values from all records, side by side.
-    pub fn gather(&self, field: &Field) -> Vec<u8> {
-        self.bytes
-            .chunks_exact(self.record_size)
-            .flat_map(|record| &record[field.offset..][..field.size])
-            .copied()
-            .collect()
+    pub(crate) fn gather(&self, field: &Field) -> Vec<u8> {
+        let records = self.bytes.chunks_exact(self.record_size);
+        records.flat_map(|record| &record[field.offset..][..field.size]).copied().collect()
     }
 }
 
@@ -158,57 +147,4 @@ fn entry(text: &str) -> Option<(&str, &str, Vec<usize>, &str)> {
         None => ("", rest),
     };
     Some((name, code, npy::lengths(shape)?, rest.strip_prefix(')')?))
-}
-
-/// An array of strings, dates or Python's objects, which is no tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NonTensor {
-    /// Its name in its file.
-    pub name: String,
-    /// Its type as NumPy writes it, such as `<U12`.
-    pub code: String,
-    /// Its length along each axis.
-    pub shape: Vec<usize>,
-    /// Its values, as they are stored.
-    pub bytes: Vec<u8>,
-}
-
-/// All that a file holds.
-#[derive(Default)]
-pub struct Contents<'a> {
-    /// Its tensors, in their order.
-    pub arrays: Vec<Array<'a>>,
-    /// Whatever else NumPy put there.
-    pub others: Vec<NonTensor>,
-}
-
-impl<'a> Contents<'a> {
-    /// Those of a `.npy` file that is called `name`. Each field of a structured array is an array of its own.
-    pub(crate) fn of_npy(name: &str, file: &'a [u8]) -> Result<Self, Error> {
-        let (mut contents, name) = (Self::default(), name.to_owned());
-        if let Some(structured) = Structured::of(file)? {
-            for field in &structured.fields {
-                let name =
-                    if name.is_empty() { field.name.clone() } else { format!("{name}.{}", field.name) };
-                let (shape, bytes) =
-                    ([&structured.shape[..], &field.shape].concat(), structured.gather(field));
-                match field.storage {
-                    Storage::Numbers(dtype) => {
-                        contents.arrays.push(Array { name, dtype, shape, bytes: bytes.into() })
-                    }
-                    _ => contents.others.push(NonTensor { name, code: field.code.clone(), shape, bytes }),
-                }
-            }
-            return Ok(contents);
-        }
-        let header = npy::Header::of(file)?;
-        match header.code().filter(|code| !name.is_empty() && code.contains(['U', 'S', 'O', 'M', 'm'])) {
-            Some(code) => {
-                let (code, bytes) = (code.to_owned(), file[header.start..].to_vec());
-                contents.others.push(NonTensor { name, code, shape: header.shape, bytes });
-            }
-            None => contents.arrays.push(Array { name, ..Array::within(file, npy::describe(file)?) }),
-        }
-        Ok(contents)
-    }
 }

@@ -1,20 +1,15 @@
 //! Whole files of tensors, in five formats. A file is read by its content, and written by its extension.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::path::Path;
 
+use muster_formats::bytes::Bytes;
 use safetensors::SafeTensors;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::{
-    Array, Contents, CsvReader, Error, MAX_HEADER_BYTES, is_npy, is_tensor_file, list, npy, npz, text,
-};
-use muster_formats::bytes::Bytes;
-
-const ZIP: &[u8] = b"PK";
-/// The name of the one tensor of a `.npy` or CSV file.
-pub const LONE_NAME: &str = "x";
+use crate::error::MAX_HEADER_BYTES;
+use crate::{Array, Contents, Error, LONE_NAME, Tensor, npy, npz, text};
 
 /// The free text that a safetensors file may hold beside its tensors.
 pub type Notes = Option<HashMap<String, String>>;
@@ -22,24 +17,22 @@ pub type Notes = Option<HashMap<String, String>>;
 /// An open file.
 pub struct TensorFile {
     bytes: Bytes,
-    read_csv: CsvReader,
 }
 
 impl TensorFile {
     /// Maps a file, or reads a pipe; `-` is standard input.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Self::open_or_csv(path, |_| Err(Error::NotTensors))
+        Ok(Self { bytes: Bytes::open(path)? })
     }
 
-    /// The same, for a caller that can read tables too.
-    pub fn open_or_csv(path: &Path, read_csv: CsvReader) -> Result<Self, Error> {
-        Ok(Self { bytes: Bytes::open(path)?, read_csv })
+    /// All of it, for a caller that knows more formats.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// Whether a file that starts with `head` is safetensors, `.npy` or `.npz`.
     pub fn is_binary(head: &[u8]) -> bool {
-        is_tensor_file(head)
-            || [b"\x03\x04", b"\x05\x06"].iter().any(|kind| head.starts_with(&[ZIP, &kind[..]].concat()))
+        is_tensor_file(head) || matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
     }
 
     /// Whether it is safetensors, `.npy` or `.npz`.
@@ -56,19 +49,19 @@ impl TensorFile {
     pub fn contents(&self) -> Result<Contents<'_>, Error> {
         let only = |arrays| Contents { arrays, others: Vec::new() };
         let mut contents = match &*self.bytes {
-            file if is_npy(file) => Contents::of_npy("", file)?,
+            file if file.starts_with(npy::MAGIC) => Contents::of_npy("", file)?,
             file if is_tensor_file(file) => {
                 only(list(file)?.into_iter().map(|tensor| Array::within(file, tensor)).collect())
             }
             file if Self::is_binary(file) => npz::read(file)?,
-            file => only(text::read(file, self.read_csv)?),
+            file => only(text::read(file)?),
         };
         if let [only] = &mut contents.arrays[..]
             && only.name.is_empty()
         {
             only.name = LONE_NAME.to_owned();
         }
-        let mut names = std::collections::HashSet::new();
+        let mut names = HashSet::new();
         match contents.arrays.iter().find(|array| !names.insert(array.name.clone())) {
             Some(repeated) => Err(Error::Repeated(repeated.name.clone())),
             None => Ok(contents),
@@ -79,6 +72,34 @@ impl TensorFile {
     pub fn notes(&self) -> Notes {
         SafeTensors::read_metadata(&self.bytes).ok()?.1.metadata().clone()
     }
+}
+
+/// Whether a file that starts with `head` is safetensors or `.npy`.
+pub fn is_tensor_file(head: &[u8]) -> bool {
+    // Safetensors starts with a length of 8 bytes, whose high half is zero, and then a JSON object.
+    head.starts_with(npy::MAGIC) || head.get(4..9) == Some(b"\0\0\0\0{")
+}
+
+/// The tensors of a file, in their order there.
+pub fn list(file: &[u8]) -> Result<Vec<Tensor>, Error> {
+    if file.starts_with(npy::MAGIC) {
+        return Ok(vec![npy::describe(file)?]);
+    }
+    if file.first_chunk().is_some_and(|&length| u64::from_le_bytes(length) > MAX_HEADER_BYTES as u64) {
+        return Err(Error::LongHeader);
+    }
+    let (header_length, metadata) = SafeTensors::read_metadata(file)?;
+    let start = size_of::<u64>() + header_length;
+    let describe = |(name, info): (String, &TensorInfo)| Tensor {
+        name,
+        dtype: info.dtype,
+        shape: info.shape.clone(),
+        column_major: false,
+        bytes: start + info.data_offsets.0..start + info.data_offsets.1,
+    };
+    let mut tensors: Vec<Tensor> = metadata.tensors().into_iter().map(describe).collect();
+    tensors.sort_by_key(|tensor| tensor.bytes.start);
+    Ok(tensors)
 }
 
 /// A format to write.
@@ -93,23 +114,23 @@ pub enum Format {
 }
 
 impl std::str::FromStr for Format {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(extension: &str) -> Result<Self, String> {
+    fn from_str(extension: &str) -> Result<Self, Error> {
         match extension.to_lowercase().as_str() {
             "safetensors" => Ok(Self::Safetensors),
             "npy" => Ok(Self::Npy),
             "npz" => Ok(Self::Npz),
             "csv" => Ok(Self::Csv),
             "jsonl" => Ok(Self::JsonLines),
-            _ => Err(format!("{extension:?} is no format; choose from safetensors, npy, npz, csv and jsonl")),
+            _ => Err(Error::UnknownFormat(extension.to_owned())),
         }
     }
 }
 
 impl Format {
     /// The format that a path's extension names.
-    pub fn of(path: &Path) -> Result<Self, String> {
+    pub fn of(path: &Path) -> Result<Self, Error> {
         path.extension().unwrap_or_default().to_string_lossy().parse()
     }
 
@@ -137,10 +158,8 @@ fn write_safetensors(arrays: &[Array<'_>], notes: Notes, output: &mut impl Write
     let describe = |array: &&Array<'_>| {
         let start = end;
         end += array.bytes.len();
-        (
-            array.name.clone(),
-            TensorInfo { dtype: array.dtype, shape: array.shape.clone(), data_offsets: (start, end) },
-        )
+        let info = TensorInfo { dtype: array.dtype, shape: array.shape.clone(), data_offsets: (start, end) };
+        (array.name.clone(), info)
     };
     let metadata = Metadata::new(notes, ordered.iter().map(describe).collect())?;
     let mut header = serde_json::to_value(&metadata).map_err(|error| Error::Write(error.into()))?;

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use crate::{Array, Dtype, Error, MAX_AXES, MAX_HEADER_BYTES, Tensor};
 use muster_formats::spelling;
+
+use crate::error::{MAX_AXES, MAX_HEADER_BYTES};
+use crate::{Array, Dtype, Error, Tensor};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -70,12 +72,8 @@ pub fn describe(file: &[u8]) -> Result<Tensor, Error> {
 
 /// The inside of a tuple such as `(3, 2)`.
 pub fn lengths(tuple: &str) -> Option<Vec<usize>> {
-    tuple
-        .split(',')
-        .map(str::trim)
-        .filter(|length| !length.is_empty())
-        .map(|length| length.parse().ok())
-        .collect()
+    let lengths = tuple.split(',').map(str::trim).filter(|length| !length.is_empty());
+    lengths.map(|length| length.parse().ok()).collect()
 }
 
 pub fn size_of_all(shape: &[usize], size: usize) -> Result<usize, Error> {

@@ -2,11 +2,12 @@
 
 use std::io::{self, Cursor, Read, Write};
 
+use muster_formats::inflation;
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::{Array, Contents, Error, Tensor, npy};
-use muster_formats::inflation;
 
 /// Whether a file that starts with `head` is a zip archive whose first member is a `.npy` file.
 pub fn is_npz(head: &[u8]) -> bool {
@@ -17,7 +18,8 @@ pub fn is_npz(head: &[u8]) -> bool {
 }
 
 pub fn read(file: &[u8]) -> Result<Contents<'static>, Error> {
-    let (mut archive, mut contents) = (ZipArchive::new(Cursor::new(file))?, Contents::default());
+    let mut archive = ZipArchive::new(Cursor::new(file))?;
+    let mut contents = Contents::default();
     let count = archive.len();
     let sizes = (0..count).map(|index| archive.by_index_raw(index).map(|entry| u128::from(entry.size())));
     if sizes.sum::<Result<u128, _>>()? > inflation::limit(file.len() as u64).into() {
@@ -28,10 +30,7 @@ pub fn read(file: &[u8]) -> Result<Contents<'static>, Error> {
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         let Some(name) = name.strip_suffix(".npy") else { return Err(Error::Member(name)) };
         let size = entry.size();
-        (&mut entry)
-            .take(size.saturating_add(1))
-            .read_to_end(&mut bytes)
-            .map_err(zip::result::ZipError::from)?;
+        (&mut entry).take(size.saturating_add(1)).read_to_end(&mut bytes).map_err(ZipError::from)?;
         let member = Contents::of_npy(name, &bytes)?;
         contents.arrays.extend(member.arrays.into_iter().map(Array::into_owned));
         contents.others.extend(member.others);

@@ -55,13 +55,14 @@ pub struct Tolerance {
 }
 
 /// The outcome of comparing two tensors of one shape.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Difference {
     /// How many values are outside the tolerance. NaN equals only NaN, and an infinity only itself.
     pub differing: usize,
     /// The flat index of the first such value.
     pub first: Option<usize>,
     /// The largest finite difference.
+    #[serde(rename = "max_difference")]
     pub largest: f64,
 }
 

@@ -1,15 +1,12 @@
 //! Tensors as text: a JSON line for each, or one matrix as CSV.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 
+use muster_formats::{jsonl, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{Array, Dtype, Error, Number};
-use muster_formats::{jsonl, spelling};
-
-/// Makes a matrix of the text of a CSV file.
-pub type CsvReader = fn(&[u8]) -> Result<Array<'static>, Error>;
 
 /// The most columns that a reader of tables takes.
 pub const MAX_COLUMNS: usize = 1 << 20;
@@ -49,49 +46,39 @@ impl Number {
     }
 }
 
-pub(crate) fn read(file: &[u8], read_csv: CsvReader) -> Result<Vec<Array<'static>>, Error> {
-    match file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).trim_ascii_start().first() {
-        None => Err(Error::Text("the file is empty; write or copy it again".to_owned())),
-        Some(b'{') => jsonl::Reader::unlimited(file)
-            .map(|line| read_json(line.map_err(|error| Error::Text(error.to_string()))?))
-            .collect(),
-        Some(_) => read_csv(file).map(|array| vec![array]),
+pub fn read(file: &[u8]) -> Result<Vec<Array<'static>>, Error> {
+    let mut input = text::unwrap(file).or(Err(Error::NotTensors))?;
+    let read_line = |numbered: Result<_, jsonl::Error>| {
+        let (line, fields) = numbered?;
+        read_json(fields).map_err(|error| Error::InLine { line, error: error.into() })
+    };
+    match text::without_mark(input.fill_buf()?).trim_ascii_start().first() {
+        None => Err(Error::Empty),
+        Some(b'{') => jsonl::Reader::unlimited(input).map(read_line).collect(),
+        Some(_) => Err(Error::NotTensors),
     }
 }
 
-fn read_json((position, fields): (u64, jsonl::Object)) -> Result<Array<'static>, Error> {
-    let fault = |reason: String| Error::Text(format!("line {position}: {reason}"));
-    let line: Line = serde_json::from_value(fields.into()).map_err(|error| {
-        fault(format!("{}; give name, dtype, shape and data", spelling::excerpt(&error.to_string())))
-    })?;
+fn read_json(fields: jsonl::Object) -> Result<Array<'static>, Error> {
+    let line: Line = serde_json::from_value(fields.into()).map_err(Error::Fields)?;
     let number = |value: &Value| {
         let spelt =
             || value.as_str()?.parse::<f64>().ok().filter(|float| !float.is_finite()).map(Number::Float);
-        let found = Number::from_json(value)
+        let flag = || value.as_bool().map(|flag| Number::Integer(flag.into()));
+        Number::from_json(value)
             .or_else(spelt)
-            .or_else(|| value.as_bool().map(|flag| Number::Integer(flag.into())));
-        found.ok_or_else(|| {
-            fault(format!(
-                "{} is no number; give \"data\" as one flat list",
-                spelling::excerpt(&value.to_string())
-            ))
-        })
+            .or_else(flag)
+            .ok_or_else(|| Error::NotANumber(value.to_string()))
     };
     let numbers: Vec<Number> = line.data.iter().map(number).collect::<Result<_, _>>()?;
     Array::from_numbers(&line.name, line.dtype, line.shape, numbers.into_iter())
-        .map_err(|error| fault(error.to_string()))
 }
 
-pub(crate) fn write_json(array: &Array<'_>, output: &mut impl Write) -> Result<(), Error> {
+pub fn write_json(array: &Array<'_>, output: &mut impl Write) -> Result<(), Error> {
     let numbers = array.numbers()?;
     let write = || -> io::Result<()> {
-        write!(
-            output,
-            r#"{{"name":{},"dtype":"{}","shape":{},"data":["#,
-            json!(array.name),
-            array.dtype,
-            json!(array.shape)
-        )?;
+        let Array { name, dtype, shape, .. } = array;
+        write!(output, r#"{{"name":{},"dtype":"{dtype}","shape":{},"data":["#, json!(name), json!(shape))?;
         for (index, number) in numbers.enumerate() {
             write!(output, "{}{}", if index == 0 { "" } else { "," }, number.to_json(array.dtype))?;
         }
@@ -101,7 +88,7 @@ pub(crate) fn write_json(array: &Array<'_>, output: &mut impl Write) -> Result<(
 }
 
 /// A row for each step along the first axis, under the names that boosting gives a tensor's columns.
-pub(crate) fn write_csv(array: &Array<'_>, output: &mut impl Write) -> Result<(), Error> {
+pub fn write_csv(array: &Array<'_>, output: &mut impl Write) -> Result<(), Error> {
     let width = match array.shape[..] {
         [] | [_] => 1,
         [_, width @ 1..=MAX_COLUMNS] => width,
@@ -111,12 +98,8 @@ pub(crate) fn write_csv(array: &Array<'_>, output: &mut impl Write) -> Result<()
     let write = || -> io::Result<()> {
         writeln!(output, "{}", (0..width).map(|column| format!("x{column}")).collect::<Vec<_>>().join(","))?;
         for (count, number) in (1..).zip(numbers) {
-            write!(
-                output,
-                "{}{}",
-                shortest(number, array.dtype),
-                if count % width == 0 { "\n" } else { "," }
-            )?;
+            let end = if count % width == 0 { '\n' } else { ',' };
+            write!(output, "{}{end}", shortest(number, array.dtype))?;
         }
         Ok(())
     };

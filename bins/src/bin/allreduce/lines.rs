@@ -1,12 +1,12 @@
 //! Reduces JSON lines: numbers by field, at any depth. Everything else must be the same on all ranks.
 
-use std::io::BufRead;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use muster_cli::destination::{Destination, spare_inputs};
 use muster_cli::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
-use muster_formats::jsonl;
+use muster_formats::{jsonl, text};
 use muster_tensor::Number;
 use serde_json::Value;
 
@@ -22,8 +22,15 @@ pub struct Reduction<'a> {
 }
 
 impl Reduction<'_> {
-    pub fn run(&self, source: &str, input: impl BufRead, output: Option<&Path>) -> Result<(), Failure> {
+    pub fn run(
+        &self,
+        source: &str,
+        input: impl Read + Send + 'static,
+        output: Option<&Path>,
+    ) -> Result<(), Failure> {
         let mut destination = output.map(Destination::open).transpose()?;
+        // Only now, as it waits for the first bytes, and their writer may be waiting for the output to be opened.
+        let input = text::unwrap(input).map_err(|error| Failure::bad_input(format!("{source}: {error}")))?;
         let mut lines = jsonl::Reader::new(input);
         for count in 1.. {
             let own =
@@ -111,15 +118,13 @@ fn combine(operation: Operation, path: &str, values: &[&Value]) -> Result<Value,
             };
             fields.keys().map(field).collect::<Result<_, _>>().map(Value::Object)
         }
-        Value::Array(items) => (0..items.len())
-            .map(|index| {
-                combine(
-                    operation,
-                    &format!("{path}[{index}]"),
-                    &values.iter().map(|value| &value[index]).collect::<Vec<_>>(),
-                )
-            })
-            .collect(),
+        Value::Array(items) => {
+            let item = |index: usize| {
+                let parts: Vec<&Value> = values.iter().map(|value| &value[index]).collect();
+                combine(operation, &format!("{path}[{index}]"), &parts)
+            };
+            (0..items.len()).map(item).collect()
+        }
         same => Ok(same.clone()),
     }
 }

@@ -4,26 +4,18 @@ mod lines;
 mod tensors;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure};
 use muster_collective::{Collective, Operation};
 use muster_formats::shards::Shards;
-use muster_tensor::TensorFile;
-
 use muster_job::Job;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum OperationFlag {
-    Sum,
-    Mean,
-    Min,
-    Max,
-}
+use muster_tensor::TensorFile;
 
 /// Combines the ranks' tensor files value by value, or their JSON lines field by field
 ///
@@ -35,8 +27,8 @@ enum OperationFlag {
 )]
 struct Flags {
     /// How the ranks' values become one
-    #[arg(long, default_value = "sum")]
-    op: OperationFlag,
+    #[arg(long, default_value = "sum", value_parser = operation())]
+    op: Operation,
 
     /// This rank's safetensors, .npy, .npz or JSON lines; {rank} is its number, and - standard input
     #[arg(long, value_name = "FILE", default_value = "-")]
@@ -55,26 +47,30 @@ struct Flags {
     tensor_output: Option<String>,
 }
 
+fn operation() -> impl TypedValueParser<Value = Operation> {
+    PossibleValuesParser::new(["sum", "mean", "min", "max"]).map(|name| match &*name {
+        "sum" => Operation::Sum,
+        "mean" => Operation::Mean,
+        "min" => Operation::Min,
+        _ => Operation::Max,
+    })
+}
+
 fn main() -> ExitCode {
     muster_job::run(muster_job::Start::Launched, reduce)
 }
 
 fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
-    let (collective, rank) = (job.collective(), job.collective().rank());
-    let operation = match flags.op {
-        OperationFlag::Sum => Operation::Sum,
-        OperationFlag::Mean => Operation::Mean,
-        OperationFlag::Min => Operation::Min,
-        OperationFlag::Max => Operation::Max,
-    };
+    let collective = job.collective();
+    let rank = collective.rank();
     let shards = Shards::of(&flags.input);
-    if let Some((shards, extra)) =
-        shards.and_then(|shards| Some((shards, shards.left_over(collective.size())?)))
+    if let Some(shards) = shards
+        && let Some(last) = shards.left_over(collective.size())
     {
-        let (path, ranks) = (shards.path(extra), extra + 1);
+        let cure = format!("start {} ranks, or remove it", last + 1);
         return Err(Failure::bad_input(format!(
-            "{} would be left over; start {ranks} ranks, or remove it",
-            path.display()
+            "{} would be left over; {cure}",
+            shards.path(last).display()
         )));
     }
     let input = shards.map_or_else(|| flags.input.clone(), |shards| shards.path(rank));
@@ -90,19 +86,19 @@ fn reduce(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
         )));
     }
     let files = flags.tensor_field.as_deref().zip(flags.tensor_output.as_deref());
-    let reduction = lines::Reduction { collective, operation, files, inputs };
+    let reduction = lines::Reduction { collective, operation: flags.op, files, inputs };
     if kinds[0] && files.is_some() {
         return Err(Failure::bad_input(
             "--tensor-field is for JSON lines, and --input is a tensor file; leave one out",
         ));
     } else if kinds[0] {
-        tensors::reduce(collective, operation, &input, &flags.output, output.as_deref())?;
+        tensors::reduce(collective, flags.op, &input, &flags.output, output.as_deref())?;
     } else if input == Path::new("-") {
-        reduction.run(&format!("rank {rank}'s standard input"), io::stdin().lock(), output.as_deref())?;
+        reduction.run(&format!("rank {rank}'s standard input"), io::stdin(), output.as_deref())?;
     } else {
         let file = File::open(&input)
             .map_err(|error| Failure::bad_input(format!("{}: {error}; check the path", input.display())))?;
-        reduction.run(&input.display().to_string(), BufReader::new(file), output.as_deref())?;
+        reduction.run(&input.display().to_string(), file, output.as_deref())?;
     }
     Ok(Exit::Done)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use muster::tensors::{in_file, write_tensors};
+use muster::tensors::{contents, in_file, write_tensors};
 use muster_cli::exit::Failure;
 use muster_collective::{Collective, Floats, Operation};
 use muster_tensor::{Array, Codec, Dtype, Format, Number, TensorFile};
@@ -21,8 +21,8 @@ pub fn reduce(
 ) -> Result<(), Failure> {
     let format = Format::of(named_output)
         .map_err(|fault| Failure::bad_input(format!("--output needs a file's extension: {fault}")))?;
-    let file = TensorFile::open_or_csv(input, muster_table::csv_matrix).map_err(in_file(input))?;
-    let mut arrays = file.arrays().map_err(in_file(input))?;
+    let file = TensorFile::open(input).map_err(in_file(input))?;
+    let mut arrays = contents(&file, input)?.arrays;
     check_agreement(collective, input, &arrays)?;
     // The ranks' files may hold their tensors in different orders.
     let mut by_name: Vec<&mut Array<'_>> = arrays.iter_mut().collect();
@@ -30,7 +30,7 @@ pub fn reduce(
     for array in by_name {
         reduce_array(collective, operation, Codec::of(array.dtype).map_err(in_file(input))?, array)?;
     }
-    output.map_or(Ok(()), |output| write_tensors(output, format, &arrays, file.notes()))
+    output.map_or(Ok(()), |output| write_tensors(output, format, &arrays, file.notes(), |_| ""))
 }
 
 fn check_agreement(collective: &dyn Collective, input: &Path, arrays: &[Array<'_>]) -> Result<(), Failure> {

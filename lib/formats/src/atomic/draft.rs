@@ -10,7 +10,8 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
 use tempfile::{Builder, TempPath};
 
 use super::access::Access;
-use super::{folder_of, leftovers};
+use super::leftovers;
+use super::place::folder_of;
 
 pub struct Draft {
     pub file: File,

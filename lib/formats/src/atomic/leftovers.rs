@@ -16,8 +16,10 @@ use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, gethostname};
 
-use super::{DRAFT_PREFIX, folder_of};
+use super::place::folder_of;
 
+/// How the name of an unfinished file starts. Code that lists a folder skips such names.
+pub const DRAFT_PREFIX: &str = ".draft-";
 const OLD: Duration = Duration::from_secs(24 * 3600);
 /// How much of its target's name fits into a draft's.
 const NAME_BYTES: usize = 200;

@@ -5,8 +5,8 @@
 mod access;
 mod draft;
 mod leftovers;
+mod place;
 
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -14,10 +14,9 @@ use std::path::{Path, PathBuf};
 use access::Access;
 pub use access::append_to_companion;
 use draft::Draft;
+pub use leftovers::DRAFT_PREFIX;
 pub(crate) use leftovers::sweep_beside;
-
-/// How the name of an unfinished file starts. Code that lists a folder skips such names.
-pub const DRAFT_PREFIX: &str = ".draft-";
+pub use place::{folder_of, follow_links, sync_folder};
 
 /// A file up to this size waits in memory, and has a draft only while it is committed.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -133,28 +132,6 @@ impl Write for AtomicFile {
     }
 }
 
-impl fmt::Debug for AtomicFile {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("AtomicFile").field(&self.target).finish()
-    }
-}
-
-/// Where a file that is written to `path` lies, or would lie: at the end of any symbolic links.
-pub fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut place = path.to_owned();
-    // The links in /proc, to which /dev/stdout leads, stand for open files and not for their paths.
-    let is_in_proc =
-        |link: &Path| folder_of(link).canonicalize().is_ok_and(|folder| folder.starts_with("/proc"));
-    while place.is_symlink() && !is_in_proc(&place) {
-        // The kernel refuses a circle of links, and one that a stranger has put into a folder such as /tmp.
-        match place.metadata() {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => place = folder_of(&place).join(fs::read_link(&place)?),
-        }
-    }
-    Ok(place)
-}
-
 /// Puts a `whole` file, which is synced already, in the place of `target`, and as durably as a commit.
 pub fn promote(whole: &Path, target: &Path) -> io::Result<()> {
     let (place, mut file) = (follow_links(target)?, File::open(whole)?);
@@ -174,22 +151,6 @@ pub fn write(target: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = AtomicFile::create(target)?;
     file.write_all(bytes)?;
     file.commit()
-}
-
-/// Makes a folder's entries durable.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    match File::open(folder)?.sync_all() {
-        // Some network file systems cannot sync a folder; their renames are synchronous already.
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        outcome => outcome,
-    }
-}
-
-/// The folder that holds `path`: `.` for a bare name.
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]

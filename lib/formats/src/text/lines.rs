@@ -70,7 +70,7 @@ mod tests {
     use encoding_rs::{SHIFT_JIS, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
 
     use super::*;
-    use crate::text::{decode, unwrap};
+    use crate::text::{decode_cell, unwrap};
 
     fn lines_of(bytes: &[u8]) -> io::Result<Vec<String>> {
         let mut lines = Lines::from(unwrap(Cursor::new(bytes.to_vec()))?);
@@ -113,9 +113,32 @@ mod tests {
     }
 
     #[test]
-    fn a_word_by_itself_is_western() {
-        for word in ["£5", "5µm", "Ariège", "Grã-Bretanha", "¿está", "12°C", "1\u{a0}000 €"] {
-            assert_eq!(decode(&WINDOWS_1252.encode(word).0), word);
+    fn a_cell_is_western_however_little_it_shows() {
+        for word in ["£5", "5µm", "Ariège", "Grã-Bretanha", "¿está", "5\u{a0}€", "25\u{a0}°C", "ÿþ"]
+        {
+            assert_eq!(decode_cell(&WINDOWS_1252.encode(word).0), word);
+        }
+    }
+
+    #[test]
+    fn a_price_is_no_sign_of_russian() {
+        assert_eq!(lines_of(b"It costs 5\xa0\x80.").unwrap(), ["It costs 5\u{a0}€."]);
+    }
+
+    #[test]
+    fn a_line_is_given_before_its_writer_sends_more() {
+        for first in [&b"a\n"[..], b"\xef\xbb\xbfa\r\n", b"\xff\xfea\0\n\0"] {
+            // Any read after the first would wait on a pipe, and fails here.
+            let mut lines = Lines::from(unwrap(first.chain(Silent)).unwrap());
+            assert_eq!(lines.next_line().unwrap().unwrap(), "a");
+        }
+    }
+
+    struct Silent;
+
+    impl Read for Silent {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::WouldBlock.into())
         }
     }
 

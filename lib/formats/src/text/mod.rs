@@ -1,8 +1,8 @@
 //! From bytes to text. Tables, configs, corpora and the output of commands all come through here.
 //!
 //! It takes two steps. A [`Wrapping`] shows at the start of a stream, and covers all of it. An older encoding shows
-//! only in the pieces that hold more than ASCII, and real files mix it with UTF-8. So a [`Decoder`] takes one cell or
-//! line at a time, which also lets ranks divide a mapped file.
+//! only in the pieces that hold more than ASCII, and real files mix it with UTF-8. So a [`Decoder`] takes one line
+//! at a time and [`decode_cell`] one cell, which also lets ranks divide a mapped file.
 
 mod lines;
 
@@ -12,36 +12,65 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytes;
 pub use lines::{LONGEST_LINE, Lines};
 
+use crate::bytes::take_at_most;
 use crate::inflation::Gunzip;
 
+/// How many bytes beyond ASCII tell the encodings of the Latin alphabet apart.
+const ENOUGH_EVIDENCE: usize = 16;
+
 /// A source of bytes.
-pub type Stream = Box<dyn Read + Send>;
+pub type Stream = Borrowed<'static>;
+type Borrowed<'a> = Box<dyn Read + Send + 'a>;
 
 /// Turns the pieces of one file into text. Each that is not UTF-8 adds to the evidence for their encoding.
 #[derive(Default)]
-pub struct Decoder(Option<Box<EncodingDetector>>);
+pub struct Decoder {
+    detector: Option<Box<EncodingDetector>>,
+    /// How many bytes beyond ASCII it has seen.
+    evidence: usize,
+}
 
 impl Decoder {
     /// The text of `piece`, without a byte-order mark. Files joined by `cat` have one in the middle too.
     pub fn decode<'a>(&mut self, piece: &'a [u8]) -> Cow<'a, str> {
-        if let Ok(text) = str::from_utf8(piece) {
-            return text.strip_prefix('\u{feff}').unwrap_or(text).into();
+        let piece = without_mark(piece);
+        str::from_utf8(piece).map_or_else(|_| self.guess(piece).decode(piece).0, Cow::from)
+    }
+
+    fn guess(&mut self, piece: &[u8]) -> &'static Encoding {
+        // Signs are no evidence. The detector would take the no-break space and the euro of a price for Russian.
+        let is_letter = |letter: char| !letter.is_ascii() && letter.is_alphabetic();
+        if self.detector.is_none() && !decode_cell(piece).contains(is_letter) {
+            return WINDOWS_1252;
         }
-        let detector = self.0.get_or_insert_with(|| EncodingDetector::new(Iso2022JpDetection::Deny).into());
+        let detector =
+            self.detector.get_or_insert_with(|| EncodingDetector::new(Iso2022JpDetection::Deny).into());
         detector.feed(piece, false);
         detector.feed(b"\n", false);
-        // A Western domain keeps `£5` or one accented word in Windows-1252, until more text shows otherwise.
-        detector.guess(Some(b"fr"), Utf8Detection::Deny).decode(piece).0
+        self.evidence += piece.iter().filter(|byte| !byte.is_ascii()).count();
+        // A Western domain keeps a few accents in Windows-1252. Left on, it would rule out Polish and Turkish.
+        detector.guess((self.evidence < ENOUGH_EVIDENCE).then_some(b"fr"), Utf8Detection::Deny)
     }
 }
 
 /// The text of `bytes` by themselves, and so the same wherever they stand.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     Decoder::default().decode(bytes)
+}
+
+/// The text of a table's cell. What is not UTF-8 is Windows-1252, with no guess: one cell is too little to go by,
+/// and a model must know its categories again.
+pub fn decode_cell(cell: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(cell).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::from)
+}
+
+/// What follows the byte-order mark of UTF-8, if there is one.
+pub fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 /// What keeps a stream from being cut into lines.
@@ -55,6 +84,9 @@ pub enum Wrapping {
 }
 
 impl Wrapping {
+    /// From the outside in.
+    pub const ALL: [Self; 3] = [Self::Gzip, Self::Utf16, Self::BareReturns];
+
     /// The outermost, for a stream that starts with `head`. Looking at no more keeps a live pipe from blocking.
     pub fn of(head: &[u8]) -> Option<Self> {
         let count = |byte| memchr::memchr_iter(byte, head).count();
@@ -68,7 +100,7 @@ impl Wrapping {
     }
 
     /// What is inside.
-    pub fn remove(self, stream: Stream) -> Stream {
+    pub fn remove<'a>(self, stream: Borrowed<'a>) -> Borrowed<'a> {
         match self {
             Self::Gzip => Box::new(Gunzip::new(stream)),
             Self::Utf16 => Box::new(DecodeReaderBytes::new(stream)),
@@ -91,10 +123,14 @@ pub fn foreign_format(head: &[u8]) -> Option<&'static str> {
 }
 
 /// A stream as lines that end in LF. It waits for the first bytes, which show the form.
-pub fn unwrap(input: impl Read + Send + 'static) -> io::Result<BufReader<Stream>> {
-    let buffered = |stream: Stream| BufReader::with_capacity(1 << 16, stream);
+pub fn unwrap<'a>(input: impl Read + Send + 'a) -> io::Result<BufReader<Borrowed<'a>>> {
+    let buffered = |stream: Borrowed<'a>| BufReader::with_capacity(1 << 16, stream);
     let mut input = buffered(Box::new(input));
-    for wrapping in [Wrapping::Gzip, Wrapping::Utf16, Wrapping::BareReturns] {
+    if input.fill_buf()?.is_empty() {
+        // A terminal would wait for more after its end.
+        return Ok(buffered(Box::new(io::empty())));
+    }
+    for wrapping in Wrapping::ALL {
         if Wrapping::of(input.fill_buf()?) == Some(wrapping) {
             input = buffered(wrapping.remove(Box::new(input)));
         }
@@ -115,17 +151,12 @@ pub fn open(path: &Path) -> io::Result<BufReader<Stream>> {
 
 /// The whole text of a file that no real use makes longer than `most` bytes; `-` is standard input.
 pub fn read(path: &Path, most: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if open(path)?.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
-        let limit = format!("it is larger than the limit of {} MiB", most >> 20);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
-    }
-    Ok(decode(&bytes).into_owned())
+    Ok(decode(&take_at_most(open(path)?, most)?).into_owned())
 }
 
-struct ReturnsAsNewlines(Stream);
+struct ReturnsAsNewlines<R>(R);
 
-impl Read for ReturnsAsNewlines {
+impl<R: Read> Read for ReturnsAsNewlines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         buffer[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');

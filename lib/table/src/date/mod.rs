@@ -8,8 +8,8 @@ mod order;
 mod time;
 
 use jiff::civil::{Date, date};
+use muster_formats::text::decode_cell;
 
-use super::cell;
 use day::{Day, NO_YEAR};
 pub use order::{DateOrder, Evidence};
 
@@ -38,7 +38,7 @@ impl Moment {
             Self::of(day, time)
         };
         of_numbers().or_else(|| {
-            let cell = cell::decode(cell);
+            let cell = decode_cell(cell);
             Self::of_text(&cell).or_else(|| Self::of_text(&rearranged(&cell)?))
         })
     }
@@ -87,15 +87,9 @@ fn rearranged(cell: &str) -> Option<String> {
     let is_digits = |text: &str, count| text.len() == count && text.bytes().all(|byte| byte.is_ascii_digit());
     if let Some((day, time)) = cell.split_once('T').filter(|(day, _)| is_digits(day, 8)) {
         let (time, zone) = time.split_at_checked(6).filter(|(time, _)| is_digits(time, 6))?;
-        return Some(format!(
-            "{}-{}-{} {}:{}:{}{zone}",
-            &day[..4],
-            &day[4..6],
-            &day[6..],
-            &time[..2],
-            &time[2..4],
-            &time[4..]
-        ));
+        let day = [&day[..4], &day[4..6], &day[6..]].join("-");
+        let time = [&time[..2], &time[2..4], &time[4..]].join(":");
+        return Some(format!("{day} {time}{zone}"));
     }
     if let Some((moment, _zone_or_weekday)) = cell.strip_suffix(')').and_then(|cell| cell.rsplit_once('(')) {
         return Some(moment.trim_end().to_owned());

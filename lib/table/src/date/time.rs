@@ -1,27 +1,21 @@
 //! A time of day with its offset from UTC, and a duration.
 
-/// The zones whose abbreviation means one offset, with it in hours.
-const ZONES: [(&str, i32); 19] = [
-    ("Z", 0),
-    ("UTC", 0),
-    ("GMT", 0),
-    ("WET", 0),
-    ("WEST", 1),
-    ("CET", 1),
-    ("CEST", 2),
-    ("EET", 2),
-    ("EEST", 3),
-    ("MSK", 3),
-    ("JST", 9),
-    ("EDT", -4),
-    ("EST", -5),
-    ("CDT", -5),
-    ("CST", -6),
-    ("MDT", -6),
-    ("MST", -7),
-    ("PDT", -7),
-    ("PST", -8),
-];
+/// The offset in hours of a zone whose abbreviation means only one.
+fn hours_of(zone: &[u8]) -> Option<i32> {
+    Some(match zone {
+        b"" | b"Z" | b"UTC" | b"GMT" | b"WET" => 0,
+        b"WEST" | b"CET" => 1,
+        b"CEST" | b"EET" => 2,
+        b"EEST" | b"MSK" => 3,
+        b"JST" => 9,
+        b"EDT" => -4,
+        b"EST" | b"CDT" => -5,
+        b"CST" | b"MDT" => -6,
+        b"MST" | b"PDT" => -7,
+        b"PST" => -8,
+        _ => return None,
+    })
+}
 
 /// The seconds and nanoseconds after midnight in UTC, of all of `text`. It may pass `most_hours` by no hour.
 pub fn parse(text: &[u8], most_hours: i32) -> Option<(i64, i32)> {
@@ -66,11 +60,8 @@ impl<'a> Text<'a> {
     }
 
     fn offset_minutes(&mut self) -> Option<i32> {
-        if let Some((_, hours)) = ZONES.iter().find(|(name, _)| name.as_bytes() == self.0) {
+        if let Some(hours) = hours_of(self.0) {
             return Some(60 * hours);
-        }
-        if self.0.is_empty() {
-            return Some(0);
         }
         self.0 = self.0.strip_prefix(b"UTC").or(self.0.strip_prefix(b"GMT")).unwrap_or(self.0);
         let sign = if self.mark(b"+-")? == b'-' { -1 } else { 1 };

@@ -10,10 +10,11 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader}
 use parquet::data_type::DataType;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use super::damaged;
+use super::pages::damaged;
 use crate::cell::Notation;
-use crate::column::{Column, Refusal};
-use crate::{Kind, MAX_RECORD_BYTES, Problem};
+use crate::column::Column;
+use crate::limits::MAX_RECORD_BYTES;
+use crate::{Kind, Problem};
 
 const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
@@ -119,9 +120,6 @@ enum Value<'a> {
     Integer(i128, Meaning),
 }
 
-/// A refusal, with the cell's text.
-type Refused = (Refusal, Vec<u8>);
-
 /// One column of one row group.
 pub struct Cells {
     reader: ColumnReader,
@@ -149,16 +147,10 @@ impl Cells {
         })
     }
 
-    /// Adds the next `rows` cells to `column`, up to the first that it refuses.
-    pub fn read(
-        &mut self,
-        rows: usize,
-        column: &mut Column,
-        kind: Kind,
-        notation: Notation,
-    ) -> Result<Result<(), Refused>, Problem> {
-        let (meaning, skipped) = (self.meaning, std::mem::take(&mut self.skipped));
-        let run = Run { rows, skipped, defined: self.defined, column, kind, notation, text: Vec::new() };
+    /// Gives the next `rows` cells to `sink`.
+    pub fn read(&mut self, rows: usize, sink: &mut Sink) -> Result<(), Problem> {
+        let meaning = self.meaning;
+        let run = Run { rows, skipped: std::mem::take(&mut self.skipped), defined: self.defined, sink };
         match &mut self.reader {
             ColumnReader::BoolColumnReader(reader) => {
                 run.read(reader, |&flag| Value::Text(if flag { b"true" } else { b"false" }))
@@ -186,22 +178,19 @@ impl Cells {
     }
 }
 
-struct Run<'a> {
+struct Run<'a, 'b> {
     rows: usize,
     skipped: usize,
     defined: i16,
-    column: &'a mut Column,
-    kind: Kind,
-    notation: Notation,
-    text: Vec<u8>,
+    sink: &'a mut Sink<'b>,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     fn read<T: DataType>(
-        mut self,
+        self,
         reader: &mut ColumnReaderImpl<T>,
         value_of: impl Fn(&T::T) -> Value,
-    ) -> Result<Result<(), Refused>, Problem> {
+    ) -> Result<(), Problem> {
         let (mut levels, mut values) = (Vec::new(), Vec::new());
         if reader.skip_records(self.skipped)? < self.skipped
             || reader.read_records(self.rows, Some(&mut levels), None, &mut values)?.0 < self.rows
@@ -211,21 +200,41 @@ impl Run<'_> {
         // A column without nulls has no levels.
         levels.resize(self.rows, self.defined);
         let mut values = values.iter();
-        Ok(levels.into_iter().try_for_each(|level| {
+        let mut text = Vec::new();
+        levels.into_iter().try_for_each(|level| {
             let value = if level == self.defined { values.next() } else { None };
-            self.push(value.map_or(Value::Null, &value_of))
-        }))
+            self.sink.push(value.map_or(Value::Null, &value_of), &mut text)
+        })
+    }
+}
+
+/// The column that cells go to, and how they are read.
+pub struct Sink<'a> {
+    pub column: Column,
+    pub name: &'a str,
+    pub first_row: usize,
+    pub kind: Kind,
+    pub notation: Notation,
+}
+
+impl Sink<'_> {
+    #[cold]
+    fn placed(&self, problem: Problem) -> Problem {
+        problem.in_row(self.first_row + self.column.values.len())
     }
 
+    /// `buffer` is room for the value's text.
     #[inline(always)]
-    fn push(&mut self, value: Value) -> Result<(), Refused> {
+    fn push(&mut self, value: Value, buffer: &mut Vec<u8>) -> Result<(), Problem> {
         let mut digits = zmij::Buffer::new();
         let text = match value {
             Value::Null => &[],
-            Value::Text(text) if text.len() > MAX_RECORD_BYTES => return Err((Refusal::TooLong, Vec::new())),
+            Value::Text(text) if text.len() > MAX_RECORD_BYTES => {
+                return Err(self.placed(Problem::LongRecord));
+            }
             Value::Text(text) => {
                 let pushed = self.column.push_string(text, self.kind, self.notation);
-                return pushed.map_err(|refusal| (refusal, text.to_vec()));
+                return pushed.map_err(|refusal| self.placed(refusal.of(self.name, text)));
             }
             Value::Double(number) if self.column.push_number(number, self.kind) => return Ok(()),
             Value::Integer(integer, Meaning::Plain)
@@ -237,11 +246,12 @@ impl Run<'_> {
             // Widened as it is, 0.7 would fall below a threshold that was learnt from the text "0.7".
             Value::Single(number) => digits.format(number).as_bytes(),
             Value::Integer(integer, meaning) => {
-                self.text.clear();
-                meaning.write(integer, &mut self.text).expect("writing to memory cannot fail");
-                &self.text[..]
+                buffer.clear();
+                meaning.write(integer, buffer).expect("writing to memory cannot fail");
+                &buffer[..]
             }
         };
-        self.column.push(text, self.kind, Notation::TYPED).map_err(|refusal| (refusal, text.to_vec()))
+        let pushed = self.column.push(text, self.kind, Notation::TYPED);
+        pushed.map_err(|refusal| self.placed(refusal.of(self.name, text)))
     }
 }

@@ -7,44 +7,41 @@ mod pages;
 mod tests;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
+use muster_formats::bytes::Bytes;
 use parquet::basic::ConvertedType;
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use rayon::prelude::*;
 
-use super::batch::Batch;
-use super::cell::Notation;
-use super::column::Column;
-use super::{Declared, MAX_COLUMNS, Options, Problem, Request, Table};
-use cells::Cells;
-use muster_formats::bytes::Bytes;
+use crate::cell::Notation;
+use crate::column::Column;
+use crate::grid::{Grid, Reader};
+use crate::limits::MAX_COLUMNS;
+use crate::table::Batch;
+use crate::{Declared, Options, Problem, Request, Table};
+use cells::{Cells, Sink};
+use pages::damaged;
 
 /// How many values are decoded at a time.
 const RUN_ROWS: usize = 4096;
 
-/// Whether a file starts as Parquet does: with its magic bytes and then a Thrift field, not a header's text.
-pub fn starts(head: &[u8]) -> bool {
-    head.starts_with(b"PAR1\x15")
-}
-
-pub struct Parquet {
-    pub names: Vec<String>,
-    pub declared: Vec<Option<Declared>>,
-    pub rows: usize,
+struct Parquet {
+    names: Vec<String>,
     /// For each name, its column in the file.
     leaves: Vec<usize>,
     /// The row at which each row group ends.
     group_ends: Vec<usize>,
     metadata: ParquetMetaData,
-    file: Shared,
+    file: Arc<Bytes>,
+    /// The same, as the decoders take it.
+    whole: bytes::Bytes,
     notation: Notation,
     allows_labels: bool,
 }
 
-#[derive(Clone)]
 struct Shared(Arc<Bytes>);
 
 impl AsRef<[u8]> for Shared {
@@ -53,70 +50,59 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
-impl Parquet {
-    pub fn new(bytes: Bytes, options: &Options) -> Result<Self, Problem> {
-        let file = Shared(Arc::new(bytes));
-        let whole = bytes::Bytes::from_owner(file.clone());
-        let metadata = without_panic(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&whole)?))?;
-        let noted = declared::of(metadata.file_metadata());
-        let (mut names, mut declared, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
-        for (leaf, column) in metadata.file_metadata().schema_descr().columns().iter().enumerate() {
-            let name = match column.path().parts() {
-                // The row index of pandas, which has no name in CSV either.
-                [name] if name.starts_with("__index_level_") => String::new(),
-                [list, ..] if column.max_rep_level() > 0 => list.clone(),
-                parts => parts.join(".").trim().to_owned(),
-            };
-            if column.max_rep_level() == 0 || names.last() != Some(&name) {
-                let is_text = [ConvertedType::UTF8, ConvertedType::ENUM].contains(&column.converted_type());
-                declared
-                    .push(noted.get(&column.path().string()).copied().or(is_text.then_some(Declared::Text)));
-                names.push(name);
-                leaves.push(leaf);
-            }
+pub fn open(bytes: Bytes, options: &Options) -> Result<Grid, Problem> {
+    let file = Arc::new(bytes);
+    let whole = bytes::Bytes::from_owner(Shared(file.clone()));
+    let metadata = without_panic(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&whole)?))?;
+    let noted = declared::of(metadata.file_metadata());
+    let (mut names, mut declared, mut leaves) = (Vec::new(), Vec::new(), Vec::new());
+    for (leaf, column) in metadata.file_metadata().schema_descr().columns().iter().enumerate() {
+        let name = match column.path().parts() {
+            // The row index of pandas, which has no name in CSV either.
+            [name] if name.starts_with("__index_level_") => String::new(),
+            [list, ..] if column.max_rep_level() > 0 => list.clone(),
+            parts => parts.join(".").trim().to_owned(),
+        };
+        if column.max_rep_level() == 0 || names.last() != Some(&name) {
+            let is_text = [ConvertedType::UTF8, ConvertedType::ENUM].contains(&column.converted_type());
+            declared.push(noted.get(&column.path().string()).copied().or(is_text.then_some(Declared::Text)));
+            names.push(name);
+            leaves.push(leaf);
         }
-        if names.len() > MAX_COLUMNS {
-            return Err(Problem::TooWide(names.len()));
-        }
-        let (mut rows, mut group_ends) = (0, Vec::new());
-        for group in metadata.row_groups() {
-            let more =
-                u32::try_from(group.num_rows()).map_err(|_| damaged("a row group of impossible size"))?;
-            rows += more as usize;
-            group_ends.push(rows);
-        }
-        let (notation, allows_labels) = (Notation::of_typed(options.decimal), options.allows_labels);
-        Ok(Self { names, declared, rows, leaves, group_ends, metadata, file, notation, allows_labels })
     }
+    if names.len() > MAX_COLUMNS {
+        return Err(Problem::TooWide(names.len()));
+    }
+    let (mut rows, mut group_ends) = (0, Vec::new());
+    for group in metadata.row_groups() {
+        let more = u32::try_from(group.num_rows()).map_err(|_| damaged("a row group of impossible size"))?;
+        rows += more as usize;
+        group_ends.push(rows);
+    }
+    let parquet = Arc::new(Parquet {
+        names: names.clone(),
+        leaves,
+        group_ends,
+        metadata,
+        file,
+        whole,
+        notation: Notation::of_typed(options.decimal),
+        allows_labels: options.allows_labels,
+    });
+    let reader = Box::new(move |requests: &[Request]| reader(parquet.clone(), requests));
+    Ok(Grid { names, declared, rows, is_positional: false, skips_columns: true, reader })
 }
 
-/// Reads some columns from some row on.
-pub struct Reader {
-    parquet: Arc<Parquet>,
-    row: usize,
-    cursors: Vec<Cursor>,
-}
-
-impl Reader {
-    pub fn new(parquet: Arc<Parquet>, requests: &[Request], row: usize) -> Self {
-        let cursors = requests.iter().map(|&request| Cursor { request, cells: None, end: 0 }).collect();
-        Self { parquet, row, cursors }
-    }
-
-    pub fn rows_left(&self) -> usize {
-        self.parquet.rows - self.row
-    }
-
-    /// The next `rows` rows. Of several faults, that of the first column is returned.
-    pub fn read(&mut self, rows: usize) -> Result<Table, Problem> {
-        let (parquet, start) = (&*self.parquet, self.row);
-        let read = |cursor: &mut Cursor| without_panic(|| cursor.read(parquet, start, start + rows));
-        let columns: Vec<_> = self.cursors.par_iter_mut().map(read).collect();
+/// Of several faults, it gives that of the first column.
+fn reader(parquet: Arc<Parquet>, requests: &[Request]) -> Reader {
+    let mut cursors = Vec::from_iter(requests.iter().map(|&request| Cursor { request, cells: None, end: 0 }));
+    Box::new(move |rows| {
+        let read = |cursor: &mut Cursor| without_panic(|| cursor.read(&parquet, rows.clone()));
+        let columns: Vec<_> = cursors.par_iter_mut().map(read).collect();
         let columns = columns.into_iter().collect::<Result<_, _>>()?;
-        self.row += rows;
-        parquet.file.0.release();
-        Ok(Table::of_batches(vec![Batch { rows, columns, first_empty_line: None }], self.cursors.len()))
-    }
+        parquet.file.release();
+        Ok(Table::of_batches(vec![Batch::new(rows.len(), columns)], cursors.len()))
+    })
 }
 
 struct Cursor {
@@ -127,46 +113,38 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn read(&mut self, parquet: &Parquet, mut row: usize, end: usize) -> Result<Column, Problem> {
-        let (name, mut column) = (&parquet.names[self.request.column], Column::new(0, parquet.allows_labels));
+    fn read(&mut self, parquet: &Parquet, rows: Range<usize>) -> Result<Column, Problem> {
+        let Request { column, kind } = self.request;
+        let name = &parquet.names[column];
+        let mut sink = Sink {
+            column: Column::new(0, parquet.allows_labels),
+            name,
+            first_row: rows.start,
+            kind,
+            notation: parquet.notation,
+        };
         // Only the file vouches for the count of its rows.
-        let _ = column.values.try_reserve_exact(end - row);
-        while row < end {
+        let _ = sink.column.values.try_reserve_exact(rows.len());
+        let mut row = rows.start;
+        while row < rows.end {
             let cells = match &mut self.cells {
                 Some(cells) if row < self.end => cells,
                 slot => {
                     let index = parquet.group_ends.partition_point(|&end| end <= row);
                     let group = parquet.metadata.row_group(index);
-                    let chunk = group.column(parquet.leaves[self.request.column]);
-                    let (file, rows) =
-                        (bytes::Bytes::from_owner(parquet.file.clone()), group.num_rows() as usize);
+                    let chunk = group.column(parquet.leaves[column]);
+                    let length = group.num_rows() as usize;
                     self.end = parquet.group_ends[index];
-                    let pages = pages::open(file, chunk, rows, name)?;
-                    slot.insert(Cells::new(chunk.column_descr_ptr(), pages, row - (self.end - rows), name)?)
+                    let pages = pages::open(parquet.whole.clone(), chunk, length, name)?;
+                    slot.insert(Cells::new(chunk.column_descr_ptr(), pages, row - (self.end - length), name)?)
                 }
             };
-            let count = RUN_ROWS.min(end.min(self.end) - row);
-            let first = row - column.values.len();
-            cells.read(count, &mut column, self.request.kind, parquet.notation)?.map_err(
-                |(refusal, cell)| Problem::InRow {
-                    row: first + column.values.len() + 1,
-                    problem: refusal.of(name, &cell).into(),
-                },
-            )?;
+            let count = RUN_ROWS.min(rows.end.min(self.end) - row);
+            cells.read(count, &mut sink)?;
             row += count;
         }
-        column.finish();
-        Ok(column)
-    }
-}
-
-fn damaged(reason: impl ToString) -> Problem {
-    Problem::DamagedParquet(reason.to_string())
-}
-
-impl From<ParquetError> for Problem {
-    fn from(error: ParquetError) -> Self {
-        damaged(error.to_string().trim_start_matches("Parquet error: "))
+        sink.column.finish();
+        Ok(sink.column)
     }
 }
 

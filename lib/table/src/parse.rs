@@ -1,30 +1,28 @@
 //! Parses a run of records into columns. Runs are independent, so threads take one each.
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
+use crate::cell::{Notation, is_blank};
 use crate::cell_ends::CellEnds;
 use crate::column::Column;
-use crate::dialect::{Dialect, Layout, is_blank};
+use crate::dialect::{Dialect, Layout};
 use crate::error::{Fault, count_lines};
-use crate::records::{MAX_RECORD_BYTES, Records};
-use crate::{Problem, Request, objects, quotes};
+use crate::fields::Matcher;
+use crate::limits::MAX_RECORD_BYTES;
+use crate::objects::{self, Value};
+use crate::records::Records;
+use crate::table::Batch;
+use crate::{Problem, Request, Table, quotes};
 
 /// The least and the most text that one thread parses at a time.
 const CHUNK_BYTES: RangeInclusive<usize> = 1 << 16..=1 << 20;
 /// Chunks for each thread, so that all end at about the same time.
 const CHUNKS_PER_THREAD: usize = 8;
 /// The least text in a chunk for each column, whose upkeep would otherwise outweigh its cells in a wide table.
-const COLUMN_BYTES: usize = 256;
-
-/// Consecutive rows, a column per request.
-pub struct Batch {
-    pub rows: usize,
-    pub columns: Vec<Column>,
-    /// How many rows came before the first empty line that is none.
-    pub first_empty_line: Option<usize>,
-}
+pub const COLUMN_BYTES: usize = 256;
 
 /// Parses the whole records in `range`. Of several faults, the first is returned.
 pub fn parse(
@@ -32,18 +30,16 @@ pub fn parse(
     range: Range<usize>,
     dialect: &Dialect,
     requests: &[Request],
-) -> Result<Vec<Batch>, Fault> {
+) -> Result<Table, Fault> {
     let parse_chunk = |chunk: Range<usize>| {
         let text = &records.text[chunk.clone()];
-        Parser::new(dialect, requests, text)
-            .run(text)
-            .map_err(|fault| Fault { offset: chunk.start + fault.offset, ..fault })
+        Parser::new(dialect, requests, text).run(text).map_err(|fault| fault.after(chunk.start))
     };
     let length = range.len() / (CHUNKS_PER_THREAD * rayon::current_num_threads());
     let length = length.clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end());
     let chunks = records.chunks(range, length.max(COLUMN_BYTES * dialect.width).min(MAX_RECORD_BYTES / 2))?;
     let batches: Vec<_> = chunks.into_par_iter().map(parse_chunk).collect();
-    batches.into_iter().collect()
+    Ok(Table::of_batches(batches.into_iter().collect::<Result<_, _>>()?, requests.len()))
 }
 
 struct Parser<'a> {
@@ -57,16 +53,12 @@ impl<'a> Parser<'a> {
         // A row takes a line, and a byte for each cell.
         let rows = (count_lines(text) as usize).min(text.len() / dialect.width.max(1)) + 1;
         let column = |_| Column::new(rows, dialect.allows_labels);
-        Self {
-            dialect,
-            requests,
-            batch: Batch { rows: 0, columns: requests.iter().map(column).collect(), first_empty_line: None },
-        }
+        Self { dialect, requests, batch: Batch::new(0, requests.iter().map(column).collect()) }
     }
 
     fn run(mut self, text: &[u8]) -> Result<Batch, Fault> {
         if self.dialect.layout == Layout::Objects {
-            objects::read(text, self.dialect, self.requests, &mut self.batch)?;
+            self.read_objects(text)?;
         } else if memchr::memchr(b'"', text).is_some() {
             self.read_quoted(text)?;
         } else {
@@ -74,6 +66,53 @@ impl<'a> Parser<'a> {
         }
         self.batch.columns.iter_mut().for_each(Column::finish);
         Ok(self.batch)
+    }
+
+    fn read_objects(&mut self, text: &[u8]) -> Result<(), Fault> {
+        let Self { dialect: Dialect { names, expected, notation, .. }, requests, batch } = self;
+        let mut matcher = Matcher::new(names, expected, requests);
+        let mut row = vec![None; names.len()];
+        let mut unread = Vec::new();
+        for (offset, line) in objects::all_lines(text) {
+            if line.is_empty() {
+                batch.first_empty_line =
+                    batch.first_empty_line.or((offset < text.len()).then_some(batch.rows));
+                continue;
+            }
+            row.fill(None);
+            unread.clear();
+            let mut next = 0;
+            let place = |name, value| {
+                let name: Cow<[u8]> = name;
+                let exact = matcher.exactly(&name, next);
+                let column = exact.or_else(|| matcher.loosely(&name));
+                next = column.map_or(next, |column| column + 1);
+                match column.filter(|&column| matcher.is_requested(column)) {
+                    Some(column) if exact.is_some() || row[column].is_none() => row[column] = Some(value),
+                    Some(_) => {}
+                    None => unread.push(name),
+                }
+            };
+            objects::fields(line, place).map_err(|problem| Fault { offset, problem })?;
+            if !unread.is_empty() && row[..expected.features].iter().any(Option::is_none) {
+                let checked =
+                    matcher.check(unread.iter().map(|name| &**name), |feature| row[feature].is_none());
+                checked.map_err(|problem| Fault { offset, problem })?;
+            }
+            for (request, column) in requests.iter().zip(&mut batch.columns) {
+                let (text, is_string) = row[request.column]
+                    .as_ref()
+                    .map_or((&[][..], false), |value: &Value| (&value.text, value.is_string));
+                let pushed = match is_string && !text.trim_ascii().is_empty() {
+                    true => column.push_string(text, request.kind, *notation),
+                    false => column.push(text, request.kind, Notation::TYPED),
+                };
+                pushed
+                    .map_err(|refusal| Fault { offset, problem: refusal.of(&names[request.column], text) })?;
+            }
+            batch.rows += 1;
+        }
+        Ok(())
     }
 
     fn read_quoted(&mut self, text: &[u8]) -> Result<(), Fault> {

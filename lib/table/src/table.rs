@@ -1,0 +1,219 @@
+//! Rows that have been read, whatever their source.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::cell::Notation;
+use crate::column::Column;
+use crate::matrix::Matrix;
+use crate::{Census, Kind, MAX_FINITE, Problem, Request};
+
+/// The rows that one thread has read, with a column for each request.
+pub struct Batch {
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// How many rows came before the first empty line that is none.
+    pub first_empty_line: Option<usize>,
+}
+
+impl Batch {
+    pub fn new(rows: usize, columns: Vec<Column>) -> Self {
+        Self { rows, columns, first_empty_line: None }
+    }
+}
+
+/// Consecutive rows, with one column for each [`Request`] that they were read by.
+///
+/// A value is a number, the index of one of the column's [words](Table::words), or NaN for a missing cell.
+#[derive(Default)]
+pub struct Table {
+    rows: usize,
+    columns: Vec<Joined>,
+    /// The row at which each run of values ends.
+    run_ends: Vec<usize>,
+    first_empty_line: Option<usize>,
+    /// Whether the mapped matrix is known to have no gap in these rows.
+    is_complete: OnceLock<bool>,
+}
+
+/// A column of all batches.
+struct Joined {
+    values: Store,
+    /// All but the values.
+    found: Column,
+}
+
+enum Store {
+    /// A run per batch that was parsed.
+    Runs(Vec<Vec<f64>>),
+    /// Read from the file on demand.
+    Mapped { matrix: Arc<Matrix>, column: usize, first_row: usize },
+}
+
+impl Joined {
+    fn of_parts(parts: impl Iterator<Item = Column>) -> Self {
+        let mut found = Column::default();
+        let mut runs = Vec::new();
+        let mut rows = 0;
+        for part in parts {
+            let run = found.absorb(part, rows);
+            rows += run.len();
+            runs.push(run);
+        }
+        found.finish();
+        Self { values: Store::Runs(runs), found }
+    }
+
+    fn of_matrix(matrix: &Arc<Matrix>, rows: Range<usize>, request: Request) -> Result<Self, Problem> {
+        let Request { column, kind } = request;
+        let name = &matrix.names[column];
+        let mut part = Column::default();
+        if matrix.is_text(column) || matches!(kind, Kind::Word | Kind::WordOrNa | Kind::Verbatim) {
+            // Among numbers, NaN is never a word.
+            let kind = if kind == Kind::WordOrNa && !matrix.is_text(column) { Kind::Word } else { kind };
+            for row in rows {
+                let text = matrix.text(column, row);
+                part.push(&text, kind, Notation::TYPED)
+                    .map_err(|refusal| refusal.of(name, &text).in_row(row))?;
+            }
+        } else if kind == Kind::Finite {
+            part.values = vec![0.0; rows.len()];
+            matrix.gather(column, rows.start, &Vec::from_iter(0..rows.len() as u32), &mut part.values);
+            part.has_gaps = has_nan(&part.values);
+            if let Some((row, &value)) = rows.zip(&part.values).find(|(_, value)| value.abs() > MAX_FINITE) {
+                return Err(Problem::NotFiniteInTensor { column: name.clone(), row, value });
+            }
+        } else {
+            part.tally.numbers = rows.len() as u64;
+            let values = Store::Mapped { matrix: matrix.clone(), column, first_row: rows.start };
+            return Ok(Self { values, found: part });
+        }
+        Ok(Self::of_parts([part].into_iter()))
+    }
+}
+
+impl Table {
+    pub(crate) fn of_batches(mut batches: Vec<Batch>, width: usize) -> Self {
+        let mut table = Self::default();
+        for batch in &batches {
+            table.first_empty_line =
+                table.first_empty_line.or(batch.first_empty_line.map(|row| table.rows + row));
+            table.rows += batch.rows;
+            table.run_ends.push(table.rows);
+        }
+        let join = |index| {
+            Joined::of_parts(batches.iter_mut().map(|batch| std::mem::take(&mut batch.columns[index])))
+        };
+        Self { columns: (0..width).map(join).collect(), ..table }
+    }
+
+    pub(crate) fn of_matrix(
+        matrix: &Arc<Matrix>,
+        rows: Range<usize>,
+        requests: &[Request],
+    ) -> Result<Self, Problem> {
+        let columns = requests.iter().map(|&request| Joined::of_matrix(matrix, rows.clone(), request));
+        let columns = columns.collect::<Result<_, _>>()?;
+        Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()], ..Self::default() })
+    }
+
+    /// How many rows it has.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// How many rows came before the first empty line that was passed over.
+    pub fn first_empty_line(&self) -> Option<usize> {
+        self.first_empty_line
+    }
+
+    /// The different words of a column, each with its count.
+    pub fn words(&self, column: usize) -> &[(String, u64)] {
+        &self.columns[column].found.words
+    }
+
+    /// The first word that a [`Kind::Lenient`] column took for a missing cell, and the count of all such words.
+    pub fn strays(&self, column: usize) -> Option<&(String, u64)> {
+        self.columns[column].found.strays.as_ref()
+    }
+
+    /// The cells such as `Total` that stood among a column's numbers or dates, by their rows. They count as missing.
+    pub fn labels(&self, column: usize) -> &[(usize, String)] {
+        &self.columns[column].found.labels
+    }
+
+    /// Whether some cell of a column is missing.
+    pub fn has_gaps(&self, column: usize) -> bool {
+        match &self.columns[column].values {
+            Store::Runs(_) => self.columns[column].found.has_gaps,
+            Store::Mapped { matrix, column: own, first_row } => {
+                let search = || matrix.is_complete(*first_row..first_row + self.rows);
+                !(*self.is_complete.get_or_init(search) && matrix.is_in_x(*own))
+                    && has_nan(&self.values(column))
+            }
+        }
+    }
+
+    /// Drops the columns for which `keep` does not hold. The others move up.
+    pub fn retain_columns(&mut self, keep: impl Fn(usize) -> bool) {
+        let mut positions = 0..;
+        self.columns.retain(|_| positions.next().is_some_and(&keep));
+    }
+
+    /// Takes the words of `rows`, which ascend, out of the counts.
+    pub fn discount(&mut self, rows: &[u32]) {
+        let mut values = vec![0.0; rows.len()];
+        for column in 0..self.columns.len() {
+            self.gather(column, rows, &mut values);
+            let words = &mut self.columns[column].found.words;
+            for &word in values.iter().filter(|word| !word.is_nan()) {
+                words.get_mut(word as usize).into_iter().for_each(|(_, count)| *count -= 1);
+            }
+        }
+    }
+
+    /// What a column of [`Kind::Word`] would hold if it were read as [`Kind::Any`].
+    pub fn census_of_text(&self, column: usize) -> Census {
+        Census::of_text(self.words(column))
+    }
+
+    /// What a column of [`Kind::Unknown`] or [`Kind::Any`] holds in these rows.
+    pub fn census(&self, column: usize) -> Census {
+        Census::of(self.columns[column].found.tally, self.words(column))
+    }
+
+    /// Copies a column's values at `rows`, which ascend, to the start of `out`.
+    pub fn gather(&self, column: usize, mut rows: &[u32], mut out: &mut [f64]) {
+        let runs = match &self.columns[column].values {
+            Store::Mapped { matrix, column, first_row } => {
+                return matrix.gather(*column, *first_row, rows, out);
+            }
+            Store::Runs(runs) => runs,
+        };
+        while let Some(&first) = rows.first() {
+            let run = self.run_ends.partition_point(|&end| end <= first as usize);
+            let (values, end) = (&runs[run], self.run_ends[run]);
+            let (start, count) = (end - values.len(), rows.partition_point(|&row| (row as usize) < end));
+            for (value, &row) in out.iter_mut().zip(&rows[..count]) {
+                *value = values[row as usize - start];
+            }
+            (rows, out) = (&rows[count..], &mut out[count..]);
+        }
+    }
+
+    /// All of a column's values.
+    pub fn values(&self, column: usize) -> Vec<f64> {
+        let mut values = vec![0.0; self.rows];
+        self.gather(column, &Vec::from_iter(0..self.rows as u32), &mut values);
+        values
+    }
+
+    /// All the cells of a [`Kind::Verbatim`] column.
+    pub fn texts(&self, column: usize) -> Vec<&str> {
+        self.values(column).into_iter().map(|word| &*self.words(column)[word as usize].0).collect()
+    }
+}
+
+fn has_nan(values: &[f64]) -> bool {
+    values.iter().any(|value| value.is_nan())
+}
