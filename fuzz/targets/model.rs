@@ -3,7 +3,8 @@
 
 use muster_boost::Model;
 
-const ROWS: &[u8] = b"Status,Seniority,Home,Time,Age,Marital,Records,Job,Expenses,Income,Assets,Debt,Amount,Price
+const ROWS: &[u8] =
+    b"Status,Seniority,Home,Time,Age,Marital,Records,Job,Expenses,Income,Assets,Debt,Amount,Price
 good,9,rent,60,30,married,no,freelance,73,129,0,0,800,846
 bad,1,,6,,single,yes,fixed,7,,0,9,80,84
 ";

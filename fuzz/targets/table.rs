@@ -10,7 +10,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(source) = Source::open(&path, &Options::default()) else { return };
     let columns = Columns { target: source.names().last().cloned(), ..Columns::default() };
     let kinds = [Kind::Any, Kind::Lenient, Kind::Verbatim, Kind::Word].into_iter().cycle();
-    let requests = kinds.zip(0..source.names().len()).map(|(kind, column)| Request { column, kind }).collect();
+    let requests =
+        kinds.zip(0..source.names().len()).map(|(kind, column)| Request { column, kind }).collect();
     source.batches(requests).take(4).map_while(Result::ok).for_each(drop);
     let _ = Dataset::for_training(&path, &columns, 16, &Solo);
 });
