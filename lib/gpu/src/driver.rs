@@ -1,6 +1,11 @@
 //! The few calls that all else is made of. A build without CUDA has no implementation, and so can open no device.
 
-use crate::{Argument, Error, Precision, Rounding};
+use crate::Error;
+
+/// The threads of every block, as in the prelude.
+pub const THREADS: usize = 256;
+/// The threads that run in step.
+pub const WARP: usize = 32;
 
 pub type Address = u64;
 /// A pointer that only a library understands.
@@ -11,6 +16,29 @@ pub type RingId = [u8; 128];
 pub struct Properties {
     pub name: String,
     pub processors: usize,
+}
+
+/// Whether a multiply and an add may be rounded as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    /// They may.
+    Fused,
+    /// Each is rounded, so that results are the CPU's to the bit.
+    Separate,
+}
+
+/// The bytes of one argument of a kernel. A slice is its address and its length.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Argument(pub(crate) [u64; 2]);
+
+/// What the factors of a product may be rounded to. Sums and results are `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Precision {
+    Float32,
+    TensorFloat32,
+    BFloat16,
 }
 
 /// A product in cuBLAS's terms, whose matrices are column-major.

@@ -3,27 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use crate::driver::Handle;
+use crate::driver::{Argument, Handle, Rounding};
 use crate::{Error, Gpu, Slice};
-
-/// The threads of every block, as in the prelude.
-pub const THREADS: usize = 256;
-/// The threads that run in step.
-pub const WARP: usize = 32;
-
-/// Whether a multiply and an add may be rounded as one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rounding {
-    /// They may.
-    Fused,
-    /// Each is rounded, so that results are the CPU's to the bit.
-    Separate,
-}
-
-/// The bytes of one argument of a kernel. A slice is its address and its length.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Argument([u64; 2]);
 
 impl<T> From<&Slice<T>> for Argument {
     fn from(slice: &Slice<T>) -> Self {

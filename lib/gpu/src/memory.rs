@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use bytemuck::Pod;
 
 use crate::Gpu;
-use crate::driver::Address;
+use crate::driver::{Address, Driver};
 
 /// Stands for memory that is empty, or could not be had. A reference may not be null.
 const NOWHERE: Address = 256;
@@ -203,11 +203,7 @@ impl Gpu {
         });
     }
 
-    fn unless_empty(
-        &self,
-        lengths: [usize; 2],
-        call: impl FnOnce(&dyn crate::Driver) -> Result<(), crate::Error>,
-    ) {
+    fn unless_empty(&self, lengths: [usize; 2], call: impl FnOnce(&dyn Driver) -> Result<(), crate::Error>) {
         assert_eq!(lengths[0], lengths[1]);
         if lengths[0] > 0 {
             self.attempt(call);

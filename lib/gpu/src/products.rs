@@ -1,16 +1,7 @@
 //! Products of row-major matrices, by cuBLAS.
 
-use crate::driver::Gemm;
+use crate::driver::{Gemm, Precision};
 use crate::{Error, Gpu, Slice};
-
-/// What the factors of a product may be rounded to. Sums and results are `f32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Precision {
-    Float32,
-    TensorFloat32,
-    BFloat16,
-}
 
 /// One side of a product.
 #[derive(Clone, Copy)]
