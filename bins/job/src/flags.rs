@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use muster_cli::exit::Failure;
 use muster_collective::Launcher;
-use muster_collective::nodes::{Plan, Secret};
 use muster_formats::folders;
+
+use crate::nodes::{Plan, Secret};
 
 const LETTERS: [(&str, char); 4] = [("nodes", 'n'), ("processes", 'p'), ("backend", 'b'), ("device", 'd')];
 

@@ -4,31 +4,30 @@
 
 mod agreement;
 mod binding;
-mod by_hand;
 pub mod devices;
+mod flags;
+mod job;
+mod nodes;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
 use clap::Parser;
 use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::output::note;
 use muster_cli::usage;
-use muster_collective::nodes::{self, Tether, Verdict};
-use muster_collective::{Collective, Cores, Flavour, Launcher, World};
-use muster_gpu::{Gpu, Ring};
-use serde::Serialize;
-use signal_hook::consts::{SIGTERM, SIGUSR1};
-use signal_hook::flag;
+use muster_collective::{Flavour, Launcher, World};
 
 pub use agreement::Setting;
-use by_hand::{Backend, Device, NodeFlags};
+use flags::NodeFlags;
+pub use job::Job;
+use job::Signals;
+use nodes::{Tether, Verdict};
 
 /// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -47,112 +46,6 @@ pub enum Start {
     ByHandWithLetters,
     /// With those flags, but alone, which leaves MPI to another process of its rank.
     Alone,
-}
-
-/// One rank of a running job.
-pub struct Job {
-    world: World,
-    nodes: NodeFlags,
-    /// The flags, as they were written.
-    pub settings: Vec<Setting>,
-    cores: Cores,
-    is_signalled: Arc<AtomicBool>,
-    /// While this holds, a signal ends the process at once, even if it is waiting for input.
-    has_nothing_to_save: Arc<AtomicBool>,
-    /// Why standard output has stopped taking lines.
-    unprinted: OnceLock<Failure>,
-    /// One of its GPUs, which knows whether any has failed.
-    gpu: OnceLock<Gpu>,
-}
-
-impl Job {
-    /// The way to the other ranks.
-    pub fn collective(&self) -> &dyn Collective {
-        self.world.collective()
-    }
-
-    /// How many ranks share this one's cores, itself included.
-    pub fn sharers(&self) -> usize {
-        self.cores.sharers
-    }
-
-    /// Explains a binding that wastes cores or `threads`. All ranks call it together.
-    pub fn check_binding(&self, threads: usize) {
-        if self.collective().size() > 1 {
-            let advice = self.collective().gather(binding::advice_on_binding(self.cores, threads));
-            advice.into_iter().flatten().take(1).for_each(|advice| self.note(advice));
-        }
-    }
-
-    /// Refuses `settings` that differ between ranks.
-    pub fn agree(&self, settings: &[Setting]) -> Result<(), Failure> {
-        if self.nodes.backend == Some(Backend::Gloo) {
-            self.note("--backend gloo is accepted, and MPI carries the sums");
-        }
-        let carrier = if self.nodes.backend == Some(Backend::Nccl) { "nccl" } else { "mpi" };
-        agreement::on_settings(
-            &[settings, &[("backend".to_owned(), vec![carrier.to_owned()])]].concat(),
-            self.collective(),
-        )
-    }
-
-    /// What `--device` says, if it is given.
-    pub fn wants_gpu(&self) -> Option<bool> {
-        self.nodes.device.map(|device| device == Device::Gpu)
-    }
-
-    /// Where this rank stands among those of its host.
-    pub fn place_on_host(&self) -> devices::Place {
-        (self.world.rank_on_host(), self.world.ranks_on_host())
-    }
-
-    /// Opens this rank's GPUs, if it has any, and joins them if `--backend` is NCCL.
-    pub fn open_gpus(&self, numbers: &[usize]) -> Result<(Vec<Gpu>, Option<Ring>), Failure> {
-        let uses_nccl = self.nodes.backend == Some(Backend::Nccl);
-        if uses_nccl && numbers.is_empty() {
-            return Err(Failure::bad_input(
-                "--backend nccl sums between GPUs; add --device gpu, or use --backend mpi",
-            ));
-        }
-        let (gpus, ring) = devices::open(numbers, uses_nccl.then(|| self.collective()))?;
-        if let Some(gpu) = gpus.first() {
-            self.gpu.get_or_init(|| gpu.clone());
-        }
-        Ok((gpus, ring))
-    }
-
-    /// Whether this is the rank that prints and writes files.
-    pub fn is_leader(&self) -> bool {
-        self.collective().rank() == 0
-    }
-
-    /// From now on a signal only asks the job to stop, and [`Job::is_signalled`] tells of it.
-    pub fn defer_signals(&self) {
-        self.has_nothing_to_save.store(false, Ordering::SeqCst);
-    }
-
-    /// Whether this rank has been asked to stop. The ranks have to agree on that before they do.
-    pub fn is_signalled(&self) -> bool {
-        self.is_signalled.load(Ordering::Relaxed)
-    }
-
-    /// Prints a message that every rank would print.
-    pub fn note(&self, message: impl std::fmt::Display) {
-        if self.is_leader() {
-            note(message);
-        }
-    }
-
-    /// Prints a line. A trainer's product is its file, so an output that takes no more does not end it.
-    pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
-        if self.is_leader()
-            && self.unprinted.get().is_none()
-            && let Err(failure) = emit(event)
-        {
-            self.unprinted.get_or_init(|| failure);
-        }
-        Ok(())
-    }
 }
 
 /// The whole of a trainer's `main`.
@@ -186,7 +79,7 @@ pub fn run<Flags: Parser>(
         }
     }
 
-    let (is_signalled, has_nothing_to_save) = catch_signals();
+    let signals = Signals::catch();
     if is_tethered {
         let Ok(tether) = Tether::attach(|| signal_hook::low_level::exit(Exit::Failed as i32)) else {
             return ExitCode::FAILURE;
@@ -207,27 +100,8 @@ pub fn run<Flags: Parser>(
     if let Some(failure) = refusal.or_else(|| agreement::on_program(&program, world.collective()).err()) {
         return fail(world, failure);
     }
-    let cores = Cores::survey(world.collective());
-    let unprinted = OnceLock::new();
-    let mut job = Job {
-        world,
-        nodes,
-        settings,
-        cores,
-        is_signalled,
-        has_nothing_to_save,
-        unprinted,
-        gpu: OnceLock::new(),
-    };
-    let outcome = match (without_panic(|| train(&flags, &job)), job.unprinted.take()) {
-        // A closed pipe is the reader's choice, but lines that a full disk has lost are a failure.
-        (Ok(Exit::Done), Some(lost)) if lost.exit != Exit::Done => {
-            Err(Failure::failed(format!("{}; the work itself is done and saved", lost.message)))
-        }
-        (outcome, _) => outcome,
-    };
-    // Whatever went wrong after a device had failed, that is the cause.
-    match job.gpu.get().map_or(Ok(()), Gpu::check).map_err(Failure::from).and(outcome) {
+    let job = Job::new(world, nodes, settings, signals);
+    match job.conclude(without_panic(|| train(&flags, &job))) {
         Ok(exit) => leave(job, exit),
         Err(failure) => fail(job.world, failure),
     }
@@ -256,17 +130,6 @@ fn supervise(plan: &nodes::Plan) -> ExitCode {
         note(message);
     }
     ExitCode::from(code)
-}
-
-fn catch_signals() -> (Arc<AtomicBool>, Arc<AtomicBool>) {
-    let (is_signalled, has_nothing_to_save) =
-        (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(true)));
-    for signal in [SIGUSR1, SIGTERM] {
-        flag::register_conditional_shutdown(signal, Exit::Interrupted as i32, has_nothing_to_save.clone())
-            .and_then(|_| flag::register(signal, is_signalled.clone()))
-            .expect("these signals can be caught");
-    }
-    (is_signalled, has_nothing_to_save)
 }
 
 fn leave(job: Job, exit: Exit) -> ExitCode {
@@ -308,7 +171,7 @@ fn give_up(failure: Failure, launcher: Option<Launcher>) -> ExitCode {
 fn join_in_time(launcher: Option<Launcher>) -> Result<World, Failure> {
     let (joined, has_joined) = mpsc::channel::<()>();
     if let Some(Launcher { rank, size, .. }) = launcher {
-        let timeout = by_hand::start_timeout()?;
+        let timeout = flags::start_timeout()?;
         // The first rank that is there speaks, and its exit ends the others.
         let limit = timeout + HEAD_START * rank.min(8) as u32;
         thread::spawn(move || {

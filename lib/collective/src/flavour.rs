@@ -3,16 +3,19 @@
 /// The families of MPI, which differ in their binary interface and their launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
+    /// Open MPI.
     OpenMpi,
     /// MPICH, and the libraries that are made from it.
     Mpich,
+    /// Any other.
     Unknown,
 }
 
 /// An MPI library.
 #[derive(Clone, Debug)]
 pub struct Flavour {
-    pub(crate) family: Family,
+    /// Whose launcher it needs.
+    pub family: Family,
     /// Such as `Open MPI v4.1.4`.
     pub name: String,
 }

@@ -1,42 +1,8 @@
 //! Joining and leaving a job.
 
-use serde::Serialize;
-
 #[cfg(feature = "mpi")]
 use crate::mpi::Mpi;
-use crate::{Collective, Launcher, Solo};
-
-/// Why a process cannot join the job that it was started for.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum Error {
-    #[error(
-        "started as one of {} ranks ({}), but built without MPI; run it without a launcher, \
-         or rebuild it with the `mpi` feature",
-        .0.size, .0.variable
-    )]
-    BuiltWithoutMpi(Launcher),
-    #[error(
-        "the launcher started {} ranks ({}), but MPI connected {connected}; use the mpirun of {library}, \
-         or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH",
-        .launcher.size, .launcher.variable
-    )]
-    WrongLauncher { launcher: Launcher, connected: usize, library: String },
-    #[error(
-        "srun started {} ranks without PMIx, which {library} needs; use srun --mpi=pmix, or mpirun",
-        .launcher.size
-    )]
-    NoPmix { launcher: Launcher, library: String },
-}
-
-/// What one rank has handed to MPI's collective calls.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Traffic {
-    /// How many calls it has made.
-    pub calls: u64,
-    /// The bytes that it has put in. What crosses a link depends on MPI's algorithm.
-    pub bytes: u64,
-}
+use crate::{Collective, Error, Launcher, Solo, Traffic};
 
 /// This process's membership of a job. It ends with [`World::leave`] or [`World::fail`].
 pub struct World(Engine);

@@ -7,11 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use muster_collective::{Family, Flavour};
+
 use super::Verdict;
 use super::folder::{AGENT, Folder, RANK, VARIABLE};
-use super::meeting::Company;
-use crate::Flavour;
-use crate::flavour::Family;
+use super::meeting::Members;
 
 /// With these, a launcher would take the made-up hosts for a scheduler's, or itself for another's rank.
 const OUTER_VARIABLES: [&str; 6] = ["SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI_", "PMIX_"];
@@ -85,19 +85,19 @@ impl Dialect {
         command
     }
 
-    pub fn launcher(&self, company: &Company, folder: &Folder) -> Command {
+    pub fn launcher(&self, members: &Members, folder: &Folder) -> Command {
         let hosts =
-            company.processes.iter().enumerate().map(|(node, ranks)| format!("{}:{ranks}", host(node)));
+            members.processes.iter().enumerate().map(|(node, ranks)| format!("{}:{ranks}", host(node)));
         let (hosts, ranks) =
-            (Vec::from_iter(hosts).join(","), company.processes.iter().sum::<usize>().to_string());
+            (Vec::from_iter(hosts).join(","), members.processes.iter().sum::<usize>().to_string());
         let (mut command, agent) = (Self::command(&self.launcher, folder), folder.path().join(AGENT));
         if self.family == Family::OpenMpi {
             command.args(["--allow-run-as-root", "--host", &hosts, "--bind-to", "none", "--map-by", "slot"]);
             command.args(OPEN_MPI_SETTINGS.iter().flat_map(|&(name, value)| ["--mca", name, value]));
             command.args(["--mca", "plm_rsh_agent"]).arg(agent);
-            command.envs(interface_setting("oob", company.own));
+            command.envs(interface_setting("oob", members.own));
         } else {
-            command.args(["-localhost", &company.own.to_string(), "-genvnone", "-hosts", &hosts]);
+            command.args(["-localhost", &members.own.to_string(), "-genvnone", "-hosts", &hosts]);
             command.args(["-launcher", "rsh", "-launcher-exec"]).arg(agent);
         }
         command.args(["-wdir", "/", "-n", &ranks, RANK]);
@@ -105,13 +105,13 @@ impl Dialect {
     }
 
     /// This node's own daemon, with the arguments that the launcher's shell `line` has for it. No shell sees them.
-    pub fn daemon(&self, line: &[String], company: &Company, folder: &Folder) -> Option<Command> {
+    pub fn daemon(&self, line: &[String], members: &Members, folder: &Folder) -> Option<Command> {
         let mut words = arguments_of(self.daemon.file_name()?.to_str()?, line)?;
         for at in 1..words.len() {
             match (&*words[at - 1], words[at].rsplit_once(':')) {
-                ("--control-port", Some((_, port))) => words[at] = format!("{}:{port}", company.master),
+                ("--control-port", Some((_, port))) => words[at] = format!("{}:{port}", members.master),
                 // The launcher passes on its own interface, which may have another name here.
-                ("oob_tcp_if_include", _) if !is_chosen_by_user("oob") => words[at] = interface(company.own)?,
+                ("oob_tcp_if_include", _) if !is_chosen_by_user("oob") => words[at] = interface(members.own)?,
                 _ => {}
             }
         }
@@ -121,17 +121,17 @@ impl Dialect {
     }
 
     /// What a rank must find in its environment, or must not.
-    pub fn rank_variables(&self, company: &Company, folder: &Folder) -> Vec<(OsString, Option<OsString>)> {
+    pub fn rank_variables(&self, members: &Members, folder: &Folder) -> Vec<(OsString, Option<OsString>)> {
         let mut set =
-            vec![("MPIR_CVAR_CH3_INTERFACE_HOSTNAME".to_owned(), OsString::from(company.own.to_string()))];
+            vec![("MPIR_CVAR_CH3_INTERFACE_HOSTNAME".to_owned(), OsString::from(members.own.to_string()))];
         if self.family == Family::OpenMpi {
             // Nodes that share a machine would give their shared memory the same names.
             set = vec![("OMPI_MCA_btl_vader_backing_directory".to_owned(), folder.path().into())];
-            set.extend(interface_setting("btl", company.own).map(|(name, value)| (name, value.into())));
+            set.extend(interface_setting("btl", members.own).map(|(name, value)| (name, value.into())));
         }
         let restored = ["PATH", "TMPDIR"].map(|name| (name.into(), env::var_os(name)));
         let own = env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OMPI_MCA_btl"));
-        let transports = transports_between_nodes().filter(|_| company.processes.len() > 1);
+        let transports = transports_between_nodes().filter(|_| members.processes.len() > 1);
         let set = set.into_iter().map(|(name, value)| (name.into(), value)).chain(own).chain(transports);
         set.map(|(name, value)| (name, Some(value))).chain(restored).collect()
     }

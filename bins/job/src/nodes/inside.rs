@@ -11,12 +11,13 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::{env, thread};
 
+use muster_collective::Launcher;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{AGENT, RANK, SOCKET, VARIABLE};
-use super::{Event, Verdict, link};
-use crate::Launcher;
+use super::verdict::{Report, Verdict};
+use super::{Event, link};
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -35,15 +36,6 @@ pub struct Orders {
     pub arguments: Vec<OsString>,
     pub folder: OsString,
     pub variables: Vec<(OsString, Option<OsString>)>,
-}
-
-/// A rank's last word.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
-    /// It has ended together with all the others, with this code.
-    Finished(u8),
-    /// It cannot go on.
-    Failed(Verdict),
 }
 
 /// The supervisor's side.

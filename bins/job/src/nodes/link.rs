@@ -3,7 +3,6 @@
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Verdict};
+use super::Verdict;
 
 /// Room for the longest command line that Linux allows by default.
 const LONGEST_MESSAGE: usize = 8 << 20;
@@ -59,7 +58,7 @@ pub fn read<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
     rmp_serde::from_slice(&body).map_err(io::Error::other)
 }
 
-/// A connection whose messages, and whose end, arrive as events.
+/// A connection to another node.
 pub struct Link {
     pub id: Id,
     pub local: SocketAddr,
@@ -78,17 +77,17 @@ impl Link {
         Ok(Self { id, local, peer, stream: Arc::new(Mutex::new(stream)) })
     }
 
-    /// Starts to listen and to beat.
-    pub fn watch(&self, events: &Sender<Event>) {
-        let (id, events, beating) = (self.id, events.clone(), Arc::downgrade(&self.stream));
+    /// Starts to listen and to beat. `hear` gets each message, and `None` when the link is lost.
+    pub fn watch(&self, hear: impl Fn(Option<Message>) + Send + 'static) {
+        let beating = Arc::downgrade(&self.stream);
         let reader = self.stream.lock().unwrap_or_else(PoisonError::into_inner).try_clone();
         thread::spawn(move || {
             while let Ok(Ok(message)) = reader.as_ref().map(read) {
                 if !matches!(message, Message::Beat) {
-                    let _ = events.send(Event::Heard(id, message));
+                    hear(Some(message));
                 }
             }
-            let _ = events.send(Event::Lost(id));
+            hear(None);
         });
         thread::spawn(move || {
             while beating.upgrade().is_some_and(|stream| send(&stream, &Message::Beat).is_ok()) {

@@ -7,10 +7,12 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use muster_collective::Flavour;
+
+use super::event::{self, Event};
 use super::link::{self, Hello, Link, Message};
 use super::secret::{self, Distrust};
-use super::{Event, Plan, Verdict};
-use crate::Flavour;
+use super::{Plan, Verdict};
 
 /// The time for a connection, and for each step of the handshake.
 const ANSWER: Duration = Duration::from_secs(5);
@@ -21,7 +23,7 @@ const LINGER: Duration = Duration::from_secs(10);
 pub type Channel<'a> = (&'a Sender<Event>, &'a Receiver<Event>);
 
 /// The nodes of a job, as one of them sees them.
-pub struct Company {
+pub struct Members {
     /// By node: on node 0 all others, and on those node 0.
     pub links: BTreeMap<usize, Link>,
     /// Each node's ranks.
@@ -40,10 +42,10 @@ struct Meeting<'a> {
     channel: Channel<'a>,
 }
 
-pub fn meet(plan: &Plan, flavour: &Flavour, channel: Channel<'_>) -> Result<Company, Verdict> {
+pub fn meet(plan: &Plan, flavour: &Flavour, channel: Channel<'_>) -> Result<Members, Verdict> {
     if plan.nodes == 1 {
         let own = Ipv4Addr::LOCALHOST.into();
-        return Ok(Company { links: BTreeMap::new(), processes: vec![plan.processes], own, master: own });
+        return Ok(Members { links: BTreeMap::new(), processes: vec![plan.processes], own, master: own });
     }
     let meeting = Meeting {
         plan,
@@ -111,9 +113,9 @@ impl Meeting<'_> {
     }
 
     /// Joins node 0, and waits for its word. `None` if nobody answers before `deadline`.
-    fn visit(&self, address: SocketAddr, deadline: Instant) -> Result<Option<Company>, Verdict> {
+    fn visit(&self, address: SocketAddr, deadline: Instant) -> Result<Option<Members>, Verdict> {
         while Instant::now() < deadline {
-            let link = self.knock(address)?;
+            let link = self.connect(address)?;
             let patience = if link.is_some() { u32::MAX } else { 1 };
             loop {
                 match (self.next_event(Instant::now() + RETRY * patience), &link) {
@@ -121,7 +123,7 @@ impl Meeting<'_> {
                     (Some(Event::Heard(_, Message::Verdict(verdict))), _) => return Err(verdict),
                     (Some(Event::Heard(_, Message::Start(processes))), Some(Link { local, peer, .. })) => {
                         let (own, master) = (local.ip(), peer.ip());
-                        return Ok(Some(Company {
+                        return Ok(Some(Members {
                             links: link.map(|link| (0, link)).into_iter().collect(),
                             processes,
                             own,
@@ -137,7 +139,7 @@ impl Meeting<'_> {
         Ok(None)
     }
 
-    fn knock(&self, address: SocketAddr) -> Result<Option<Link>, Verdict> {
+    fn connect(&self, address: SocketAddr) -> Result<Option<Link>, Verdict> {
         let Plan { nodes, node, processes, ref secret, link_timeout, .. } = *self.plan;
         let introduce = || {
             let stream = TcpStream::connect_timeout(&address, ANSWER)?;
@@ -148,7 +150,7 @@ impl Meeting<'_> {
         };
         let fault = match introduce() {
             Ok(link) => {
-                link.watch(self.channel.0);
+                event::watch(&link, self.channel.0);
                 return Ok(Some(link));
             }
             Err(Distrust::Silent) => return Ok(None),
@@ -161,47 +163,47 @@ impl Meeting<'_> {
         Err(Verdict::bad_input(format!("{}: {fault}", self.place)))
     }
 
-    fn host(&self, listener: TcpListener) -> Result<Company, Verdict> {
-        self.open_door(listener);
-        let (mut guests, mut stranger) = (BTreeMap::<usize, (Link, usize)>::new(), None);
-        while guests.len() + 1 < self.plan.nodes {
+    fn host(&self, listener: TcpListener) -> Result<Members, Verdict> {
+        self.accept_nodes(listener);
+        let (mut arrived, mut refused) = (BTreeMap::<usize, (Link, usize)>::new(), None);
+        while arrived.len() + 1 < self.plan.nodes {
             let (verdict, culprit) = match self.next_event(self.deadline) {
                 Some(Event::Arrived(link, hello)) => {
-                    link.watch(self.channel.0);
-                    match self.objection(&hello, &link, guests.get(&hello.node).map(|(link, _)| link)) {
+                    event::watch(&link, self.channel.0);
+                    match self.objection(&hello, &link, arrived.get(&hello.node).map(|(link, _)| link)) {
                         Some(objection) => (Verdict::bad_input(objection), Some(link)),
                         None => {
-                            guests.insert(hello.node, (link, hello.processes));
+                            arrived.insert(hello.node, (link, hello.processes));
                             continue;
                         }
                     }
                 }
                 Some(Event::Lost(id)) => {
-                    guests.retain(|_, (link, _)| link.id != id);
+                    arrived.retain(|_, (link, _)| link.id != id);
                     continue;
                 }
-                Some(Event::Stranger(address)) => {
-                    stranger = Some(address);
+                Some(Event::Refused(address)) => {
+                    refused = Some(address);
                     continue;
                 }
                 Some(Event::Signal(_)) => (Verdict::interrupted(0), None),
-                None => (self.missing(|node| guests.contains_key(&node), stranger), None),
+                None => (self.missing(|node| arrived.contains_key(&node), refused), None),
                 Some(_) => continue,
             };
-            let latecomers = culprit.as_ref().map_or(0, |_| self.plan.nodes - guests.len() - 2);
-            self.dismiss(guests.into_values().map(|(link, _)| link).chain(culprit), latecomers, &verdict);
+            let latecomers = culprit.as_ref().map_or(0, |_| self.plan.nodes - arrived.len() - 2);
+            self.dismiss(arrived.into_values().map(|(link, _)| link).chain(culprit), latecomers, &verdict);
             return Err(verdict);
         }
-        let others = guests.values().map(|&(_, processes)| processes);
+        let others = arrived.values().map(|&(_, processes)| processes);
         let processes = Vec::from_iter([self.plan.processes].into_iter().chain(others));
-        let links = BTreeMap::from_iter(guests.into_iter().map(|(node, (link, _))| (node, link)));
+        let links = BTreeMap::from_iter(arrived.into_iter().map(|(node, (link, _))| (node, link)));
         links.values().for_each(|link| link.send(&Message::Start(processes.clone())));
         let own = links[&1].local.ip();
-        Ok(Company { links, processes, own, master: own })
+        Ok(Members { links, processes, own, master: own })
     }
 
-    /// A handshake has its own thread, so that a slow stranger holds nobody up.
-    fn open_door(&self, listener: TcpListener) {
+    /// A handshake has its own thread, so that a slow caller holds nobody up.
+    fn accept_nodes(&self, listener: TcpListener) {
         let (events, secret, timeout) =
             (self.channel.0.clone(), self.plan.secret.clone(), self.plan.link_timeout);
         thread::spawn(move || {
@@ -218,7 +220,7 @@ impl Meeting<'_> {
                 let _ = thread::Builder::new().spawn(move || match greet() {
                     Ok(arrival) => _ = events.send(arrival),
                     Err(Distrust::Silent) => {}
-                    Err(_) => _ = events.send(Event::Stranger(peer.ip().to_string())),
+                    Err(_) => _ = events.send(Event::Refused(peer.ip().to_string())),
                 });
             }
         });
@@ -247,10 +249,10 @@ impl Meeting<'_> {
         }
     }
 
-    fn missing(&self, has_come: impl Fn(usize) -> bool, stranger: Option<String>) -> Verdict {
+    fn missing(&self, has_come: impl Fn(usize) -> bool, refused: Option<String>) -> Verdict {
         let absent =
             Vec::from_iter((1..self.plan.nodes).filter(|&node| !has_come(node)).map(|node| node.to_string()));
-        let cure = match stranger {
+        let cure = match refused {
             Some(address) => {
                 format!("one at {address} had another secret or user; give all the same MUSTER_SECRET")
             }
@@ -270,7 +272,7 @@ impl Meeting<'_> {
         while latecomers > 0 || !links.is_empty() {
             match self.next_event(deadline) {
                 Some(Event::Arrived(link, _)) => {
-                    link.watch(self.channel.0);
+                    event::watch(&link, self.channel.0);
                     link.send(&message);
                     links.push(link);
                     latecomers = latecomers.saturating_sub(1);

@@ -23,9 +23,10 @@ impl fmt::Debug for Secret {
 }
 
 impl Secret {
-    /// Without the blanks and the BOM that an editor may leave around it. `None` if nothing else is there.
-    pub fn new(text: &[u8]) -> Option<Self> {
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
+    /// Without the blanks that an editor may leave around it. `None` if nothing else is there.
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let text = muster_formats::text::decode(bytes);
+        let text = text.trim_ascii().as_bytes();
         (!text.is_empty()).then(|| Self(text.to_vec()))
     }
 }

@@ -10,11 +10,13 @@ use nix::unistd::Pid;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 
 use super::dialect::{self, Dialect};
+use super::event::{self, Event};
 use super::folder::Folder;
-use super::inside::{self, Orders, Report};
+use super::inside::{self, Orders};
 use super::link::Message;
-use super::meeting::{Channel, Company};
-use super::{Event, Plan, Verdict};
+use super::meeting::{Channel, Members};
+use super::verdict::Report;
+use super::{Plan, Verdict};
 
 const LOOK: Duration = Duration::from_millis(100);
 /// One death brings others. A node waits this long for a better explanation than the one that it saw.
@@ -25,7 +27,7 @@ const FAREWELL: Duration = Duration::from_secs(2);
 struct Supervisor<'a> {
     plan: &'a Plan,
     dialect: &'a Dialect,
-    company: Company,
+    members: Members,
     /// The launcher and the daemon.
     children: Vec<Child>,
     /// The process ids of the ranks that live, and of those that have finished.
@@ -38,11 +40,11 @@ struct Supervisor<'a> {
     verdict: Option<Verdict>,
 }
 
-pub fn run(plan: &Plan, dialect: &Dialect, company: Company, (sender, events): Channel<'_>) -> Verdict {
+pub fn run(plan: &Plan, dialect: &Dialect, members: Members, (sender, events): Channel<'_>) -> Verdict {
     let mut node = Supervisor {
         plan,
         dialect,
-        company,
+        members,
         children: Vec::new(),
         ranks: BTreeSet::new(),
         finished_ranks: BTreeSet::new(),
@@ -73,11 +75,11 @@ impl Supervisor<'_> {
             program: std::env::current_exe()?.into(),
             arguments: self.plan.arguments.clone(),
             folder: std::env::current_dir()?.into(),
-            variables: self.dialect.rank_variables(&self.company, &folder),
+            variables: self.dialect.rank_variables(&self.members, &folder),
         };
         inside::serve(listener, orders, sender);
         if self.plan.node == 0 {
-            self.spawn(self.dialect.launcher(&self.company, &folder), &folder)?;
+            self.spawn(self.dialect.launcher(&self.members, &folder), &folder)?;
         }
         Ok(folder)
     }
@@ -89,7 +91,7 @@ impl Supervisor<'_> {
 
     fn start_daemon(&mut self, line: &[String], folder: &Folder) {
         let unknown = || io::Error::other(format!("its launcher asked for {:?}", line.join(" ")));
-        let command = self.dialect.daemon(line, &self.company, folder).ok_or_else(unknown);
+        let command = self.dialect.daemon(line, &self.members, folder).ok_or_else(unknown);
         if let Err(error) = command.and_then(|command| self.spawn(command, folder)) {
             self.cannot_start(&error);
         }
@@ -113,7 +115,7 @@ impl Supervisor<'_> {
             Event::Heard(_, Message::Daemon(line)) if node > 0 => {
                 folder.into_iter().for_each(|folder| self.start_daemon(&line, folder));
             }
-            Event::Heard(id, message) if self.company.links.values().any(|link| link.id == id) => {
+            Event::Heard(id, message) if self.members.links.values().any(|link| link.id == id) => {
                 match message {
                     Message::Verdict(verdict) => self.verdict = Some(verdict),
                     Message::Finished => self.count_finished_node(),
@@ -121,7 +123,7 @@ impl Supervisor<'_> {
                 }
             }
             Event::Lost(id) => {
-                if let Some((other, link)) = self.company.links.extract_if(.., |_, link| link.id == id).next()
+                if let Some((other, link)) = self.members.links.extract_if(.., |_, link| link.id == id).next()
                 {
                     self.verdict = Some(Verdict::failed(format!(
                         "node {node} has lost node {other} at {}: it was killed, or the link is cut; \
@@ -131,7 +133,7 @@ impl Supervisor<'_> {
                 }
             }
             Event::Arrived(link, hello) => {
-                link.watch(sender);
+                event::watch(&link, sender);
                 link.send(&Message::Verdict(Verdict::bad_input(format!(
                     "the job on port {} runs already, and has no place for another --nr {}; \
                      check --nr, or give this job another --MASTER_PORT",
@@ -151,7 +153,7 @@ impl Supervisor<'_> {
                 self.signal_ranks(Signal::SIGUSR1);
             }
             Event::Signal(_) if self.finished_ranks.is_empty() => self.propose(Verdict::interrupted(node)),
-            Event::Signal(_) | Event::Heard(..) | Event::Stranger(_) => {}
+            Event::Signal(_) | Event::Heard(..) | Event::Refused(_) => {}
         }
     }
 
@@ -225,7 +227,7 @@ impl Supervisor<'_> {
     }
 
     fn tell(&self, node: usize, message: &Message) {
-        self.company.links.get(&node).inspect(|link| link.send(message));
+        self.members.links.get(&node).inspect(|link| link.send(message));
     }
 
     fn signal_ranks(&self, signal: Signal) {
@@ -237,18 +239,18 @@ impl Supervisor<'_> {
     /// Returns once this node's ranks are gone, so that the same command can follow at once.
     fn end(&mut self, verdict: &Verdict, (_, events): Channel<'_>) {
         if self.plan.node == 0 {
-            self.company.links.values().for_each(|link| link.send(&Message::Verdict(verdict.clone())));
+            self.members.links.values().for_each(|link| link.send(&Message::Verdict(verdict.clone())));
         } else {
-            self.company.links.clear();
+            self.members.links.clear();
         }
         self.signal_ranks(Signal::SIGKILL);
         let deadline = Instant::now() + FAREWELL;
-        while !(self.ranks.is_empty() && self.company.links.is_empty())
+        while !(self.ranks.is_empty() && self.members.links.is_empty())
             && let Ok(event) = events.recv_timeout(deadline.saturating_duration_since(Instant::now()))
         {
             match event {
                 Event::RankEnded(pid) => _ = self.ranks.remove(&pid),
-                Event::Lost(id) => self.company.links.retain(|_, link| link.id != id),
+                Event::Lost(id) => self.members.links.retain(|_, link| link.id != id),
                 _ => {}
             }
         }

@@ -20,11 +20,9 @@ use crate::flavour::Family;
 use crate::{Collective, Error, Flavour, Floats, Launcher, Reduction, Traffic};
 use link::Link;
 use rounds::Stretches;
-use window::Window;
+use window::{LOCAL_PIECE_BYTES, Window};
 
-/// On one host, long reductions go in pieces that stay in cache.
-const LOCAL_PIECE_BYTES: usize = 512 << 10;
-/// Between hosts they go in pieces of this much for each rank.
+/// Between hosts long reductions go in pieces of this much for each rank.
 const REMOTE_BYTES_PER_RANK: usize = 1 << 20;
 const LARGEST_PIECE_BYTES: usize = 64 << 20;
 /// Up to this many bytes from all ranks together, each rank takes all terms, which halves the rounds.

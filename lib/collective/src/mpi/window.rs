@@ -11,9 +11,10 @@ use mpi::ffi;
 use mpi::raw::AsRaw;
 use mpi::traits::Communicator;
 
-use super::LOCAL_PIECE_BYTES;
 use super::link::Link;
 
+/// On one host, long reductions go in pieces that stay in cache.
+pub const LOCAL_PIECE_BYTES: usize = 512 << 10;
 /// Every rank reads all the others' values, so with more ranks messages do less work.
 pub const MOST_RANKS: usize = 4;
 /// The words of one buffer.
