@@ -5,7 +5,11 @@ use muster_nmt::options::{Options, TRAINER};
 
 fn read(bytes: &[u8]) -> Option<Options> {
     let path = muster_fuzz::file("config.yml", bytes).display().to_string();
-    Options::gather(TRAINER, [("config".to_owned(), vec![path]), ("train-sets".to_owned(), vec!["a".into(), "b".into()])]).ok()
+    Options::gather(
+        TRAINER,
+        [("config".to_owned(), vec![path]), ("train-sets".to_owned(), vec!["a".into(), "b".into()])],
+    )
+    .ok()
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -10,8 +10,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = (Space::from_shorthand(&Vec::from_iter(text.lines())), Address::parse(text));
     let _ = (score::metrics_in(text, "loss"), score::progress_in(text, "loss", None));
     let params = &jsonl::object(serde_json::json!({"lr": 0.5, "amp": true}));
-    let _ = Values { params, inactive: &["momentum"], builtins: &[("dir", "here".to_owned())] }.job(&[text.into()]);
+    let _ = Values { params, inactive: &["momentum"], builtins: &[("dir", "here".to_owned())] }
+        .job(&[text.into()]);
     for (_, fields) in jsonl::Reader::new(text.as_bytes()).map_while(Result::ok) {
-        let _ = TrialLine::new(fields).map(|line| (line.number(), line.attempt(), line.error(), line.inactive().len()));
+        let _ = TrialLine::new(fields)
+            .map(|line| (line.number(), line.attempt(), line.error(), line.inactive().len()));
     }
 });

@@ -2,11 +2,8 @@
 
 use std::fmt::Display;
 use std::io;
-use std::process::ExitCode;
 
 use muster_formats::Fault;
-
-use crate::output::note;
 
 /// The exit codes that every tool shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,15 +71,4 @@ pub fn abridged(message: impl Display) -> String {
     }
     let (start, end) = (message.floor_char_boundary(KEPT), message.floor_char_boundary(message.len() - KEPT));
     format!("{} … {}", &message[..start], &message[end..])
-}
-
-/// Turns a tool's outcome into its message and exit code.
-pub fn finish(outcome: Result<Exit, Failure>) -> ExitCode {
-    let exit = outcome.unwrap_or_else(|failure| {
-        if !failure.message.is_empty() {
-            note(&failure.message);
-        }
-        failure.exit
-    });
-    ExitCode::from(exit as u8)
 }

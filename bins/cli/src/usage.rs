@@ -7,7 +7,8 @@ use clap::{Arg, Command, Parser};
 use clap_complete::Shell;
 
 use crate::destination::Destination;
-use crate::exit::{Exit, Failure, finish};
+use crate::exit::{Exit, Failure};
+use crate::output::finish;
 
 /// The flags of this process. For `--help`, `--generate` or a mistake, it ends here.
 pub fn parse<Flags: Parser>() -> Flags {

@@ -12,8 +12,9 @@ use signal_hook::consts::{SIGTERM, SIGUSR1};
 use signal_hook::flag;
 
 use crate::agreement::{self, Setting};
+use crate::binding;
 use crate::flags::{Backend, Device, NodeFlags};
-use crate::{binding, devices};
+use crate::place::Place;
 
 /// The signals that ask a job to save and stop.
 pub struct Signals {
@@ -107,9 +108,9 @@ impl Job {
         self.nodes.device.map(|device| device == Device::Gpu)
     }
 
-    /// Where this rank stands among those of its host.
-    pub fn place_on_host(&self) -> devices::Place {
-        (self.world.rank_on_host(), self.world.ranks_on_host())
+    /// This rank's number among those of its host, and how many those are.
+    pub fn place_on_host(&self) -> Place {
+        Place { rank: self.world.rank_on_host(), ranks: self.world.ranks_on_host() }
     }
 
     /// Opens this rank's GPUs, if it has any, and joins them if `--backend` is NCCL.
@@ -120,7 +121,8 @@ impl Job {
                 "--backend nccl sums between GPUs; add --device gpu, or use --backend mpi",
             ));
         }
-        let (gpus, ring) = devices::open(numbers, uses_nccl.then(|| self.collective()))?;
+        let gpus = Gpu::open(numbers)?;
+        let ring = uses_nccl.then(|| Ring::join(&gpus, self.collective())).transpose()?;
         if let Some(gpu) = gpus.first() {
             self.gpu.get_or_init(|| gpu.clone());
         }
@@ -150,13 +152,12 @@ impl Job {
     }
 
     /// Prints a line. A trainer's product is its file, so an output that takes no more does not end it.
-    pub fn emit(&self, event: &impl Serialize) -> Result<(), Failure> {
+    pub fn emit(&self, event: &impl Serialize) {
         if self.is_leader()
             && self.unprinted.get().is_none()
             && let Err(failure) = emit(event)
         {
             self.unprinted.get_or_init(|| failure);
         }
-        Ok(())
     }
 }

@@ -4,10 +4,10 @@
 
 mod agreement;
 mod binding;
-pub mod devices;
 mod flags;
 mod job;
 mod nodes;
+mod place;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
@@ -18,8 +18,8 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 use clap::Parser;
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::note;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{finish, note};
 use muster_cli::usage;
 use muster_collective::{Flavour, Launcher, World};
 
@@ -28,6 +28,7 @@ use flags::NodeFlags;
 pub use job::Job;
 use job::Signals;
 use nodes::{Tether, Verdict};
+pub use place::Place;
 
 /// How long a rank that cannot reach rank 0 leaves it to speak, before its own exit gets rank 0 killed.
 const HEAD_START: Duration = Duration::from_secs(2);

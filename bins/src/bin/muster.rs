@@ -8,8 +8,8 @@ use std::process::{Command, ExitCode};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 use muster_cli::destination::Destination;
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::note;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{finish, note};
 use muster_cli::usage;
 use muster_formats::atomic;
 

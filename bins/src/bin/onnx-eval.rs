@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer};
 use muster_cli::destination::spare_inputs;
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::emit;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish};
 use muster_quant::{Benchmark, Model, Reference, Runtime, Samples};
 use serde_json::json;
 

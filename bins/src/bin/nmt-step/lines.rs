@@ -101,8 +101,7 @@ impl Observer for Lines<'_> {
             Event::Translated(text) => return io::stderr().write_all(text.as_bytes()).or(Ok(())),
             Event::Answered(_) => return Ok(()),
         };
-        // The job keeps a failure to print until the work is saved.
-        let _ = self.job.emit(&printed);
+        self.job.emit(&printed);
         Ok(())
     }
 

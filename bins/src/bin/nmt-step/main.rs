@@ -14,7 +14,7 @@ use muster_cli::exit::{Exit, Failure};
 use muster_cli::threads;
 use muster_collective::Launcher;
 use muster_formats::jsonl;
-use muster_job::{Job, Start, devices};
+use muster_job::{Job, Place, Start};
 use muster_nmt::options::{Stage, TRAINER, Tool};
 use muster_nmt::{Ending, Rank, Share, WrittenGradient};
 
@@ -58,8 +58,8 @@ fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
     } else {
         Share { number: collective.rank(), count: collective.size() }
     };
-    let place = if stage.is_some() { place_of_stage() } else { job.place_on_host() };
-    let sharers = if stage.is_some() { place.1 } else { job.sharers() };
+    let place = if stage.is_some() { Place::from_launcher() } else { job.place_on_host() };
+    let sharers = if stage.is_some() { place.ranks } else { job.sharers() };
     if stage.is_none() {
         job.agree(&options.shared())?;
     } else if collective.size() > 1 {
@@ -76,10 +76,10 @@ fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
 
     let lines = &Lines { options, job, stage: stage.as_ref(), started: Instant::now() };
     let trainer = options.trainer(share.count)?;
-    let on_host = Share { number: place.0, count: place.1 };
+    let on_host = Share { number: place.rank, count: place.ranks };
     let mut numbers = options.gpus(job.wants_gpu(), on_host, |note| lines.explain(note))?;
     if numbers.is_empty() && job.wants_gpu() == Some(true) {
-        numbers.push(devices::own_number(0, place));
+        numbers.push(place.own_gpu(0));
     }
     let (gpus, ring) = job.open_gpus(&numbers)?;
     let hardware = options.hardware(&gpus, |note| lines.explain(note))?;
@@ -91,29 +91,24 @@ fn run(flags: &Flags<Step>, job: &Job) -> Result<Exit, Failure> {
     let explained = |error| translation::explained(options, error);
     let ending = match (&stage, sum) {
         (Some(Stage::WriteGradient(path)), _) => {
-            let written = trainer.write_gradient(path, rank, lines).map_err(explained)?;
-            return written
-                .map_or(Ok(()), |written| job.emit(&line("gradient", written)))
-                .map(|()| Exit::Done);
+            if let Some(written) = trainer.write_gradient(path, rank, lines).map_err(explained)? {
+                job.emit(&line("gradient", written));
+            }
+            return Ok(Exit::Done);
         }
         (_, Some(sum)) => trainer.apply_gradient(sum, rank, lines),
         _ => trainer.run_as(rank, lines),
     };
     match ending.map_err(explained)? {
-        Ending::Finished => Ok(Exit::Done),
-        Ending::Paused(at) if stage.is_some() => job.emit(&line("applied", at)).map(|()| Exit::Done),
+        Ending::Finished => {}
+        Ending::Paused(at) if stage.is_some() => job.emit(&line("applied", at)),
         Ending::Paused(at) => {
             lines.explain(format!("stopped after update {}; the same command resumes", at.update));
-            job.emit(&line("stopped", at)).map(|()| Exit::Interrupted)
+            job.emit(&line("stopped", at));
+            return Ok(Exit::Interrupted);
         }
     }
-}
-
-/// Without MPI, only the launcher's variables tell where a stage stands on its host.
-fn place_of_stage() -> devices::Place {
-    let number = |names: [&str; 2]| names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
-    let count = number(["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]).unwrap_or(1).max(1);
-    (number(["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"]).unwrap_or(0) % count, count)
+    Ok(Exit::Done)
 }
 
 fn read_gradient() -> Option<Result<WrittenGradient, Failure>> {

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use muster::translation::{self, Described, Flags, log};
-use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::finish;
 use muster_cli::threads;
 use muster_gpu::Gpu;
 use muster_nmt::options::{Options, TRANSLATOR, Tool, Translation};

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Parser};
-use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::finish;
 use muster_cli::threads;
 use muster_nmt::vocab::{Settings, Vocabulary};
 

@@ -12,7 +12,7 @@ use std::time::Instant;
 use muster::boosting::{failure, read_model};
 use muster_boost::{Accelerator, Dataset, Error, Law, Machine, Model, Plan};
 use muster_cli::exit::{Exit, Failure};
-use muster_job::{Job, devices};
+use muster_job::Job;
 
 use files::Files;
 use flags::Flags;
@@ -28,8 +28,7 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     job.agree(&flags::shared(&job.settings))?;
     flags.common.start_threads(job.sharers())?;
     job.check_binding(rayon::current_num_threads());
-    let number =
-        (job.wants_gpu() == Some(true)).then(|| devices::own_number(flags.first_gpu(), job.place_on_host()));
+    let number = (job.wants_gpu() == Some(true)).then(|| job.place_on_host().own_gpu(flags.first_gpu()));
     let (gpus, ring) = job.open_gpus(number.as_slice())?;
     let accelerator = gpus.first().map(|gpu| Accelerator::new(gpu, ring)).transpose()?;
     let machine =
@@ -48,16 +47,16 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
             if plan.optimize_distribution {
                 let distribution =
                     if let Law::Family(family) = model.law() { family.name() } else { "calibrated" };
-                Event::Family { distribution, tree_correlation: model.tree_correlation() }.emit(job);
+                job.emit(&Event::Family { distribution, tree_correlation: model.tree_correlation() });
             }
-            Event::Done(Timed::since(started, summary)).emit(job);
+            job.emit(&Event::Done(Timed::since(started, summary)));
             Ok(Exit::Done)
         }
         Err(Error::Stopped { trees }) => {
             if let Some(path) = files.as_ref().map(|files| files.checkpoint.display()) {
                 job.note(format!("stopped, with {trees} trees saved in {path}; the same command resumes"));
             }
-            Event::Stopped { trees }.emit(job);
+            job.emit(&Event::Stopped { trees });
             Ok(Exit::Interrupted)
         }
         Err(error) => Err(failure(error)),

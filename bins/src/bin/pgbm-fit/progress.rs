@@ -56,13 +56,6 @@ impl Timed {
     }
 }
 
-impl Event<'_> {
-    /// The job reports a line that could not be printed, once the model is saved.
-    pub fn emit(self, job: &Job) {
-        let _ = job.emit(&self);
-    }
-}
-
 pub struct Reporter<'a> {
     flags: &'a Flags,
     job: &'a Job,
@@ -97,7 +90,7 @@ impl Observer for Reporter<'_> {
         self.job.defer_signals();
         self.due = Instant::now() + self.pause();
         let categorical = schema.features.iter().filter(|feature| feature.categories.is_some());
-        Event::Start {
+        self.job.emit(&Event::Start {
             rows,
             features: schema.features.len(),
             categorical: categorical.map(|feature| &*feature.name).collect(),
@@ -105,8 +98,7 @@ impl Observer for Reporter<'_> {
             threads: rayon::current_num_threads(),
             simd: self.flags.common.simd().name(),
             gpu: self.gpu,
-        }
-        .emit(self.job);
+        });
     }
 
     fn load_checkpoint(&mut self) -> io::Result<Vec<u8>> {
@@ -115,7 +107,7 @@ impl Observer for Reporter<'_> {
 
     fn found_checkpoint(&mut self, trees: Option<usize>) -> io::Result<()> {
         if let Some(trees) = trees {
-            Event::Resumed { trees }.emit(self.job);
+            self.job.emit(&Event::Resumed { trees });
         } else if let Some(files) = self.files {
             self.job.note(format!(
                 "{} is damaged, or from other data, parameters or loss; it is set aside as {}; starting afresh",
@@ -146,7 +138,7 @@ impl Observer for Reporter<'_> {
 
     fn grew(&mut self, trees: usize, summary: &dyn Fn() -> Summary) {
         if self.flags.verbose >= 2 && trees % self.flags.report_every == 0 {
-            Event::Progress(Timed::since(self.started, summary())).emit(self.job);
+            self.job.emit(&Event::Progress(Timed::since(self.started, summary())));
         }
     }
 }

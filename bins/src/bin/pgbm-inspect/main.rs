@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use muster::boosting::{self, failure, read_model};
 use muster_boost::{Findings, Model};
 use muster_cli::destination::Destination;
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish, note};
 
 use flags::{Flags, Importance};
 

@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use muster::boosting::{failure, read_model, report};
 use muster_boost::{Law, Model, Query};
 use muster_cli::destination::{Destination, spare_inputs};
-use muster_cli::exit::{Exit, Failure, finish};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::finish;
 
 use flags::Flags;
 use lines::Lines;

@@ -15,8 +15,8 @@ use muster::search::flags::{
 };
 use muster::search::stage::Stage;
 use muster_cli::destination::{Destination, spare_inputs};
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish, note};
 use muster_formats::jsonl::{Object, object};
 use muster_study::{Config, Extension, Role, Study, write_csv};
 use serde_json::json;

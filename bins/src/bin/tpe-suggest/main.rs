@@ -13,8 +13,8 @@ use muster::search::flags::{
 };
 use muster::search::stage::Stage;
 use muster::search::{patience, variable};
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish, note};
 use muster_process::host;
 use muster_search::Sampler;
 use muster_study::{Follower, Holder, LoadMethod, Role, Scope, Study, Worker, preview};

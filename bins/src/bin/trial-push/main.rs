@@ -13,8 +13,8 @@ use muster::search::failures::FailureLimit;
 use muster::search::flags::Place;
 use muster::search::stage::{Input, Stage, bad_line};
 use muster::search::{exit_for, studies};
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::{emit, note};
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish, note};
 use muster_process::halt::{self, Halt, Reason};
 use muster_study::{Error, Patience};
 

@@ -14,8 +14,8 @@ use muster::search::command::job_for;
 use muster::search::failures::FailureLimit;
 use muster::search::stage::{Event, Input, Stage, bad_line};
 use muster::search::{exit_for, studies};
-use muster_cli::exit::{Exit, Failure, finish};
-use muster_cli::output::emit;
+use muster_cli::exit::{Exit, Failure};
+use muster_cli::output::{emit, finish};
 use muster_study::TrialLine;
 
 use crate::flags::Flags;
