@@ -1,7 +1,7 @@
 //! A table in any format, read for training and in batches.
 #![no_main]
 
-use muster_boost::{Columns, Dataset};
+use muster_boost::{Columns, Plan};
 use muster_collective::Solo;
 use muster_table::{Kind, Options, Request, Source};
 
@@ -13,5 +13,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let requests =
         kinds.zip(0..source.names().len()).map(|(kind, column)| Request { column, kind }).collect();
     source.batches(requests).take(4).map_while(Result::ok).for_each(drop);
-    let _ = Dataset::for_training(&path, &columns, 16, &Solo);
+    let _ = Plan::default().load(&path, columns, &Solo);
 });
