@@ -3,7 +3,9 @@
 //! Every tool links this library, so it must not name MPI. The linker leaves out what a tool does not call.
 
 pub mod boosting;
+#[cfg(not(slim))]
 pub mod quantising;
 pub mod search;
 pub mod tensors;
+#[cfg(not(slim))]
 pub mod translation;

@@ -5,7 +5,9 @@ use muster_tensor::{Format, TensorFile};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = TensorFile::open(&muster_fuzz::file("tensors", bytes)).unwrap();
-    if let Ok(arrays) = file.arrays().or_else(|_| muster_table::csv_matrix("", bytes).map(|matrix| vec![matrix])) {
+    if let Ok(arrays) =
+        file.arrays().or_else(|_| muster_table::csv_matrix("", bytes).map(|matrix| vec![matrix]))
+    {
         for format in [Format::Safetensors, Format::Npy, Format::Npz, Format::Csv, Format::JsonLines] {
             let _ = format.write(&arrays, None, &mut Vec::new());
         }

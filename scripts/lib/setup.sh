@@ -80,6 +80,15 @@ build_release() {
   export PATH=$built:$PATH
 }
 
+# cargo_slim COMMAND [FLAG...]: for the tools of the first demo alone, without MongoDB, Parquet and CUDA.
+# They have their own folder, so that nobody takes them for the whole tools.
+cargo_slim() {
+  local flags=(--bin={tpe-study,tpe-suggest,trial-run,latency-bench,trial-push,pgbm-fit,pgbm-predict,pgbm-inspect})
+  ! $has_mpi || flags+=(--features mpi)
+  RUSTFLAGS="${RUSTFLAGS:-} --cfg slim" cargo "$1" --locked --manifest-path "$root/bins/Cargo.toml" \
+    --target-dir "$target/slim" --no-default-features "${flags[@]}" "${@:2}"
+}
+
 # python_packages FOLDER REQUIREMENTS [PIP FLAG...]: unpacks them there, unless they are there already.
 python_packages() {
   ! cmp -s "$2" "$1/requirements.txt" || return 0

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use muster::tensors::{contents, in_file, write_tensors};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure};
-use muster_cli::output::{finish, emit, note};
+use muster_cli::output::{emit, finish, note};
 use muster_tensor::{Codec, Contents, Dtype, Error, Format, NonTensor, Summary, TensorFile, Tolerance};
 use serde_json::json;
 
