@@ -4,7 +4,7 @@ use std::path::Path;
 
 use muster_cli::destination::Destination;
 use muster_cli::exit::Failure;
-use muster_formats::bytes::name_of;
+use muster_formats::paths::name_of;
 use muster_tensor::{Array, Contents, Error, Format, Notes, TensorFile};
 
 /// Bad input in the file at `path`.

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use muster_formats::atomic::AtomicFile;
+use muster_formats::paths::{is_standard_output, is_stream, replaces};
 
 use crate::exit::Failure;
 
@@ -16,23 +16,13 @@ pub fn spare_inputs(
     output: &Path,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<(), Failure> {
-    let identity = |path: &Path| {
-        let found = path.metadata().ok().filter(|found| found.is_file())?;
-        Some((found.dev(), found.ino()))
+    let Some(input) = inputs.into_iter().find(|input| replaces(output, input.as_ref())) else {
+        return Ok(());
     };
-    let Some(target) = identity(output).filter(|_| output != Path::new("-")) else { return Ok(()) };
-    for input in inputs {
-        let input = input.as_ref();
-        let is_standard = input == Path::new("-");
-        if identity(if is_standard { Path::new("/dev/stdin") } else { input }) == Some(target) {
-            let name = if is_standard { "on standard input".into() } else { input.to_string_lossy() };
-            return Err(Failure::bad_input(format!(
-                "{}: writing it would replace the input {name}; give {flag} another path",
-                output.display()
-            )));
-        }
-    }
-    Ok(())
+    let input = input.as_ref();
+    let name = if input == Path::new("-") { "on standard input".into() } else { input.to_string_lossy() };
+    let fault = format!("writing it would replace the input {name}; give {flag} another path");
+    Err(Failure::bad_input(format!("{}: {fault}", output.display())))
 }
 
 /// An open output.
@@ -48,9 +38,9 @@ pub enum Destination<'a> {
 impl<'a> Destination<'a> {
     /// `-` is standard output.
     pub fn open(path: &'a Path) -> Result<Self, Failure> {
-        let opened = if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        let opened = if is_standard_output(path) {
             Ok(Self::Standard)
-        } else if path.metadata().is_ok_and(|found| !found.is_file()) {
+        } else if is_stream(path) {
             File::options().write(true).open(path).map(|file| Self::Stream(path, file))
         } else {
             AtomicFile::create(path).and_then(|mut file| file.flush().map(|()| Self::File(path, file)))

@@ -1,7 +1,6 @@
 //! `onnx-eval`: scores or times an ONNX model with ONNX Runtime.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,6 +9,7 @@ use muster::quantising::scoring::{HELD_OUT, ScoreFlags, Scorer};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, finish};
+use muster_formats::paths::identity;
 use muster_quant::{Benchmark, Model, Reference, Runtime, Samples};
 use serde_json::json;
 
@@ -117,7 +117,6 @@ fn run(flags: &Flags) -> Result<(), Failure> {
 
 /// Refuses a `folder` in which outputs would replace an input, or be read as samples the next time.
 fn check_outputs(flags: &Flags, folder: &Path, samples: &Samples, models: &[&Path]) -> Result<(), Failure> {
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let references = flags.reference.iter().flat_map(|kept| samples.paths_in(kept));
     let inputs =
         (models.iter().map(PathBuf::from).chain(samples.paths().map(PathBuf::from)).chain(references))
@@ -128,7 +127,10 @@ fn check_outputs(flags: &Flags, folder: &Path, samples: &Samples, models: &[&Pat
     for output in samples.paths_in(folder) {
         spare_inputs("--save-outputs", &output, identity(&output).and_then(|same| inputs.get(&same)))?;
     }
-    if identity(folder).is_some_and(|same| flags.scoring.data.as_deref().and_then(identity) == Some(same)) {
+    if folder
+        .canonicalize()
+        .is_ok_and(|place| flags.scoring.data.iter().flat_map(|data| data.canonicalize()).eq([place]))
+    {
         let problem = "the outputs would lie among the samples; give --save-outputs another folder";
         return Err(Failure::bad_input(format!("{}: {problem}", folder.display())));
     }

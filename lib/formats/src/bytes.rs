@@ -55,11 +55,6 @@ impl Deref for Bytes {
     }
 }
 
-/// What messages call the input at `path`.
-pub fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
-}
-
 /// Reads a file that no real use makes longer than `most` bytes.
 pub fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;

@@ -22,6 +22,7 @@ pub mod inflation;
 pub mod jsonc;
 pub mod jsonl;
 pub mod lock;
+pub mod paths;
 pub mod sealed;
 pub mod shards;
 pub mod spelling;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use muster_formats::bytes::name_of;
+use muster_formats::paths::name_of;
 use muster_formats::spelling;
 
 use crate::dialect::{Dialect, Layout};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use muster_cli::exit::Failure;
 use muster_formats::spelling::excerpt;
-use muster_formats::text::LONGEST_LINE;
-use muster_nmt::vocab::{Vocabulary, open_lines};
+use muster_formats::text::{LONGEST_LINE, Lines};
+use muster_nmt::vocab::Vocabulary;
 
 pub struct Filter {
     pub vocabulary: Vocabulary,
@@ -17,9 +17,9 @@ pub struct Filter {
 impl Filter {
     /// Prints each line as soon as it is read, so that it can be typed at.
     pub fn run(&self, input: &Path) -> Result<(), Failure> {
-        let name = if input == Path::new("-") { "standard input".into() } else { input.to_string_lossy() };
+        let name = muster_formats::paths::name_of(input);
         let unreadable = |error| Failure::bad_input(format!("{name}: cannot read it: {error}"));
-        let mut lines = open_lines(input).map_err(unreadable)?;
+        let mut lines = Lines::open(input).map_err(unreadable)?;
         let mut output = io::stdout().lock();
         while let Some(line) = lines.next_line().map_err(unreadable)? {
             let converted = if line.len() > LONGEST_LINE {

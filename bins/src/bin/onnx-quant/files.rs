@@ -7,6 +7,7 @@ use muster::quantising::with_cure;
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
 use muster_formats::atomic::folder_of;
+use muster_formats::paths::is_stream;
 use muster_quant::{Model, Quantiser, Statistics};
 
 /// A float model and its statistics.
@@ -40,9 +41,7 @@ pub fn save(model: &Model, path: &Path, weights_apart: bool, inputs: &[&Path]) -
 pub fn check_output(path: &Path, inputs: &[&Path]) -> Result<(), Failure> {
     spare_inputs("--out", path, inputs)?;
     let problem = match tempfile::tempfile_in(folder_of(path)) {
-        _ if path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file()) => {
-            "it is no plain file".to_owned()
-        }
+        _ if path == Path::new("-") || is_stream(path) => "it is no plain file".to_owned(),
         Err(error) => format!("cannot write in its folder: {}", error.kind()),
         Ok(_) => return Ok(()),
     };

@@ -8,6 +8,7 @@ use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
 use muster_formats::atomic::{self, AtomicFile};
 use muster_formats::lock::{WriterLock, beside};
+use muster_formats::paths::place_of;
 use muster_formats::shards::Shards;
 
 use crate::flags::Flags;
@@ -117,12 +118,6 @@ fn aside_of(checkpoint: &Path) -> PathBuf {
 fn is_for_plain_file(path: &Path) -> bool {
     let found = atomic::follow_links(path).and_then(fs::symlink_metadata);
     !found.is_ok_and(|found| !found.is_file())
-}
-
-/// The one spelling of where a file would be written. `None` if its folder is missing.
-fn place_of(path: &Path) -> Option<PathBuf> {
-    let path = atomic::follow_links(path).ok()?;
-    Some(atomic::folder_of(&path).canonicalize().ok()?.join(path.file_name()?))
 }
 
 fn named(path: &Path, verb: &str, error: &io::Error) -> io::Error {

@@ -1,6 +1,5 @@
 //! The command line, and what it asks for.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
@@ -8,6 +7,7 @@ use muster::boosting::{CommonFlags, level};
 use muster_boost::{Inspection, Shuffles};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
+use muster_formats::paths::{collide, is_standard_output};
 
 /// Scores a model on a table, ranks its features, and writes it in other forms
 ///
@@ -80,18 +80,6 @@ pub enum Importance {
     Permutation,
 }
 
-fn is_standard_output(path: &Path) -> bool {
-    path == Path::new("-") || path == Path::new("/dev/stdout")
-}
-
-/// Whether writing one would replace the other.
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    match (one.metadata(), other.metadata()) {
-        (Ok(one), Ok(other)) => one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino()),
-        _ => std::path::absolute(one).ok() == std::path::absolute(other).ok(),
-    }
-}
-
 impl Flags {
     pub fn inspection(&self) -> Inspection {
         let shuffles = Shuffles { repeats: self.repeats.into(), seed: self.seed };
@@ -133,7 +121,7 @@ impl Flags {
         let mut taken: Vec<(&str, &Path)> = Vec::new();
         for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
             spare_inputs(flag, path, self.input.iter().chain([&self.model]))?;
-            if let Some((other, _)) = taken.iter().find(|(_, other)| is_same_file(path, other)) {
+            if let Some((other, _)) = taken.iter().find(|(_, other)| collide(path, other)) {
                 return Err(Failure::bad_input(format!(
                     "{}: {flag} would replace the file of {other}; give it another name",
                     path.display()

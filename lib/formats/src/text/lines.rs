@@ -26,7 +26,16 @@ impl From<BufReader<Stream>> for Lines {
 impl Lines {
     /// Opens a file or a pipe; `-` is standard input. It waits for the first bytes, which show the form.
     pub fn open(path: &Path) -> io::Result<Self> {
-        super::open(path).map(Self::from)
+        let mut input = super::open(path)?;
+        let head = input.fill_buf()?;
+        // Any bytes decode as some older encoding, but text in one has next to no control characters.
+        let controls =
+            head.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count();
+        if 20 * controls > head.len() && str::from_utf8(head).is_err_and(|error| error.error_len().is_some())
+        {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "this is binary data, and no text"));
+        }
+        Ok(input.into())
     }
 
     /// The next line, without its end. One of more than [`LONGEST_LINE`] bytes is cut, to a length that still shows this.

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use muster_formats::text::Lines;
 
 use crate::error::require;
-use crate::text::open_lines;
 use crate::{Defect, Error};
 
 /// The most tokens of a sentence, `</s>` included. An index keeps a length in 13 bits.
@@ -84,7 +83,9 @@ impl Pairs {
         let fits = paths.len() == 1 || (has_targets && paths.len() == 2);
         require(fits, "files", paths, "one, or two of pairs")?;
         let open = |path: &PathBuf| {
-            open_lines(path).map(|lines| TextFile { path: path.clone(), lines }).map_err(Error::reading(path))
+            Lines::open(path)
+                .map(|lines| TextFile { path: path.clone(), lines })
+                .map_err(Error::reading(path))
         };
         Ok(Self { files: paths.iter().map(open).collect::<Result<_, Error>>()?, has_targets })
     }

@@ -6,4 +6,4 @@ pub mod native;
 mod set;
 
 pub use model::Model;
-pub use set::{FileSet, is_standard_output, is_stream};
+pub use set::FileSet;

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use muster_formats::atomic::{self, AtomicFile, folder_of};
 use muster_formats::lock::{WriterLock, beside};
+use muster_formats::paths::{is_standard_output, is_stream};
 
 use super::clock::Clock;
 use super::trainer::Trainer;
-use crate::files::{is_standard_output, is_stream, marian};
+use crate::files::marian;
 use crate::{Defect, Error, Event, FileSet, Model, Observer, Purpose, Segmenters};
 
 pub struct Outputs<'a> {

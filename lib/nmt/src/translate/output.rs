@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use muster_formats::atomic;
 use muster_formats::lock::{WriterLock, beside};
+use muster_formats::paths::{is_standard_output, is_stream};
 use serde::{Deserialize, Serialize};
 
 use super::input::{Input, Mark};
-use crate::files::{is_standard_output, is_stream};
 use crate::{Defect, Error, FileSet, Note, Observer, Purpose};
 
 pub enum Output {

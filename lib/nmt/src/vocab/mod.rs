@@ -25,8 +25,6 @@ use sentencepiece::{Kind, Model, SPACE};
 pub use train::{Reading, Settings, Trained, train};
 use words::Words;
 
-pub use crate::text::open_lines;
-
 /// Symbols of other toolkits, which no translation holds.
 const MARKERS: [&str; 2] = ["<pad>", "<s>"];
 

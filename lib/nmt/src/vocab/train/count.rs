@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use muster_formats::text::LONGEST_LINE;
+use muster_formats::text::{LONGEST_LINE, Lines};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::text::{is_more_than_dirt, open_lines};
+use crate::text::is_more_than_dirt;
 use crate::vocab::Error;
 
 /// The bytes of one thread's task.
@@ -45,7 +45,7 @@ pub fn read(
     };
     let (mut reading, mut blocks, mut block) = (Reading::default(), Vec::new(), String::new());
     for path in inputs {
-        let mut lines = open_lines(path).map_err(Error::unreadable(path))?;
+        let mut lines = Lines::open(path).map_err(Error::unreadable(path))?;
         while let Some(line) = lines.next_line().map_err(Error::unreadable(path))? {
             match text_of(&line, field) {
                 Ok(text) => block.extend([text, "\n"]),
