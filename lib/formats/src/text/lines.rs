@@ -19,7 +19,7 @@ pub struct Lines {
 
 impl From<BufReader<Stream>> for Lines {
     fn from(input: BufReader<Stream>) -> Self {
-        Self { input, decoder: Decoder::default(), line: Vec::new(), count: 0 }
+        Self { decoder: Decoder::after(input.buffer()), input, line: Vec::new(), count: 0 }
     }
 }
 
@@ -107,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn earlier_lines_show_the_encoding_of_a_short_one() {
+    fn other_lines_show_the_encoding_of_a_short_one() {
         let texts = [
             (
                 WINDOWS_1250,
@@ -117,7 +117,10 @@ mod tests {
             (SHIFT_JIS, "昨日の夜、川に沿って散歩をしました。\n月\n"),
         ];
         for (encoding, text) in texts {
-            assert_eq!(lines_of(&encoding.encode(text).0).unwrap(), Vec::from_iter(text.lines()));
+            let reversed = String::from_iter(text.split_inclusive('\n').rev());
+            for text in [text, &reversed] {
+                assert_eq!(lines_of(&encoding.encode(text).0).unwrap(), Vec::from_iter(text.lines()));
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! From bytes to text. Tables, configs, corpora and the output of commands all come through here.
 //!
 //! It takes two steps. A [`Wrapping`] shows at the start of a stream, and covers all of it. An older encoding shows
-//! only in the pieces that hold more than ASCII, and real files mix it with UTF-8. So a [`Decoder`] takes one line
+//! only in the pieces that hold more than ASCII, and real files mix it with UTF-8. So [`Lines`] decodes one line
 //! at a time and [`decode_cell`] one cell, which also lets ranks divide a mapped file.
 
 mod lines;
@@ -28,15 +28,24 @@ type Borrowed<'a> = Box<dyn Read + Send + 'a>;
 
 /// Turns the pieces of one file into text. Each that is not UTF-8 adds to the evidence for their encoding.
 #[derive(Default)]
-pub struct Decoder {
+struct Decoder {
     detector: Option<Box<EncodingDetector>>,
     /// How many bytes beyond ASCII it has seen.
     evidence: usize,
 }
 
 impl Decoder {
+    /// For a stream that starts with `head`, whose later lines so help to read its first.
+    fn after(head: &[u8]) -> Self {
+        let mut decoder = Self::default();
+        let whole_lines = head.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        whole_lines.for_each(|line| drop(decoder.decode(line)));
+        // They are decoded again, and a little evidence must not count twice.
+        if decoder.evidence < ENOUGH_EVIDENCE { Self::default() } else { decoder }
+    }
+
     /// The text of `piece`, without a byte-order mark. Files joined by `cat` have one in the middle too.
-    pub fn decode<'a>(&mut self, piece: &'a [u8]) -> Cow<'a, str> {
+    fn decode<'a>(&mut self, piece: &'a [u8]) -> Cow<'a, str> {
         let piece = without_mark(piece);
         str::from_utf8(piece).map_or_else(|_| self.guess(piece).decode(piece).0, Cow::from)
     }
