@@ -1,6 +1,7 @@
 //! All that a supervisor waits for. Threads send these, and one thread decides.
 
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::Instant;
 
 use super::link::{self, Link, Message};
 use super::verdict::Report;
@@ -21,10 +22,23 @@ pub enum Event {
     Signal(i32),
 }
 
-/// From now on the link's messages, and its end, arrive as events.
-pub fn watch(link: &Link, events: &Sender<Event>) {
-    let (id, events) = (link.id, events.clone());
-    link.watch(move |heard| {
-        _ = events.send(heard.map_or(Event::Lost(id), |message| Event::Heard(id, message)))
-    });
+/// A node's events, in the order in which they come.
+pub struct Events {
+    pub sender: Sender<Event>,
+    pub receiver: Receiver<Event>,
+}
+
+impl Events {
+    /// The next, unless `deadline` comes first.
+    pub fn next(&self, deadline: Instant) -> Option<Event> {
+        self.receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+    }
+
+    /// From now on the link's messages, and its end, arrive here.
+    pub fn watch(&self, link: &Link) {
+        let (id, sender) = (link.id, self.sender.clone());
+        link.watch(move |heard| {
+            _ = sender.send(heard.map_or(Event::Lost(id), |message| Event::Heard(id, message)))
+        });
+    }
 }

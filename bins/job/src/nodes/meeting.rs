@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::mpsc::{Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use muster_collective::Flavour;
 
-use super::event::{self, Event};
+use super::event::{Event, Events};
 use super::link::{self, Hello, Link, Message};
 use super::secret::{self, Distrust};
 use super::{Plan, Verdict};
@@ -19,8 +18,6 @@ const ANSWER: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
 /// How long node 0 stays to tell latecomers why there will be no job.
 const LINGER: Duration = Duration::from_secs(10);
-
-pub type Channel<'a> = (&'a Sender<Event>, &'a Receiver<Event>);
 
 /// The nodes of a job, as one of them sees them.
 pub struct Members {
@@ -39,10 +36,10 @@ struct Meeting<'a> {
     /// Node 0's, as the user wrote it.
     place: String,
     deadline: Instant,
-    channel: Channel<'a>,
+    events: &'a Events,
 }
 
-pub fn meet(plan: &Plan, flavour: &Flavour, channel: Channel<'_>) -> Result<Members, Verdict> {
+pub fn meet(plan: &Plan, flavour: &Flavour, events: &Events) -> Result<Members, Verdict> {
     if plan.nodes == 1 {
         let own = Ipv4Addr::LOCALHOST.into();
         return Ok(Members { links: BTreeMap::new(), processes: vec![plan.processes], own, master: own });
@@ -52,7 +49,7 @@ pub fn meet(plan: &Plan, flavour: &Flavour, channel: Channel<'_>) -> Result<Memb
         program: format!("{} on {}", plan.program, flavour.name),
         place: format!("{}:{}", plan.address, plan.port),
         deadline: Instant::now() + plan.start_timeout,
-        channel,
+        events,
     };
     let is_local =
         plan.address.parse::<IpAddr>().map_or(plan.address == "localhost", |address| address.is_loopback());
@@ -108,17 +105,13 @@ impl Meeting<'_> {
         ))
     }
 
-    fn next_event(&self, deadline: Instant) -> Option<Event> {
-        self.channel.1.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
-    }
-
     /// Joins node 0, and waits for its word. `None` if nobody answers before `deadline`.
     fn visit(&self, address: SocketAddr, deadline: Instant) -> Result<Option<Members>, Verdict> {
         while Instant::now() < deadline {
             let link = self.connect(address)?;
             let patience = if link.is_some() { u32::MAX } else { 1 };
             loop {
-                match (self.next_event(Instant::now() + RETRY * patience), &link) {
+                match (self.events.next(Instant::now() + RETRY * patience), &link) {
                     (Some(Event::Signal(_)), _) => return Err(Verdict::interrupted(self.plan.node)),
                     (Some(Event::Heard(_, Message::Verdict(verdict))), _) => return Err(verdict),
                     (Some(Event::Heard(_, Message::Start(processes))), Some(Link { local, peer, .. })) => {
@@ -150,7 +143,7 @@ impl Meeting<'_> {
         };
         let fault = match introduce() {
             Ok(link) => {
-                event::watch(&link, self.channel.0);
+                self.events.watch(&link);
                 return Ok(Some(link));
             }
             Err(Distrust::Silent) => return Ok(None),
@@ -167,9 +160,9 @@ impl Meeting<'_> {
         self.accept_nodes(listener);
         let (mut arrived, mut refused) = (BTreeMap::<usize, (Link, usize)>::new(), None);
         while arrived.len() + 1 < self.plan.nodes {
-            let (verdict, culprit) = match self.next_event(self.deadline) {
+            let (verdict, culprit) = match self.events.next(self.deadline) {
                 Some(Event::Arrived(link, hello)) => {
-                    event::watch(&link, self.channel.0);
+                    self.events.watch(&link);
                     match self.objection(&hello, &link, arrived.get(&hello.node).map(|(link, _)| link)) {
                         Some(objection) => (Verdict::bad_input(objection), Some(link)),
                         None => {
@@ -205,7 +198,7 @@ impl Meeting<'_> {
     /// A handshake has its own thread, so that a slow caller holds nobody up.
     fn accept_nodes(&self, listener: TcpListener) {
         let (events, secret, timeout) =
-            (self.channel.0.clone(), self.plan.secret.clone(), self.plan.link_timeout);
+            (self.events.sender.clone(), self.plan.secret.clone(), self.plan.link_timeout);
         thread::spawn(move || {
             for (stream, peer) in
                 std::iter::repeat_with(|| listener.accept().inspect_err(|_| thread::sleep(RETRY))).flatten()
@@ -270,9 +263,9 @@ impl Meeting<'_> {
         let deadline = Instant::now() + LINGER.min(self.plan.start_timeout);
         // To close first could reset a connection before its last message is read.
         while latecomers > 0 || !links.is_empty() {
-            match self.next_event(deadline) {
+            match self.events.next(deadline) {
                 Some(Event::Arrived(link, _)) => {
-                    event::watch(&link, self.channel.0);
+                    self.events.watch(&link);
                     link.send(&message);
                     links.push(link);
                     latecomers = latecomers.saturating_sub(1);

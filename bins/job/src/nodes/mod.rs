@@ -23,7 +23,7 @@ use std::sync::mpsc::{self, Sender};
 use muster_collective::Flavour;
 use signal_hook::iterator::Signals;
 
-use event::Event;
+use event::{Event, Events};
 pub use inside::{Tether, play_helper};
 pub use plan::Plan;
 pub use secret::Secret;
@@ -31,11 +31,11 @@ pub use verdict::Verdict;
 
 /// Plays this node's part until the job is over.
 pub fn supervise(plan: &Plan, flavour: &Flavour) -> Verdict {
-    let (sender, events) = mpsc::channel();
+    let (sender, receiver) = mpsc::channel();
     forward_signals(&plan.stop_signals, sender.clone());
+    let events = &Events { sender, receiver };
     let supervised = dialect::Dialect::find(flavour).and_then(|dialect| {
-        let company = meeting::meet(plan, flavour, (&sender, &events))?;
-        Ok(supervisor::run(plan, &dialect, company, (&sender, &events)))
+        Ok(supervisor::run(plan, &dialect, meeting::meet(plan, flavour, events)?, events))
     });
     supervised.unwrap_or_else(|verdict| verdict)
 }

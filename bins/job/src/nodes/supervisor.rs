@@ -10,11 +10,11 @@ use nix::unistd::Pid;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 
 use super::dialect::{self, Dialect};
-use super::event::{self, Event};
+use super::event::{Event, Events};
 use super::folder::Folder;
 use super::inside::{self, Orders};
 use super::link::Message;
-use super::meeting::{Channel, Members};
+use super::meeting::Members;
 use super::verdict::Report;
 use super::{Plan, Verdict};
 
@@ -28,6 +28,7 @@ struct Supervisor<'a> {
     plan: &'a Plan,
     dialect: &'a Dialect,
     members: Members,
+    events: &'a Events,
     /// The launcher and the daemon.
     children: Vec<Child>,
     /// The process ids of the ranks that live, and of those that have finished.
@@ -40,11 +41,12 @@ struct Supervisor<'a> {
     verdict: Option<Verdict>,
 }
 
-pub fn run(plan: &Plan, dialect: &Dialect, members: Members, (sender, events): Channel<'_>) -> Verdict {
+pub fn run(plan: &Plan, dialect: &Dialect, members: Members, events: &Events) -> Verdict {
     let mut node = Supervisor {
         plan,
         dialect,
         members,
+        events,
         children: Vec::new(),
         ranks: BTreeSet::new(),
         finished_ranks: BTreeSet::new(),
@@ -54,22 +56,22 @@ pub fn run(plan: &Plan, dialect: &Dialect, members: Members, (sender, events): C
         suspicion: None,
         verdict: None,
     };
-    let folder = node.start((sender, events)).inspect_err(|error| node.cannot_start(error)).ok();
+    let folder = node.start().inspect_err(|error| node.cannot_start(error)).ok();
     let deadline = Instant::now() + plan.start_timeout;
     loop {
         if let Some(verdict) = node.verdict.take() {
-            node.end(&verdict, (sender, events));
+            node.end(&verdict);
             return verdict;
         }
-        match events.recv_timeout(LOOK) {
-            Ok(event) => node.handle(event, folder.as_ref(), (sender, events)),
-            Err(_) => folder.iter().for_each(|folder| node.look_around(folder, deadline)),
+        match events.next(Instant::now() + LOOK) {
+            Some(event) => node.handle(event, folder.as_ref()),
+            None => folder.iter().for_each(|folder| node.look_around(folder, deadline)),
         }
     }
 }
 
 impl Supervisor<'_> {
-    fn start(&mut self, (sender, _): Channel<'_>) -> io::Result<Folder> {
+    fn start(&mut self) -> io::Result<Folder> {
         let (folder, listener) = Folder::new()?;
         let orders = Orders {
             program: std::env::current_exe()?.into(),
@@ -77,7 +79,7 @@ impl Supervisor<'_> {
             folder: std::env::current_dir()?.into(),
             variables: self.dialect.rank_variables(&self.members, &folder),
         };
-        inside::serve(listener, orders, sender);
+        inside::serve(listener, orders, &self.events.sender);
         if self.plan.node == 0 {
             self.spawn(self.dialect.launcher(&self.members, &folder), &folder)?;
         }
@@ -104,7 +106,7 @@ impl Supervisor<'_> {
         )));
     }
 
-    fn handle(&mut self, event: Event, folder: Option<&Folder>, (sender, _): Channel<'_>) {
+    fn handle(&mut self, event: Event, folder: Option<&Folder>) {
         let Plan { node, nodes, .. } = *self.plan;
         match event {
             Event::Agent(arguments) => match dialect::addressee(&arguments, nodes) {
@@ -133,7 +135,7 @@ impl Supervisor<'_> {
                 }
             }
             Event::Arrived(link, hello) => {
-                event::watch(&link, sender);
+                self.events.watch(&link);
                 link.send(&Message::Verdict(Verdict::bad_input(format!(
                     "the job on port {} runs already, and has no place for another --nr {}; \
                      check --nr, or give this job another --MASTER_PORT",
@@ -237,7 +239,7 @@ impl Supervisor<'_> {
     }
 
     /// Returns once this node's ranks are gone, so that the same command can follow at once.
-    fn end(&mut self, verdict: &Verdict, (_, events): Channel<'_>) {
+    fn end(&mut self, verdict: &Verdict) {
         if self.plan.node == 0 {
             self.members.links.values().for_each(|link| link.send(&Message::Verdict(verdict.clone())));
         } else {
@@ -246,7 +248,7 @@ impl Supervisor<'_> {
         self.signal_ranks(Signal::SIGKILL);
         let deadline = Instant::now() + FAREWELL;
         while !(self.ranks.is_empty() && self.members.links.is_empty())
-            && let Ok(event) = events.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            && let Some(event) = self.events.next(deadline)
         {
             match event {
                 Event::RankEnded(pid) => _ = self.ranks.remove(&pid),
