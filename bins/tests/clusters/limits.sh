@@ -17,7 +17,8 @@ test_input_past_a_limit_is_refused_under_a_memory_cap() {
   head -c 2M line >header; refused 'limit of 1 MiB' $FIT header
   refused 'limit of 16 MiB' $FIT line
   refused 'limit of 16 MiB' trial-push <line
-  refused 'limit of 16 MiB' tpe-study init --config /dev/zero
+  refused 'limit of 16 MiB' tpe-study init --config <(yes)
+  refused 'binary data' tpe-study init --config /dev/zero
   ln -s /dev/zero endless.spm; refused 'limit of 256 MiB' nmt-vocab --vocab endless.spm --encode </dev/null
   printf '[%.0s' {1..100000} >deep
   (printf '{"space": {"x": '; cat deep) >deep.json; refused 'deep.json' tpe-study init --config deep.json
