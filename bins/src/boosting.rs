@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_boost::{Distribution, Error, Model, Omissions, Reading, Schema, Simd};
+use muster_formats::paths::place_of;
 use muster_table::DateOrder::{self, DayFirst, MonthFirst, YearFirst};
 use muster_table::{DecimalMark, Heading, Problem};
 
@@ -93,6 +94,17 @@ impl CommonFlags {
 /// Opens a model file.
 pub fn read_model(path: &Path) -> Result<Model, Failure> {
     Model::open(path).map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))
+}
+
+/// Refuses an `output`, given by `flag`, in the folder that `table` may be. It would be taken for a part the next time.
+pub fn spare_folder(flag: &str, output: &Path, table: &Path) -> Result<(), Failure> {
+    let folder = table.canonicalize().ok().filter(|folder| folder.is_dir() && table != Path::new("-"));
+    if folder.zip(place_of(output)).is_some_and(|(folder, place)| place.starts_with(folder)) {
+        let fault =
+            format!("it would lie among the parts of {}; give {flag} another folder", table.display());
+        return Err(Failure::bad_input(format!("{}: {fault}", output.display())));
+    }
+    Ok(())
 }
 
 /// Tells the user what was left out of a table.

@@ -1,4 +1,4 @@
-"""Writes testdata/tables/: made-up tables, as pandas, pyarrow and NumPy save them."""
+"""Writes testdata/tables/: made-up tables, as pandas, pyarrow, DuckDB and NumPy save them."""
 
 import datetime
 import decimal
@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd  # type: ignore[import-untyped]
 import pyarrow as pa
@@ -82,6 +83,22 @@ def from_numpy() -> None:
     np.save(FOLDER / "records.npy", np.array(rows, np.dtype(fields, align=True)))
 
 
+def partitioned(whole: pa.Table) -> None:
+    """Folders with a part for each town, whose names need escapes, and one for no town."""
+    table = whole.select(["price", "day", "town", "sold"])
+    pq.write_to_dataset(
+        table,
+        FOLDER / "pyarrow-parts",
+        partition_cols=["town"],
+        basename_template="part-{i}.parquet",
+        write_statistics=False,
+        store_schema=False,
+    )
+    duckdb.from_arrow(table).write_csv(
+        str(FOLDER / "duckdb-parts"), partition_by=["town"], overwrite=True
+    )
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     table = sales()
@@ -126,6 +143,7 @@ def main() -> None:
         }
     )
     pq.write_table(odd, FOLDER / "odd.parquet", **small)
+    partitioned(table)
     declared()
     from_numpy()
 

@@ -16,6 +16,7 @@ mod launching;
 mod layouts;
 mod library;
 mod losses;
+mod parts;
 mod predicting;
 #[cfg(feature = "mpi")]
 mod ranks;

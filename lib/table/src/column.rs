@@ -72,9 +72,9 @@ impl Column {
         self.word_indices = HashMap::new();
     }
 
-    /// Takes over what was found in the `part` that starts at `first_row`, and gives its values, which then refer
-    /// to the words of this column.
-    pub fn absorb(&mut self, mut part: Self, first_row: usize) -> Vec<f64> {
+    /// Takes over what was found in the `part` that starts at `first_row`. Its `runs` of values then refer to the
+    /// words of this column.
+    pub fn absorb(&mut self, part: Self, runs: &mut [Vec<f64>], first_row: usize) {
         self.tally.add(part.tally);
         self.has_gaps |= part.has_gaps;
         if let Some((word, count)) = part.strays {
@@ -91,12 +91,11 @@ impl Column {
         };
         let indices = Vec::from_iter(part.words.into_iter().map(adopt));
         if !indices.is_empty() {
-            for value in part.values.iter_mut().filter(|value| !value.is_nan()) {
+            for value in runs.iter_mut().flatten().filter(|value| !value.is_nan()) {
                 // A number among the words has no index; such a column is read again.
                 *value = indices.get(*value as usize).copied().unwrap_or(f64::NAN);
             }
         }
-        part.values
     }
 
     /// Adds a number that needs no parsing, if `kind` takes it as it is.

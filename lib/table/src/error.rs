@@ -136,6 +136,30 @@ pub enum Problem {
     UnknownCodec { column: String, codec: &'static str },
     #[error("column {column:?} holds {contents}, which a cell cannot; convert it to numbers or text")]
     NotCells { column: String, contents: &'static str },
+    #[error("this folder holds no table; give one that has CSV or Parquet files")]
+    NoParts,
+    #[error(
+        "this is {0}, and the parts of a table are CSV or Parquet files; convert it, or move it out of the folder"
+    )]
+    NoPart(&'static str),
+    #[error("its {0} says which of its files hold the present rows; export those as plain Parquet")]
+    LoggedParts(&'static str),
+    #[error(
+        "it has a _temporary and no _SUCCESS, so the job that writes it has not finished; wait for it, or run it again"
+    )]
+    UnfinishedParts,
+    #[error("it lacks the column {:?} of {first}; give all parts the same columns, or move it out of the folder", spelling::excerpt(.column))]
+    PartLacksColumn { column: String, first: String },
+    #[error("it has a column {:?}, which {first} lacks; give all parts the same columns, or move it out of the folder", spelling::excerpt(.column))]
+    PartAddsColumn { column: String, first: String },
+    #[error(
+        "its key=value folders are {found:?}, and those of {first} are {expected:?}; move one of them out of the folder"
+    )]
+    OtherKeys { found: Vec<String>, expected: Vec<String>, first: String },
+    #[error(
+        "it has no header, so its columns cannot be joined with those of its key=value folders; write the parts with one"
+    )]
+    KeysWithoutHeader,
     /// A problem in a file that has no lines. Rows count from 1.
     #[error("row {row}: {problem}")]
     InRow { row: usize, problem: Box<Problem> },

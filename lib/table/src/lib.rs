@@ -1,5 +1,6 @@
-//! Tables as columns of numbers, from delimited text, JSON lines, Parquet, tensors or memory. A file's content shows
-//! its format, and the same cells give the same values in all of them. Parquet needs the feature `parquet`.
+//! Tables as columns of numbers, from delimited text, JSON lines, Parquet, a folder of parts, tensors or memory. A
+//! file's content shows its format, and the same cells give the same values in all of them. Parquet needs the feature
+//! `parquet`.
 //!
 //! Open a [`Source`], and say in a [`Request`] how each column is to be read. Then take it batch by batch in constant
 //! memory, or load one rank's [`Share`] of it. Both give a [`Table`], or an [`Error`] that names the cell at fault.
@@ -27,17 +28,20 @@ mod date;
 mod dialect;
 mod error;
 mod fields;
+mod format;
 mod grid;
 mod header;
 mod input;
 mod label;
 mod limits;
+mod listing;
 mod matrix;
 mod names;
 mod objects;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod parse;
+mod parts;
 mod quotes;
 mod records;
 mod request;
@@ -52,11 +56,12 @@ pub use csv_matrix::csv_matrix;
 pub use date::DateOrder;
 pub use error::{Error, Problem};
 pub use fields::Fields;
+pub use format::Batches;
 pub use grid::Declared;
 pub use label::Label;
 pub use limits::MAX_FINITE;
 pub use matrix::Values;
 pub use records::Crossing;
 pub use request::{Heading, Kind, Options, Request};
-pub use source::{Batches, Share, Source};
+pub use source::{Share, Source};
 pub use table::Table;

@@ -6,11 +6,12 @@ use muster_formats::paths::name_of;
 use muster_formats::spelling;
 
 use crate::dialect::{Dialect, Layout};
-use crate::grid::Grid;
-use crate::input::{Binary, Input, Suffices};
+use crate::format::{Batches, Format};
+use crate::input::{Input, Suffices};
 use crate::matrix::{Matrix, Values};
 use crate::names::{self, Index};
-use crate::text::{ReadShare, Text};
+use crate::parts::Parts;
+use crate::text::ReadShare;
 use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Table};
 
 /// A table whose column names are known, and whose rows have not been read yet.
@@ -18,12 +19,11 @@ pub struct Source {
     file: String,
     is_pipe: bool,
     date_order: Option<DateOrder>,
+    /// Of a folder, that of its first part.
     format: Format,
+    parts: Option<Parts>,
     index: Index,
 }
-
-/// The rows of a table in order, a few megabytes at a time. They end at the first error.
-pub type Batches = Box<dyn Iterator<Item = Result<Table, Error>> + Send>;
 
 /// One rank's part of a table.
 pub struct Share(Box<ReadShare>);
@@ -35,15 +35,14 @@ impl Share {
     }
 }
 
-enum Format {
-    Text(Box<Text>),
-    Grid(Grid),
-}
-
 impl Source {
-    /// Opens a file, or standard input for `-`. Its contents show its format.
+    /// Opens a file, a folder of CSV or Parquet files, or standard input for `-`. A file's contents show its format.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         let file = name_of(path);
+        if path != Path::new("-") && path.is_dir() {
+            let (parts, first) = Parts::open(path, options)?;
+            return Ok(Self { parts: Some(parts), ..Self::new(file, first, options) });
+        }
         let suffices: Suffices = &|head| Dialect::is_settled_by(head, options);
         Input::open(path, options.is_live.then_some(suffices))
             .and_then(|input| Self::of_input(&file, input, options))
@@ -54,30 +53,28 @@ impl Source {
     pub fn from_columns(columns: impl IntoIterator<Item = (String, Values)>) -> Result<Self, Error> {
         let file = "the table in memory".to_owned();
         let format = Format::Grid(Matrix::of_columns(columns).map_err(Error::in_file(&file))?.into());
-        Ok(Self { file, is_pipe: false, date_order: None, format, index: Index::default() })
+        Ok(Self::new(file, format, &Options::default()))
     }
 
     pub(crate) fn of_input(file: &str, input: Input, options: &Options) -> Result<Self, Problem> {
         let is_pipe = input.is_pipe;
-        let format = match Binary::of(&input.head) {
-            None => Format::Text(Text::new(input, options)?.into()),
-            Some(Binary::Tensors) => Format::Grid(Matrix::new(input.into_bytes()?)?.into()),
-            #[cfg(feature = "parquet")]
-            Some(Binary::Parquet) => Format::Grid(crate::parquet::open(input.into_bytes()?, options)?),
-            #[cfg(not(feature = "parquet"))]
-            Some(Binary::Parquet) => return Err(Problem::BuiltWithoutParquet),
-        };
-        Ok(Self {
-            file: file.into(),
-            is_pipe,
-            date_order: options.date_order,
-            format,
-            index: Index::default(),
-        })
+        Ok(Self { is_pipe, ..Self::new(file.into(), Format::of(input, options)?, options) })
     }
 
-    fn layout(&self) -> Option<Layout> {
-        if let Format::Text(text) = &self.format { Some(text.dialect.layout) } else { None }
+    fn new(file: String, format: Format, options: &Options) -> Self {
+        Self {
+            file,
+            is_pipe: false,
+            date_order: options.date_order,
+            format,
+            parts: None,
+            index: Index::default(),
+        }
+    }
+
+    /// The files that it has its rows from, if it is a folder.
+    pub fn parts(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().flat_map(|parts| &parts.files).map(|part| &*part.path)
     }
 
     /// Its name in messages.
@@ -97,20 +94,17 @@ impl Source {
 
     /// Whether it is delimited text without a header, whose columns are named as a tensor's are.
     pub fn is_headerless(&self) -> bool {
-        self.layout() == Some(Layout::Positions)
+        self.format.layout() == Some(Layout::Positions)
     }
 
     /// Whether it is delimited text, as spreadsheets write.
     pub fn is_delimited(&self) -> bool {
-        self.layout().is_some_and(|layout| layout != Layout::Objects)
+        self.format.layout().is_some_and(|layout| layout != Layout::Objects)
     }
 
     /// Its columns' names: none if it is empty.
     pub fn names(&self) -> &[String] {
-        match &self.format {
-            Format::Text(text) => &text.dialect.names,
-            Format::Grid(grid) => &grid.names,
-        }
+        self.parts.as_ref().map_or(self.format.names(), |parts| &parts.names)
     }
 
     /// What its file says of a column.
@@ -188,8 +182,18 @@ impl Source {
         exchange: impl FnOnce(Crossing) -> Vec<Crossing>,
     ) -> Result<Share, Error> {
         self.check_sharing(size)?;
+        if let Some(parts) = self.parts {
+            return Ok(Share(Box::new(move |requests| match parts.read_share(rank, size, requests)? {
+                table if table.rows() > u32::MAX as usize => {
+                    Err(Error::in_file(&self.file)(Problem::TooLong(table.rows())))
+                }
+                table => Ok(table),
+            })));
+        }
         let grid = match self.format {
-            Format::Text(text) => return text.share(self.file, rank, size, exchange).map(Share),
+            Format::Text(text) => {
+                return text.share(self.file, |body| body.share(rank, size, exchange)).map(Share);
+            }
             Format::Grid(grid) => grid,
         };
         let rows = grid.rows * rank / size..grid.rows * (rank + 1) / size;
@@ -206,11 +210,9 @@ impl Source {
 
     /// Its rows in constant memory, or as they come if it [is live](Options::is_live).
     pub fn batches(self, requests: Vec<Request>) -> Batches {
-        let mut batches: Batches = match self.format {
-            Format::Text(text) => Box::new(text.batches(self.file, requests)),
-            Format::Grid(grid) => {
-                Box::new(grid.batches(&requests).map(move |batch| batch.map_err(Error::in_file(&self.file))))
-            }
+        let mut batches = match self.parts {
+            Some(parts) => parts.batches(requests),
+            None => self.format.batches(self.file, requests),
         };
         let mut has_failed = false;
         Box::new(std::iter::from_fn(move || {

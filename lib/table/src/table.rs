@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::cell::Notation;
-use crate::column::Column;
+use crate::column::{Column, Refusal};
 use crate::matrix::Matrix;
 use crate::{Census, Kind, MAX_FINITE, Problem, Request};
 
@@ -55,10 +55,11 @@ impl Joined {
         let mut found = Column::default();
         let mut runs = Vec::new();
         let mut rows = 0;
-        for part in parts {
-            let run = found.absorb(part, rows);
-            rows += run.len();
-            runs.push(run);
+        for mut part in parts {
+            let mut run = [std::mem::take(&mut part.values)];
+            found.absorb(part, &mut run, rows);
+            rows += run[0].len();
+            runs.extend(run);
         }
         found.finish();
         Self { values: Store::Runs(runs), found }
@@ -115,6 +116,45 @@ impl Table {
         let columns = requests.iter().map(|&request| Joined::of_matrix(matrix, rows.clone(), request));
         let columns = columns.collect::<Result<_, _>>()?;
         Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()], ..Self::default() })
+    }
+
+    /// The rows of `tables`, which were read from text or Parquet by `width` requests, one after the other.
+    pub(crate) fn joined(tables: Vec<Self>, width: usize) -> Self {
+        let empty = || Joined { values: Store::Runs(Vec::new()), found: Column::default() };
+        let mut whole =
+            Self { columns: Vec::from_iter(std::iter::repeat_with(empty).take(width)), ..Self::default() };
+        for table in tables {
+            let start = whole.rows;
+            for (column, part) in whole.columns.iter_mut().zip(table.columns) {
+                let (Store::Runs(runs), Store::Runs(mut more)) = (&mut column.values, part.values) else {
+                    unreachable!("only tensors are mapped");
+                };
+                column.found.absorb(part.found, &mut more, start);
+                runs.extend(more);
+            }
+            whole.first_empty_line = whole.first_empty_line.or(table.first_empty_line.map(|row| start + row));
+            whole.run_ends.extend(table.run_ends.iter().map(|end| start + end));
+            whole.rows += table.rows;
+        }
+        whole.columns.iter_mut().for_each(|column| column.found.finish());
+        whole
+    }
+
+    /// Puts a column at `position` that has the same `cell` in every row.
+    pub(crate) fn insert_constant(
+        &mut self,
+        position: usize,
+        cell: &[u8],
+        kind: Kind,
+    ) -> Result<(), Refusal> {
+        let mut runs = Vec::new();
+        for (start, end) in [0].iter().chain(&self.run_ends).zip(&self.run_ends) {
+            let mut run = Column::new(end - start, false);
+            (*start..*end).try_for_each(|_| run.push(cell, kind, Notation::TYPED))?;
+            runs.push(run);
+        }
+        self.columns.insert(position, Joined::of_parts(runs.into_iter()));
+        Ok(())
     }
 
     /// How many rows it has.

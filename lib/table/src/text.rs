@@ -1,5 +1,7 @@
 //! Delimited text and JSON lines: one rank's share of them, or all of them batch by batch.
 
+use std::ops::Range;
+
 use muster_formats::bytes::Bytes;
 
 use crate::cell::Notation;
@@ -9,7 +11,7 @@ use crate::input::Input;
 use crate::limits::{HEAD_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES};
 use crate::parse::{COLUMN_BYTES, parse};
 use crate::records::Records;
-use crate::{Crossing, Error, Fields, Options, Problem, Request, Table, objects};
+use crate::{Error, Fields, Options, Problem, Request, Table, objects};
 
 /// The text in one batch, unless the table is so wide that it needs more.
 const BATCH_BYTES: usize = 4 << 20;
@@ -53,17 +55,15 @@ impl Text {
         }
     }
 
-    /// What reads the rows of `rank`.
+    /// What reads the whole records that `pick` takes from all.
     pub fn share(
         self,
         file: String,
-        rank: usize,
-        size: usize,
-        exchange: impl FnOnce(Crossing) -> Vec<Crossing>,
+        pick: impl FnOnce(Records) -> Range<usize>,
     ) -> Result<Box<ReadShare>, Error> {
         let Self { dialect, mut input, .. } = self;
         let all = input.load_text().map_err(Error::in_file(&file))?.unwrap_or(Bytes::Owned(input.head));
-        let share = dialect.body_of(&all).share(rank, size, exchange);
+        let share = pick(dialect.body_of(&all));
         Ok(Box::new(move |requests| {
             parse(dialect.body_of(&all), share.clone(), &dialect, requests)
                 .map_err(|fault| fault.after(dialect.body).located(&file, &all, 1))

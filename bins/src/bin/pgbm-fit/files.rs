@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use muster::boosting::spare_folder;
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
 use muster_formats::atomic::{self, AtomicFile};
@@ -35,6 +36,12 @@ impl Files {
         }
         let mut inputs =
             Vec::from_iter(flags.valid.iter().chain([&flags.train]).flat_map(|table| files_of(table)));
+        for table in &inputs {
+            spare_folder("--model", model, table)?;
+            flags
+                .checkpoint_file()
+                .map_or(Ok(()), |checkpoint| spare_folder("--checkpoint", checkpoint, table))?;
+        }
         let loss_words = flags.loss.loss_command.iter().flat_map(|line| line.split_whitespace());
         let loss_words = loss_words.map(|word| word.trim_matches(['"', '\'']));
         inputs.extend(loss_words.filter(|&word| word != "-").map(PathBuf::from));

@@ -23,7 +23,7 @@ const EXAMPLE: &str = "Example:
 #[derive(Parser)]
 #[command(name = "pgbm-fit", version, allow_negative_numbers = true, after_help = EXAMPLE, mut_args = with_underscores)]
 pub struct Flags {
-    /// CSV, JSON lines, Parquet, safetensors or .npy; - for standard input. {rank} gives each rank its own file
+    /// CSV, JSON lines, Parquet, safetensors, .npy, or a folder of parts; - for standard input. {rank} gives each rank its own file
     #[arg(long, value_name = "TABLE")]
     pub train: PathBuf,
 

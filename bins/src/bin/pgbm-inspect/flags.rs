@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
-use muster::boosting::{CommonFlags, level};
+use muster::boosting::{CommonFlags, level, spare_folder};
 use muster_boost::{Inspection, Shuffles};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
@@ -23,7 +23,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub model: PathBuf,
 
-    /// A table with the model's features and its target; - for standard input
+    /// A file or a folder with the model's features and its target; - for standard input
     #[arg(long, value_name = "TABLE", group = "work")]
     pub input: Option<PathBuf>,
 
@@ -121,6 +121,7 @@ impl Flags {
         let mut taken: Vec<(&str, &Path)> = Vec::new();
         for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
             spare_inputs(flag, path, self.input.iter().chain([&self.model]))?;
+            self.input.iter().try_for_each(|table| spare_folder(flag, path, table))?;
             if let Some((other, _)) = taken.iter().find(|(_, other)| collide(path, other)) {
                 return Err(Failure::bad_input(format!(
                     "{}: {flag} would replace the file of {other}; give it another name",

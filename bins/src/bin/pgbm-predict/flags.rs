@@ -21,7 +21,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub model: PathBuf,
 
-    /// CSV, JSON lines, Parquet, safetensors, .npy or .npz; - for standard input
+    /// CSV, JSON lines, Parquet, safetensors, .npy, .npz, or a folder of parts; - for standard input
     #[arg(long, value_name = "TABLE")]
     pub input: PathBuf,
 

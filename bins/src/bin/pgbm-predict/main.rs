@@ -5,7 +5,7 @@ mod lines;
 
 use std::process::ExitCode;
 
-use muster::boosting::{failure, read_model, report};
+use muster::boosting::{failure, read_model, report, spare_folder};
 use muster_boost::{Law, Model, Query};
 use muster_cli::destination::{Destination, spare_inputs};
 use muster_cli::exit::{Exit, Failure};
@@ -20,6 +20,7 @@ fn main() -> ExitCode {
 
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     spare_inputs("--output", &flags.output, [&flags.model, &flags.input])?;
+    spare_folder("--output", &flags.output, &flags.input)?;
     flags.common.start_threads(1)?;
     // Once glibc has freed a block this large, it keeps smaller ones for the next batch. Otherwise it returns
     // them to the system, and each batch faults its pages in again.

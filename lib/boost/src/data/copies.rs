@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use muster_collective::Collective;
+use muster_table::Source;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -77,13 +78,24 @@ fn first_unlike(path: &Path, collective: &dyn Collective) -> Option<usize> {
     (1..copies.len()).find(|&other| first.is_none() || sum(other) != first)
 }
 
-/// Refuses a copy that differs from rank 0's. `names` are the columns of this rank's.
-pub fn compare(path: &Path, names: &[String], collective: &dyn Collective) -> Result<(), Error> {
+/// Refuses a copy of the file or the folder at `path` that differs from rank 0's. `source` is this rank's.
+pub fn compare(path: &Path, source: &Source, collective: &dyn Collective) -> Result<(), Error> {
     if collective.size() == 1 {
         return Ok(());
     }
-    let Some(rank) = first_unlike(path, collective) else { return Ok(()) };
-    let names = collective.gather(names.to_vec());
+    // The names of folders are cells too.
+    let name =
+        |part: &Path| [part.strip_prefix(path).unwrap_or(part).as_os_str().as_encoded_bytes(), &[0]].concat();
+    let listings = collective.gather(crc32fast::hash(&Vec::from_iter(source.parts().flat_map(name))));
+    if let Some(rank) = listings.iter().position(|&listing| listing != listings[0]) {
+        let difference = format!("rank {rank}'s has other files than rank 0's");
+        return Err(Error::UnlikeCopies { file: path.display().to_string(), difference });
+    }
+    let mut files = source.parts().chain(source.parts().next().is_none().then_some(path));
+    let Some((path, rank)) = files.find_map(|file| Some((file, first_unlike(file, collective)?))) else {
+        return Ok(());
+    };
+    let names = collective.gather(source.names().to_vec());
     let lacking = |one: usize, other: usize| {
         let name = names[one].iter().find(|name| !names[other].contains(name))?;
         Some(format!("rank {one}'s has a column {name:?}, and rank {other}'s has none"))

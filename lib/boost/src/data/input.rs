@@ -11,7 +11,7 @@ use crate::Error;
 
 /// A table to read. Functions take a path or a [`Source`] in its place.
 pub enum Input {
-    /// A file, or `-` for standard input. In training, `{rank}` in it gives each rank a file of its own.
+    /// A file, a folder of parts, or `-` for standard input. In training, `{rank}` in it gives each rank its own.
     Path(PathBuf),
     /// One that is open, as [`Source::from_columns`] makes from arrays. In training, each rank is given all of it.
     Source(Box<Source>),
@@ -86,7 +86,7 @@ impl RankShare {
             Self { file: path.display().to_string(), source, part: 0, parts: 1, is_empty_shard: true }
         } else {
             let source = input.open(options)?;
-            path.map_or(Ok(()), |path| copies::compare(&path, source.names(), collective))?;
+            path.map_or(Ok(()), |path| copies::compare(&path, &source, collective))?;
             Self { file: source.file().to_owned(), source, part: rank, parts: ranks, is_empty_shard: false }
         };
         let fields = collective.gather(share.source.fields_in_share(share.part, share.parts)?);
