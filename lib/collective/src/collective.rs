@@ -31,7 +31,7 @@ pub struct Traffic {
 
 /// One rank's link to the others.
 ///
-/// Every rank makes the same calls in the same order, from the thread that joined the [`World`]. A call
+/// Every rank makes the same calls in the same order, from the thread that joined the job. A call
 /// returns once all ranks have made it, and cannot fail: a broken link ends the job.
 pub trait Collective {
     /// This rank's number, from 0.
