@@ -22,7 +22,7 @@ def forecast(train: Table, test: Table, flags: str, levels: list[float]) -> NDAr
         for name, table in (("train", train), ("test", test)):
             cells = np.column_stack(list(table.values()))
             np.savetxt(Path(folder, name), cells, "%.9g", ",", header=",".join(table), comments="")
-        fit = f"pgbm-fit --train train --target y --model model {flags}"
+        fit = f"pgbm-fit --train train --target y --model model --n-estimators 100 {flags}"
         predict = "pgbm-predict --model model --input test --quantiles " + ",".join(
             map(str, levels)
         )

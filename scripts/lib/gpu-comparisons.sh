@@ -39,6 +39,13 @@ case_trees() {
   same_model --train wide.csv --target y --variance leaves --max-bin 4096 --weight w --n-estimators 2
   head -n 4 credit.csv >three.csv
   same_model --train three.csv --target Price
+  # A fit that chooses its trees, on so few rows that it soon stops.
+  head -n 61 credit.csv >few.csv
+  local chosen=(--train few.csv --target Price --max-leaves 4 --max-bin 8 --learning-rate 0.5 --early-stopping-rounds 1)
+  fit "${chosen[@]}" --model cpu
+  fit "${chosen[@]}" --model gpu -d gpu
+  grep -q '"chosen"' lines
+  cmp cpu gpu
 }
 
 case_losses() {
@@ -48,10 +55,11 @@ case_losses() {
   same_model "${credit[@]}" --loss poisson --weight Time
   sed 's/^good/1/; s/^bad/0/' credit.csv >binary.csv
   same_model --train binary.csv --target Status --loss logistic --learning-rate 1 --n-estimators 8
+  same_model --train credit.csv --target Job --variance leaves --n-estimators 2
   # The GPU takes up a checkpoint of the CPU.
-  fit "${credit[@]}" --max-leaves 4 --model cpu
+  fit "${credit[@]}" --max-leaves 4 --n-estimators 100 --model cpu
   cp "$scripts/../testdata/credit-v1.checkpoint" gpu.checkpoint
-  fit "${credit[@]}" --max-leaves 4 --model gpu -d gpu
+  fit "${credit[@]}" --max-leaves 4 --n-estimators 100 --model gpu -d gpu
   grep -q resumed lines
   cmp cpu gpu
 }

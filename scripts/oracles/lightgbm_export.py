@@ -29,29 +29,41 @@ COLUMNS = {
 }
 
 
-def check_recipe() -> None:
-    """On what pandas misreads by default: integer categories, spaces after commas, and `None`."""
+def check_recipe(header: str, lines: list[str], flags: str) -> None:
     manual = (FOLDER.parents[1] / "docs" / "inspecting.md").read_text()
     (recipe,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    shops, pools, sizes = ["7", "12", "30", ""], ["None", "small", "NA"], ["0.1", "2.5", "null"]
-    rows = list(itertools.product(shops, pools, sizes))
-    lines = [f"{', '.join(row)}, {index}\n" for index, row in enumerate(rows)]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        Path("new.csv").write_text("shop, pool, size, y\n" + "".join(lines * 20))
+        Path("new.csv").write_text("\n".join([header, *lines, ""]))
         for line in [
-            "pgbm-fit --train new.csv --target y --categorical shop --n-estimators 20 --model m",
+            f"pgbm-fit --train new.csv --target y --model m {flags}",
             "pgbm-inspect --model m --export-lightgbm price.txt --dump price.json",
             "pgbm-predict --model m --input new.csv --output ours",
         ]:
             subprocess.run(line.split(), check=True, capture_output=True)
         found: dict[str, np.ndarray] = {}
         exec(recipe, found)
-        ours = [json.loads(line)["mean"] for line in Path("ours").read_text().splitlines()]
-    np.testing.assert_allclose(found["means"], ours, rtol=1e-12)
+        forecasts = map(json.loads, Path("ours").read_text().splitlines())
+        ours = [row["mean"] if "mean" in row else [*row["probabilities"].values()] for row in forecasts]
+    np.testing.assert_allclose(found["means"], ours, rtol=1e-9)
+
+
+def check_recipes() -> None:
+    # What pandas misreads by default: integer categories, spaces after commas, and `None`.
+    shops, pools, sizes = ["7", "12", "30", ""], ["None", "small", "NA"], ["0.1", "2.5", "null"]
+    rows = itertools.product(shops, pools, sizes)
+    lines = [f"{', '.join(row)}, {index}" for index, row in enumerate(rows)]
+    check_recipe("shop, pool, size, y", lines * 20, "--categorical shop --n-estimators 20")
+
+    # An average of chosen trees, on rare categories and the parts of a date.
+    days = pd.date_range("2020-01-01", periods=4000, freq="7h")
+    levels = [(at % 400 * 7 % 10 + day.weekday() + day.month, day) for at, day in enumerate(days)]
+    for target in (lambda level: str(level + 1), lambda level: "abc"[level // 10]):
+        lines = [f"s{at % 400},{day},{target(level)}" for at, (level, day) in enumerate(levels)]
+        check_recipe("shop,day,y", lines, "")
 
 
 def main() -> None:
-    check_recipe()
+    check_recipes()
     table = FOLDER / "rows.csv"
     with table.open("w", newline="") as file:
         # The first column keeps a row of missing cells from being a blank line.

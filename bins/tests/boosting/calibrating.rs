@@ -99,7 +99,10 @@ fn with_time_the_intervals_cover_later_days_still() {
         blind < 0.85 && (backtested - 0.9).abs() < 0.05 && (validated - 0.9).abs() < 0.05,
         "{blind}, {backtested}, {validated}"
     );
-    let done = scratch.json("pgbm-fit --train train.csv --target y --time day --model model").pop().unwrap();
+    let done = scratch
+        .json("pgbm-fit --train train.csv --target y --time day --n-estimators 100 --model model")
+        .pop()
+        .unwrap();
     assert!(number(&done, "trees") < 100.0 && number(&done, "rmse") > 1.0, "{done}");
 }
 
@@ -107,7 +110,7 @@ fn with_time_the_intervals_cover_later_days_still() {
 fn the_search_finds_the_family_and_a_better_correlation() {
     let scratch = Scratch::empty();
     scratch.draw([3000, 1000], |row, draws| 3.0 * row[0] - 9.0 - (-draws.uniform().ln()).ln());
-    let fit = "pgbm-fit --train train.csv --valid test.csv --target y --model model --max-leaves 4 --learning-rate 0.03 --verbose 1";
+    let fit = "pgbm-fit --train train.csv --valid test.csv --target y --model model --n-estimators 100 --max-leaves 4 --learning-rate 0.03 --verbose 1";
     let plain = scratch.json(&format!("{fit} --variance leaves"));
     let searched = scratch.json(&format!("{fit} --variance leaves --optimize-distribution"));
     let Some(family) = searched[1]["distribution"].as_str() else { panic!("{searched:?}") };

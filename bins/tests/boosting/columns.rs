@@ -102,7 +102,7 @@ fn booleans_are_one_and_zero_in_any_spelling() {
     let scratch = Scratch::empty();
     let report =
         scratch.report_of(&table("sale,y", |row| ["True,yes", "false,no"][row % 2].to_owned()), "--target y");
-    assert!(report.contains("y (boolean)"), "{report}");
+    assert!(report.contains("y (2 classes)\n  classes     no, yes\n"), "{report}");
     assert_eq!(scratch.rounded_means("sale\nTRUE\nFALSE\n1\n0.0\nYes\n", ""), [1.0, 0.0, 1.0, 0.0, 1.0]);
     scratch.exits(0, "pgbm-inspect --model model --input t");
     scratch.refuses(

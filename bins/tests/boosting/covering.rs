@@ -9,7 +9,7 @@ impl Scratch {
     fn cover(&self, header: &str, [train, test]: [&[Row]; 2], flags: &str) -> (Vec<Row>, f64) {
         self.write_rows("train.csv", header, train);
         self.write_rows("test.csv", header, test);
-        let forecasts = self.forecasts(flags, "0.05,0.95");
+        let forecasts = self.chosen_forecasts(flags, "0.05,0.95");
         let covered = coverage(test, &forecasts, |_| true);
         (forecasts, covered)
     }
@@ -121,7 +121,9 @@ fn copies_of_a_row_do_not_vouch_for_each_other() {
         let rows = independent(count, target, draws).into_iter().enumerate();
         let train = Vec::from_iter(rows.flat_map(|(at, row)| vec![row; copies(at)]));
         let (_, covered) = scratch.cover("a,b,c,y", [&train, &independent(2000, target, draws)], "");
-        assert!((0.85..0.97).contains(&covered), "{} rows of {count}: {covered}", train.len());
+        // The level of so many different residuals is uncertain by this much.
+        let error = (0.9 * 0.1 / count as f64).sqrt();
+        assert!((covered - 0.9).abs() < 0.02 + 2.0 * error, "{} rows of {count}: {covered}", train.len());
     }
 }
 

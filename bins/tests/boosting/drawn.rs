@@ -61,9 +61,16 @@ impl Scratch {
         test
     }
 
-    /// Trains on `train.csv` with `flags`. For each row of `test.csv`: the mean, the sd, and the quantiles at `levels`.
+    /// As [`Scratch::chosen_forecasts`], from a plain run: of 100 trees, unless `flags` has a count.
     #[track_caller]
     pub fn forecasts(&self, flags: &str, levels: &str) -> Vec<Row> {
+        let trees = if flags.contains("--n-estimators") { "" } else { "--n-estimators 100" };
+        self.chosen_forecasts(&format!("{flags} {trees}"), levels)
+    }
+
+    /// Trains on `train.csv` with `flags`. For each row of `test.csv`: the mean, the sd, and the quantiles at `levels`.
+    #[track_caller]
+    pub fn chosen_forecasts(&self, flags: &str, levels: &str) -> Vec<Row> {
         let fit =
             format!("pgbm-fit --train train.csv --target y --model model --threads 1 {flags} >/dev/null");
         let lines =

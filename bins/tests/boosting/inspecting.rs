@@ -133,7 +133,7 @@ fn a_yes_or_no_has_scores_of_its_own() {
         number(score, "accuracy"),
         mean(pairs().map(|(chance, is_one)| f64::from(is_one == (chance > 0.5)))),
     );
-    assert!(String::from_utf8(scratch.read("page")).unwrap().contains("share of ones"));
+    assert!(String::from_utf8(scratch.read("page")).unwrap().contains("share that came true"));
     scratch.refuses(
         "pgbm-inspect --model model --input <(echo a,b,c,y; echo 0,0,0,2)",
         "row 1 has the target 2",

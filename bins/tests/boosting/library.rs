@@ -46,7 +46,7 @@ fn scratch() -> Scratch {
 fn small(loss: Objective) -> Plan {
     Plan {
         loss,
-        settings: Settings { n_estimators: 12, max_leaves: 5, ..Settings::default() },
+        settings: Settings { n_estimators: Some(12), max_leaves: Some(5), ..Settings::default() },
         ..Plan::default()
     }
 }

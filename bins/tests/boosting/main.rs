@@ -3,13 +3,17 @@
 mod bad_input;
 mod calibrating;
 mod cells;
+mod choosing;
+mod classes;
 mod columns;
 mod covering;
 mod dates;
+mod deriving;
 mod drawn;
 mod fitting;
 mod formats;
 mod headerless;
+mod huge;
 mod identifiers;
 mod inspecting;
 mod launching;

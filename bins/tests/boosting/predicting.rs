@@ -128,6 +128,8 @@ fn overrides_give_the_forecasts_of_a_model_that_was_trained_with_them() {
     let (_, stderr) = scratch.exits(2, "pgbm-predict --model model --input credit.csv --tree-correlation 2");
     assert!(stderr.contains("from -1 to 1"), "{stderr}");
     scratch.model("pgbm-fit --train credit.csv --target Records --loss logistic --n-estimators 1");
-    scratch
-        .refuses("pgbm-predict --model model --input credit.csv --distribution normal", "the chance of a 1");
+    scratch.refuses(
+        "pgbm-predict --model model --input credit.csv --distribution normal",
+        "forecasts probabilities",
+    );
 }

@@ -38,11 +38,25 @@ pub enum Error {
     #[error("{file}: name the column to forecast with `target`; {advice}")]
     NoTarget { file: String, advice: String },
     #[error(
-        "{0:?} is the target, which must be a number and is no feature; take it out of `ignore` and `categorical`"
+        "{0:?} is the target, and so no feature; take it out of `ignore` and `categorical`, and for classes give `loss` classes"
     )]
     TargetAsFeature(String),
     #[error("{file}: no column is left to learn from; give at least one beside the target")]
     NoFeatures { file: String },
+    #[error("{file}: every row has the class {class:?} in {target:?}; give rows of another class too")]
+    OneClass { file: String, target: String, class: String },
+    #[error(
+        "{file}: {target:?} has {count} different values, and a model at most {} classes; \
+         merge the rare ones, or name a column of amounts as `target`",
+        crate::data::MOST_CLASSES
+    )]
+    TooManyClasses { file: String, target: String, count: u64 },
+    #[error(
+        "{file}: {target:?} has the class {class:?}, which training lacked; leave out its rows, or correct them: {advice}"
+    )]
+    UnknownClass { file: String, target: String, class: String, advice: String },
+    #[error("a table changed while it was read; let its writer finish first")]
+    ChangedWhileRead,
     #[error("{file}: it has no rows; give at least one")]
     NoRows { file: String },
     #[error("{file}: no row has a value for {target:?}; give at least one")]
@@ -102,8 +116,12 @@ pub enum Error {
         "`monotone_constraints`: there are {given} directions for {features} features; give one each, or write NAME=1"
     )]
     DirectionCount { given: usize, features: usize },
-    #[error("{0:?} holds categories, which have no order; take it out of `monotone_constraints`")]
+    #[error("{0:?} holds words or categories, which have no order; take it out of `monotone_constraints`")]
     MonotoneCategories(String),
+    #[error("more than two classes have no mean to rise or fall; leave out `monotone_constraints`")]
+    MonotoneClasses,
+    #[error("{target:?} was read as {}, which this `loss` does not fit; leave that out", classes_or_amounts(*.classes))]
+    LossForClasses { target: String, classes: usize },
     #[error("`optimize_distribution` needs rows to judge by; add `validation` or `time`")]
     NothingToJudgeBy,
     #[error(
@@ -143,6 +161,10 @@ pub enum Error {
     UndefinedFormula,
     #[error("`Objective::Command` {command:?}: {fault}")]
     LossCommand { command: String, fault: String },
+}
+
+fn classes_or_amounts(classes: usize) -> String {
+    if classes == 0 { "amounts".to_owned() } else { format!("{classes} classes") }
 }
 
 fn shown(value: f64) -> String {

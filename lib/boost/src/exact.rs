@@ -22,6 +22,16 @@ pub fn small_to_float(value: i64) -> f64 {
     f64::from_bits(INTEGER_GRID.to_bits().wrapping_add(value as u64)) - INTEGER_GRID
 }
 
+/// The same as a cast, from two exact halves, as AVX2 has no instruction for it.
+#[inline(always)]
+pub fn to_float(value: i64) -> f64 {
+    const HIGH_GRID: u64 = 0x4530_0000_8000_0000;
+    const LOW_GRID: u64 = 0x4330_0000_0000_0000;
+    const BOTH_GRIDS: u64 = 0x4530_0000_8010_0000;
+    let (high, low) = ((value as u64 >> 32) ^ HIGH_GRID, (value as u64 & 0xffff_ffff) | LOW_GRID);
+    (f64::from_bits(high) - f64::from_bits(BOTH_GRIDS)) + f64::from_bits(low)
+}
+
 /// An integer that orders values by size, with infinity and then NaN above all others.
 #[inline(always)]
 pub fn size_key(value: f64) -> i64 {
@@ -113,6 +123,12 @@ mod tests {
             [-2, 0, 2, 3, -limit, limit]
         );
         assert_eq!([-7, 0, limit].map(small_to_float), [-7.0, 0.0, limit as f64]);
+    }
+
+    #[test]
+    fn halves_round_as_a_cast_does() {
+        let random = (0..1000).map(|at| muster_cpu::mix(1, at) as i64 >> (at % 64));
+        random.chain([i64::MIN, i64::MAX, -1, 0]).for_each(|value| assert_eq!(to_float(value), value as f64));
     }
 
     #[test]

@@ -1,31 +1,27 @@
 //! One sequence of trees in training, with validation and early stopping.
 
-use serde::Serialize;
+use std::collections::VecDeque;
+
+use muster_collective::Collective;
 
 use crate::booster::Booster;
-use crate::model::{Split, Test, Tracker, Tree};
-use crate::{BinnedTable, Error, FitSettings, Link, LossOnRows, Machine, Model, Schema, Score, exact};
+use crate::model::{Split, Test, Tree};
+use crate::validation::Validation;
+use crate::{
+    BinnedTable, Error, FitSettings, Link, LossOnRows, Machine, Model, Schema, Simd, Summary, exact,
+};
 
-/// How far a fit has come.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Summary {
-    /// The model's trees.
-    pub trees: usize,
-    /// The metric that early stopping follows, if there are validation rows.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub loss: Option<f64>,
-    /// The score on the validation rows.
-    #[serde(flatten)]
-    pub validation: Option<Score>,
-}
-
-/// A fit, which its caller drives. All ranks make the same calls, and hold the same model.
+/// A fit, which its caller drives a round at a time: one tree, or one for each of many classes. All ranks make the
+/// same calls, and hold the same model.
 pub struct Fit<'a> {
-    settings: &'a FitSettings,
-    machine: Machine<'a>,
+    pub settings: &'a FitSettings,
+    simd: Simd,
+    /// It may lag behind the model, until a tree is to be grown.
     booster: Booster<'a>,
     pub model: Model,
-    validation: Option<Validation<'a>>,
+    /// The trees of an earlier run that the next rounds will take.
+    stored: VecDeque<Tree>,
+    stopping: Option<Stopping<'a>>,
     pub goal: Option<TreeGoal>,
 }
 
@@ -37,9 +33,8 @@ pub struct TreeGoal {
     pub gain: f64,
 }
 
-struct Validation<'a> {
-    loss: &'a dyn LossOnRows,
-    tracker: Tracker,
+struct Stopping<'a> {
+    validation: Validation<'a>,
     /// The measure of the model as it is, and the least that it has had.
     current: f64,
     least: f64,
@@ -55,24 +50,35 @@ impl<'a> Fit<'a> {
         settings: &'a FitSettings,
         machine: Machine<'a>,
     ) -> Result<Self, Error> {
-        let start = loss.start(machine.collective)?;
-        let deviations = Vec::from_iter(loss.rows().targets.iter().map(|target| target - start));
-        let spread = exact::scale_for(exact::largest(&deviations, machine.collective), 0).recip();
-        let booster = Booster::new(table, loss, start, settings, machine);
-        let model = Model {
+        let collective = machine.collective;
+        let start = loss.start(collective)?;
+        let farthest = exact::range(&loss.rows().targets, collective).map(|end| exact::size_key(end - start));
+        let spread = exact::scale_for(farthest[0].max(farthest[1]), 0).recip();
+        let mut model = Model {
             start,
+            class_starts: loss.class_starts(collective),
             unit: if loss.link() == Link::Identity { spread } else { 1.0 },
-            tree_correlation: libm::log10(booster.counted_rows as f64) / 100.0,
             link: loss.link(),
             ..Model::without_trees(schema.clone())
         };
-        Ok(Self { settings, machine, booster, model, validation: None, goal: None })
+        let booster = Booster::new(table, loss, model.starts(), settings, machine);
+        model.tree_correlation = libm::log10(booster.counted_rows as f64) / 100.0;
+        Ok(Self {
+            settings,
+            simd: machine.simd,
+            booster,
+            model,
+            stored: VecDeque::new(),
+            stopping: None,
+            goal: None,
+        })
     }
 
     /// Takes over the trees of `initial`, before anything else is done.
-    pub fn continue_from(&mut self, initial: &Model) -> Result<(), Error> {
+    pub fn continue_from(&mut self, initial: &Model, collective: &dyn Collective) -> Result<(), Error> {
         let rows = self.booster.loss.rows();
         self.model.start = initial.start;
+        self.model.class_starts = initial.class_starts.clone();
         self.model.unit = initial.unit;
         self.model.trees = initial.trees.clone();
         self.model.history.trees_before = initial.trees();
@@ -80,109 +86,143 @@ impl<'a> Fit<'a> {
             let edges = &self.booster.table.edges[rule.feature];
             !matches!(rule.test, Test::Below(at) if at != edges.threshold_after(edges.last_bin_below(at)))
         };
-        if !initial.trees.iter().flat_map(|tree| &tree.splits).all(has_edge) {
-            self.booster.start_from(&initial.sums(rows, self.machine.simd), initial.trees());
+        if initial.schema.derives_from_targets()
+            || !initial.trees.iter().flat_map(|tree| &tree.splits).all(has_edge)
+        {
+            self.booster.start_from(&initial.sums(&rows.without_added(), self.simd), initial.trees.len());
             return Ok(());
         }
         // On the bins that they were grown on, replaying them makes two fits end as one longer fit would.
-        self.booster.start_from(&vec![initial.start; rows.count()], 0);
-        self.model.trees.iter_mut().try_for_each(|tree| self.booster.replay(tree, false).map(drop))
+        let starts = initial.starts().iter().flat_map(|&start| std::iter::repeat_n(start, rows.count()));
+        self.booster.start_from(&Vec::from_iter(starts), 0);
+        if initial.trees.iter().any(|tree| tree.growth.is_none()) {
+            self.model
+                .trees
+                .iter_mut()
+                .try_for_each(|tree| self.booster.examine(tree, false, collective).map(drop))?;
+        }
+        Ok(())
     }
 
-    /// Follows the `loss` over other rows.
-    pub fn validate_on(&mut self, loss: &'a dyn LossOnRows) -> Result<(), Error> {
-        let tracker = Tracker::new(loss.rows(), &self.model);
-        let best_trees = self.model.trees();
-        self.validation =
-            Some(Validation { loss, tracker, current: f64::INFINITY, least: f64::INFINITY, best_trees });
+    /// Follows the `loss` over other rows, whose binned `table` has the same edges.
+    pub fn validate_on(
+        &mut self,
+        loss: &'a dyn LossOnRows,
+        table: &'a BinnedTable,
+        collective: &dyn Collective,
+    ) -> Result<(), Error> {
+        let (validation, best_trees) =
+            (Validation::new(loss, table, &self.model, self.simd), self.model.trees());
+        self.stopping =
+            Some(Stopping { validation, current: f64::INFINITY, least: f64::INFINITY, best_trees });
         // New trees must do better than those that are continued.
         if best_trees > 0 {
-            self.follow()?;
+            self.follow(collective)?;
             self.model.history.validation.clear();
         }
         Ok(())
     }
 
-    /// The trees that this fit has grown.
-    pub fn grown(&self) -> &[Tree] {
-        &self.model.trees[self.model.history.trees_before..]
+    /// The trees that this fit has grown, or has yet to take from an earlier run.
+    pub fn grown(&self) -> Vec<&Tree> {
+        let before = self.model.history.trees_before * self.model.sums_per_row();
+        self.model.trees[before..].iter().chain(&self.stored).collect()
+    }
+
+    /// The most rounds that it may still take.
+    pub fn rounds_left(&self) -> usize {
+        self.settings.n_estimators.saturating_sub(self.model.trees() - self.model.history.trees_before)
     }
 
     /// Whether it has all its trees, or has stopped improving.
     pub fn is_finished(&self) -> bool {
-        let trees = &self.model.trees;
-        let is_met = |goal: TreeGoal| {
-            trees.len() >= goal.trees && trees.last().is_none_or(|tree| tree.gain() <= goal.gain)
-        };
-        self.grown().len() >= self.settings.n_estimators
-            || self.goal.is_some_and(is_met)
-            || self.best_trees().is_some_and(|best| trees.len() - best >= self.settings.early_stopping_rounds)
+        let trees = self.model.trees();
+        self.rounds_left() == 0
+            || self.goal.is_some_and(|goal| trees >= goal.trees && self.model.last_gain() <= goal.gain)
+            || self.best_trees().is_some_and(|best| trees - best >= self.settings.early_stopping_rounds)
     }
 
-    /// Grows the next tree.
-    pub fn step(&mut self) -> Result<(), Error> {
-        self.model.trees.push(self.booster.grow()?);
-        self.follow()
-    }
-
-    /// Takes over the `trees` of a run that was stopped, and then ends in the same bytes as one that was not. If it
-    /// `doubts` that the loss is still the same, it checks each tree against it. After `false`, the fit is of no use.
-    pub fn resume(&mut self, trees: Vec<Tree>, doubts: bool) -> Result<bool, Error> {
-        for mut tree in trees {
-            if self.is_finished() {
-                break;
-            }
-            if !self.booster.replay(&mut tree, doubts)? {
-                return Ok(false);
-            }
+    /// Takes the next round.
+    pub fn step(&mut self, collective: &dyn Collective) -> Result<(), Error> {
+        for _ in 0..self.model.sums_per_row() {
+            let tree = match self.stored.pop_front() {
+                Some(tree) => tree,
+                None => {
+                    self.booster.replay(&self.model.trees[self.booster.trees..], collective)?;
+                    self.booster.grow(collective)?
+                }
+            };
             self.model.trees.push(tree);
-            self.follow()?;
         }
+        self.follow(collective)
+    }
+
+    /// Takes the splits of `trees` from a fit on other rows, with the leaves that its own rows give them.
+    pub fn refit(&mut self, trees: &[Tree], collective: &dyn Collective) -> Result<(), Error> {
+        for tree in trees {
+            self.model.trees.push(self.booster.refit(tree, collective)?);
+        }
+        Ok(())
+    }
+
+    /// Lets the next rounds take the `trees` of a run that was stopped, so that it ends in the same bytes as one that was
+    /// not. If it `doubts` that the loss is still the same, it checks each against it. After `false`, it is of no use.
+    pub fn resume(
+        &mut self,
+        mut trees: Vec<Tree>,
+        doubts: bool,
+        collective: &dyn Collective,
+    ) -> Result<bool, Error> {
+        trees.truncate(self.rounds_left().saturating_mul(self.model.sums_per_row()));
+        if doubts || trees.iter().any(|tree| tree.growth.is_none()) {
+            self.booster.replay(&self.model.trees[self.booster.trees..], collective)?;
+            for tree in &mut trees {
+                if !self.booster.examine(tree, doubts, collective)? {
+                    return Ok(false);
+                }
+            }
+        }
+        self.stored = trees.into();
         Ok(true)
     }
 
+    /// Whether the next round comes from an earlier run.
+    pub fn is_resuming(&self) -> bool {
+        !self.stored.is_empty()
+    }
+
     /// The state of the model so far.
-    pub fn summary(&self) -> Summary {
-        let score = |Validation { loss, tracker, .. }: &Validation| {
-            Score::of(self.model.law(), &tracker.forecasts(&self.model), loss.rows(), self.machine.collective)
-        };
+    pub fn summary(&mut self, collective: &dyn Collective) -> Summary {
         Summary {
             trees: self.model.trees(),
-            loss: self.validation.as_ref().map(|validation| validation.current),
-            validation: self.validation.as_ref().map(score),
+            loss: self.stopping.as_ref().map(|stopping| stopping.current),
+            validation: self
+                .stopping
+                .as_mut()
+                .and_then(|stopping| stopping.validation.score(&self.model, collective)),
         }
     }
 
     /// The model, cut back to its best tree if early stopping is on, and its loss on the validation rows.
     pub fn into_best(mut self) -> (Model, Option<f64>) {
         let Some(trees) = self.best_trees() else {
-            return (self.model, self.validation.map(|validation| validation.current));
+            return (self.model, self.stopping.map(|stopping| stopping.current));
         };
-        self.model.trees.truncate(trees);
-        (self.model, self.validation.map(|validation| validation.least))
+        self.model.keep_trees(trees);
+        (self.model, self.stopping.map(|stopping| stopping.least))
     }
 
     fn best_trees(&self) -> Option<usize> {
-        Some(self.validation.as_ref()?.best_trees).filter(|_| self.settings.early_stopping_rounds > 0)
+        Some(self.stopping.as_ref()?.best_trees).filter(|_| self.settings.early_stopping_rounds > 0)
     }
 
-    /// Measures the model on the validation rows: by the loss's own measure, or else by the RMSE.
-    fn follow(&mut self) -> Result<(), Error> {
-        let Self { model, validation: Some(validation), machine, .. } = self else { return Ok(()) };
-        validation.tracker.follow(model, machine.simd);
-        let mut sums = validation.tracker.sums();
-        sums.iter_mut().for_each(|sum| *sum = model.bounds.clamp(*sum));
-        validation.current = validation.loss.measure(&sums, machine.collective)?.unwrap_or_else(|| {
-            let rows = validation.loss.rows();
-            sums.iter_mut()
-                .zip(&rows.targets)
-                .for_each(|(sum, target)| *sum = model.link.mean(*sum) - target);
-            exact::root_mean_square(&sums, rows.weights(), machine.collective)
-        });
-        model.history.validation.push(validation.current);
-        if validation.current < validation.least {
-            validation.least = validation.current;
-            validation.best_trees = model.trees();
+    fn follow(&mut self, collective: &dyn Collective) -> Result<(), Error> {
+        let Self { model, stopping: Some(stopping), .. } = self else { return Ok(()) };
+        stopping.current = stopping.validation.follow(model, collective)?;
+        model.history.validation.push(stopping.current);
+        if stopping.current < stopping.least {
+            stopping.least = stopping.current;
+            stopping.best_trees = model.trees();
         }
         Ok(())
     }

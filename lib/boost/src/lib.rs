@@ -1,8 +1,8 @@
 //! Gradient-boosted trees that forecast a whole distribution for each row, after PGBM (Sprangers, Schelter and de
 //! Rijke, KDD 2021), on any number of threads, ranks and GPUs.
 //!
-//! A table in a file or in memory becomes a [`Dataset`]. A [`Plan`] fits a [`Model`] to it, and calibrates that on
-//! rows which its trees have not seen. The model turns another table into [`Forecasts`]. A plan minimises a built-in
+//! A table in a file or in memory becomes a [`Dataset`]. A [`Plan`] fits a [`Model`] to it. It chooses its
+//! [`Settings`] and calibrates the model on rows which the trees have not seen. The model turns another table into [`Forecasts`]. A plan minimises a built-in
 //! loss or your own [`Loss`], and [`Plan::fit_with`] takes an [`Observer`] for progress and checkpoints.
 //!
 //! ```
@@ -45,6 +45,7 @@ mod bins;
 mod booster;
 mod calibrate;
 mod data;
+mod derived;
 mod error;
 mod exact;
 mod fit;
@@ -52,6 +53,7 @@ mod folds;
 #[allow(unsafe_code)]
 mod gpu;
 mod grow;
+mod heap;
 mod inspect;
 mod loss;
 mod machine;
@@ -62,27 +64,29 @@ mod score;
 mod settings;
 mod simd;
 mod train;
+mod validation;
 
 pub use data::{Columns, Dataset, Feature, Form, Input, Omissions, Reading, Remark, RemarkKind, Schema};
 pub use error::Error;
-pub use fit::Summary;
 pub use gpu::Accelerator;
 pub use inspect::{
-    Assessment, BinaryScore, Findings, Inspection, LevelScore, PermutationImportance, PermutationRank,
+    Assessment, ClassScore, Findings, Inspection, LevelScore, PermutationImportance, PermutationRank,
     Shuffles, SplitImportance, SplitRank,
 };
 pub use loss::{Expression, ExpressionError, Level, Loss, Objective, Pointwise};
 pub use machine::Machine;
 pub use model::{
-    Distribution, FileError, Forecast, ForecastBatches, Forecasts, History, Law, Link, Model, Query, Shape,
+    Choice, Distribution, FileError, Forecast, ForecastBatches, Forecasts, History, Law, Link, Model, Query,
+    Shape,
 };
 pub use muster_cpu::Simd;
 pub use muster_table::{Source, Values};
 pub use score::Score;
-pub use settings::Settings;
-pub use train::{Action, Monotone, Observer, Plan, VarianceMethod};
+pub use settings::{Settings, TreeShape};
+pub use train::{Action, Monotone, Observer, Plan, Progress, VarianceMethod};
+pub use validation::Summary;
 
 use bins::BinnedTable;
 use data::Rows;
 use loss::{Derivatives, LossOnRows};
-use settings::FitSettings;
+use settings::{FitSettings, TreeSettings};

@@ -12,6 +12,8 @@ pub enum Purpose {
     Folds = 17,
     Thinning = 18,
     Related = 19,
+    Splits = 20,
+    Members = 21,
 }
 
 /// A SplitMix64 sequence, read at any position.

@@ -169,6 +169,12 @@ pub fn answer(cell: &[u8]) -> Option<f64> {
     bit(cell, ["no", "yes"])
 }
 
+/// 1 or 0 for a word that [`Kind::Boolean`](crate::Kind::Boolean) reads so.
+pub fn truth(word: &str) -> Option<f64> {
+    let number = || word.parse().ok().filter(|number| [0.0, 1.0].contains(number));
+    boolean(word.as_bytes()).or_else(|| answer(word.as_bytes())).or_else(number)
+}
+
 fn bit(cell: &[u8], names: [&str; 2]) -> Option<f64> {
     names.iter().position(|name| cell.eq_ignore_ascii_case(name.as_bytes())).map(|bit| bit as f64)
 }

@@ -210,6 +210,18 @@ impl Census {
         }
     }
 
+    /// How it is to be read where amounts will do, and so will classes.
+    pub fn kind_of_target(&self) -> Kind {
+        // Such as `<=50K` and `>50K`.
+        let are_bands =
+            self.tally.numbers == 0 && self.has_unreadable && self.different_amounts.0.len() <= MOST_GRADES;
+        match self.kind_of_amount() {
+            Kind::Boolean if self.words == self.answers => Kind::Boolean,
+            _ if are_bands || self.kind() == Kind::Word => Kind::Word,
+            kind => kind,
+        }
+    }
+
     /// How it is to be read where it orders the rows.
     pub fn kind_of_time(&self) -> Kind {
         self.dates_or(Kind::Finite)

@@ -8,7 +8,7 @@ use crate::input::{Binary, Input};
 use crate::matrix::Matrix;
 use crate::records::Records;
 use crate::text::Text;
-use crate::{Error, Options, Problem, Request, Table};
+use crate::{Error, Options, Problem, Request, Share, Table};
 
 /// The rows of a table in order, a few megabytes at a time. They end at the first error.
 pub type Batches = Box<dyn Iterator<Item = Result<Table, Error>> + Send>;
@@ -42,13 +42,7 @@ impl Format {
     }
 
     /// The rows in a `stretch` of the file, whose length counts as `whole`. Stretches that meet share no row, and miss none.
-    pub fn read_stretch(
-        self,
-        file: String,
-        stretch: Range<u64>,
-        whole: u64,
-        requests: &[Request],
-    ) -> Result<Table, Error> {
+    pub fn stretch(self, file: String, stretch: Range<u64>, whole: u64) -> Result<Share, Error> {
         let scaled = |at: u64, length: usize| (length as u128 * u128::from(at) / u128::from(whole)) as usize;
         match self {
             Self::Text(text) => {
@@ -56,11 +50,11 @@ impl Format {
                     end if at == whole => end,
                     end => Records { text: &body.text[..end], ..body }.complete_length(),
                 };
-                text.share(file, |body| cut(body, stretch.start)..cut(body, stretch.end))?(requests)
+                text.share(file, |body| cut(body, stretch.start)..cut(body, stretch.end))
             }
             Self::Grid(grid) => {
                 let rows = scaled(stretch.start, grid.rows)..scaled(stretch.end, grid.rows);
-                (grid.reader)(requests)(rows).map_err(Error::in_file(&file))
+                grid.share(file, rows)
             }
         }
     }

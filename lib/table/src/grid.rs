@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::matrix::Matrix;
-use crate::{Problem, Request, Table};
+use crate::share::Portion;
+use crate::{Error, Problem, Request, Share, Table};
 
 /// The cells in one batch.
 const BATCH_CELLS: usize = 1 << 20;
@@ -61,6 +62,23 @@ impl From<Matrix> for Grid {
 }
 
 impl Grid {
+    pub fn share(self, file: String, rows: Range<usize>) -> Result<Share, Error> {
+        if rows.len() > u32::MAX as usize {
+            return Err(Error::in_file(&file)(Problem::TooLong(rows.len())));
+        }
+        // Tensors are read where they lie.
+        let cells = if self.skips_columns { rows.len() * self.names.len() } else { 0 };
+        Ok(Share::new(cells as u64, move |requests, portion, visit| {
+            let is_whole = portion == Portion::Whole || cells == 0;
+            let step = if is_whole { rows.len().max(1) } else { BATCH_CELLS.div_ceil(requests.len().max(1)) };
+            let mut read = (self.reader)(requests);
+            for start in (rows.start..rows.end.max(rows.start + 1)).step_by(step) {
+                visit(read(start..rows.end.min(start + step)).map_err(Error::in_file(&file))?);
+            }
+            Ok(())
+        }))
+    }
+
     pub fn batches(self, requests: &[Request]) -> impl Iterator<Item = Result<Table, Problem>> + use<> {
         let width = if self.skips_columns { requests.len() } else { self.names.len() };
         let step = BATCH_CELLS.div_ceil(width.max(1));

@@ -4,6 +4,7 @@
 //! open each other's.
 
 use std::iter;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,7 +15,12 @@ use crate::format::{Batches, Format};
 use crate::input::Input;
 use crate::listing::{self, Part};
 use crate::names::Index;
-use crate::{Error, Heading, Options, Problem, Request, Table};
+use crate::share::Portion;
+use crate::text::CELL_BYTES;
+use crate::{Error, Heading, Options, Problem, Request, Share, Table};
+
+/// About what one cell takes in a Parquet file.
+const PARQUET_CELL_BYTES: u64 = 2;
 
 pub struct Parts {
     pub files: Vec<Part>,
@@ -111,8 +117,61 @@ impl Parts {
         Ok(table)
     }
 
-    /// The rows of `rank` among `size` ranks. Of several faults, the first is returned.
-    pub fn read_share(&self, rank: usize, size: usize, requests: &[Request]) -> Result<Table, Error> {
+    /// The rows of `rank` among `size` ranks, of a `folder` that `is_text` or else Parquet.
+    pub fn share(self, folder: String, rank: usize, size: usize, is_text: bool) -> Share {
+        let cell_bytes = if is_text { CELL_BYTES } else { PARQUET_CELL_BYTES };
+        let cells = self.files.iter().map(|part| part.bytes).sum::<u64>() / size as u64 / cell_bytes;
+        Share::new(cells, move |requests, portion, visit| {
+            let (own, mut rows) = (self.stretches(rank, size), 0);
+            let mut count = |table: Table| {
+                rows += table.rows();
+                visit(table);
+            };
+            if portion == Portion::Pieces {
+                own.into_iter().try_for_each(|(part, stretch)| {
+                    self.read(part, stretch, requests, portion, &mut count)
+                })?;
+            } else {
+                let read = |(part, stretch)| {
+                    let mut table = None;
+                    self.read(part, stretch, requests, portion, &mut |own| table = Some(own)).map(|()| table)
+                };
+                // Of several faults, the first is returned.
+                let tables: Vec<_> = own.into_par_iter().map(read).collect();
+                let mut whole = Table::empty(requests.len());
+                tables.into_iter().try_for_each(|table| {
+                    table.map(|table| table.into_iter().for_each(|own| whole.append(own)))
+                })?;
+                count(whole.finished());
+            }
+            if rows > u32::MAX as usize {
+                Err(Error::in_file(&folder)(Problem::TooLong(rows)))
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn read(
+        &self,
+        part: &Part,
+        stretch: Range<u64>,
+        requests: &[Request],
+        portion: Portion,
+        visit: &mut dyn FnMut(Table),
+    ) -> Result<(), Error> {
+        let Some((format, stored)) = self.open_part(part, requests)? else { return Ok(()) };
+        let mut keyed = Ok(());
+        format.stretch(part.file(), stretch, part.bytes)?.visit(&stored, portion, &mut |table| {
+            if keyed.is_ok() {
+                keyed = self.with_keys(table, part, requests).map(&mut *visit);
+            }
+        })?;
+        keyed
+    }
+
+    /// The bytes of each part that are the share of `rank` among `size` ranks.
+    fn stretches(&self, rank: usize, size: usize) -> Vec<(&Part, Range<u64>)> {
         let total: u128 = self.files.iter().map(|part| u128::from(part.bytes)).sum();
         let [start, end] = [rank, rank + 1].map(|rank| (total * rank as u128 / size as u128) as u64);
         let (mut offset, mut own) = (0, Vec::new());
@@ -121,14 +180,7 @@ impl Parts {
             own.extend(Some((part, within(start)..within(end))).filter(|(_, stretch)| !stretch.is_empty()));
             offset += part.bytes;
         }
-        let read = |(part, stretch): (&Part, _)| {
-            let Some((format, stored)) = self.open_part(part, requests)? else { return Ok(None) };
-            self.with_keys(format.read_stretch(part.file(), stretch, part.bytes, &stored)?, part, requests)
-                .map(Some)
-        };
-        let tables: Vec<_> = own.into_par_iter().map(read).collect();
-        let tables = tables.into_iter().filter_map(Result::transpose).collect::<Result<_, Error>>()?;
-        Ok(Table::joined(tables, requests.len()))
+        own
     }
 
     pub fn batches(self, requests: Vec<Request>) -> Batches {

@@ -11,8 +11,7 @@ use crate::input::{Input, Suffices};
 use crate::matrix::{Matrix, Values};
 use crate::names::{self, Index};
 use crate::parts::Parts;
-use crate::text::ReadShare;
-use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Table};
+use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Share};
 
 /// A table whose column names are known, and whose rows have not been read yet.
 pub struct Source {
@@ -23,16 +22,6 @@ pub struct Source {
     format: Format,
     parts: Option<Parts>,
     index: Index,
-}
-
-/// One rank's part of a table.
-pub struct Share(Box<ReadShare>);
-
-impl Share {
-    /// Reads the requested columns, on all threads.
-    pub fn read(&self, requests: &[Request]) -> Result<Table, Error> {
-        (self.0)(requests)
-    }
 }
 
 impl Source {
@@ -183,25 +172,15 @@ impl Source {
     ) -> Result<Share, Error> {
         self.check_sharing(size)?;
         if let Some(parts) = self.parts {
-            return Ok(Share(Box::new(move |requests| match parts.read_share(rank, size, requests)? {
-                table if table.rows() > u32::MAX as usize => {
-                    Err(Error::in_file(&self.file)(Problem::TooLong(table.rows())))
-                }
-                table => Ok(table),
-            })));
+            return Ok(parts.share(self.file, rank, size, self.format.layout().is_some()));
         }
-        let grid = match self.format {
-            Format::Text(text) => {
-                return text.share(self.file, |body| body.share(rank, size, exchange)).map(Share);
+        match self.format {
+            Format::Text(text) => text.share(self.file, |body| body.share(rank, size, exchange)),
+            Format::Grid(grid) => {
+                let rows = grid.rows * rank / size..grid.rows * (rank + 1) / size;
+                grid.share(self.file, rows)
             }
-            Format::Grid(grid) => grid,
-        };
-        let rows = grid.rows * rank / size..grid.rows * (rank + 1) / size;
-        let in_file = move |problem| Error::in_file(&self.file)(problem);
-        if rows.len() > u32::MAX as usize {
-            return Err(in_file(Problem::TooLong(rows.len())));
         }
-        Ok(Share(Box::new(move |requests| (grid.reader)(requests)(rows.clone()).map_err(&in_file))))
     }
 
     fn check_sharing(&self, size: usize) -> Result<(), Error> {
@@ -224,7 +203,7 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Kind;
+    use crate::{Kind, Table};
 
     const NUMBERS: [f64; 5] = [0.1 + 0.2, f64::NAN, -1e-310, 4.0, 5.5];
     const WORDS: [&str; 5] = ["red", "", "blue", " red", "green"];

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::cell::Notation;
 use crate::column::{Column, Refusal};
 use crate::matrix::Matrix;
+use crate::run::Run;
 use crate::{Census, Kind, MAX_FINITE, Problem, Request};
 
 /// The rows that one thread has read, with a column for each request.
@@ -34,6 +35,7 @@ pub struct Table {
     first_empty_line: Option<usize>,
     /// Whether the mapped matrix is known to have no gap in these rows.
     is_complete: OnceLock<bool>,
+    has_dropped_numbers: bool,
 }
 
 /// A column of all batches.
@@ -45,7 +47,7 @@ struct Joined {
 
 enum Store {
     /// A run per batch that was parsed.
-    Runs(Vec<Vec<f64>>),
+    Runs(Vec<Run>),
     /// Read from the file on demand.
     Mapped { matrix: Arc<Matrix>, column: usize, first_row: usize },
 }
@@ -59,7 +61,7 @@ impl Joined {
             let mut run = [std::mem::take(&mut part.values)];
             found.absorb(part, &mut run, rows);
             rows += run[0].len();
-            runs.extend(run);
+            runs.extend(run.map(Run::Floats));
         }
         found.finish();
         Self { values: Store::Runs(runs), found }
@@ -118,26 +120,52 @@ impl Table {
         Ok(Self { rows: rows.len(), columns, run_ends: vec![rows.len()], ..Self::default() })
     }
 
-    /// The rows of `tables`, which were read from text or Parquet by `width` requests, one after the other.
-    pub(crate) fn joined(tables: Vec<Self>, width: usize) -> Self {
+    /// One of `width` columns to [append](Table::append) to.
+    pub(crate) fn empty(width: usize) -> Self {
         let empty = || Joined { values: Store::Runs(Vec::new()), found: Column::default() };
-        let mut whole =
-            Self { columns: Vec::from_iter(std::iter::repeat_with(empty).take(width)), ..Self::default() };
-        for table in tables {
-            let start = whole.rows;
-            for (column, part) in whole.columns.iter_mut().zip(table.columns) {
-                let (Store::Runs(runs), Store::Runs(mut more)) = (&mut column.values, part.values) else {
-                    unreachable!("only tensors are mapped");
-                };
-                column.found.absorb(part.found, &mut more, start);
-                runs.extend(more);
-            }
-            whole.first_empty_line = whole.first_empty_line.or(table.first_empty_line.map(|row| start + row));
-            whole.run_ends.extend(table.run_ends.iter().map(|end| start + end));
-            whole.rows += table.rows;
+        Self { columns: Vec::from_iter(std::iter::repeat_with(empty).take(width)), ..Self::default() }
+    }
+
+    /// Adds the rows of a `table` that was read from text or Parquet by the same requests.
+    pub(crate) fn append(&mut self, table: Self) {
+        let start = self.rows;
+        for (column, part) in self.columns.iter_mut().zip(table.columns) {
+            let (Store::Runs(runs), Store::Runs(more)) = (&mut column.values, part.values) else {
+                unreachable!("only tensors are mapped");
+            };
+            let mut more = Vec::from_iter(more.into_iter().map(Run::into_floats));
+            column.found.absorb(part.found, &mut more, start);
+            runs.extend(more.into_iter().map(Run::Floats));
         }
-        whole.columns.iter_mut().for_each(|column| column.found.finish());
-        whole
+        self.first_empty_line = self.first_empty_line.or(table.first_empty_line.map(|row| start + row));
+        self.run_ends.extend(table.run_ends.iter().map(|end| start + end));
+        self.rows += table.rows;
+    }
+
+    /// The same, but the first `dropped` columns lose their numbers, and all keep their words in less room.
+    pub(crate) fn append_sparingly(&mut self, table: Self, dropped: usize) {
+        let first_run = self.run_ends.len();
+        let is_dropped = |index: usize| index < dropped && table.columns[index].found.tally.numbers > 0;
+        let are_dropped = Vec::from_iter((0..self.columns.len()).map(is_dropped));
+        self.append(table);
+        for (column, is_dropped) in self.columns.iter_mut().zip(are_dropped) {
+            let Store::Runs(runs) = &mut column.values else { continue };
+            runs[first_run..]
+                .iter_mut()
+                .for_each(|run| if is_dropped { *run = Run::Dropped } else { run.shrink() });
+            self.has_dropped_numbers |= is_dropped;
+        }
+    }
+
+    /// Frees what only appending needs.
+    pub(crate) fn finished(mut self) -> Self {
+        self.columns.iter_mut().for_each(|column| column.found.finish());
+        self
+    }
+
+    /// Whether it is a [survey](crate::Share::survey), some of whose numbers read as missing.
+    pub fn has_dropped_numbers(&self) -> bool {
+        self.has_dropped_numbers
     }
 
     /// Puts a column at `position` that has the same `cell` in every row.
@@ -232,11 +260,9 @@ impl Table {
         };
         while let Some(&first) = rows.first() {
             let run = self.run_ends.partition_point(|&end| end <= first as usize);
-            let (values, end) = (&runs[run], self.run_ends[run]);
-            let (start, count) = (end - values.len(), rows.partition_point(|&row| (row as usize) < end));
-            for (value, &row) in out.iter_mut().zip(&rows[..count]) {
-                *value = values[row as usize - start];
-            }
+            let start = run.checked_sub(1).map_or(0, |before| self.run_ends[before]);
+            let count = rows.partition_point(|&row| (row as usize) < self.run_ends[run]);
+            runs[run].gather(rows[..count].iter().map(|&row| row as usize - start), out);
             (rows, out) = (&rows[count..], &mut out[count..]);
         }
     }

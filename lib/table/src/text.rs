@@ -11,10 +11,13 @@ use crate::input::Input;
 use crate::limits::{HEAD_BYTES, MAX_COLUMNS, MAX_RECORD_BYTES};
 use crate::parse::{COLUMN_BYTES, parse};
 use crate::records::Records;
-use crate::{Error, Fields, Options, Problem, Request, Table, objects};
+use crate::share::Portion;
+use crate::{Error, Fields, Options, Problem, Request, Share, Table, objects};
 
 /// The text in one batch, unless the table is so wide that it needs more.
 const BATCH_BYTES: usize = 4 << 20;
+/// About the text of one cell.
+pub const CELL_BYTES: u64 = 6;
 
 pub struct Text {
     pub dialect: Dialect,
@@ -56,17 +59,27 @@ impl Text {
     }
 
     /// What reads the whole records that `pick` takes from all.
-    pub fn share(
-        self,
-        file: String,
-        pick: impl FnOnce(Records) -> Range<usize>,
-    ) -> Result<Box<ReadShare>, Error> {
+    pub fn share(self, file: String, pick: impl FnOnce(Records) -> Range<usize>) -> Result<Share, Error> {
         let Self { dialect, mut input, .. } = self;
         let all = input.load_text().map_err(Error::in_file(&file))?.unwrap_or(Bytes::Owned(input.head));
         let share = pick(dialect.body_of(&all));
-        Ok(Box::new(move |requests| {
-            parse(dialect.body_of(&all), share.clone(), &dialect, requests)
-                .map_err(|fault| fault.after(dialect.body).located(&file, &all, 1))
+        Ok(Share::new(share.len() as u64 / CELL_BYTES, move |requests, portion, visit| {
+            let (body, mut start) = (dialect.body_of(&all), share.start);
+            loop {
+                let rest = &body.text[start..share.end];
+                let length = BATCH_BYTES.max(COLUMN_BYTES * dialect.width);
+                let whole_records = rest.get(..length).filter(|_| portion == Portion::Pieces);
+                let length = whole_records.map(|text| Records { text, ..body }.complete_length());
+                // After a record that is longer than a piece, so is the piece.
+                let end = start + length.filter(|&length| length > 0).unwrap_or(rest.len());
+                let table = parse(body, start..end, &dialect, requests);
+                visit(table.map_err(|fault| fault.after(dialect.body).located(&file, &all, 1))?);
+                all.release();
+                if end == share.end {
+                    return Ok(());
+                }
+                start = end;
+            }
         }))
     }
 
@@ -113,5 +126,3 @@ impl Text {
         Ok(Some(table))
     }
 }
-
-pub type ReadShare = dyn Fn(&[Request]) -> Result<Table, Error> + Send + Sync;

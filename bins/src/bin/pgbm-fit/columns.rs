@@ -75,16 +75,20 @@ fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
         let remarks = remarks.iter().filter(|remark| remark.kind == kind);
         remarks.map(|remark| remark.column.clone()).collect()
     };
-    let form =
-        schema.target_unit.map(String::from).or(schema.has_boolean_target.then(|| "boolean".to_owned()));
+    let form = match schema.classes.len() {
+        0 => schema.target_unit.map(String::from).or(schema.has_boolean_target.then(|| "boolean".to_owned())),
+        classes => Some(format!("{classes} classes")),
+    };
     let target = schema.target.clone() + &form.map(|form| format!(" ({form})")).unwrap_or_default();
-    let lines: [(&str, Vec<String>); 9] = [
+    let lines: [(&str, Vec<String>); 11] = [
         ("target", vec![target]),
+        ("classes", schema.classes.clone()),
         of_kind("numbers"),
         of_kind("booleans"),
         of_kind("dates"),
         of_kind("times"),
         of_kind("categories"),
+        of_kind("texts"),
         ("ignored", schema.ignored.clone()),
         ("constant", with(RemarkKind::Constant)),
         ("empty", with(RemarkKind::Empty)),
@@ -103,12 +107,13 @@ fn listing(file: &str, schema: &Schema, remarks: &[Remark]) -> String {
 /// A feature's line in the listing, and its entry there.
 fn describe((feature, order): (&Feature, Option<DateOrder>)) -> (&'static str, String) {
     let (kind, detail) = match (&feature.categories, feature.form) {
-        (Some(categories), _) => ("categories", Some(categories.len().to_string())),
+        (Some(_), _) => ("categories", Some(feature.all_categories().count().to_string())),
         (None, Form::Number | Form::Lenient) => ("numbers", None),
         (None, Form::Measured(unit)) => ("numbers", Some(unit.to_string())),
         (None, Form::Boolean) => ("booleans", None),
         (None, Form::Date) => ("dates", order.map(|order| format!("{} first", order.first()))),
         (None, Form::Time) => ("times", None),
+        (None, Form::Text) => ("texts", Some(format!("{} terms", feature.terms.len()))),
     };
     (kind, feature.name.clone() + &detail.map(|detail| format!(" ({detail})")).unwrap_or_default())
 }

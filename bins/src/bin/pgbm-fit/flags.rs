@@ -15,7 +15,7 @@ use muster_job::Setting;
 const EXAMPLE: &str = "Example:
   mpirun -n 4 pgbm-fit --train train.csv --valid valid.csv --target price --model price.model";
 
-/// Trains a boosted model that forecasts a mean and a calibrated distribution
+/// Trains a boosted model that forecasts a mean and a calibrated distribution, or the probabilities of classes
 ///
 /// Runs alone, as the ranks of mpirun or srun, or from one command on each of --nodes; the model's bytes are
 /// always the same. Prints a JSON line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM
@@ -27,7 +27,7 @@ pub struct Flags {
     #[arg(long, value_name = "TABLE")]
     pub train: PathBuf,
 
-    /// A table to score the model on while it grows, and to stop early by
+    /// A table to score the model on while it grows. A plain run stops early by it
     #[arg(long, value_name = "TABLE")]
     pub valid: Option<PathBuf>,
 
@@ -42,7 +42,7 @@ pub struct Flags {
     #[arg(long, value_name = "DIRECTIONS", value_delimiter = ',', allow_hyphen_values = true, value_parser = constraint)]
     monotone_constraints: Vec<Monotone>,
 
-    /// A model to add --n-estimators more trees to
+    /// A model to add trees to, in a plain run of --n-estimators or 100
     #[arg(long, value_name = "FILE")]
     pub init_model: Option<PathBuf>,
 
@@ -72,45 +72,45 @@ pub struct Flags {
 #[derive(Args)]
 #[command(next_help_heading = "Parameters")]
 struct Parameters {
-    /// The most trees
-    #[arg(long, value_name = "N", default_value_t = Settings::default().n_estimators)]
-    n_estimators: usize,
+    /// Make one plain run of at most this many trees. Without it, the fit chooses each parameter that is not given
+    #[arg(long, value_name = "N")]
+    n_estimators: Option<usize>,
 
-    /// The share of each tree's step that is taken
-    #[arg(long, value_name = "RATE", default_value_t = Settings::default().learning_rate)]
-    learning_rate: f64,
+    /// The share of each tree's step that is taken [default: chosen, or 0.1 in a plain run]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f64>,
 
-    /// The most leaves of a tree
-    #[arg(long, value_name = "N", default_value_t = Settings::default().max_leaves)]
-    max_leaves: usize,
+    /// The most leaves of a tree [default: chosen, or 32 in a plain run]
+    #[arg(long, value_name = "N")]
+    max_leaves: Option<usize>,
 
     /// The most bins of a feature, one of which is for missing cells
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_bin)]
     max_bin: usize,
 
-    /// The fewest rows of a leaf
-    #[arg(long, value_name = "N", default_value_t = Settings::default().min_data_in_leaf)]
-    min_data_in_leaf: usize,
+    /// The fewest rows of a leaf [default: chosen, or 3 in a plain run]
+    #[arg(long, value_name = "N")]
+    min_data_in_leaf: Option<usize>,
 
     /// The gain that a split must exceed
     #[arg(long, value_name = "GAIN", default_value_t = Settings::default().min_split_gain)]
     min_split_gain: f64,
 
-    /// The L2 penalty on leaf values, in typical rows
-    #[arg(long, value_name = "LAMBDA", default_value_t = Settings::default().reg_lambda)]
-    reg_lambda: f64,
+    /// The L2 penalty on leaf values, in typical rows [default: chosen, or 1 in a plain run]
+    #[arg(long, value_name = "LAMBDA")]
+    reg_lambda: Option<f64>,
 
-    /// The chance that a tree sees a row
-    #[arg(long, value_name = "SHARE", default_value_t = Settings::default().bagging_fraction)]
-    bagging_fraction: f64,
+    /// The chance that a tree sees a row [default: chosen, or 1 in a plain run]
+    #[arg(long, value_name = "SHARE")]
+    bagging_fraction: Option<f64>,
 
-    /// The share of the features that a tree sees
-    #[arg(long, value_name = "SHARE", default_value_t = Settings::default().feature_fraction)]
-    feature_fraction: f64,
+    /// The share of the features that a tree sees [default: chosen, or 1 in a plain run]
+    #[arg(long, value_name = "SHARE")]
+    feature_fraction: Option<f64>,
 
-    /// With --valid or --time, stop after this many trees without a lower loss, and keep the best; 0 turns it off
-    #[arg(long, value_name = "TREES", default_value_t = Settings::default().early_stopping_rounds)]
-    early_stopping_rounds: usize,
+    /// Stop after this many trees without a lower loss, and keep the best; 0 turns it off. A plain run needs --valid or --time for it [default: chosen, or 100 in a plain run]
+    #[arg(long, value_name = "TREES")]
+    early_stopping_rounds: Option<usize>,
 
     /// How the variance is estimated [default: calibrated, or leaves with --tree-correlation]
     #[arg(long, value_name = "METHOD")]

@@ -8,14 +8,24 @@ use muster_boost::{ExpressionError, Level, Link, Objective, Pointwise};
 use muster_cli::exit::Failure;
 use muster_formats::spelling;
 
-const NAMES: [&str; 9] =
-    ["squared", "absolute", "huber", "poisson", "gamma", "tweedie", "quantile", "logistic", "hierarchical"];
+const NAMES: [&str; 10] = [
+    "squared",
+    "absolute",
+    "huber",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "quantile",
+    "logistic",
+    "classes",
+    "hierarchical",
+];
 
 #[derive(Args)]
 #[command(next_help_heading = "Loss")]
 pub struct LossFlags {
-    /// squared, absolute, huber, poisson, gamma, tweedie, quantile, logistic, hierarchical, or a formula such as
-    /// '(pred - y)^2 * w' [default: squared]
+    /// squared, absolute, huber, poisson, gamma, tweedie, quantile, logistic, classes, hierarchical, or a formula such as
+    /// '(pred - y)^2 * w' [default: classes for a target of words or booleans, and else squared]
     #[arg(long, value_name = "LOSS", allow_hyphen_values = true)]
     loss: Option<String>,
 
@@ -64,7 +74,7 @@ fn level(text: &str) -> Result<Level, Infallible> {
 
 impl LossFlags {
     pub fn objective(&self) -> Result<Objective, Failure> {
-        let text = self.loss.as_deref().unwrap_or(NAMES[0]);
+        let text = self.loss.as_deref().unwrap_or_default();
         let name = &*text.trim().to_lowercase();
         let link = self.link.unwrap_or_default();
         let objective = if let Some(line) = &self.loss_command {
@@ -74,6 +84,10 @@ impl LossFlags {
                 columns: self.loss_columns.clone(),
                 groups: self.group.clone(),
             }
+        } else if self.loss.is_none() {
+            Objective::ByTarget
+        } else if name == "classes" {
+            Objective::Classes
         } else if name == "hierarchical" && self.group.is_empty() {
             return Err(Failure::bad_input(
                 "--loss hierarchical needs its levels; add one such as --group store,day",

@@ -41,9 +41,12 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
 
     let (training, validation) = load(flags, &plan, job).map_err(failure)?;
     let mut reporter = Reporter::new(flags, job, files.as_ref(), gpus.first().map(|gpu| gpu.name()), started);
-    match plan.fit_with(training, validation.as_ref(), machine, &mut reporter) {
+    let outcome = plan.fit_with(training, validation.as_ref(), machine, &mut reporter);
+    reporter.finish();
+    match outcome {
         Ok((model, summary)) => {
             files.map_or(Ok(()), |files| files.write_model(&model.to_bytes())).map_err(Failure::failed)?;
+            model.history.choices.iter().for_each(|choice| job.emit(&Event::Chosen(choice)));
             if plan.optimize_distribution {
                 let distribution =
                     if let Law::Family(family) = model.law() { family.name() } else { "calibrated" };

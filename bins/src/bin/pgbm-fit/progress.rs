@@ -1,9 +1,9 @@
 //! What happens between trees: lines of progress, checkpoints, and signals.
 
-use std::io;
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use muster_boost::{Action, Observer, Schema, Summary};
+use muster_boost::{Action, Choice, Observer, Progress, Schema, Summary};
 use muster_job::Job;
 use serde::Serialize;
 
@@ -32,7 +32,13 @@ pub enum Event<'a> {
     Resumed {
         trees: usize,
     },
-    Progress(Timed),
+    Progress {
+        #[serde(flatten)]
+        timed: Timed,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        seconds_left: Option<f64>,
+    },
+    Chosen(&'a Choice),
     Family {
         distribution: &'a str,
         tree_correlation: f64,
@@ -67,6 +73,10 @@ pub struct Reporter<'a> {
     asked: Instant,
     due: Instant,
     has_saved: bool,
+    /// When the first new trees were told of, and how many there were then.
+    first_growth: Option<(Instant, usize)>,
+    /// Whether a line on the terminal shows the progress.
+    has_status: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -77,7 +87,32 @@ impl<'a> Reporter<'a> {
         gpu: Option<&'a str>,
         started: Instant,
     ) -> Self {
-        Self { flags, job, files, gpu, started, asked: started, due: started, has_saved: false }
+        Self {
+            flags,
+            job,
+            files,
+            gpu,
+            started,
+            asked: started,
+            due: started,
+            has_saved: false,
+            first_growth: None,
+            has_status: false,
+        }
+    }
+
+    /// Clears the line on the terminal.
+    pub fn finish(self) {
+        if self.has_status {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    }
+
+    /// By the pace so far.
+    fn seconds_left(&mut self, progress: Progress) -> Option<f64> {
+        let (since, before) = *self.first_growth.get_or_insert((Instant::now(), progress.trees));
+        let pace = since.elapsed().as_secs_f64() / (progress.trees - before) as f64;
+        Some((10.0 * pace * progress.trees_left? as f64).ceil() / 10.0).filter(|seconds| seconds.is_finite())
     }
 
     fn pause(&self) -> Duration {
@@ -136,9 +171,16 @@ impl Observer for Reporter<'_> {
         Ok(())
     }
 
-    fn grew(&mut self, trees: usize, summary: &dyn Fn() -> Summary) {
-        if self.flags.verbose >= 2 && trees % self.flags.report_every == 0 {
-            self.job.emit(&Event::Progress(Timed::since(self.started, summary())));
+    fn grew(&mut self, progress: Progress, summary: &mut dyn FnMut() -> Summary) {
+        let seconds_left = self.seconds_left(progress);
+        if self.flags.verbose < 2 || progress.trees % self.flags.report_every >= progress.added {
+            return;
+        }
+        self.job.emit(&Event::Progress { timed: Timed::since(self.started, summary()), seconds_left });
+        // Where both go to the terminal, the lines show it already.
+        if self.job.is_leader() && io::stderr().is_terminal() && !io::stdout().is_terminal() {
+            let left = seconds_left.map(|seconds| format!(", about {seconds:.0} s left")).unwrap_or_default();
+            self.has_status = write!(io::stderr(), "\r\x1b[K{} trees{left}", progress.trees).is_ok();
         }
     }
 }

@@ -12,7 +12,7 @@ use muster_formats::paths::{collide, is_standard_output};
 /// Scores a model on a table, ranks its features, and writes it in other forms
 ///
 /// With --input it prints one JSON line: the rows scored, the RMSE of the means, the CRPS, the share of targets
-/// inside their central interval, and the pinball loss. A model of a yes or no adds log loss, accuracy and AUC.
+/// inside their central interval, and the pinball loss. For classes it has log loss, accuracy, AUC and a confusion table.
 /// --importance, or a FILE of -, takes standard output in place of that line.
 #[derive(Parser)]
 #[command(name = "pgbm-inspect", version)]

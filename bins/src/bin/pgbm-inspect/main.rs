@@ -41,7 +41,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     }
     if let Some(destination) = export {
         write(destination, &model.to_lightgbm())?;
-        note_renamed_features(&model);
+        note_other_columns(&model);
     }
     if let Some(destination) = report {
         let hint = "Give --input a table with the target to see scores and calibration.";
@@ -74,7 +74,13 @@ fn write(mut destination: Destination, text: &str) -> Result<(), Failure> {
     destination.finish()
 }
 
-fn note_renamed_features(model: &Model) {
+fn note_other_columns(model: &Model) {
+    if let derived @ [_, ..] = &model.lightgbm_names()[model.schema.features.len()..] {
+        note(format!(
+            "LightGBM needs more columns after the features, as docs/inspecting.md describes: {}",
+            derived.join(", ")
+        ));
+    }
     let names = model.schema.features.iter().zip(model.lightgbm_names());
     let renamed: Vec<_> = names.filter(|(feature, name)| feature.name != *name).collect();
     if let Some((feature, name)) = renamed.first() {

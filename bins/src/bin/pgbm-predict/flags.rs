@@ -8,7 +8,8 @@ use muster_boost::Distribution;
 
 /// Forecasts each row of a table
 ///
-/// Prints {"mean":…,"sd":…,"quantiles":[…]} for each row, in the table's order. Columns are matched by name;
+/// Prints {"mean":…,"sd":…,"quantiles":[…]} for each row, in the table's order; for classes, the likeliest and all
+/// probabilities. Columns are matched by name;
 /// the target and any others that the model does not use are ignored. From a pipe, each row of CSV or JSON
 /// lines is answered as it comes.
 #[derive(Parser)]
@@ -41,7 +42,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
 
-    /// Also give each forecast's density at the row's target, or its probability if the forecast is of counts
+    /// Also give each forecast's density at the row's target, or its probability if the forecast is of counts or classes
     #[arg(long)]
     pub density: bool,
 

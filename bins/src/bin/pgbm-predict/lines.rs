@@ -5,7 +5,7 @@ use std::io::Write;
 use std::iter::once;
 use std::ops::Range;
 
-use muster_boost::{Forecast, Forecasts, Law};
+use muster_boost::{Forecast, Forecasts, Model};
 use muster_cli::exit::Failure;
 use rayon::prelude::*;
 
@@ -20,12 +20,17 @@ const IN_MEMORY: &str = "writing to memory cannot fail";
 pub struct Lines<'a> {
     flags: &'a Flags,
     quantiles: Vec<Box<dyn Fn(Forecast) -> f64 + Send + Sync + 'a>>,
+    classes: &'a [String],
+    /// Each class as a JSON string.
+    quoted: Vec<String>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(flags: &'a Flags, law: Law<'a>) -> Result<Self, Failure> {
-        let quantiles = flags.quantiles.iter().map(|&level| law.quantile_function(level));
-        let lines = Self { flags, quantiles: quantiles.collect() };
+    pub fn new(flags: &'a Flags, model: &'a Model) -> Result<Self, Failure> {
+        let quantiles = flags.quantiles.iter().map(|&level| model.law().quantile_function(level));
+        let classes = &model.schema.classes;
+        let quoted = classes.iter().map(|class| serde_json::json!(class).to_string()).collect();
+        let lines = Self { flags, quantiles: quantiles.collect(), classes, quoted };
         let mut taken: HashSet<String> = lines.forecast_names().into_iter().collect();
         match flags.keep.iter().find(|&name| !taken.insert(name.clone())) {
             Some(name) => Err(Failure::bad_input(format!(
@@ -35,19 +40,28 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// More than two classes have none, and their samples are classes.
+    fn has_mean(&self) -> bool {
+        self.classes.len() <= 2
+    }
+
     fn forecast_names(&self) -> Vec<String> {
-        let mut names = vec!["mean".to_owned(), "sd".to_owned()];
-        let density = self.flags.density.then(|| "density".to_owned());
-        if self.flags.csv {
-            names.extend(self.flags.quantiles.iter().map(|level| format!("q{level}")));
-            names.extend(density);
-            names.extend((1..=self.flags.samples).map(|sample| format!("sample{sample}")));
-        } else {
-            names.push("quantiles".to_owned());
-            names.extend(density);
-            names.extend((self.flags.samples > 0).then(|| "samples".to_owned()));
+        let Flags { csv, density, samples, .. } = *self.flags;
+        let names =
+            |one: &str, many: Vec<String>| if csv || many.is_empty() { many } else { vec![one.to_owned()] };
+        let mut all = Vec::new();
+        if self.has_mean() {
+            all.extend(["mean", "sd"].map(str::to_owned));
+            all.extend(names(
+                "quantiles",
+                self.flags.quantiles.iter().map(|level| format!("q{level}")).collect(),
+            ));
         }
-        names
+        all.extend(density.then(|| "density".to_owned()));
+        all.extend(names("samples", (1..=samples).map(|sample| format!("sample{sample}")).collect()));
+        all.extend(self.classes.first().map(|_| "class".to_owned()));
+        all.extend(names("probabilities", self.classes.iter().map(|class| format!("p_{class}")).collect()));
+        all
     }
 
     /// What comes before the first row.
@@ -82,49 +96,80 @@ impl<'a> Lines<'a> {
     fn format(&self, batch: &Forecasts, kept: &[Vec<&str>], rows: Range<usize>) -> Vec<u8> {
         let mut text = Vec::with_capacity(rows.len() * self.numbers_per_row() * NUMBER_BYTES);
         for row in rows {
-            let kept = kept.iter().map(|cells| cells[row]);
-            let forecast = batch.rows[row];
-            let mut quantiles = self.quantiles.iter().map(|quantile| quantile(forecast));
-            let density = batch.targets.as_ref().map(|targets| match targets[row] {
-                target if target.is_nan() => f64::NAN,
-                target => batch.law.density(forecast, target),
-            });
-            let samples = (self.flags.samples > 0).then(|| {
-                let samples = batch.law.samples(forecast, self.flags.seed, batch.first_row + row as u64);
-                samples.take(self.flags.samples as usize)
-            });
-            if self.flags.csv {
-                kept.for_each(|cell| write_csv_cell(cell, &mut text));
-                let numbers = [forecast.mean, forecast.sd].into_iter().chain(quantiles).chain(density);
-                write_list(numbers.chain(samples.into_iter().flatten()), "", &mut text);
-            } else {
-                text.push(b'{');
-                for (name, cell) in self.flags.keep.iter().zip(kept) {
-                    write_json_field(name, cell, &mut text);
+            text.extend((!self.flags.csv).then_some(b'{'));
+            for (name, cells) in self.flags.keep.iter().zip(kept) {
+                if self.flags.csv {
+                    write_csv_cell(cells[row], &mut text)
+                } else {
+                    write_json_field(name, cells[row], &mut text)
                 }
-                let mut field = |before: &str, numbers: &mut dyn Iterator<Item = f64>, after: &str| {
-                    text.extend_from_slice(before.as_bytes());
-                    write_list(numbers, "null", &mut text);
-                    text.extend_from_slice(after.as_bytes());
-                };
-                field("\"mean\":", &mut once(forecast.mean), "");
-                field(",\"sd\":", &mut once(forecast.sd), "");
-                field(",\"quantiles\":[", &mut quantiles, "]");
-                if let Some(density) = density {
-                    field(",\"density\":", &mut once(density), "");
-                }
-                if let Some(mut samples) = samples {
-                    field(",\"samples\":[", &mut samples, "]");
-                }
-                text.push(b'}');
             }
-            text.push(b'\n');
+            self.write_forecast(batch, row, &mut text);
+            // Each field has ended in a comma.
+            text.pop();
+            text.extend_from_slice(if self.flags.csv { b"\n" } else { b"}\n" });
         }
         text
     }
 
+    fn write_forecast(&self, batch: &Forecasts, row: usize, text: &mut Vec<u8>) {
+        let (forecast, gap) = (batch.rows[row], if self.flags.csv { "" } else { "null" });
+        let (seed, number, samples) =
+            (self.flags.seed, batch.first_row + row as u64, self.flags.samples as usize);
+        if self.has_mean() {
+            self.field("\"mean\":", "", text, |text| write_list(once(forecast.mean), gap, text));
+            self.field("\"sd\":", "", text, |text| write_list(once(forecast.sd), gap, text));
+            let quantiles = self.quantiles.iter().map(|quantile| quantile(forecast));
+            self.field("\"quantiles\":[", "]", text, |text| write_list(quantiles, gap, text));
+        }
+        if self.flags.density {
+            self.field("\"density\":", "", text, |text| write_list(once(batch.density(row)), gap, text));
+        }
+        if samples > 0 {
+            self.field("\"samples\":[", "]", text, |text| match self.has_mean() {
+                true => write_list(batch.law.samples(forecast, seed, number).take(samples), gap, text),
+                false => self.write_classes(batch.class_samples(row, seed).take(samples), text),
+            });
+        }
+        if !self.classes.is_empty() {
+            let (probabilities, likeliest) = batch.classes(row);
+            self.field("\"class\":", "", text, |text| self.write_classes(once(likeliest), text));
+            self.field("\"probabilities\":{", "}", text, |text| {
+                for (name, &probability) in self.quoted.iter().zip(probabilities) {
+                    self.field(&format!("{name}:"), "", text, |text| {
+                        write_list(once(probability), gap, text)
+                    });
+                }
+                text.pop();
+            });
+        }
+    }
+
+    /// What `write` writes, and a comma. Only JSON has what comes `before` and `after` it.
+    fn field(&self, before: &str, after: &str, text: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+        let [before, after] = if self.flags.csv { [""; 2] } else { [before, after] };
+        text.extend_from_slice(before.as_bytes());
+        write(text);
+        text.extend_from_slice(after.as_bytes());
+        text.push(b',');
+    }
+
+    /// The names of some classes, between commas.
+    fn write_classes(&self, classes: impl Iterator<Item = usize>, text: &mut Vec<u8>) {
+        for class in classes {
+            match self.flags.csv {
+                true => write_csv_cell(&self.classes[class], text),
+                false => write!(text, "{},", self.quoted[class]).expect(IN_MEMORY),
+            }
+        }
+        text.pop();
+    }
+
     fn numbers_per_row(&self) -> usize {
-        2 + self.quantiles.len() + usize::from(self.flags.density) + self.flags.samples as usize
+        2 + self.quantiles.len()
+            + usize::from(self.flags.density)
+            + self.flags.samples as usize
+            + 2 * self.classes.len()
     }
 }
 

@@ -26,7 +26,7 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     // them to the system, and each batch faults its pages in again.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
     let model = overridden(read_model(&flags.model)?, flags)?;
-    let lines = Lines::new(flags, model.law())?;
+    let lines = Lines::new(flags, &model)?;
     let query = Query {
         reading: flags.common.reading(),
         has_targets: flags.density,
@@ -54,7 +54,7 @@ fn overridden(mut model: Model, flags: &Flags) -> Result<Model, Failure> {
         && (flags.distribution.is_some() || flags.tree_correlation.is_some())
     {
         return Err(Failure::bad_input(format!(
-            "{}: it forecasts the chance of a 1, which is a whole distribution; \
+            "{}: it forecasts probabilities, which are a whole distribution; \
              leave out --distribution and --tree-correlation",
             flags.model.display()
         )));

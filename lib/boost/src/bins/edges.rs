@@ -5,8 +5,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::codes;
+use crate::model::{Rule, Test};
 use crate::random::{Purpose, Stream};
-use crate::{Rows, Schema, Settings, quantiles};
+use crate::{Rows, Schema, TreeSettings, quantiles};
 
 /// The bin of missing values. The others follow in ascending order.
 pub const MISSING_BIN: usize = 0;
@@ -50,8 +51,19 @@ impl Edges {
         self.thresholds.partition_point(|&edge| edge <= threshold)
     }
 
+    /// The first and the last bin that pass `rule`, unless it is a set of several categories.
+    pub fn passing_bins(&self, rule: &Rule) -> Option<[usize; 2]> {
+        match rule.test {
+            Test::Below(threshold) => {
+                Some([usize::from(!rule.missing_passes), self.last_bin_below(threshold)])
+            }
+            Test::Among(_) => rule.only_bin().filter(|&bin| bin < self.bins()).map(|bin| [bin; 2]),
+        }
+    }
+
     /// Writes each value's bin.
-    pub fn encode<const N: usize>(&self, values: &[f64; N], bins: &mut [u16; N]) {
+    #[inline(always)]
+    pub fn encode<const N: usize>(&self, values: &[f64; N], bins: &mut [u32; N]) {
         // Binary searches side by side, without branches: each alone would wait on its loads.
         const SEARCHES: usize = 8;
         for (values, bins) in values.as_chunks::<SEARCHES>().0.iter().zip(bins.as_chunks_mut::<SEARCHES>().0)
@@ -70,26 +82,34 @@ impl Edges {
                 }
                 candidates -= half;
             }
-            *bins = std::array::from_fn(|index| passed[index] as u16 + u16::from(!values[index].is_nan()));
+            *bins = std::array::from_fn(|index| passed[index] as u32 + u32::from(!values[index].is_nan()));
         }
     }
 }
 
-/// The edges of every feature of `rows`, whose rows have these `weights`. Any beyond the `schema` holds numbers.
+fn sampled_share(rows: &Rows, settings: &TreeSettings, collective: &dyn Collective) -> f64 {
+    SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / rows.total(collective) as f64
+}
+
+/// The positions of the `rows` that edges come from.
+pub fn sampled_rows(rows: &Rows, settings: &TreeSettings, collective: &dyn Collective) -> Vec<usize> {
+    let (first, share) =
+        (rows.numbers_among_all(collective).start, sampled_share(rows, settings, collective));
+    let stream = Stream::new(settings.seed, Purpose::BinSample);
+    (0..rows.count()).filter(|&row| stream.chance(first + row as u64, share)).collect()
+}
+
+/// The edges of every input of `rows`, whose rows have these `weights`. Any beyond the `schema` holds numbers.
 pub fn agree_on_edges(
     rows: &Rows,
     weights: Option<&[f64]>,
     schema: &Schema,
-    settings: &Settings,
+    settings: &TreeSettings,
     binning: Binning,
     collective: &dyn Collective,
 ) -> Vec<Edges> {
-    let numbers = rows.numbers_among_all(collective);
-    let stream = Stream::new(settings.seed, Purpose::BinSample);
-    let share =
-        SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / rows.total(collective) as f64;
-    let is_sampled = |row: &usize| stream.chance(numbers.start + *row as u64, share);
-    let sampled = Vec::from_iter((0..rows.count()).filter(is_sampled));
+    let (share, sampled) =
+        (sampled_share(rows, settings, collective), sampled_rows(rows, settings, collective));
     let sample = Vec::from_iter(sampled.iter().map(|&row| rows.handles[row]));
     let weights = weights.map(|weights| Vec::from_iter(sampled.iter().map(|&row| weights[row])));
     let unit_weight = weights.as_ref().map_or(1.0, |weights| quantiles::whole_unit(weights, collective));
@@ -103,7 +123,7 @@ pub fn agree_on_edges(
     };
 
     let categories = |feature: usize| schema.features.get(feature)?.categories.as_ref().map(Vec::len);
-    let numeric = Vec::from_iter((0..rows.features()).filter(|&feature| categories(feature).is_none()));
+    let numeric = Vec::from_iter((0..rows.inputs()).filter(|&feature| categories(feature).is_none()));
     // Each rank sorts only some of the features.
     let (rank, size) = (collective.rank(), collective.size());
     let mut own = Vec::new();
@@ -130,9 +150,13 @@ pub fn agree_on_edges(
         thresholds: (1..count.unwrap_or(0)).map(|category| category as f64).collect(),
         is_categorical: count.is_some(),
     };
-    let mut edges = Vec::from_iter((0..rows.features()).map(categories).map(of_categories));
+    let mut edges = Vec::from_iter((0..rows.inputs()).map(categories).map(of_categories));
     for (feature, thresholds) in collective.gather(own).into_iter().flatten() {
-        edges[feature].thresholds = thresholds;
+        edges[feature].thresholds = match rows.levels(feature) {
+            Some(levels) if binning == Binning::WithCodes => levels.edges.thresholds.clone(),
+            Some(levels) => thresholds.into_iter().map(|threshold| levels.edge_for(threshold)).collect(),
+            None => thresholds,
+        };
     }
     edges
 }

@@ -3,13 +3,14 @@
 mod codes;
 mod edges;
 mod panel;
+mod route;
 
 use std::ops::Range;
 
 use muster_collective::{Collective, Reduction};
 use rayon::prelude::*;
 
-pub use edges::{Binning, Edges, MISSING_BIN, agree_on_edges};
+pub use edges::{Binning, Edges, MISSING_BIN, agree_on_edges, sampled_rows};
 pub use panel::{Code, Codes, PANEL_WIDTH, Panel, RowBytes};
 
 use crate::Rows;

@@ -15,7 +15,7 @@ pub const PANEL_WIDTH: usize = 32;
 const TILE_WORDS: usize = 64;
 
 /// The integer type that holds a bin's number.
-pub trait Code: Pod + Into<usize> + Send + Sync {
+pub trait Code: Pod + Ord + Into<usize> + Send + Sync {
     /// How many bins it is used for, at most: a power of two.
     const BINS: usize;
 
@@ -121,7 +121,7 @@ impl<C: Code> Codes<C> {
                 for (column, edges) in edges.iter().enumerate() {
                     rows.gather(first + column, handles, &mut values);
                     edges.encode(&values, &mut bins);
-                    let codes = bins.map(|bin| C::of(bin.into()));
+                    let codes = bins.map(|bin| C::of(bin as usize));
                     by_column[column * TILE + word * WORD..][..WORD].copy_from_slice(&codes);
                     by_row.chunks_exact_mut(stride).zip(codes).for_each(|(row, code)| row[column] = code);
                 }

@@ -12,23 +12,27 @@ const TERM_BITS: i32 = 43;
 
 impl Booster<'_> {
     /// Finishes the tree that was just grown.
-    pub(super) fn settle_leaves(&mut self, tree: &mut Tree) -> Result<(), Error> {
+    pub(super) fn settle_leaves(
+        &mut self,
+        tree: &mut Tree,
+        collective: &dyn Collective,
+    ) -> Result<(), Error> {
         let rate = self.settings.learning_rate;
         let targets = &self.loss.rows().targets;
         let weights = self.loss.rows().weights();
-        let spreads = Spreads { weights, settings: self.settings, collective: self.collective };
+        let spreads = Spreads { weights, settings: self.settings, collective };
         if let Some(level) = self.loss.built_in().and_then(Pointwise::level) {
             let rows = self.grower.rows.on_host();
             let residuals = Vec::from_iter(
                 targets.iter().zip(rows.predictions).map(|(target, prediction)| target - prediction),
             );
-            let whole = weights.map(|weights| quantiles::whole_weights(weights, self.collective));
+            let whole = weights.map(|weights| quantiles::whole_weights(weights, collective));
             let labels = rows.labels.iter().flat_map(|run| run.iter().copied());
             let bagged = labels.zip(&residuals).enumerate().filter(|&(row, _)| rows.is_in_bag(row));
             let bagged = bagged.map(|(row, (leaf, &residual))| {
                 (leaf, residual, whole.as_ref().map_or(1, |whole| whole[row]))
             });
-            let quantiles = quantiles::quantiles(bagged, tree.leaves.len(), level, self.collective);
+            let quantiles = quantiles::quantiles(bagged, tree.leaves.len(), level, collective);
             tree.leaves.iter_mut().zip(quantiles).for_each(|(leaf, quantile)| leaf.step = rate * quantile);
             // The gradients are only signs, so the spread is that of the residuals, as under squared loss.
             spreads.set(tree, &rows, |row| [residuals[row], 1.0]);
@@ -50,7 +54,7 @@ impl Booster<'_> {
             (leaf.step, leaf.spread) = (leaf.step.clamp(-largest, largest), leaf.spread.min(largest));
         }
         if self.loss.needs_trial_steps() {
-            overshoot::shorten(tree, self.loss, &self.grower.rows.on_host(), rate, self.collective)?;
+            overshoot::shorten(tree, self.loss, &self.grower.rows.on_host(), rate, collective)?;
         }
         if !self.settings.monotone.is_empty() {
             monotone::enforce(tree, &self.settings.monotone);

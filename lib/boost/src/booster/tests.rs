@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::bins::{Binning, agree_on_edges};
 use crate::model::{Leaf, Rule, Test};
-use crate::{Columns, Dataset, Derivatives, Objective, Plan, Rows, Settings, Simd};
+use crate::{Columns, Dataset, Derivatives, Objective, Plan, Rows, Settings, Simd, TreeSettings};
 
 /// Squared error with a weight for each row, whose hessian varies.
 struct Weighted<'a> {
@@ -39,7 +39,8 @@ fn load(csv: &str, settings: &FitSettings) -> (Rows, BinnedTable) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, csv).unwrap();
     let columns = Columns { target: Some("y".into()), ..Columns::default() };
-    let plan = Plan { settings: settings.given, ..Plan::default() };
+    let plan =
+        Plan { settings: Settings { max_bin: settings.max_bin, ..Settings::default() }, ..Plan::default() };
     let Dataset { schema, rows, .. } = plan.load(file.path(), columns, &Solo).unwrap();
     let edges = agree_on_edges(&rows, None, &schema, settings, Binning::WithCodes, &Solo);
     let table = BinnedTable::new(&rows, edges, &Solo);
@@ -192,7 +193,7 @@ fn check_trees(csv: &str, settings: &FitSettings, is_weighted: bool, simd: Simd)
     let plain = squared_error(&dataset);
     let loss: &dyn LossOnRows = if is_weighted { &weighted } else { &*plain };
 
-    let mut booster = Booster::new(&table, loss, 0.0, settings, Machine { simd, ..Machine::default() });
+    let mut booster = Booster::new(&table, loss, &[0.0], settings, Machine { simd, ..Machine::default() });
     let mut predictions = vec![0.0; rows.len()];
     for _ in 0..settings.n_estimators {
         let oracle = Oracle {
@@ -203,7 +204,7 @@ fn check_trees(csv: &str, settings: &FitSettings, is_weighted: bool, simd: Simd)
             gradients: rows.clone().map(|row| weight(row) * (predictions[row] - targets[row])).collect(),
             hessians: weighted.weights.clone(),
         };
-        let tree = booster.grow().unwrap();
+        let tree = booster.grow(&Solo).unwrap();
         let found = booster.grower.rows.on_host();
         oracle.check(&tree, rows.clone().filter(|&row| found.is_in_bag(row)).collect());
         for (row, prediction) in predictions.iter_mut().enumerate() {
@@ -227,7 +228,7 @@ proptest! {
         [is_weighted, is_bagging, skips_features, has_penalty] in any::<[bool; 4]>(),
         path in 0..3usize,
     ) {
-        let settings = FitSettings::from(Settings {
+        let settings = FitSettings::from(TreeSettings {
             n_estimators: 4,
             max_leaves,
             max_bin,
@@ -236,7 +237,7 @@ proptest! {
             bagging_fraction: if is_bagging { 0.7 } else { 1.0 },
             feature_fraction: if skips_features { 0.6 } else { 1.0 },
             seed,
-            ..Settings::default()
+            ..TreeSettings::default()
         });
         let paths = Simd::available();
         check_trees(&random_table(seed, rows, features), &settings, is_weighted, paths[path % paths.len()]);
@@ -245,25 +246,34 @@ proptest! {
 
 #[test]
 fn roots_worked_out_from_leaves_stay_right_over_many_trees() {
-    let settings =
-        FitSettings::from(Settings { n_estimators: 40, max_leaves: 5, max_bin: 16, ..Settings::default() });
+    let settings = FitSettings::from(TreeSettings {
+        n_estimators: 40,
+        max_leaves: 5,
+        max_bin: 16,
+        ..TreeSettings::default()
+    });
     check_trees(&random_table(1, 1000, 4), &settings, false, Simd::available()[0]);
 }
 
 #[test]
 fn codes_of_two_bytes_give_the_oracles_trees() {
-    let settings =
-        FitSettings::from(Settings { n_estimators: 2, max_leaves: 6, max_bin: 500, ..Settings::default() });
+    let settings = FitSettings::from(TreeSettings {
+        n_estimators: 2,
+        max_leaves: 6,
+        max_bin: 500,
+        ..TreeSettings::default()
+    });
     check_trees(&random_table(2, 700, 3), &settings, false, Simd::available()[0]);
 }
 
 fn only_leaf(weights: Option<[f64; 3]>) -> Leaf {
-    let settings = FitSettings::from(Settings { learning_rate: 0.5, reg_lambda: 3.0, ..Settings::default() });
+    let settings =
+        FitSettings::from(TreeSettings { learning_rate: 0.5, reg_lambda: 3.0, ..TreeSettings::default() });
     let (dataset, table) = load("x,y\n0,-1\n0,-2\n0,-6\n", &settings);
     let weighted = weights.map(|weights| Weighted { rows: &dataset, weights: weights.to_vec() });
     let plain = squared_error(&dataset);
     let loss = weighted.as_ref().map_or(&*plain as &dyn LossOnRows, |loss| loss);
-    Booster::new(&table, loss, 0.0, &settings, Machine::default()).grow().unwrap().leaves[0]
+    Booster::new(&table, loss, &[0.0], &settings, Machine::default()).grow(&Solo).unwrap().leaves[0]
 }
 
 #[test]
@@ -280,17 +290,17 @@ fn a_leaf_has_the_moments_worked_by_hand() {
 
 #[test]
 fn an_outlier_takes_no_precision_from_the_other_rows() {
-    let settings = FitSettings::from(Settings {
+    let settings = FitSettings::from(TreeSettings {
         learning_rate: 1.0,
         reg_lambda: 0.0,
         min_data_in_leaf: 1,
-        ..Settings::default()
+        ..TreeSettings::default()
     });
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,1e9\n"), &settings);
     let loss = squared_error(&dataset);
-    let mut booster = Booster::new(&table, &*loss, 0.0, &settings, Machine::default());
-    let tree = booster.grow().unwrap();
+    let mut booster = Booster::new(&table, &*loss, &[0.0], &settings, Machine::default());
+    let tree = booster.grow(&Solo).unwrap();
     assert_eq!(booster.packing.lanes, 2);
     assert!(tree.leaves.iter().any(|leaf| leaf.step == 1e9));
     assert!((booster.grower.rows.on_host().predictions[0] - 0.123).abs() < 1e-4);
@@ -299,17 +309,17 @@ fn an_outlier_takes_no_precision_from_the_other_rows() {
 
 #[test]
 fn a_huge_hessian_takes_no_precision_from_the_others() {
-    let settings = FitSettings::from(Settings {
+    let settings = FitSettings::from(TreeSettings {
         learning_rate: 1.0,
         reg_lambda: 0.0,
         min_data_in_leaf: 1,
-        ..Settings::default()
+        ..TreeSettings::default()
     });
     let rows: String = (0..20_000).map(|row| format!("{},{}\n", row % 2, [0.123, 0.456][row % 2])).collect();
     let (dataset, table) = load(&format!("x,y\n{rows}2,0\n"), &settings);
     let loss = Weighted { rows: &dataset, weights: [vec![0.7; 20_000], vec![1e9]].concat() };
-    let mut booster = Booster::new(&table, &loss, 0.0, &settings, Machine::default());
-    booster.grow().unwrap();
+    let mut booster = Booster::new(&table, &loss, &[0.0], &settings, Machine::default());
+    booster.grow(&Solo).unwrap();
     assert_eq!(booster.packing.lanes, 3);
     assert!((booster.grower.rows.on_host().predictions[1] - 0.456).abs() < 1e-4);
 }

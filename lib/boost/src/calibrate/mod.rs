@@ -12,7 +12,8 @@ use crate::bins::{Binning, agree_on_edges};
 use crate::fit::Fit;
 use crate::model::{Calibration, Leaf, Shape, Tree, Trend};
 use crate::{
-    BinnedTable, Error, FitSettings, Machine, Model, Objective, Pointwise, Rows, Settings, Simd, exact, folds,
+    BinnedTable, Error, FitSettings, Machine, Model, Objective, Pointwise, Rows, Simd, TreeSettings, exact,
+    folds,
 };
 use drift::Sample;
 
@@ -34,14 +35,21 @@ pub struct Residuals {
 }
 
 impl Residuals {
-    /// Each row is forecast by one of the `models`, whose position is in `parts`.
+    /// Each row is forecast by one of the `models`, whose position is in `parts`. It gets what that one derives too, as the
+    /// whole model has learnt from its target.
     pub fn of_parts(models: &[Model], rows: Rows, parts: &[u64], simd: Simd) -> Self {
-        let mut means = vec![0.0; rows.count()];
+        let mut rows = rows.detached();
+        let derived = models.first().map_or(0, |model| model.schema.derived.len());
+        let mut columns = vec![vec![0.0; rows.count()]; derived + 1];
         for (part, model) in (0..).zip(models) {
-            let found = model.means(&rows.subset(|row| parts[row] == part), simd);
-            let own = means.iter_mut().zip(parts).filter(|(_, own)| **own == part);
-            own.zip(found).for_each(|((mean, _), found)| *mean = found);
+            let own = rows.subset(|row| parts[row] == part).derived_by(&model.schema);
+            let values = (own.features()..own.inputs()).map(|input| own.values(input, &own.handles));
+            for (column, found) in columns.iter_mut().zip(values.chain([model.means(&own, simd)])) {
+                own.handles.iter().zip(found).for_each(|(&row, found)| column[row as usize] = found);
+            }
         }
+        let means = columns.pop().unwrap_or_default();
+        columns.iter().for_each(|column| rows.add_values(column));
         Self { rows, means }
     }
 }
@@ -69,7 +77,7 @@ pub fn learn(
     let mean_weight = rows.weights().map_or(1.0, |weights| exact::mean(weights, collective));
     let mut sized = rows.clone();
     sized.targets = sizes;
-    sized.add_feature(&means);
+    sized.add_values(&means);
     sized.weights.iter_mut().flatten().for_each(|weight| *weight /= mean_weight);
     // Its trees are too small to gain from a GPU.
     let scale = Scale::learn(&sized, model, seed, Machine { gpu: None, ..machine })?;
@@ -114,7 +122,7 @@ impl Scale {
         }
         let (count, learning_rate, most_trees) =
             if total < MANY_ROWS { (4, 0.08, 100) } else { (2, 0.2, model.trees() / 3) };
-        let settings = FitSettings::from(Settings {
+        let settings = FitSettings::from(TreeSettings {
             n_estimators: most_trees.clamp(10, 150),
             learning_rate,
             max_leaves: if total < MANY_ROWS { 6 } else { 8 },
@@ -123,7 +131,7 @@ impl Scale {
             reg_lambda: 10.0,
             early_stopping_rounds: 10,
             seed,
-            ..Settings::default()
+            ..TreeSettings::default()
         });
         let edges = agree_on_edges(rows, None, &model.schema, &settings, Binning::Quantiles, collective);
         let objective = Objective::Pointwise(Pointwise::Gamma);
@@ -132,15 +140,18 @@ impl Scale {
             let [seen, unseen] = [false, true].map(|is_in| rows.subset(|row| (folds[row] == fold) == is_in));
             let loss = objective.over(&seen, learning_rate, collective)?;
             let validation = objective.over(&unseen, learning_rate, collective)?;
-            let table = BinnedTable::new(&seen, edges.clone(), collective);
+            let [table, unseen_table] =
+                [&seen, &unseen].map(|rows| BinnedTable::new(rows, edges.clone(), collective));
             let mut fit = Fit::new(&model.schema, &table, &*loss, &settings, machine)?;
-            fit.validate_on(&*validation)?;
+            fit.validate_on(&*validation, &unseen_table, collective)?;
             while !fit.is_finished() {
-                fit.step()?;
+                fit.step(collective)?;
             }
             let (mut fitted, _) = fit.into_best();
             let own = scale.unseen.iter_mut().zip(&folds).filter(|(_, own)| **own == fold);
-            own.zip(fitted.sums(&unseen, simd)).for_each(|((value, _), found)| *value = found);
+            let mut sums = vec![fitted.start; unseen.count()];
+            unseen_table.add_steps(&fitted.trees, &mut sums, simd);
+            own.zip(sums).for_each(|((value, _), found)| *value = found);
             scale.start += fitted.start / count as f64;
             for tree in &mut fitted.trees {
                 tree.growth = None;

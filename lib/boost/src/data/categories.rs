@@ -21,6 +21,8 @@ pub struct Vocabulary {
     pub most_frequent: Vec<String>,
     pub different: u64,
     pub cells: u64,
+    /// The words that only one cell has. Their share of the cells is about that of new words in later ones.
+    pub singles: u64,
 }
 
 impl Vocabulary {
@@ -33,6 +35,7 @@ impl Vocabulary {
             *counts.entry(word).or_default() += count;
         }
         let (different, cells) = (counts.len() as u64, counts.values().sum());
+        let singles = counts.values().filter(|&&count| count == 1).count() as u64;
         let mut ranked: Vec<_> = counts.into_iter().map(|(word, count)| (Reverse(count), word)).collect();
         // A column of identifiers has too many to sort. There is room for a few spellings of each that is kept.
         if ranked.len() > 4 * most {
@@ -46,7 +49,7 @@ impl Vocabulary {
         };
         let most_frequent =
             merged(ranked, folded, is_slip).into_iter().take(most).map(|(_, word)| word).collect();
-        Self { most_frequent, different, cells }
+        Self { most_frequent, different, cells, singles }
     }
 }
 
@@ -80,11 +83,15 @@ pub enum Meaning {
 
 impl Meaning {
     /// Each word's. The closest spelling wins, so categories that differ only in letter case stay apart.
-    pub fn of(words: &[(String, u64)], categories: &[String]) -> Vec<Self> {
-        let exact: HashMap<&str, usize> = categories.iter().map(String::as_str).zip(0..).collect();
+    pub fn of<'a>(
+        words: &[(String, u64)],
+        categories: impl Iterator<Item = &'a String> + Clone,
+    ) -> Vec<Self> {
+        let exact: HashMap<&str, usize> = categories.clone().map(String::as_str).zip(0..).collect();
         let spellings: [fn(&str) -> String; 2] =
             [|word| plain(&tidy(word)).to_owned(), |word| plain(&folded(word)).to_owned()];
-        let respelt = LazyCell::new(|| spellings.map(|spelling| Self::by_spelling(categories, spelling)));
+        let respelt =
+            LazyCell::new(|| spellings.map(|spelling| Self::by_spelling(categories.clone(), spelling)));
         let meaning = |word: &str| {
             let loosely =
                 || respelt.iter().zip(spellings).find_map(|(known, spelling)| known.get(&spelling(word)));
@@ -96,9 +103,12 @@ impl Meaning {
         words.iter().map(|(word, _)| meaning(word)).collect()
     }
 
-    fn by_spelling(categories: &[String], spelling: fn(&str) -> String) -> HashMap<String, Self> {
+    fn by_spelling<'a>(
+        categories: impl Iterator<Item = &'a String>,
+        spelling: fn(&str) -> String,
+    ) -> HashMap<String, Self> {
         let mut meanings = HashMap::new();
-        for (position, category) in categories.iter().enumerate() {
+        for (position, category) in categories.enumerate() {
             let doubt = |meaning: &mut Self| *meaning = Self::Guess(meaning.value() as usize);
             meanings.entry(spelling(category)).and_modify(doubt).or_insert(Self::Category(position));
         }

@@ -121,6 +121,7 @@ impl Columns {
                     name: name.clone(),
                     categories: categorical.contains(&column).then(Vec::new),
                     form: if numeric.contains(&column) { Form::Lenient } else { Form::Number },
+                    ..Feature::default()
                 });
             }
         }

@@ -78,6 +78,11 @@ impl Name {
     }
 }
 
+/// Whether a feature of this name is looked into as an identifier, however its numbers go.
+pub fn may_name_rows(name: &str) -> bool {
+    matches!(Name::of(name), Name::Identifier | Name::Numbering)
+}
+
 /// In lower case, and also where only a capital starts one, as in `PassengerId`.
 fn words_of(name: &str) -> Vec<String> {
     let mut spaced = String::new();

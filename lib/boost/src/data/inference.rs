@@ -1,7 +1,9 @@
 //! Makes the ranks agree on what columns hold, from all of their cells.
 
 use muster_collective::Collective;
-use muster_table::{self as table, Census, DateOrder, Kind, MAX_FINITE, Request, Share, Table};
+use muster_table::{self as table, Census, DateOrder, Declared, Kind, MAX_FINITE, Request, Share, Table};
+
+use super::remarks::Hints;
 
 /// What a column is wanted for, while its kind is open. An order of day and month is one that is known already.
 #[derive(Clone, Copy)]
@@ -13,6 +15,8 @@ pub enum Guess {
         order: Option<DateOrder>,
     },
     Amount,
+    /// Amounts, or else classes.
+    Target,
     Time(Option<DateOrder>),
 }
 
@@ -22,6 +26,7 @@ impl Guess {
             Self::Feature(order) => (census.kind(), order),
             Self::Text { is_categorical, order } => (census.kind_of_text(is_categorical), order),
             Self::Amount => (census.kind_of_amount(), None),
+            Self::Target => (census.kind_of_target(), None),
             Self::Time(order) => (census.kind_of_time(), order),
         };
         if let Kind::Date(shown) = kind { Kind::Date(known.or(shown)) } else { kind }
@@ -32,11 +37,13 @@ impl Guess {
 pub struct ReadPlan {
     pub requests: Vec<Request>,
     guesses: Vec<(usize, Guess)>,
+    /// So many of the first requests do not keep their numbers.
+    pub dropped: usize,
 }
 
 impl ReadPlan {
     pub fn new(requests: Vec<Request>) -> Self {
-        Self { requests, guesses: Vec::new() }
+        Self { requests, guesses: Vec::new(), dropped: 0 }
     }
 
     /// Leaves the kind of a request to its cells.
@@ -45,9 +52,21 @@ impl ReadPlan {
         self.guesses.push((index, guess));
     }
 
+    /// Leaves the kinds of the first requests to their cells, unless the user has named them.
+    pub fn guess_features(&mut self, hints: &[Hints], order: Option<DateOrder>) {
+        for (index, hints) in hints.iter().enumerate() {
+            match hints.declared {
+                _ if self.requests[index].kind != Kind::Number => {}
+                Some(Declared::Text) => self.guess(index, Guess::Text { is_categorical: false, order }),
+                Some(Declared::Categories) => self.guess(index, Guess::Text { is_categorical: true, order }),
+                Some(Declared::Index) | None => self.guess(index, Guess::Feature(order)),
+            }
+        }
+    }
+
     /// Reads a share and settles the open kinds. It is read again only if some cell must be read otherwise.
     pub fn read(&mut self, share: &Share, collective: &dyn Collective) -> Result<Table, table::Error> {
-        let table = share.read(&self.requests)?;
+        let table = share.survey(&self.requests, self.dropped)?;
         let is_text = |index: usize| self.requests[index].kind == Kind::Word;
         let census = |index| if is_text(index) { table.census_of_text(index) } else { table.census(index) };
         let own: Vec<Census> = self.guesses.iter().map(|&(index, _)| census(index)).collect();
@@ -69,6 +88,6 @@ impl ReadPlan {
             return Ok(table);
         }
         drop(table);
-        share.read(&self.requests)
+        share.survey(&self.requests, self.dropped)
     }
 }

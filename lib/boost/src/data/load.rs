@@ -1,19 +1,26 @@
 //! Loads each rank's share of a table, under a schema that all ranks have agreed on.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use muster_collective::Collective;
-use muster_table::{self as table, Declared, Kind, Problem, Request};
+use muster_table::{self as table, Kind, Problem, Request, Share, Table};
 
 use super::categories::Vocabulary;
+use super::coding::{self, HUGE_CELLS, Rereader};
 use super::columns::{Extra, Role};
 use super::inference::{Guess, ReadPlan};
 use super::remarks::Hints;
 use super::{
-    Columns, Form, Input, Omissions, RankShare, Remark, RemarkKind, Rows, Schema, identifiers, stand_ins,
-    totals,
+    Columns, Form, Input, Omissions, RankShare, Remark, RemarkKind, Rows, Schema, TargetUse, classes,
+    identifiers, stand_ins, text, totals,
 };
-use crate::Error;
+use crate::{Error, TreeSettings};
+
+/// Any word of a column that is rarer than so many others counts as missing.
+const MOST_CATEGORIES: usize = 100_000;
+/// Where one cell in this many has a word of its own, the trees learn what a new word means.
+const SINGLE_ONE_IN: u64 = 50;
 
 /// A table with targets, loaded to train or validate on. Each rank holds its share of the rows.
 #[derive(Clone)]
@@ -27,6 +34,8 @@ pub struct Dataset {
     /// What it was loaded by.
     pub(crate) columns: Columns,
     pub(crate) rows: Rows,
+    /// The way to its numbers, if they are coded.
+    pub(crate) exact: Option<Arc<Rereader>>,
 }
 
 impl Dataset {
@@ -46,41 +55,59 @@ impl Dataset {
         self.columns.weight.as_deref()
     }
 
-    /// Infers the schema from all ranks' rows. A feature gets fewer than `max_bin` categories.
+    /// Infers the schema from all ranks' rows.
     pub(crate) fn infer(
         share: RankShare,
         columns: Columns,
-        max_bin: usize,
+        target_use: TargetUse,
+        settings: &TreeSettings,
         collective: &dyn Collective,
     ) -> Result<Self, Error> {
         let (mut schema, hints) = share.header(&columns, collective)?;
-        let extras = columns.extras();
-        let features = schema.features.len();
+        let (extras, features, file) = (columns.extras(), schema.features.len(), share.file.clone());
         let mut plan = share.plan(&schema, &extras)?;
         if share.parts < collective.size() && !share.is_empty_shard {
             share.refuse_extra_column(&columns, features, &plan.requests)?;
         }
-        let order = columns.reading.date_order;
-        for (index, hints) in hints.iter().enumerate() {
-            match hints.declared {
-                _ if plan.requests[index].kind != Kind::Number => {}
-                Some(Declared::Text) => plan.guess(index, Guess::Text { is_categorical: false, order }),
-                Some(Declared::Categories) => plan.guess(index, Guess::Text { is_categorical: true, order }),
-                Some(Declared::Index) | None => plan.guess(index, Guess::Feature(order)),
-            }
+        plan.guess_features(&hints, columns.reading.date_order);
+        match target_use {
+            TargetUse::Amounts => plan.guess(features, Guess::Amount),
+            TargetUse::Either => plan.guess(features, Guess::Target),
+            TargetUse::Classes => plan.requests[features].kind = Kind::Word,
         }
-        plan.guess(features, Guess::Amount);
-        let file = share.file.clone();
-        let mut table =
-            share.read(&mut plan, collective).map_err(|error| with_cure(error, &schema, &extras))?;
-        let totals = totals::find(&mut table, &plan.requests, features, &file, collective)?;
-        // One bin is for missing cells.
-        let vocabulary = |index: usize| Vocabulary::agree(table.words(index), max_bin - 1, collective);
-        let vocabularies: Vec<_> = (0..features)
-            .map(|index| (plan.requests[index].kind == Kind::Word).then(|| vocabulary(index)))
-            .collect();
-        schema.learn(&plan.requests, &vocabularies, &extras);
+        let share = share.own_rows(collective)?;
+        plan.dropped =
+            if share.about_cells() * collective.size() as u64 >= HUGE_CELLS { features } else { 0 };
+        let mut table = plan.read(&share, collective).map_err(|error| with_cure(error, &schema, &extras))?;
+        let requests = plan.requests;
+        let is_huge = coding::is_huge(&table, &requests[..features], settings.max_bin, collective);
+        if table.has_dropped_numbers() && !is_huge {
+            table = share.read(&requests)?;
+        }
+        let totals = totals::find(&mut table, &requests, features, !is_huge, &file, collective)?;
+
+        let vocabulary = |index: usize| Vocabulary::agree(table.words(index), MOST_CATEGORIES, collective);
+        let vocabularies = Vec::from_iter(
+            (0..features).map(|index| (requests[index].kind == Kind::Word).then(|| vocabulary(index))),
+        );
+        schema.learn_forms(&requests, &extras);
+        schema.learn_words(&table, &vocabularies, settings.max_bin, collective);
+        schema.classes = match requests[features] {
+            Request { kind: Kind::Word, .. } => {
+                classes::agree(table.words(features), false, &schema, &file, collective)?
+            }
+            Request { kind: Kind::Boolean, column } if target_use != TargetUse::Amounts => {
+                let spelt = share.survey(&[Request { column, kind: Kind::Word }], plan.dropped.min(1))?;
+                classes::agree(spelt.words(0), true, &schema, &file, collective)?
+            }
+            _ => Vec::new(),
+        };
         let mut rows = unless_empty(Rows::labelled(table, &schema, &totals), &file, &schema, collective)?;
+        let reader = Rereader { share, requests };
+        if is_huge {
+            let weighted = rows.clone().with_extras(&extras, &file, collective)?;
+            rows.code_numbers(weighted, &schema, settings, &reader, collective)?;
+        }
 
         let kinds = identifiers::remarks(&rows, &schema, &hints, &vocabularies, collective);
         let remarks = schema
@@ -90,11 +117,37 @@ impl Dataset {
         let remarks = Some(remarks.collect());
         let is_identifier =
             |column: usize| kinds.get(column).copied().flatten().is_some_and(RemarkKind::is_identifier);
-        rows.retain_columns(|column| !is_identifier(column) && column <= features + extras.len());
+        let is_kept = |column: usize| !is_identifier(column) && column <= features + extras.len();
+        let needs_no_stand_ins = |feature: usize| {
+            let (own, words) = (&schema.features[feature], vocabularies[feature].as_ref());
+            let often_meets_new = words.is_some_and(|words| SINGLE_ONE_IN * words.singles >= words.cells);
+            own.form == Form::Text || !own.rare_categories.is_empty() && often_meets_new
+        };
+        let needs_no_stand_ins =
+            Vec::from_iter((0..features).filter(|&feature| is_kept(feature)).map(needs_no_stand_ins));
+        rows.retain_columns(is_kept);
         schema.leave_out(is_identifier);
-        schema.stand_ins = stand_ins::agree(&rows, collective);
+        schema.stand_ins = stand_ins::agree(&rows, &needs_no_stand_ins, collective);
         let omissions = Omissions::agree(&rows, &file, collective);
-        Ok(Self { schema, remarks, omissions, columns, rows: rows.with_extras(&extras, &file, collective)? })
+        let kept = reader.requests.iter().enumerate().filter(|&(column, _)| is_kept(column));
+        let requests = kept.map(|(_, request)| *request).collect();
+        let exact = is_huge.then(|| Rereader { requests, ..reader }.into());
+        Ok(Self {
+            schema,
+            remarks,
+            omissions,
+            columns,
+            exact,
+            rows: rows.with_extras(&extras, &file, collective)?,
+        })
+    }
+
+    /// Takes the numbers of a huge table as they were written, in place of their bins.
+    pub(crate) fn read_exactly(&mut self) -> Result<(), Error> {
+        if let Some(reader) = self.exact.take() {
+            self.rows.use_exactly(reader.share.read(&reader.requests)?);
+        }
+        Ok(())
     }
 
     pub(crate) fn with_schema(
@@ -113,10 +166,13 @@ impl Dataset {
         }
         let mut plan = share.plan(schema, &extras)?;
         let file = share.file.clone();
-        let mut table = share.read(&mut plan, collective)?;
-        let totals = totals::find(&mut table, &plan.requests, schema.features.len(), &file, collective)?;
+        let mut table = plan.read(&share.own_rows(collective)?, collective)?;
+        let totals =
+            totals::find(&mut table, &plan.requests, schema.features.len(), true, &file, collective)?;
         let rows = unless_empty(Rows::labelled(table, schema, &totals), &file, schema, collective)?;
+        rows.check_classes(schema, &file, collective)?;
         Ok(Self {
+            exact: None,
             schema: schema.continued_on(&rows, collective),
             remarks: None,
             omissions: Omissions::agree(&rows, &file, collective),
@@ -133,9 +189,8 @@ fn unless_empty(rows: Rows, file: &str, schema: &Schema, collective: &dyn Collec
 
 impl Schema {
     /// Records what the training table's columns turned out to hold.
-    fn learn(&mut self, requests: &[Request], vocabularies: &[Option<Vocabulary>], extras: &[Extra]) {
-        for ((feature, request), vocabulary) in self.features.iter_mut().zip(requests).zip(vocabularies) {
-            feature.categories = vocabulary.as_ref().map(|vocabulary| vocabulary.most_frequent.clone());
+    fn learn_forms(&mut self, requests: &[Request], extras: &[Extra]) {
+        for (feature, request) in self.features.iter_mut().zip(requests) {
             feature.form = match request.kind {
                 Kind::Boolean => Form::Boolean,
                 Kind::Date(_) => Form::Date,
@@ -157,6 +212,28 @@ impl Schema {
                 && columns.insert(name)
             {
                 self.date_orders.push((name.clone(), order));
+            }
+        }
+    }
+
+    /// Makes each column of words a text or categories. Of those, fewer than `max_bin` are common, as one bin is for gaps.
+    fn learn_words(
+        &mut self,
+        table: &Table,
+        vocabularies: &[Option<Vocabulary>],
+        max_bin: usize,
+        collective: &dyn Collective,
+    ) {
+        for (index, (feature, vocabulary)) in self.features.iter_mut().zip(vocabularies).enumerate() {
+            let Some(vocabulary) = vocabulary else { continue };
+            // So far, only those that the user has named as such have categories.
+            if feature.categories.is_none() && text::is_text(table.words(index), vocabulary, collective) {
+                feature.form = Form::Text;
+                feature.terms = text::agree_on_terms(table.words(index), vocabulary, collective);
+            } else {
+                let (common, rare) =
+                    vocabulary.most_frequent.split_at(vocabulary.most_frequent.len().min(max_bin - 1));
+                (feature.categories, feature.rare_categories) = (Some(common.to_vec()), rare.to_vec());
             }
         }
     }
@@ -242,8 +319,7 @@ impl RankShare {
         Ok(plan)
     }
 
-    fn read(self, plan: &mut ReadPlan, collective: &dyn Collective) -> Result<table::Table, table::Error> {
-        let share = self.source.share(self.part, self.parts, |crossing| collective.gather(crossing))?;
-        plan.read(&share, collective)
+    fn own_rows(self, collective: &dyn Collective) -> Result<Share, table::Error> {
+        self.source.share(self.part, self.parts, |crossing| collective.gather(crossing))
     }
 }

@@ -1,12 +1,15 @@
 //! From a user's table to numbers that trees can use.
 
 mod categories;
+mod classes;
+mod coding;
 mod columns;
 mod copies;
 mod extras;
 mod identifiers;
 mod inference;
 mod input;
+mod inputs;
 mod load;
 mod omissions;
 mod remarks;
@@ -16,9 +19,11 @@ mod sortedness;
 mod stand_ins;
 #[cfg(test)]
 mod tests;
+mod text;
 mod totals;
 mod weights;
 
+pub use classes::{MOST_CLASSES, TargetUse};
 pub use columns::Columns;
 pub use input::{Input, RankShare, Reading};
 pub use load::Dataset;

@@ -75,11 +75,11 @@ impl Omissions {
     pub(crate) fn add(&mut self, rows: &Rows) {
         self.rows_without_target += rows.table.rows() - rows.count() - rows.totals;
         self.totals += rows.totals;
-        for (feature, meanings) in rows.categories.iter().enumerate() {
+        for (feature, lookup) in rows.lookups.iter().enumerate() {
             if let Some((word, cells)) = rows.table.strays(feature) {
                 self.add_cells(feature, Cause::Unknown, word, *cells);
             }
-            let words = rows.table.words(feature).iter().zip(meanings.as_deref().unwrap_or_default());
+            let words = rows.table.words(feature).iter().zip(lookup.meanings());
             for ((word, cells), meaning) in words {
                 match meaning {
                     Meaning::Unknown => self.add_cells(feature, Cause::Unknown, &excerpt(word), *cells),
@@ -115,7 +115,7 @@ impl Omissions {
         }
         for ((feature, cause), UnknownCells { first_word: word, cells }) in self.unknown.iter().take(NOTED) {
             let feature = &schema.features[*feature];
-            let fate = match (cause, feature.categories.as_ref().map(Vec::len)) {
+            let fate = match (cause, feature.categories.as_ref().map(|_| feature.all_categories().count())) {
                 (Cause::Gap, _) => {
                     " are missing, as none was in training; forecasts allow for any of its values".to_owned()
                 }

@@ -7,7 +7,8 @@ use muster_collective::Collective;
 use muster_table::Table;
 
 use super::Schema;
-use super::categories::Meaning;
+use super::coding::Stored;
+use super::inputs::{Added, Lookup};
 
 /// Some of this rank's rows of a table. Subsets share its cells.
 #[derive(Clone, Default)]
@@ -17,14 +18,17 @@ pub struct Rows {
     pub handles: Vec<u32>,
     /// Empty if the rows are unlabelled.
     pub targets: Vec<f64>,
-    /// For each feature of words, the meaning of each of the table's words.
-    pub(super) categories: Vec<Option<Arc<[Meaning]>>>,
+    /// How many classes the targets are the numbers of, or 0.
+    pub classes: usize,
+    /// One for each feature, and its values if the table lacks them.
+    pub(super) lookups: Vec<Lookup>,
+    pub(super) stored: Vec<Option<Arc<Stored>>>,
     /// What stands in each feature's gaps, or NaN. It is empty if nothing does.
-    fillings: Vec<f64>,
+    pub(super) fillings: Vec<f64>,
     /// How many of the table's rows sum up others.
     pub(super) totals: usize,
-    /// One more feature, after the schema's, for each row of the table.
-    added: Option<Vec<f64>>,
+    /// The inputs after the features.
+    pub(super) added: Vec<Added>,
     /// As the table has them, unless all are 1. A user's loss may read more than their ratios.
     pub given_weights: Option<Vec<f64>>,
     /// As counts of rows, unless all are equal.
@@ -40,18 +44,23 @@ pub struct Rows {
 impl Rows {
     /// All rows of a table whose columns start with [`Schema::feature_requests`].
     pub fn unlabelled(table: Table, schema: &Schema) -> Self {
-        let categories = (schema.features.iter().enumerate())
-            .map(|(index, feature)| {
-                Some(Meaning::of(table.words(index), feature.categories.as_ref()?).into())
-            })
-            .collect();
+        let lookup = |(index, feature)| Lookup::of(feature, table.words(index));
+        let lookups = schema.features.iter().enumerate().map(lookup).collect();
         let handles = (0..table.rows() as u32).collect();
-        Self { handles, table: table.into(), categories, ..Self::default() }
+        let stored = vec![None; schema.features.len()];
+        Self {
+            handles,
+            table: table.into(),
+            classes: schema.classes.len(),
+            lookups,
+            stored,
+            ..Self::default()
+        }
     }
 
     /// The rows that have a target and are no `totals`, of a table read by [`Schema::labelled_requests`].
     pub fn labelled(table: Table, schema: &Schema, totals: &[u32]) -> Self {
-        let mut targets = table.values(schema.features.len());
+        let mut targets = schema.targets_in(&table);
         totals.iter().for_each(|&row| targets[row as usize] = f64::NAN);
         let mut rows = Self::unlabelled(table, schema);
         rows.handles.retain(|&row| !targets[row as usize].is_nan());
@@ -62,10 +71,6 @@ impl Rows {
     pub fn count(&self) -> usize {
         // Unlabelled rows have no targets, and those that forgot their features no handles.
         self.handles.len().max(self.targets.len())
-    }
-
-    pub fn features(&self) -> usize {
-        self.categories.len() + usize::from(self.added.is_some())
     }
 
     /// How many rows all ranks have.
@@ -87,14 +92,19 @@ impl Rows {
     /// The rows for which `keep` holds, which is given their positions.
     pub fn subset(&self, keep: impl Fn(usize) -> bool) -> Self {
         fn kept<T: Copy>(values: &[T], keep: &[bool]) -> Vec<T> {
-            values.iter().zip(keep).filter(|(_, keep)| **keep).map(|(&value, _)| value).collect()
+            // Grown by doubling, it would for a moment take half as much again.
+            let mut kept = Vec::with_capacity(values.iter().zip(keep).filter(|(_, keep)| **keep).count());
+            kept.extend(values.iter().zip(keep).filter(|(_, keep)| **keep).map(|(&value, _)| value));
+            kept
         }
         let keep = Vec::from_iter((0..self.count()).map(keep));
         Self {
             table: self.table.clone(),
             handles: kept(&self.handles, &keep),
             targets: kept(&self.targets, &keep),
-            categories: self.categories.clone(),
+            classes: self.classes,
+            lookups: self.lookups.clone(),
+            stored: self.stored.clone(),
             fillings: self.fillings.clone(),
             totals: self.totals,
             added: self.added.clone(),
@@ -107,69 +117,12 @@ impl Rows {
         }
     }
 
-    /// Gives some features a value each in place of their missing ones.
-    pub fn fill_gaps(&mut self, values: impl Iterator<Item = (usize, f64)>) {
-        self.fillings.resize(self.categories.len(), f64::NAN);
-        values.for_each(|(feature, value)| self.fillings[feature] = value);
-    }
-
     /// Drops the table's columns for which `keep` does not hold, before any subset shares it.
     pub(super) fn retain_columns(&mut self, keep: impl Fn(usize) -> bool) {
         Arc::get_mut(&mut self.table).expect("it has no copy yet").retain_columns(&keep);
         let mut features = 0..;
-        self.categories.retain(|_| features.next().is_some_and(&keep));
-    }
-
-    /// The positions of the rows in which a feature has no value.
-    pub fn gaps(&self, feature: usize) -> Vec<usize> {
-        let mut meanings = self.categories[feature].iter().flat_map(|meanings| meanings.iter());
-        if !self.table.has_gaps(feature) && !meanings.any(|meaning| meaning.value().is_nan()) {
-            return Vec::new();
-        }
-        let values = self.values(feature, &self.handles);
-        (0..values.len()).filter(|&row| values[row].is_nan()).collect()
-    }
-
-    /// Frees the table, once it is binned and nothing else will need its features.
-    pub fn forget_features(&mut self) {
-        self.table = Arc::default();
-        self.handles = Vec::new();
-        self.added = None;
-    }
-
-    /// Puts `feature` after the schema's features.
-    pub fn add_feature(&mut self, feature: &[f64]) {
-        let added = self.added.insert(vec![0.0; self.table.rows()]);
-        self.handles.iter().zip(feature).for_each(|(&row, &value)| added[row as usize] = value);
-    }
-
-    /// A feature's values at some ascending [`Rows::handles`].
-    pub fn values(&self, feature: usize, handles: &[u32]) -> Vec<f64> {
-        let mut values = vec![0.0; handles.len()];
-        self.gather(feature, handles, &mut values);
-        values
-    }
-
-    /// Each row's value in a column of the table, as it was read.
-    pub fn column(&self, column: usize) -> Vec<f64> {
-        let mut values = vec![0.0; self.count()];
-        self.table.gather(column, &self.handles, &mut values);
-        values
-    }
-
-    /// Copies a feature's values at some ascending [`Rows::handles`] to the start of `out`.
-    pub(crate) fn gather(&self, feature: usize, handles: &[u32], out: &mut [f64]) {
-        if let Some(added) = self.added.as_ref().filter(|_| feature == self.categories.len()) {
-            return out.iter_mut().zip(handles).for_each(|(value, &row)| *value = added[row as usize]);
-        }
-        self.table.gather(feature, handles, out);
-        if let Some(meanings) = &self.categories[feature] {
-            for value in out[..handles.len()].iter_mut().filter(|value| !value.is_nan()) {
-                *value = meanings[*value as usize].value();
-            }
-        }
-        if let Some(&filling) = self.fillings.get(feature) {
-            out[..handles.len()].iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = filling);
-        }
+        self.lookups.retain(|_| features.next().is_some_and(&keep));
+        let mut features = 0..;
+        self.stored.retain(|_| features.next().is_some_and(&keep));
     }
 }

@@ -7,6 +7,7 @@ use muster_table::{DateOrder, Heading, Kind, Options, Request, Source, Unit, is_
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::derived::Derived;
 
 /// A model's view of a table. It is part of the model's file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +34,12 @@ pub struct Schema {
     /// The other features have none, and nor has any in a file before version 3.
     #[serde(default)]
     pub stand_ins: Vec<Vec<f64>>,
+    /// The words of a target of classes, of which there are then two or more. Empty for one of amounts.
+    #[serde(default)]
+    pub classes: Vec<String>,
+    /// The inputs of the trees after the features.
+    #[serde(default)]
+    pub(crate) derived: Vec<Derived>,
 }
 
 /// One column that trees split on.
@@ -46,6 +53,19 @@ pub struct Feature {
     /// What a column without categories holds.
     #[serde(default)]
     pub form: Form,
+    /// The next most frequent words, which the trees know only by their mean targets.
+    #[serde(default)]
+    pub rare_categories: Vec<String>,
+    /// For a text, the words and the pairs of words that are known.
+    #[serde(default)]
+    pub terms: Vec<String>,
+}
+
+impl Feature {
+    /// Its categories, and then the rare ones.
+    pub fn all_categories(&self) -> impl Iterator<Item = &String> + Clone {
+        self.categories.iter().flatten().chain(&self.rare_categories)
+    }
 }
 
 /// How the cells of an ordered feature become numbers.
@@ -64,6 +84,8 @@ pub enum Form {
     Time,
     /// They are numbers that were written with this unit.
     Measured(Unit),
+    /// They are sentences, and count their words.
+    Text,
 }
 
 impl Schema {
@@ -121,6 +143,8 @@ impl Schema {
     pub(super) fn target_kind(&self) -> Kind {
         if self.has_boolean_target {
             Kind::Boolean
+        } else if self.has_word_target() {
+            if self.classes.iter().any(is_na) { Kind::WordOrNa } else { Kind::Word }
         } else {
             self.target_unit.map_or(Kind::Finite, Kind::Measured)
         }
@@ -128,10 +152,9 @@ impl Schema {
 
     /// How to read each feature.
     pub(super) fn kinds(&self, source: &Source) -> impl Iterator<Item = Kind> {
-        let is_na = |word: &String| !word.is_empty() && is_missing(word.as_bytes());
         let kind = move |(feature, order): (&Feature, _)| match (&feature.categories, feature.form) {
-            (Some(categories), _) if categories.iter().any(is_na) => Kind::WordOrNa,
-            (Some(_), _) => Kind::Word,
+            (Some(_), _) if feature.all_categories().any(is_na) => Kind::WordOrNa,
+            (Some(_), _) | (None, Form::Text) => Kind::Word,
             (None, Form::Number) => Kind::Number,
             (None, Form::Measured(unit)) => Kind::Measured(unit),
             (None, Form::Lenient) => Kind::Lenient,
@@ -200,12 +223,35 @@ impl Schema {
         self.features.iter().map(|feature| &*feature.name)
     }
 
+    /// The names of the numbers that it derives from its features, such as `day.weekday`.
+    pub fn derived_names(&self) -> Vec<String> {
+        self.derived.iter().map(|derived| derived.name(self)).collect()
+    }
+
+    /// How many numbers the trees may split on: the features, and then what is derived.
+    pub(crate) fn inputs(&self) -> usize {
+        self.features.len() + self.derived.len()
+    }
+
+    /// The feature that an input is, or is derived from.
+    pub(crate) fn feature_behind(&self, input: usize) -> usize {
+        input.checked_sub(self.features.len()).map_or(input, |derived| self.derived[derived].feature)
+    }
+
+    pub(crate) fn derives_from_targets(&self) -> bool {
+        self.derived.iter().any(Derived::is_learnt)
+    }
+
     /// Whether the training table had such a column.
     pub(crate) fn has_column(&self, name: &str) -> bool {
         name == self.target
             || self.names().any(|known| known == name)
             || self.ignored.iter().any(|known| known == name)
     }
+}
+
+fn is_na(word: &String) -> bool {
+    !word.is_empty() && is_missing(word.as_bytes())
 }
 
 /// The position that a name such as `x3` stands for.

@@ -23,8 +23,9 @@ pub struct Sortedness {
 impl Sortedness {
     /// That of each feature, and then that of the target.
     pub fn agree(rows: &Rows, collective: &dyn Collective) -> Vec<Self> {
-        let of_feature =
-            |feature| Self::of(rows.handles.chunks(BLOCK_ROWS).map(|block| rows.values(feature, block)));
+        let of_feature = |feature| {
+            Self::of(rows.handles.chunks(BLOCK_ROWS).map(|block| rows.whole_values(feature, block)))
+        };
         let of_target = Self::of(rows.targets.chunks(BLOCK_ROWS).map(<[f64]>::to_vec));
         let all = collective.gather(Vec::from_iter((0..rows.features()).map(of_feature).chain([of_target])));
         let whole = |column: usize| all.iter().filter_map(|rank| rank[column]).reduce(Self::then);

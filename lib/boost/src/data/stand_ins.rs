@@ -11,8 +11,8 @@ const SAMPLED_ROWS: u64 = 512;
 /// 2⁶⁴ over the golden ratio. Its multiples spread evenly over a table, and fall in with no period of its rows.
 const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// [`Schema::stand_ins`], from all ranks' training rows.
-pub fn agree(rows: &Rows, collective: &dyn Collective) -> Vec<Vec<f64>> {
+/// [`Schema::stand_ins`], from all ranks' training rows. A feature that `needs_none` gets none.
+pub fn agree(rows: &Rows, needs_none: &[bool], collective: &dyn Collective) -> Vec<Vec<f64>> {
     let own = rows.numbers_among_all(collective);
     let total = rows.total(collective);
     let pick = |draw: u64| ((u128::from(draw.wrapping_mul(GOLDEN_STEP)) * u128::from(total)) >> 64) as u64;
@@ -21,7 +21,9 @@ pub fn agree(rows: &Rows, collective: &dyn Collective) -> Vec<Vec<f64>> {
     let handle = |number: u64| rows.handles[(number - own.start) as usize];
     let mut handles = Vec::from_iter(numbers.filter(|number| own.contains(number)).map(handle));
     handles.sort_unstable();
-    let sample = |feature| rows.gaps(feature).is_empty().then(|| rows.values(feature, &handles));
+    let sample = |feature: usize| {
+        (!needs_none[feature] && rows.gaps(feature).is_empty()).then(|| rows.whole_values(feature, &handles))
+    };
     let mut samples = collective.gather(Vec::from_iter((0..rows.features()).map(sample)));
     let quantiles = |feature: usize| {
         let mut values =

@@ -12,9 +12,9 @@ use muster_collective::Collective;
 use muster_gpu::{Buffer, Gpu, Module, Ring, Rounding, launch};
 
 use crate::grow::{Layout, OnHost, Packing, RowWork, Sizes, Squares};
-use crate::model::{Split, Test};
+use crate::model::{Split, Test, Tree};
 use crate::random::Stream;
-use crate::{BinnedTable, Derivatives, Error, LossOnRows, Pointwise, Rows};
+use crate::{BinnedTable, Derivatives, Error, LossOnRows, Pointwise, Rows, Simd};
 use table::{Codes, Windows};
 
 /// A GPU that is ready to grow trees.
@@ -165,6 +165,12 @@ impl RowWork for GpuRows<'_> {
         self.gpu.write(&mut self.predictions, predictions);
     }
 
+    fn add_trees(&mut self, trees: &[Tree]) {
+        let mut predictions = self.gpu.download(&self.predictions);
+        self.table.add_steps(trees, &mut predictions, Simd::fastest());
+        self.set_predictions(&predictions);
+    }
+
     fn draw_bag(&mut self, stream: Stream, fraction: f64) {
         let blocks = self.gpu.blocks_for(self.bag.len());
         let threshold = Stream::threshold(fraction);
@@ -173,7 +179,11 @@ impl RowWork for GpuRows<'_> {
         unsafe { launch!(self.kernels, draw_bag[blocks](stream.key(), first, threshold, *self.bag)) };
     }
 
-    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error> {
+    fn differentiate(
+        &mut self,
+        class: usize,
+        collective: &dyn Collective,
+    ) -> Result<(Sizes, Option<Sizes>), Error> {
         if let Some((loss, parameter)) = self.loss.built_in().map(encoded) {
             // SAFETY: all are by row, and a built-in loss has its targets here.
             unsafe {
@@ -184,7 +194,7 @@ impl RowWork for GpuRows<'_> {
         } else {
             let (mut gradients, mut hessians) =
                 (vec![0.0; self.gradients.len()], vec![0.0; self.hessians.len()]);
-            let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+            let out = Derivatives { class, gradients: &mut gradients, hessians: &mut hessians };
             self.loss.differentiate(&self.gpu.download(&self.predictions), collective, out)?;
             self.gpu.write(&mut self.gradients, &gradients);
             self.gpu.write(&mut self.hessians, &hessians);

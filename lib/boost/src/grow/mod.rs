@@ -1,9 +1,10 @@
-//! Grows one tree, best split first.
+//! Grows one tree, best split first or level by level.
 //!
 //! Only the smaller side of a split is summed from its rows; the other is its parent less that. To save round trips,
 //! ranks on a network divide several leaves ahead of their turn. The splits are still taken best first, so a leaf
 //! may end as two *groups* of rows.
 
+mod cut;
 mod division;
 mod gradients;
 mod histogram;
@@ -11,7 +12,9 @@ mod moments;
 pub mod monotone;
 mod partition;
 mod parts;
+mod random_split;
 mod split;
+mod symmetric;
 mod work;
 
 use std::cmp::Reverse;
@@ -28,10 +31,11 @@ pub use moments::{Spread, Squares};
 pub use parts::Parts;
 pub use work::{OnHost, RowWork};
 
-use crate::FitSettings;
 use crate::bins::BinnedTable;
 use crate::exact::{self, PASS_ROWS};
 use crate::model::{Split, Tree};
+use crate::random::Stream;
+use crate::{FitSettings, TreeShape};
 use division::Division;
 use gradients::{Sums, with_lanes};
 use monotone::Bounds;
@@ -44,16 +48,32 @@ pub struct Sample<'a> {
     pub packing: Packing,
     /// The features that it sees.
     pub layout: &'a Layout,
+    /// Its random choices.
+    pub stream: Stream,
+    /// About the root mean square of the gradients, or 0 if that is unknown.
+    pub gradient: f64,
+    pub collective: &'a dyn Collective,
 }
 
-struct OpenLeaf {
+pub struct OpenLeaf {
     sums: Sums,
     bounds: Bounds,
+    /// Its random choices, which follow from its path and not from the order of the splits.
+    stream: Stream,
     /// Its rows' number in the partition.
     group: usize,
     best: Option<Candidate>,
     /// The leaves that its best split makes, once its rows have been divided. The first keeps its group.
     sides: Option<Box<[OpenLeaf; 2]>>,
+}
+
+/// Makes the best split of the leaf `at`, whose rows have been divided.
+fn take_sides(leaves: &mut Vec<OpenLeaf>, at: usize) -> Split {
+    let (best, sides) = leaves[at].best.take().zip(leaves[at].sides.take()).expect("it was divided");
+    let [passing, failing] = *sides;
+    leaves[at] = passing;
+    leaves.push(failing);
+    Split { leaf: at, rule: best.rule }
 }
 
 /// What stays the same while one tree grows.
@@ -67,7 +87,6 @@ pub struct Grower<'a> {
     table: &'a BinnedTable,
     settings: &'a FitSettings,
     simd: Simd,
-    collective: &'a dyn Collective,
     pub rows: Box<dyn RowWork + 'a>,
     /// For each group of the tree that is growing, or that grew last. One is empty once nothing needs it.
     histograms: Vec<Vec<i64>>,
@@ -85,13 +104,11 @@ impl<'a> Grower<'a> {
         table: &'a BinnedTable,
         settings: &'a FitSettings,
         simd: Simd,
-        collective: &'a dyn Collective,
     ) -> Self {
         Self {
             table,
             settings,
             simd,
-            collective,
             rows,
             histograms: Vec::new(),
             keeps_histograms: false,
@@ -104,7 +121,8 @@ impl<'a> Grower<'a> {
     /// Grows a tree. `will_shift` says that [`Grower::shift`] may follow, for a next tree on the same sample.
     pub fn grow(&mut self, sample: Sample, will_shift: bool) -> Tree {
         // A root from the leaves costs a pass over their bins, where one from the rows costs a pass over those.
-        let cells = self.table.total_rows / self.collective.size() as u64 * sample.layout.slots.len() as u64;
+        let cells =
+            self.table.total_rows / sample.collective.size() as u64 * sample.layout.slots.len() as u64;
         self.clear();
         self.keeps_histograms =
             will_shift && cells > (self.settings.max_leaves * sample.layout.bins()) as u64;
@@ -116,42 +134,55 @@ impl<'a> Grower<'a> {
         let round = Round {
             sample,
             search: Search::new(&self.table.edges, self.settings, packing, self.simd),
-            division: Division::new(sample.layout, LANES, self.summing()),
+            division: Division::new(sample.layout, LANES, self.summing(sample.collective)),
         };
-        let (mut leaves, mut splits) = (vec![self.root::<LANES>(&round)], Vec::new());
-        // Gains are positive, so their bits are in their order. Ties go to the oldest leaf.
-        let place =
-            |leaves: &[OpenLeaf], at: usize| Some((Reverse(leaves[at].best.as_ref()?.gain.to_bits()), at));
-        let mut queue = BTreeSet::from_iter(place(&leaves, 0));
-        while let (room @ 1.., Some(&(_, leaf))) = (self.settings.max_leaves - leaves.len(), queue.first()) {
-            if leaves[leaf].sides.is_none() {
-                let best = queue.iter().take(round.division.batch(room)).map(|&(_, at)| at);
-                let undivided = Vec::from_iter(best.filter(|&at| leaves[at].sides.is_none()));
-                self.divide::<LANES>(&round, &mut leaves, &undivided, room == 1);
-            }
-            queue.pop_first();
-            let (best, sides) =
-                leaves[leaf].best.take().zip(leaves[leaf].sides.take()).expect("it was divided");
-            let [passing, failing] = *sides;
-            leaves[leaf] = passing;
-            leaves.push(failing);
-            queue.extend([leaf, leaves.len() - 1].into_iter().filter_map(|at| place(&leaves, at)));
-            splits.push(Split { leaf, rule: best.rule });
-        }
-
+        let mut leaves = vec![self.root::<LANES>(&round)];
+        let splits = match self.settings.shape {
+            TreeShape::Symmetric => self.split_by_levels::<LANES>(&round, &mut leaves),
+            TreeShape::BestFirst | TreeShape::Random => self.split_best_first::<LANES>(&round, &mut leaves),
+        };
         self.leaves.resize(self.histograms.len(), 0);
         for (at, leaf) in leaves.iter().enumerate() {
             let groups = leaf.sides.iter().map(|sides| sides[1].group).chain([leaf.group]);
             groups.for_each(|group| self.leaves[group] = at as u16);
         }
         self.rows.label(&self.leaves);
-        self.tree_of(splits, leaves.iter().map(|leaf| leaf.sums).collect(), packing)
+        self.tree_of(splits, leaves.iter().map(|leaf| leaf.sums).collect(), packing, sample.collective)
+    }
+
+    fn split_best_first<const LANES: usize>(
+        &mut self,
+        round: &Round,
+        leaves: &mut Vec<OpenLeaf>,
+    ) -> Vec<Split> {
+        let mut splits = Vec::new();
+        // Gains are positive, so their bits are in their order. Ties go to the oldest leaf.
+        let place =
+            |leaves: &[OpenLeaf], at: usize| Some((Reverse(leaves[at].best.as_ref()?.gain.to_bits()), at));
+        let mut queue = BTreeSet::from_iter(place(leaves, 0));
+        while let (room @ 1.., Some(&(_, leaf))) = (self.settings.max_leaves - leaves.len(), queue.first()) {
+            if leaves[leaf].sides.is_none() {
+                let best = queue.iter().take(round.division.batch(room)).map(|&(_, at)| at);
+                let undivided = Vec::from_iter(best.filter(|&at| leaves[at].sides.is_none()));
+                self.divide::<LANES>(round, leaves, &undivided, room == 1);
+            }
+            queue.pop_first();
+            splits.push(take_sides(leaves, leaf));
+            queue.extend([leaf, leaves.len() - 1].into_iter().filter_map(|at| place(leaves, at)));
+        }
+        splits
     }
 
     /// The tree whose leaves have these `sums`, once the rows are labelled.
-    fn tree_of(&mut self, splits: Vec<Split>, sums: Vec<Sums>, packing: Packing) -> Tree {
+    fn tree_of(
+        &mut self,
+        splits: Vec<Split>,
+        sums: Vec<Sums>,
+        packing: Packing,
+        collective: &dyn Collective,
+    ) -> Tree {
         let mut squares = self.rows.squares(sums.len());
-        self.collective.sum_wide(squares.as_flattened_mut());
+        collective.sum_wide(squares.as_flattened_mut());
         let leaves = sums
             .iter()
             .zip(&squares)
@@ -164,20 +195,18 @@ impl<'a> Grower<'a> {
     }
 
     /// What has to sum the rows' histograms.
-    fn summing(&self) -> &'a dyn Collective {
-        if self.rows.sums_over_ranks() { &Solo } else { self.collective }
+    fn summing<'c>(&self, collective: &'c dyn Collective) -> &'c dyn Collective {
+        if self.rows.sums_over_ranks() { &Solo } else { collective }
     }
 
     /// What growing the splits of the tree that was just replayed would have given.
-    pub fn with_own_leaves(&mut self, tree: &Tree, packing: Packing) -> Tree {
-        let (layout, mut histogram) = (Layout::new(self.table, [0]), Vec::new());
-        let total = |leaf| {
-            self.rows.split_and_sum(None, leaf, &layout, &mut histogram);
-            self.summing().all_reduce(Reduction::Sum, &mut histogram);
-            with_lanes!(packing, |LANES| packing.unpack(histogram.as_chunks::<LANES>().0[layout.bins() - 1]))
-        };
-        let sums = (0..tree.leaves.len()).map(total).collect();
-        self.tree_of(tree.splits.clone(), sums, packing)
+    pub fn with_own_leaves(&mut self, tree: &Tree, packing: Packing, collective: &dyn Collective) -> Tree {
+        let mut totals = self.rows.totals(tree.leaves.len(), &Layout::new(self.table, [0]));
+        self.summing(collective).all_reduce(Reduction::Sum, &mut totals);
+        let sums = with_lanes!(packing, |LANES| {
+            totals.as_chunks::<LANES>().0.iter().map(|&total| packing.unpack(total)).collect()
+        });
+        self.tree_of(tree.splits.clone(), sums, packing, collective)
     }
 
     fn root<const LANES: usize>(&mut self, round: &Round) -> OpenLeaf {
@@ -190,7 +219,14 @@ impl<'a> Grower<'a> {
             round.division.own.slots.first().map(|slot| histogram.as_chunks::<LANES>().0[slot.bins.end - 1]);
         let sums = round.division.total(last_bin.map(|bin| round.sample.packing.unpack(bin)));
         self.histograms.push(histogram);
-        let mut root = OpenLeaf { sums, bounds: Bounds::NONE, group: 0, best: None, sides: None };
+        let mut root = OpenLeaf {
+            sums,
+            bounds: Bounds::NONE,
+            stream: round.sample.stream,
+            group: 0,
+            best: None,
+            sides: None,
+        };
         self.search::<LANES>(round, vec![&mut root]);
         root
     }
@@ -245,8 +281,15 @@ impl<'a> Grower<'a> {
         let (failing, bounds) = (leaf.sums - passing, leaf.bounds);
         let middle = search.value(passing, bounds).midpoint(search.value(failing, bounds));
         let [below, above] = bounds.divide(monotone::direction(&rule, &self.settings.monotone), middle);
-        let side = |sums, bounds, group| OpenLeaf { sums, bounds, group, best: None, sides: None };
-        let sides = [side(passing, below, leaf.group), side(failing, above, self.histograms.len())];
+        let side = |side, sums, bounds, group| OpenLeaf {
+            sums,
+            bounds,
+            stream: leaf.stream.fork(u64::MAX - side),
+            group,
+            best: None,
+            sides: None,
+        };
+        let sides = [side(0, passing, below, leaf.group), side(1, failing, above, self.histograms.len())];
         (Split { leaf: leaf.group, rule }, sides)
     }
 
@@ -255,12 +298,18 @@ impl<'a> Grower<'a> {
         Round { search, division, .. }: &Round,
         leaves: Vec<&mut OpenLeaf>,
     ) {
-        if leaves.is_empty() {
+        // A level of a symmetric tree is searched as a whole.
+        if leaves.is_empty() || self.settings.shape == TreeShape::Symmetric {
             return;
         }
         let own = leaves.iter().map(|leaf| {
             let (histogram, _) = self.histograms[leaf.group].as_chunks::<LANES>();
-            search.best(&division.own, histogram, leaf.sums, leaf.bounds)
+            match self.settings.shape {
+                TreeShape::Random => {
+                    search.best_of_random(&division.own, histogram, leaf, self.settings.max_leaves)
+                }
+                _ => search.best(&division.own, histogram, leaf.sums, leaf.bounds),
+            }
         });
         let found = division.best(own.collect());
         for (leaf, best) in leaves.into_iter().zip(found) {
@@ -290,6 +339,12 @@ impl<'a> Grower<'a> {
         self.histograms.clear();
         self.keeps_histograms = false;
         self.rows.reset();
+    }
+
+    /// Goes on after `trees` that it has not grown.
+    pub fn skip(&mut self, trees: &[Tree]) {
+        self.next_root = None;
+        self.rows.add_trees(trees);
     }
 
     /// Divides the rows as an earlier run's tree did, in place of growing it.

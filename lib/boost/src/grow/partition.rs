@@ -9,7 +9,7 @@ use std::ops::Range;
 use muster_cpu::{Simd, dispatch};
 
 use crate::bins::{BinnedTable, Code, Codes, PANEL_WIDTH, Panel};
-use crate::model::{Rule, Split, Test};
+use crate::model::Split;
 use crate::simd::{Isa, WORD, positions, prefetch};
 
 /// How many words ahead their codes are asked for.
@@ -69,12 +69,10 @@ impl Partition {
         codes: &Codes<C>,
         split: &Split,
     ) {
-        let rule @ Rule { feature, missing_passes, test } = &split.rule;
-        let (edges, column) = (&table.edges[*feature], codes.column(feature % PANEL_WIDTH));
-        match *test {
-            Test::Below(threshold) => {
-                let (low, high) =
-                    (C::of(usize::from(!missing_passes)), C::of(edges.last_bin_below(threshold)));
+        let rule = &split.rule;
+        let (edges, column) = (&table.edges[rule.feature], codes.column(rule.feature % PANEL_WIDTH));
+        match edges.passing_bins(rule).map(|ends| ends.map(C::of)) {
+            Some([low, high]) => {
                 self.divide(
                     split.leaf,
                     column,
@@ -82,7 +80,7 @@ impl Partition {
                     |codes, _| C::within(isa, codes, low, high),
                 );
             }
-            Test::Among(_) => {
+            None => {
                 let passes = Vec::from_iter(rule.by_bin(edges.bins()));
                 let passing = |codes: &[C; WORD], rows| {
                     positions(rows).map(|row| u64::from(passes[codes[row].into()]) << row).sum()

@@ -13,7 +13,7 @@ use super::partition::Partition;
 use super::{Layout, OnHost, Packing, RowWork, Sizes};
 use crate::bins::BinnedTable;
 use crate::exact::PASS_ROWS;
-use crate::model::Split;
+use crate::model::{Split, Tree};
 use crate::random::Stream;
 use crate::simd::WORD;
 use crate::{Derivatives, Error, LossOnRows};
@@ -118,6 +118,10 @@ impl RowWork for Parts<'_> {
         self.predictions.copy_from_slice(predictions);
     }
 
+    fn add_trees(&mut self, trees: &[Tree]) {
+        self.table.add_steps(trees, &mut self.predictions, self.simd);
+    }
+
     fn draw_bag(&mut self, stream: Stream, fraction: f64) {
         let (first, simd) = (self.table.numbers.start, self.simd);
         self.bag.par_iter_mut().enumerate().with_min_len(PASS_ROWS / WORD).for_each(|(word, bag)| {
@@ -128,9 +132,13 @@ impl RowWork for Parts<'_> {
         });
     }
 
-    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error> {
+    fn differentiate(
+        &mut self,
+        class: usize,
+        collective: &dyn Collective,
+    ) -> Result<(Sizes, Option<Sizes>), Error> {
         let hessians = self.hessians.as_deref_mut().unwrap_or_default();
-        let out = Derivatives { gradients: &mut self.gradients, hessians };
+        let out = Derivatives { class, gradients: &mut self.gradients, hessians };
         self.loss.differentiate(&self.predictions, collective, out)?;
         let sizes = |values| gradients::sizes(values, self.simd);
         Ok((sizes(&self.gradients), self.hessians.as_deref().map(sizes)))
@@ -167,6 +175,20 @@ impl RowWork for Parts<'_> {
     fn label(&mut self, leaves: &[u16]) {
         let simd = self.simd;
         self.partitions.par_iter_mut().for_each(|partition| partition.label(leaves, simd));
+    }
+
+    fn totals(&mut self, leaves: usize, _: &Layout) -> Vec<i64> {
+        with_lanes!(self.cells.packing, |LANES| {
+            let mut totals = vec![[0; LANES]; leaves];
+            for (partition, cells) in
+                self.partitions.iter().zip(self.cells.lanes::<LANES>().chunks(self.length))
+            {
+                for (&leaf, cell) in partition.labels().iter().zip(cells) {
+                    totals[usize::from(leaf)].iter_mut().zip(cell).for_each(|(total, lane)| *total += lane);
+                }
+            }
+            totals.into_flattened()
+        })
     }
 
     fn squares(&mut self, leaves: usize) -> Vec<Squares> {

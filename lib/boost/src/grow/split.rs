@@ -11,11 +11,11 @@ use super::histogram::{Layout, Slot};
 use super::monotone::Bounds;
 use crate::FitSettings;
 use crate::bins::{Edges, MISSING_BIN};
-use crate::exact::small_to_float;
+use crate::exact::{small_to_float, to_float};
 use crate::model::{Rule, Test};
 
 /// The features that one thread searches at a time.
-const TASK_FEATURES: usize = 64;
+pub const TASK_FEATURES: usize = 64;
 /// When categories are ordered, each is drawn towards the leaf's mean as if by this many more rows.
 const CATEGORY_PRIOR_ROWS: f64 = 10.0;
 
@@ -34,15 +34,15 @@ pub struct Candidate {
 /// A tree's settings, in steps of its scales.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
-    edges: &'a [Edges],
-    packing: Packing,
-    simd: Simd,
-    lambda: f64,
-    min_rows: i64,
-    min_gain: f64,
-    monotone: &'a [i8],
+    pub edges: &'a [Edges],
+    pub packing: Packing,
+    pub simd: Simd,
+    pub lambda: f64,
+    pub min_rows: i64,
+    pub min_gain: f64,
+    pub monotone: &'a [i8],
     /// Those of the leaf that is searched, which count only if `BOUNDED`.
-    bounds: Bounds,
+    pub bounds: Bounds,
 }
 
 impl<'a> Search<'a> {
@@ -108,8 +108,7 @@ impl<'a> Search<'a> {
         });
         let (score, slot) =
             scores.reduce_with(|first, second| if second.0 > first.0 { second } else { first })?;
-        let unsplit = total.gradient as f64 * total.gradient as f64 / (total.hessian as f64 + self.lambda);
-        let gain = if BOUNDED { score } else { score - unsplit };
+        let gain = score - self.unsplit::<BOUNDED>(total);
         (gain > self.min_gain).then(|| {
             let bins = &histogram[slot.bins.clone()];
             let (missing_passes, test, passing) = match self.edges[slot.feature].is_categorical {
@@ -120,9 +119,16 @@ impl<'a> Search<'a> {
         })
     }
 
+    /// What a [`Search::score`] must exceed to be a gain.
+    #[inline(always)]
+    pub fn unsplit<const BOUNDED: bool>(&self, total: Sums) -> f64 {
+        let gradient = total.gradient as f64;
+        if BOUNDED { 0.0 } else { gradient * gradient / (total.hessian as f64 + self.lambda) }
+    }
+
     /// Which way the mean must go across the threshold after `bin`. Missing values have no order.
     #[inline(always)]
-    fn direction(&self, feature: usize, bin: usize) -> i8 {
+    pub fn direction(&self, feature: usize, bin: usize) -> i8 {
         if bin == MISSING_BIN { 0 } else { self.monotone.get(feature).copied().unwrap_or(0) }
     }
 
@@ -143,7 +149,7 @@ impl<'a> Search<'a> {
 
     /// The sum over both sides of gradient² / (hessian + λ), or 0 if a side has too few rows.
     #[inline(always)]
-    fn score<const LANES: usize, const BOUNDED: bool>(
+    pub fn score<const LANES: usize, const BOUNDED: bool>(
         &self,
         passing: Sums,
         total: Sums,
@@ -152,7 +158,7 @@ impl<'a> Search<'a> {
         if BOUNDED {
             return self.bounded_gain(passing, total, direction);
         }
-        let float = |sum: i64| if LANES == 1 { small_to_float(sum) } else { sum as f64 };
+        let float = |sum: i64| if LANES == 1 { small_to_float(sum) } else { to_float(sum) };
         let failing = total - passing;
         let (gradient_a, gradient_b) = (float(passing.gradient), float(failing.gradient));
         let (weight_a, weight_b) =

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::{Layout, Packing, Sizes, Squares};
 use crate::Error;
-use crate::model::Split;
+use crate::model::{Split, Tree};
 use crate::random::Stream;
 use crate::simd::WORD;
 
@@ -13,14 +13,22 @@ use crate::simd::WORD;
 ///
 /// Every implementation gives the same bits. Groups are numbered as they arise: a split keeps the rows that pass in
 /// the group that it names, and moves the others to a new one.
-pub trait RowWork {
+pub trait RowWork: Send {
     fn set_predictions(&mut self, predictions: &[f64]);
 
     /// Puts in the bag the rows whose numbers in the whole table have their chance. At first all are in it.
     fn draw_bag(&mut self, stream: Stream, fraction: f64);
 
-    /// Takes the loss's derivatives. Returns the sizes of the gradients, and of the hessians unless those are 1.
-    fn differentiate(&mut self, collective: &dyn Collective) -> Result<(Sizes, Option<Sizes>), Error>;
+    /// Adds the steps of `trees`, with no help from the groups.
+    fn add_trees(&mut self, trees: &[Tree]);
+
+    /// Takes the loss's derivatives, for one `class` if it has many. Returns the sizes of the gradients, and of the
+    /// hessians unless those are 1.
+    fn differentiate(
+        &mut self,
+        class: usize,
+        collective: &dyn Collective,
+    ) -> Result<(Sizes, Option<Sizes>), Error>;
 
     /// Turns the derivatives into cells.
     fn pack(&mut self, packing: Packing);
@@ -40,6 +48,16 @@ pub trait RowWork {
 
     /// Ends a tree's splits, with the tree's leaf for each group. The methods below need it.
     fn label(&mut self, leaves: &[u16]);
+
+    /// The sum of the cells of each of the `leaves`, which are the groups. `layout` may be of any one feature.
+    fn totals(&mut self, leaves: usize, layout: &Layout) -> Vec<i64> {
+        let (mut totals, mut histogram) = (Vec::new(), Vec::new());
+        for leaf in 0..leaves {
+            self.split_and_sum(None, leaf, layout, &mut histogram);
+            totals.extend(&histogram[histogram.len() - histogram.len() / layout.bins()..]);
+        }
+        totals
+    }
 
     /// This rank's squares of each of the `leaves`.
     fn squares(&mut self, leaves: usize) -> Vec<Squares>;

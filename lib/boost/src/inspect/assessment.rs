@@ -4,9 +4,10 @@ use muster_collective::Solo;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::binary::{BinaryScore, Chance};
+use super::classes::{ClassScore, ClassTally};
+use crate::model::Outlook;
 use crate::score::Scorer;
-use crate::{Forecast, Law, Rows, Score};
+use crate::{Forecast, Law, Model, Rows, Score};
 
 /// How the forecasts' quantiles at one level fared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -26,15 +27,17 @@ pub struct LevelScore {
 pub struct Assessment {
     /// How many rows had a target.
     pub rows: usize,
-    /// RMSE, CRPS and coverage.
+    /// RMSE, CRPS and coverage. More than two classes have no such scores, and no quantiles.
     #[serde(flatten)]
-    pub score: Score,
+    pub score: Option<Score>,
     /// The mean over `quantiles`.
-    pub pinball: f64,
-    /// Only for a model of a yes or no.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinball: Option<f64>,
+    /// Only for a model of classes, or of a yes or no.
     #[serde(flatten)]
-    pub binary: Option<BinaryScore>,
+    pub classes: Option<ClassScore>,
     /// At the levels that were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub quantiles: Vec<LevelScore>,
     /// At the levels of a calibration plot, if one was asked for.
     #[serde(skip)]
@@ -52,7 +55,9 @@ pub struct Assessor<'a> {
     /// The levels that were asked for, and then those of the plot.
     tallies: Vec<Tally>,
     asked: usize,
-    chances: Vec<Chance>,
+    classes: Option<ClassTally>,
+    has_mean: bool,
+    rows: usize,
 }
 
 /// Sums in the order of the rows, so that neither batches nor threads change them.
@@ -90,43 +95,44 @@ impl Tally {
 
 impl<'a> Assessor<'a> {
     /// It scores the quantiles at `levels`, and the central interval that should hold the share `interval` of the targets.
-    pub fn new(law: Law<'a>, levels: &[f64], interval: f64, has_curve: bool) -> Self {
+    pub fn new(model: &'a Model, levels: &[f64], interval: f64, has_curve: bool) -> Self {
         let percents = [1].into_iter().chain((5..100).step_by(5)).chain([99]).filter(|_| has_curve);
         let all = levels.iter().copied().chain(percents.map(|percent| f64::from(percent) / 100.0));
         let tallies = all.map(|level| Tally { level, ..Tally::default() }).collect();
         Self {
-            law,
+            law: model.law(),
             scorer: Scorer::covering(interval),
             interval,
             tallies,
             asked: levels.len(),
-            chances: Vec::new(),
+            classes: matches!(model.law(), Law::Binary).then(|| ClassTally::new(&model.schema.classes)),
+            has_mean: model.sums_per_row() == 1,
+            rows: 0,
         }
     }
 
-    /// Adds the `forecasts` of the table's next `rows`, which have targets.
-    pub fn add(&mut self, forecasts: &[Forecast], rows: &Rows) {
-        self.scorer.add(self.law, forecasts, &rows.targets, rows.weights());
-        self.tallies.par_iter_mut().for_each(|tally| tally.add(self.law, forecasts, rows));
-        if matches!(self.law, Law::Binary) {
-            self.chances.extend(rows.targets.iter().enumerate().map(|(row, target)| Chance {
-                forecast: forecasts[row].mean,
-                ones: rows.weight(row) * target,
-                zeros: rows.weight(row) * (1.0 - target),
-            }));
+    /// Adds the `outlook` of the table's next `rows`, which have targets.
+    pub fn add(&mut self, outlook: &Outlook, rows: &Rows) {
+        self.rows += rows.count();
+        self.classes.iter_mut().for_each(|classes| classes.add(outlook, rows));
+        if self.has_mean {
+            self.scorer.add(self.law, &outlook.forecasts, &rows.targets, rows.weights());
+            self.tallies.par_iter_mut().for_each(|tally| tally.add(self.law, &outlook.forecasts, rows));
         }
     }
 
-    /// The scores, unless no row had any weight.
+    /// The scores, unless there were no rows. Some row must have had weight.
     pub fn finish(self) -> Option<Assessment> {
-        self.tallies.first().filter(|tally| tally.weight > 0.0)?;
-        let mut quantiles: Vec<LevelScore> = self.tallies.iter().map(Tally::score).collect();
-        let curve = quantiles.split_off(self.asked);
+        self.tallies.first().filter(|_| self.rows > 0)?;
+        let mut quantiles = Vec::from_iter(self.tallies.iter().filter(|_| self.has_mean).map(Tally::score));
+        let curve = quantiles.split_off(self.asked.min(quantiles.len()));
         Some(Assessment {
-            rows: self.scorer.rows(),
-            score: self.scorer.score(&Solo),
-            pinball: quantiles.iter().map(|score| score.pinball / self.asked as f64).sum(),
-            binary: (!self.chances.is_empty()).then(|| BinaryScore::of(self.chances)),
+            rows: self.rows,
+            score: self.has_mean.then(|| self.scorer.score(&Solo)),
+            pinball: self
+                .has_mean
+                .then(|| quantiles.iter().map(|score| score.pinball / self.asked as f64).sum()),
+            classes: self.classes.map(ClassTally::finish),
             quantiles,
             curve,
             interval: self.interval,

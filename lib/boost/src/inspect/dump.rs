@@ -2,26 +2,38 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::nodes::{Node, Nodes};
+use crate::derived::{Derivation, Derived};
 use crate::model::shape::{KNOTS, knot_odds, level_at};
 use crate::model::{Calibration, Test, Tree, Variance};
-use crate::{Feature, Form, Law, Link, Model};
+use crate::{Feature, Form, Law, Link, Model, Schema};
 
 /// It rises when a field changes its meaning or goes.
 const VERSION: u32 = 1;
 
 impl Model {
+    pub(super) fn link_name(&self) -> &'static str {
+        match self.link {
+            _ if self.sums_per_row() > 1 => "softmax",
+            Link::Identity => "identity",
+            Link::Log => "log",
+            Link::Logit => "logit",
+        }
+    }
+
     /// Writes it as one line of JSON.
     pub fn dump(&self, out: &mut impl Write) -> io::Result<()> {
         let head = json!({
             "version": VERSION,
             "target": self.schema.target,
             "features": Vec::from_iter(self.schema.features.iter().map(feature)),
+            "derived": Vec::from_iter(self.schema.derived.iter().map(|own| derived(own, &self.schema))),
             "ignored": self.schema.ignored,
-            "link": link_name(self.link),
-            "start": self.start,
+            "classes": self.schema.classes,
+            "link": self.link_name(),
+            "start": if self.class_starts.is_empty() { json!(self.start) } else { json!(self.class_starts) },
             "bounds": self.bounds,
             "variance": variance_name(&self.variance),
             "distribution": law_name(self.law()),
@@ -47,16 +59,24 @@ fn feature(feature: &Feature) -> Value {
         Form::Boolean => "boolean",
         Form::Date => "date",
         Form::Time => "time",
+        Form::Text => "text",
     };
-    json!({"name": feature.name, "type": kind, "categories": feature.categories})
+    let categories = feature.categories.as_ref().map(|_| Vec::from_iter(feature.all_categories()));
+    json!({"name": feature.name, "type": kind, "categories": categories})
 }
 
-pub(super) fn link_name(link: Link) -> &'static str {
-    match link {
-        Link::Identity => "identity",
-        Link::Log => "log",
-        Link::Logit => "logit",
-    }
+fn derived(derived: &Derived, schema: &Schema) -> Value {
+    let feature = &schema.features[derived.feature];
+    let values: Option<Map<String, Value>> = match &derived.rule {
+        Derivation::Date(_) => None,
+        Derivation::Means(means) => {
+            Some(feature.all_categories().cloned().zip(means.iter().map(|mean| json!(mean))).collect())
+        }
+        Derivation::Terms(weights) => {
+            Some(feature.terms.iter().cloned().zip(weights.iter().map(|weight| json!(weight))).collect())
+        }
+    };
+    json!({"name": derived.name(schema), "feature": feature.name, "values": values})
 }
 
 pub(super) fn variance_name(variance: &Variance) -> &'static str {
@@ -127,19 +147,23 @@ fn write_nodes(model: &Model, nodes: &Nodes, out: &mut impl Write) -> io::Result
 
 fn split_head(model: &Model, nodes: &Nodes, split: usize) -> Value {
     let rule = &nodes.tree.splits[split].rule;
-    // The one feature beyond the schema's is the forecast's mean, which no column's name could stand for.
     let feature = model.schema.features.get(rule.feature);
+    // The one input beyond the schema's is the forecast's mean, which no column's name could stand for.
+    let derived =
+        || Some(model.schema.derived.get(rule.feature - model.schema.features.len())?.name(&model.schema));
     let (key, test) = match (feature.and_then(|feature| feature.categories.as_ref()), &rule.test) {
         (None, Test::Below(threshold)) if threshold.is_finite() => ("below", json!(threshold)),
         (None, Test::Below(threshold)) => ("below", json!(threshold.to_string())),
-        (categories, _) => {
-            let passing =
-                (0..).zip(categories.into_iter().flatten()).filter(|(code, _)| rule.passes(f64::from(*code)));
+        (common, _) => {
+            let is_common = |code: usize| code < common.map_or(0, Vec::len);
+            let categories = feature.into_iter().flat_map(Feature::all_categories).enumerate();
+            let passing = categories
+                .filter(|&(code, _)| rule.passes(if is_common(code) { code as f64 } else { f64::NAN }));
             ("among", passing.map(|(_, name)| name.as_str()).collect())
         }
     };
     json!({
-        "feature": feature.map(|feature| &feature.name),
+        "feature": feature.map(|feature| feature.name.clone()).or_else(derived),
         key: test,
         "missing": if rule.missing_passes { "yes" } else { "no" },
         "gain": nodes.tree.growth.as_ref().map(|growth| growth.gains[split]),

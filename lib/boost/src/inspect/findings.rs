@@ -1,5 +1,6 @@
 //! One pass over a table, for all that was asked of it.
 
+use muster_collective::Solo;
 use muster_table::{Kind, Options, Problem, Request, Source};
 
 use super::assessment::Assessor;
@@ -53,7 +54,8 @@ impl Model {
 
         let mut omissions = Omissions::of(&source);
         let mut assessor =
-            Assessor::new(self.law(), &inspection.quantiles, inspection.coverage, inspection.has_curves);
+            Assessor::new(self, &inspection.quantiles, inspection.coverage, inspection.has_curves);
+        let forecaster = self.forecaster(inspection.simd);
         let mut permuter = inspection.shuffles.map(|_| Permuter::new(self));
         let batches: Box<dyn Iterator<Item = Result<Rows, Error>>> = match is_labelled {
             true => Box::new(Rows::batches(source, requests, schema)),
@@ -65,7 +67,7 @@ impl Model {
             rows.weights = weight_column.map(|column| rows.column(column));
             self.check_rows(&rows, rows_before, &omissions.file)?;
             if is_labelled {
-                assessor.add(&self.forecast_rows(&rows, inspection.simd, &mut omissions), &rows);
+                assessor.add(&forecaster.outlook(&rows, &mut omissions), &rows);
             }
             permuter.iter_mut().for_each(|permuter| permuter.add(&rows));
             omissions.add(&rows);
@@ -88,7 +90,9 @@ impl Model {
 
     /// Refuses a weight or a target that cannot be scored. Earlier batches of `file` had `rows_before`.
     fn check_rows(&self, rows: &Rows, rows_before: u64, file: &str) -> Result<(), Error> {
-        let chances = if matches!(self.law(), Law::Binary) { &rows.targets[..] } else { &[] };
+        rows.check_classes(&self.schema, file, &Solo)?;
+        let chances =
+            if matches!(self.law(), Law::Binary) && rows.classes == 0 { &rows.targets[..] } else { &[] };
         for (index, &handle) in rows.handles.iter().enumerate() {
             let row = rows_before + u64::from(handle) + 1;
             return Err(match (rows.weight(index), chances.get(index)) {

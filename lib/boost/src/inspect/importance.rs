@@ -14,7 +14,7 @@ pub struct SplitRank {
     pub importance: f64,
     /// Its part of all features' importance.
     pub share: f64,
-    /// How many splits test it.
+    /// How many splits test it, or what is derived from it.
     pub splits: usize,
 }
 
@@ -47,7 +47,7 @@ impl Model {
                     let share = rows(Node::Split(index)) / rows(nodes.root()).max(1.0);
                     f64::from(growth.gains[index].min(f32::MAX)) * (growth.gradient / unit).powi(2) * share
                 });
-                let (gains, splits) = &mut sums[split.rule.feature];
+                let (gains, splits) = &mut sums[self.schema.feature_behind(split.rule.feature)];
                 (*gains, *splits) = (*gains + gain, *splits + 1);
             }
         }

@@ -4,45 +4,90 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use super::nodes::{Node, Nodes};
+use crate::derived::{Derivation, Derived, mean_of};
 use crate::model::{Leaf, Rule, Test, Tree};
-use crate::{Feature, Link, Model};
+use crate::{Link, Model, Schema};
 
 /// The bits of a `decision_type`.
 const CATEGORICAL: u8 = 1;
 const MISSING_GOES_LEFT: u8 = 2;
 const NAN_IS_MISSING: u8 = 8;
 
+/// The columns that LightGBM is given: the features, and then what is derived from dates and texts. A category's mean
+/// needs none, as a threshold on it is a set of categories.
+struct Inputs<'a> {
+    schema: &'a Schema,
+    /// The column of each of the trees' inputs.
+    columns: Vec<usize>,
+}
+
+impl<'a> Inputs<'a> {
+    fn of(schema: &'a Schema) -> Self {
+        let mut next = schema.features.len()..;
+        let derived = schema
+            .derived
+            .iter()
+            .map(|own| if has_column(own) { next.next().unwrap_or(0) } else { own.feature });
+        Self { schema, columns: (0..schema.features.len()).chain(derived).collect() }
+    }
+
+    /// If `rule` tests categories: whether each of them passes.
+    fn passing_categories(&self, rule: &Rule) -> Option<Vec<bool>> {
+        let feature = &self.schema.features[self.schema.feature_behind(rule.feature)];
+        let (common, categories) = (feature.categories.as_ref()?.len(), 0..feature.all_categories().count());
+        let value = |category: usize| match rule
+            .feature
+            .checked_sub(self.schema.features.len())
+            .map(|at| &self.schema.derived[at].rule)
+        {
+            Some(Derivation::Means(means)) => mean_of(means, category as f64),
+            _ if category < common => category as f64,
+            _ => f64::NAN,
+        };
+        Some(categories.map(|category| rule.passes(value(category))).collect())
+    }
+}
+
+fn has_column(derived: &Derived) -> bool {
+    !matches!(derived.rule, Derivation::Means(_))
+}
+
 impl Model {
-    /// The text of a model from which LightGBM predicts the same means.
+    /// The text of a model from which LightGBM predicts the same means, or probabilities of classes.
     pub fn to_lightgbm(&self) -> String {
-        let features = &self.schema.features;
-        // The format has no start value, so the first tree takes it.
-        let stump = [Tree { splits: Vec::new(), leaves: vec![Leaf::default()], growth: None }];
-        let trees = if self.trees.is_empty() { &stump[..] } else { &self.trees };
+        let (features, names, classes) = (&self.schema.features, self.lightgbm_names(), self.sums_per_row());
+        // The format has no start value, so the first tree of each class takes it.
+        let stumps = vec![Tree { splits: Vec::new(), leaves: vec![Leaf::default()], growth: None }; classes];
+        let (trees, inputs) =
+            (if self.trees.is_empty() { &stumps } else { &self.trees }, Inputs::of(&self.schema));
         let trees: Vec<String> = (trees.iter().enumerate())
             .map(|(index, tree)| {
-                let fields = tree_fields(tree, features, if index == 0 { self.start } else { 0.0 });
+                let fields = tree_fields(tree, &inputs, self.starts().get(index).copied().unwrap_or(0.0));
                 format!("Tree={index}\n{fields}\n\n")
             })
             .collect();
         let objective = match self.link {
+            _ if classes > 1 => &format!("multiclass num_class:{classes}"),
             Link::Identity => "regression",
             Link::Log => "poisson",
             Link::Logit => "binary sigmoid:1",
         };
-        let range = |feature: &Feature| match &feature.categories {
-            Some(names) => {
-                (0..names.len()).fold("-1".to_owned(), |codes, code| codes + ":" + &code.to_string())
-            }
+        let range = |column: usize| match features.get(column).filter(|feature| feature.categories.is_some())
+        {
+            Some(feature) => (0..feature.all_categories().count())
+                .fold("-1".to_owned(), |codes, code| codes + ":" + &code.to_string()),
             None => "[-inf:inf]".to_owned(),
         };
-        let categories: Vec<&Vec<String>> = features.iter().flat_map(|feature| &feature.categories).collect();
+        let categorical = features.iter().filter(|feature| feature.categories.is_some());
+        let categories = Vec::from_iter(categorical.map(|feature| Vec::from_iter(feature.all_categories())));
         [
-            "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\n".to_owned(),
-            field("max_feature_idx", [features.len() - 1]),
+            format!(
+                "tree\nversion=v4\nnum_class={classes}\nnum_tree_per_iteration={classes}\nlabel_index=0\n"
+            ),
+            field("max_feature_idx", [names.len() - 1]),
             field("objective", [objective]),
-            field("feature_names", self.lightgbm_names()),
-            field("feature_infos", features.iter().map(range)),
+            field("feature_names", &names),
+            field("feature_infos", (0..names.len()).map(range)),
             field("tree_sizes", trees.iter().map(String::len)),
             format!(
                 "\n{}end of trees\n\npandas_categorical:{}\n",
@@ -53,21 +98,33 @@ impl Model {
         .concat()
     }
 
-    /// The features' names as LightGBM allows them: all different, and with `_` for spaces and JSON's signs.
+    /// The names of the columns that LightGBM is to be given: the features, and then what is derived from dates and texts.
+    /// They are as LightGBM allows them: all different, and with `_` for spaces and JSON's signs.
     pub fn lightgbm_names(&self) -> Vec<String> {
         let is_barred =
             |letter: char| letter.is_whitespace() || letter.is_control() || "\",:[]{}\\=".contains(letter);
-        let names = || self.schema.features.iter().map(|feature| &feature.name);
-        let is_allowed = |name: &&String| !name.is_empty() && !name.contains(is_barred);
-        let mut taken: HashSet<String> = names().filter(is_allowed).cloned().collect();
-        let allowed = |name: &String| {
+        let is_allowed = |name: &str| !name.is_empty() && !name.contains(is_barred);
+        let mut taken: HashSet<String> =
+            self.schema.names().filter(|name| is_allowed(name)).map(str::to_owned).collect();
+        let allowed = |(name, is_kept): (String, bool)| {
             let mut mended = name.replace(is_barred, "_");
-            while !is_allowed(&name) && (mended.is_empty() || !taken.insert(mended.clone())) {
+            while !is_kept && (mended.is_empty() || !taken.insert(mended.clone())) {
                 mended.push('_');
             }
             mended
         };
-        names().map(allowed).collect()
+        let derived = self
+            .schema
+            .derived
+            .iter()
+            .filter(|own| has_column(own))
+            .map(|own| (own.name(&self.schema), false));
+        self.schema
+            .names()
+            .map(|name| (name.to_owned(), is_allowed(name)))
+            .chain(derived)
+            .map(allowed)
+            .collect()
     }
 }
 
@@ -90,12 +147,13 @@ struct Decision {
 }
 
 impl Decision {
-    fn new(rule: &Rule, feature: &Feature, sets: &mut Vec<Vec<u32>>) -> Self {
-        let Test::Below(threshold) = rule.test else {
+    fn new(rule: &Rule, inputs: &Inputs, sets: &mut Vec<Vec<u32>>) -> Self {
+        let categories = inputs.passing_categories(rule);
+        let (&Test::Below(threshold), None) = (&rule.test, &categories) else {
             // A missing or unknown category always goes right there.
-            let (is_mirrored, codes) = (rule.missing_passes, feature.categories.as_ref().map_or(0, Vec::len));
-            let mut set = vec![0; codes.div_ceil(32).max(1)];
-            for code in (0..codes).filter(|&code| rule.passes(code as f64) != is_mirrored) {
+            let (is_mirrored, passes) = (rule.missing_passes, categories.unwrap_or_default());
+            let mut set = vec![0; passes.len().div_ceil(32).max(1)];
+            for code in (0..passes.len()).filter(|&code| passes[code] != is_mirrored) {
                 set[code / 32] |= 1 << (code % 32);
             }
             sets.push(set);
@@ -117,11 +175,11 @@ impl Decision {
     }
 }
 
-fn tree_fields(tree: &Tree, features: &[Feature], start: f64) -> String {
+fn tree_fields(tree: &Tree, inputs: &Inputs, start: f64) -> String {
     let nodes = Nodes::of(tree);
     let mut sets = Vec::new();
     let rules = tree.splits.iter().map(|split| &split.rule);
-    let decisions = Vec::from_iter(rules.map(|rule| Decision::new(rule, &features[rule.feature], &mut sets)));
+    let decisions = Vec::from_iter(rules.map(|rule| Decision::new(rule, inputs, &mut sets)));
     let children = |is_right: bool| {
         let child = move |(children, decision): (&[Node; 2], &Decision)| match children
             [usize::from(is_right != decision.is_mirrored)]
@@ -140,7 +198,7 @@ fn tree_fields(tree: &Tree, features: &[Feature], start: f64) -> String {
     let mut fields = vec![
         field("num_leaves", [tree.leaves.len()]),
         field("num_cat", [sets.len()]),
-        field("split_feature", tree.splits.iter().map(|split| split.rule.feature)),
+        field("split_feature", tree.splits.iter().map(|split| inputs.columns[split.rule.feature])),
         field("split_gain", (0..tree.splits.len()).map(gain)),
         field("threshold", decisions.iter().map(|decision| &decision.threshold)),
         field("decision_type", decisions.iter().map(|decision| decision.kind)),

@@ -3,7 +3,7 @@
 //! A tree may be a chain of 65,536 leaves, so nothing here recurses on a tree's depth.
 
 mod assessment;
-mod binary;
+mod classes;
 mod dump;
 mod findings;
 mod importance;
@@ -15,7 +15,7 @@ mod report;
 mod samples;
 
 pub use assessment::{Assessment, LevelScore};
-pub use binary::BinaryScore;
+pub use classes::ClassScore;
 pub use findings::{Findings, Inspection};
 pub use importance::{SplitImportance, SplitRank};
 pub use permutation::{PermutationImportance, PermutationRank, Shuffles};

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::nodes::{Node, Nodes};
+use crate::model::softmax;
 use crate::random::{Purpose, Stream};
 use crate::{Model, Rows, exact};
 
@@ -46,7 +47,9 @@ pub struct PermutationImportance {
 pub struct Permuter<'a> {
     model: &'a Model,
     trees: Vec<Nodes<'a>>,
-    /// [rows, features]
+    /// The feature behind each input.
+    features: Vec<usize>,
+    /// [rows, inputs]
     values: Vec<f64>,
     /// Empty if the rows have none.
     targets: Vec<f64>,
@@ -57,19 +60,20 @@ impl<'a> Permuter<'a> {
     /// One without rows.
     pub fn new(model: &'a Model) -> Self {
         let trees = model.trees.iter().map(Nodes::of).collect();
-        Self { model, trees, values: Vec::new(), targets: Vec::new(), weights: Vec::new() }
+        let features = (0..model.schema.inputs()).map(|input| model.schema.feature_behind(input)).collect();
+        Self { model, trees, features, values: Vec::new(), targets: Vec::new(), weights: Vec::new() }
     }
 
     /// Adds the next rows of the table. Those of weight 0 are left out.
     pub fn add(&mut self, rows: &Rows) {
         let kept = || (0..rows.count()).filter(|&row| rows.weight(row) > 0.0);
         let handles: Vec<u32> = kept().map(|row| rows.handles[row]).collect();
-        let (features, start, mut column) = (self.features(), self.values.len(), vec![0.0; handles.len()]);
-        self.values.resize(start + handles.len() * features, 0.0);
-        for feature in 0..features {
-            rows.gather(feature, &handles, &mut column);
-            let added = self.values[start..].chunks_mut(features);
-            added.zip(&column).for_each(|(row, &value)| row[feature] = value);
+        let (inputs, start, mut column) = (self.features.len(), self.values.len(), vec![0.0; handles.len()]);
+        self.values.resize(start + handles.len() * inputs, 0.0);
+        for input in 0..inputs {
+            rows.gather_input(&self.model.schema, input, &handles, &mut column);
+            let added = self.values[start..].chunks_mut(inputs);
+            added.zip(&column).for_each(|(row, &value)| row[input] = value);
         }
         self.targets.extend(kept().filter_map(|row| rows.targets.get(row)));
         self.weights.extend(kept().map(|row| rows.weight(row)));
@@ -80,26 +84,41 @@ impl<'a> Permuter<'a> {
     }
 
     pub fn importance(&self, Shuffles { repeats, seed }: Shuffles) -> PermutationImportance {
-        let sums: Vec<f64> = (0..self.rows()).into_par_iter().map(|row| self.sum(row)).collect();
-        let means: Vec<f64> = sums.iter().map(|&sum| self.model.mean(sum)).collect();
+        let sums: Vec<Vec<f64>> = (0..self.rows()).into_par_iter().map(|row| self.sums(row)).collect();
+        let means = Vec::from_iter(sums.iter().map(|sums| self.means(sums.clone())));
         let has_target = !self.targets.is_empty();
         // A row's cost is its squared error, or without a target how far its mean moved. Both are in a unit
-        // near the largest error or mean.
-        let references = if has_target { &self.targets } else { &means };
-        let sizes = (0..self.rows()).map(|row| means[row] - if has_target { references[row] } else { 0.0 });
-        let scale = exact::scale_for(sizes.clone().map(exact::size_key).max().unwrap_or(0), 0);
+        // near the largest error or mean. The target of one class among many is whether the row is of it.
+        let reference = |row: usize, class: usize| match self.targets.get(row) {
+            Some(&target) if means[row].len() > 1 => f64::from(target == class as f64),
+            Some(&target) => target,
+            None => means[row][class],
+        };
+        let size = |row: usize, class: usize| {
+            means[row][class] - if has_target { reference(row, class) } else { 0.0 }
+        };
+        let cells = || (0..self.rows()).flat_map(|row| (0..means[row].len()).map(move |class| (row, class)));
+        let scale = exact::scale_for(
+            cells().map(|(row, class)| exact::size_key(size(row, class))).max().unwrap_or(0),
+            0,
+        );
         let heaviest = self.weights.iter().copied().fold(0.0, f64::max);
         let cost = |row: usize, distance: f64| {
             let distance = (distance * scale).abs();
             self.weights[row] / heaviest * if has_target { distance * distance } else { distance }
         };
-        let before: f64 = sizes.enumerate().map(|(row, size)| cost(row, size)).sum();
+        let before: f64 = cells().map(|(row, class)| cost(row, size(row, class))).sum();
 
         let percents = |repeat: u64| {
             let donors = shuffled(self.rows(), Stream::new(seed, Purpose::Features).fork(repeat));
-            let rises = self.rises(&donors, |row, change| {
-                let mean = self.model.mean(sums[row] + change);
-                cost(row, mean - references[row]) - cost(row, means[row] - references[row])
+            let rises = self.rises(&donors, |row, changes| {
+                let moved =
+                    self.means(sums[row].iter().zip(changes).map(|(sum, change)| sum + change).collect());
+                let rise = |(class, mean): (usize, &f64)| {
+                    cost(row, mean - reference(row, class))
+                        - cost(row, means[row][class] - reference(row, class))
+                };
+                moved.iter().enumerate().map(rise).sum()
             });
             let percent = |rise: f64| match rise / before {
                 _ if rise == 0.0 => 0.0,
@@ -116,35 +135,44 @@ impl<'a> Permuter<'a> {
         PermutationImportance { ranks, has_target }
     }
 
-    fn features(&self) -> usize {
-        self.model.schema.features.len()
-    }
-
     fn row(&self, row: usize) -> &[f64] {
-        &self.values[row * self.features()..][..self.features()]
+        &self.values[row * self.features.len()..][..self.features.len()]
     }
 
-    fn sum(&self, row: usize) -> f64 {
-        let row = self.row(row);
-        self.trees
-            .iter()
-            .fold(self.model.start, |sum, tree| sum + tree.step(tree.root(), |feature| row[feature]))
+    /// One, or one for each of many classes.
+    fn sums(&self, row: usize) -> Vec<f64> {
+        let (row, mut sums) = (self.row(row), self.model.starts().to_vec());
+        for (tree, class) in self.trees.iter().zip((0..sums.len()).cycle()) {
+            sums[class] += tree.step(tree.root(), |input| row[input]);
+        }
+        sums
     }
 
-    /// For each feature, the total of `rise(row, change in its sum)` when each row takes it from its donor.
-    fn rises(&self, donors: &[usize], rise: impl Fn(usize, f64) -> f64 + Sync) -> Vec<f64> {
-        let features = self.features();
+    /// The mean that a row's `sums` stand for, or the probabilities.
+    fn means(&self, mut sums: Vec<f64>) -> Vec<f64> {
+        match sums.len() {
+            1 => sums[0] = self.model.mean(sums[0]),
+            classes => softmax(&mut sums, classes),
+        }
+        sums
+    }
+
+    /// For each feature, the total of `rise(row, changes in its sums)` when each row takes it from its donor.
+    fn rises(&self, donors: &[usize], rise: impl Fn(usize, &[f64]) -> f64 + Sync) -> Vec<f64> {
+        let (features, classes) = (self.model.schema.features.len(), self.model.sums_per_row());
         let task = |(task, donors): (usize, &[usize])| {
-            let (mut rises, mut changes) = (vec![0.0; features], vec![0.0; features]);
+            let (mut rises, mut changes) = (vec![0.0; features], vec![0.0; features * classes]);
             let mut forks = Vec::new();
             for (row, &donor) in (task * TASK_ROWS..).zip(donors) {
-                for tree in &self.trees {
-                    add_changes(tree, [self.row(row), self.row(donor)], &mut forks, &mut changes);
+                for (tree, class) in self.trees.iter().zip((0..classes).cycle()) {
+                    let change = |feature: usize, change| changes[feature * classes + class] += change;
+                    self.find_changes(tree, [self.row(row), self.row(donor)], &mut forks, change);
                 }
-                for (total, change) in
-                    rises.iter_mut().zip(&mut changes).filter(|(_, change)| **change != 0.0)
-                {
-                    *total += rise(row, std::mem::take(change));
+                for (total, changes) in rises.iter_mut().zip(changes.chunks_mut(classes)) {
+                    if changes.iter().any(|&change| change != 0.0) {
+                        *total += rise(row, changes);
+                        changes.fill(0.0);
+                    }
                 }
             }
             rises
@@ -152,31 +180,35 @@ impl<'a> Permuter<'a> {
         let tasks: Vec<Vec<f64>> = donors.par_chunks(TASK_ROWS).enumerate().map(task).collect();
         (0..features).map(|feature| tasks.iter().map(|rises| rises[feature]).sum()).collect()
     }
-}
 
-/// Adds, for each feature, how a tree's step changes if `own` takes that feature from `donor`. `forks` is scratch.
-fn add_changes(
-    nodes: &Nodes,
-    [own, donor]: [&[f64]; 2],
-    forks: &mut Vec<(usize, Node)>,
-    changes: &mut [f64],
-) {
-    let mut node = nodes.root();
-    while let Node::Split(split) = node {
-        let (rule, children) = (&nodes.tree.splits[split].rule, nodes.children[split]);
-        let passes = rule.passes(own[rule.feature]);
-        if passes != rule.passes(donor[rule.feature])
-            && forks.iter().all(|(feature, _)| *feature != rule.feature)
-        {
-            forks.push((rule.feature, children[usize::from(passes)]));
+    /// Tells, for each feature, how a tree's step changes if `own` takes that feature from `donor`. `forks` is scratch.
+    fn find_changes(
+        &self,
+        nodes: &Nodes,
+        [own, donor]: [&[f64]; 2],
+        forks: &mut Vec<(usize, Node)>,
+        mut tell: impl FnMut(usize, f64),
+    ) {
+        let mut node = nodes.root();
+        while let Node::Split(split) = node {
+            let (rule, children) = (&nodes.tree.splits[split].rule, nodes.children[split]);
+            let (passes, feature) = (rule.passes(own[rule.feature]), self.features[rule.feature]);
+            if passes != rule.passes(donor[rule.feature]) && forks.iter().all(|(other, _)| *other != feature)
+            {
+                forks.push((feature, children[usize::from(passes)]));
+            }
+            node = children[usize::from(!passes)];
         }
-        node = children[usize::from(!passes)];
-    }
-    let step = nodes.step(node, |feature| own[feature]);
-    for (shuffled, fork) in forks.drain(..) {
-        changes[shuffled] += nodes
-            .step(fork, |feature| if feature == shuffled { donor[feature] } else { own[feature] })
-            - step;
+        let step = nodes.step(node, |input| own[input]);
+        for (shuffled, fork) in forks.drain(..) {
+            tell(
+                shuffled,
+                nodes.step(
+                    fork,
+                    |input| if self.features[input] == shuffled { donor[input] } else { own[input] },
+                ) - step,
+            );
+        }
     }
 }
 
@@ -209,9 +241,9 @@ mod tests {
         let donors = shuffled(permuter.rows(), Stream::new(5, Purpose::Features).fork(repeat));
         let mut mixed = Permuter { values: permuter.values.clone(), ..Permuter::new(permuter.model) };
         rows().for_each(|row| {
-            mixed.values[row * permuter.features() + feature] = permuter.row(donors[row])[feature]
+            mixed.values[row * permuter.features.len() + feature] = permuter.row(donors[row])[feature]
         });
-        let mean = |permuter: &Permuter, row| permuter.model.mean(permuter.sum(row));
+        let mean = |permuter: &Permuter, row| permuter.model.mean(permuter.sums(row)[0]);
         let total =
             |term: &dyn Fn(usize) -> f64| rows().map(|row| permuter.weights[row] * term(row)).sum::<f64>();
         if permuter.targets.is_empty() {

@@ -3,13 +3,14 @@
 //! The two share a safetensors file of doubles, which the program maps, and take turns by JSON lines. The file
 //! has no name in any folder, so nothing is left of it however the processes end.
 
-use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use muster_collective::Collective;
 use muster_tensor::{self as tensor, Array, Dtype, Format};
@@ -44,8 +45,8 @@ pub struct Program<'a> {
     /// Where each tensor's bytes start.
     offsets: Map<String, Value>,
     child: Child,
-    answers: RefCell<BufReader<ChildStdout>>,
-    has_failed: Cell<bool>,
+    answers: Mutex<BufReader<ChildStdout>>,
+    has_failed: AtomicBool,
 }
 
 impl<'a> Program<'a> {
@@ -96,7 +97,15 @@ impl<'a> Program<'a> {
         let mut text = String::new();
         // If it has ended, the missing answer says so better than a broken pipe.
         let _ = writeln!(self.child.stdin.as_ref().expect("its input is piped"), "{line}");
-        if self.answers.borrow_mut().by_ref().take(LONGEST_ANSWER).read_line(&mut text)? == 0 {
+        if self
+            .answers
+            .lock()
+            .expect("a panic ends the training")
+            .by_ref()
+            .take(LONGEST_ANSWER)
+            .read_line(&mut text)?
+            == 0
+        {
             return Err(io::Error::other("it ended without an answer"));
         }
         match serde_json::from_str(&text) {
@@ -136,7 +145,7 @@ impl<'a> Program<'a> {
     }
 
     fn failure(&self, fault: impl ToString) -> Error {
-        self.has_failed.set(true);
+        self.has_failed.store(true, Ordering::Relaxed);
         Error::LossCommand { command: self.command.to_owned(), fault: fault.to_string() }
     }
 }
@@ -167,7 +176,7 @@ fn shared_file(rows: &Rows, columns: &[String]) -> io::Result<(File, Map<String,
 impl Drop for Program<'_> {
     fn drop(&mut self) {
         // Waiting closes its input, at whose end it must exit. One that has failed may not listen any more.
-        if self.has_failed.get() {
+        if self.has_failed.load(Ordering::Relaxed) {
             let _ = self.child.kill();
         }
         let _ = self.child.wait();

@@ -1,6 +1,6 @@
 //! Makes a user's loss safe to take Newton steps on, whatever its units and however little it bends.
 
-use std::cell::{Ref, RefCell};
+use std::sync::Mutex;
 
 use muster_collective::Collective;
 use rayon::prelude::*;
@@ -13,7 +13,7 @@ use crate::{Error, Link, Rows};
 const STRAY_SHARE: f64 = 0.01;
 
 /// The user's part: a formula, a program, or a [`Loss`](crate::Loss).
-pub trait RawLoss {
+pub trait RawLoss: Sync {
     fn differentiate(
         &self,
         predictions: &[f64],
@@ -43,25 +43,27 @@ pub struct Guarded<'a, B> {
     rows: &'a Rows,
     /// The last predictions and their derivatives. The step of one tree is tried where the next one starts, and a
     /// program should not be asked twice.
-    last: RefCell<(Vec<f64>, RawDerivatives)>,
+    last: Mutex<(Vec<f64>, RawDerivatives)>,
 }
 
 impl<'a, B: RawLoss> Guarded<'a, B> {
     pub fn new(raw: B, link: Link, rows: &'a Rows) -> Self {
-        Self { raw, link, rows, last: RefCell::default() }
+        Self { raw, link, rows, last: Mutex::default() }
     }
 
-    fn raw_at(
+    fn with_raw_at<T>(
         &self,
         predictions: &[f64],
         collective: &dyn Collective,
-    ) -> Result<Ref<'_, RawDerivatives>, Error> {
-        if collective.any(self.last.borrow().0 != predictions) {
+        read: impl FnOnce(&RawDerivatives) -> T,
+    ) -> Result<T, Error> {
+        let mut last = self.last.lock().expect("a panic ends the training");
+        if collective.any(last.0 != predictions) {
             // Freed first, as each is as long as the table.
-            self.last.take();
-            self.last.replace((predictions.to_vec(), self.raw.differentiate(predictions, collective)?));
+            *last = Default::default();
+            *last = (predictions.to_vec(), self.raw.differentiate(predictions, collective)?);
         }
-        Ok(Ref::map(self.last.borrow(), |(_, derivatives)| derivatives))
+        Ok(read(&last.1))
     }
 
     /// The constant at which the gradients sum to zero. It is bracketed and then bisected, which needs no hessian.
@@ -141,9 +143,10 @@ impl<B: RawLoss> LossOnRows for Guarded<'_, B> {
         collective: &dyn Collective,
         mut out: Derivatives,
     ) -> Result<(), Error> {
-        let raw = self.raw_at(predictions, collective)?;
-        out.gradients.copy_from_slice(&raw.gradients);
-        out.hessians.copy_from_slice(&raw.hessians);
+        self.with_raw_at(predictions, collective, |raw| {
+            out.gradients.copy_from_slice(&raw.gradients);
+            out.hessians.copy_from_slice(&raw.hessians);
+        })?;
         self.mend_curvature(&mut out, predictions, collective);
         let of_one_row = |(row, hessian): (usize, &f64)| hessian / self.rows.weight(row);
         let curvatures = Vec::from_iter(out.hessians.iter().enumerate().map(of_one_row));
@@ -157,7 +160,7 @@ impl<B: RawLoss> LossOnRows for Guarded<'_, B> {
     }
 
     fn slopes(&self, predictions: &[f64], collective: &dyn Collective) -> Result<Vec<f64>, Error> {
-        Ok(self.raw_at(predictions, collective)?.gradients.clone())
+        self.with_raw_at(predictions, collective, |raw| raw.gradients.clone())
     }
 
     fn rows(&self) -> &Rows {

@@ -2,6 +2,7 @@
 //!
 //! An [`Objective`] describes a loss, and becomes a [`LossOnRows`] for each set of rows that is fitted or judged.
 
+mod classes;
 mod command;
 mod custom;
 mod expression;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use muster_collective::Collective;
 
+use super::classes::Softmax;
 use super::command::Program;
 use super::custom::EachRow;
 use super::expression::Evaluator;
@@ -16,9 +17,14 @@ use crate::model::Bounds;
 use crate::settings::require;
 use crate::{Error, Link, Rows, exact};
 
-/// What to minimise. By default it is the squared error.
-#[derive(Clone)]
+/// What to minimise.
+#[derive(Clone, Default)]
 pub enum Objective {
+    /// The log loss if the target is words or booleans, and else the squared error.
+    #[default]
+    ByTarget,
+    /// The log loss, with each different target as a class, even if they are numbers.
+    Classes,
     /// A built-in loss.
     Pointwise(Pointwise),
     /// Squared error of the rows and of these levels' aggregates.
@@ -47,12 +53,6 @@ pub enum Objective {
     Custom(Arc<dyn Loss>),
 }
 
-impl Default for Objective {
-    fn default() -> Self {
-        Self::Pointwise(Pointwise::Squared)
-    }
-}
-
 impl fmt::Debug for Objective {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.key())
@@ -63,6 +63,16 @@ impl Objective {
     /// Minimises `loss`.
     pub fn custom(loss: impl Loss + 'static) -> Self {
         Self::Custom(Arc::new(loss))
+    }
+
+    /// What it is on a table with so many `classes`. Two need only one sum, that of the second.
+    pub(crate) fn for_classes(&self, classes: usize) -> Self {
+        match (self, classes) {
+            (Self::ByTarget, 0) => Self::Pointwise(Pointwise::Squared),
+            (Self::ByTarget | Self::Classes, 2) => Self::Pointwise(Pointwise::Logistic),
+            (Self::ByTarget, _) => Self::Classes,
+            _ => self.clone(),
+        }
     }
 
     /// What a checkpoint knows it by. Changing any of these texts sets users' checkpoints aside.
@@ -79,6 +89,8 @@ impl Objective {
             Vec::from_iter(levels.iter().map(level)).join(", ")
         };
         match self {
+            Self::ByTarget => "ByTarget".to_owned(),
+            Self::Classes => "Classes".to_owned(),
             Self::Pointwise(Pointwise::Squared) => "Pointwise(Squared)".to_owned(),
             Self::Pointwise(Pointwise::Absolute) => "Pointwise(Absolute)".to_owned(),
             Self::Pointwise(Pointwise::Huber(delta)) => format!("Pointwise(Huber({delta:?}))"),
@@ -116,7 +128,7 @@ impl Objective {
         }
         let of_levels = |levels: &[Level]| distinct(levels.iter().flat_map(|level| &level.columns));
         match self {
-            Self::Pointwise(_) | Self::Custom(_) => Default::default(),
+            Self::ByTarget | Self::Classes | Self::Pointwise(_) | Self::Custom(_) => Default::default(),
             Self::Hierarchical(levels) => (Vec::new(), of_levels(levels)),
             Self::Expression { expression, .. } => {
                 (expression.columns.clone(), distinct(expression.groups.iter().flatten()))
@@ -129,7 +141,8 @@ impl Objective {
     pub(crate) fn link(&self) -> Link {
         match self {
             Self::Pointwise(loss) => loss.link(),
-            Self::Hierarchical(_) => Link::Identity,
+            Self::ByTarget | Self::Hierarchical(_) => Link::Identity,
+            Self::Classes => Link::Logit,
             Self::Expression { link, .. } | Self::Command { link, .. } => *link,
             Self::Custom(loss) => loss.link(),
         }
@@ -139,6 +152,7 @@ impl Objective {
     pub(crate) fn names(&self) -> [&'static str; 2] {
         match self {
             Self::Pointwise(loss) => loss.names(),
+            Self::Classes => ["classes", "log_loss"],
             Self::Hierarchical(_) => ["hierarchical"; 2],
             _ => ["custom", "loss"],
         }
@@ -173,6 +187,8 @@ impl Objective {
         collective: &dyn Collective,
     ) -> Result<Box<dyn LossOnRows + 'a>, Error> {
         Ok(match self {
+            Self::ByTarget => Box::new(BuiltIn { loss: Pointwise::Squared, rows }),
+            Self::Classes => Box::new(Softmax { rows }),
             Self::Pointwise(loss) => Box::new(BuiltIn { loss: *loss, rows }),
             Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, learning_rate, collective)),
             Self::Expression { expression, link, is_approximate } => {

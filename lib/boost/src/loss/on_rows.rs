@@ -9,6 +9,8 @@ use crate::{Error, Link, Rows, quantiles};
 
 /// Where a loss writes its derivatives: one of each for each of this rank's rows.
 pub struct Derivatives<'a> {
+    /// Among many classes, the one that they are for. The predictions are then its probabilities.
+    pub class: usize,
     /// The first derivatives.
     pub gradients: &'a mut [f64],
     /// The second ones, which may not be negative. Empty for a loss whose hessian is 1.
@@ -19,11 +21,16 @@ pub struct Derivatives<'a> {
 ///
 /// All ranks call it together, each with all of its rows, so rows may be coupled across ranks. Its results
 /// must not depend on how the rows are divided. A prediction is the sum of a row's leaves, before the link.
-pub trait LossOnRows {
+pub trait LossOnRows: Sync {
     fn rows(&self) -> &Rows;
 
     /// The prediction before the first tree.
     fn start(&self, collective: &dyn Collective) -> Result<f64, Error>;
+
+    /// If it has a sum for each of many classes: those before the first tree.
+    fn class_starts(&self, _: &dyn Collective) -> Vec<f64> {
+        Vec::new()
+    }
 
     /// Its derivatives with respect to `predictions`, with the rows' weights applied.
     fn differentiate(
@@ -59,7 +66,8 @@ pub trait LossOnRows {
         self.built_in().map_or(Link::Identity, Pointwise::link)
     }
 
-    /// What early stopping follows, lower being better; `None` for the RMSE of the means.
+    /// What early stopping follows, lower being better; `None` for the RMSE of the means. Of many classes, the
+    /// predictions of each follow those of the last.
     fn measure(&self, _predictions: &[f64], _: &dyn Collective) -> Result<Option<f64>, Error> {
         Ok(None)
     }

@@ -30,7 +30,7 @@ fn derivatives(objective: &Objective, predictions: [f64; 5]) -> [[f64; 5]; 2] {
         return [raw.gradients, raw.hessians].map(|values| values.try_into().unwrap());
     }
     let [mut gradients, mut hessians] = [[0.0; 5]; 2];
-    let out = Derivatives { gradients: &mut gradients, hessians: &mut hessians };
+    let out = Derivatives { class: 0, gradients: &mut gradients, hessians: &mut hessians };
     objective.over(&rows, 1.0, &Solo).unwrap().differentiate(&predictions, &Solo, out).unwrap();
     // A built-in loss takes these weights as counts of the lightest, which is 0.5.
     [gradients.map(|gradient| gradient / 2.0), hessians]

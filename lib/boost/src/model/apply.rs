@@ -1,37 +1,40 @@
-//! Applies trees to rows, a word of rows at a time.
-//!
-//! Walking each row down a tree would mispredict a branch at every level. Here a split tests all 64 rows at
-//! once, and a leaf is the set of the rows that have reached it.
+//! A model that is ready to forecast rows.
 
-use muster_cpu::{Simd, dispatch};
+use muster_cpu::Simd;
 use rayon::prelude::*;
 
-use super::{Calibration, Forecast, Model, Test, Tree, Variance};
+use super::forest::{Forest, Totals};
+use super::{Calibration, Forecast, Model, Variance, softmax};
 use crate::Rows;
-use crate::simd::{Isa, WORD, positions};
+use crate::simd::WORD;
 
 /// Leaves room to multiply a standard deviation by any quantile of a shape.
 const LARGEST_SD: f64 = 1e302;
+/// The rows that take each tree while its steps are in the cache.
+const BLOCK_ROWS: usize = 16 * WORD;
+
+pub struct Forecaster<'a> {
+    pub model: &'a Model,
+    simd: Simd,
+    pub(super) forest: Forest<'a>,
+    /// The trees of the calibration, if there is one.
+    scale: Forest<'a>,
+}
 
 impl Model {
+    pub(crate) fn forecaster(&self, simd: Simd) -> Forecaster<'_> {
+        let features = self.schema.inputs();
+        let recursion = (self.variance == Variance::Leaves).then(|| self.recursion());
+        let scale = match &self.variance {
+            Variance::Calibrated(calibration) => Forest::new(&calibration.trees, features + 1, None),
+            _ => Forest::default(),
+        };
+        Forecaster { model: self, simd, forest: Forest::new(&self.trees, features, recursion), scale }
+    }
+
     /// A forecast for each row, with a gap left to the trees.
     pub(crate) fn apply(&self, rows: &Rows, simd: Simd) -> Vec<Forecast> {
-        let forecast_word = |handles: &[u32]| {
-            let mut word = Word::new(rows, handles, self);
-            dispatch!(simd, |isa| {
-                let leaves = &mut Vec::new();
-                match &self.variance {
-                    Variance::Leaves => word.add(isa, &self.trees, self, leaves),
-                    Variance::Binary => word.add_steps(isa, &self.trees, leaves),
-                    Variance::Calibrated(calibration) => {
-                        word.add_steps(isa, &self.trees, leaves);
-                        word.calibrate(isa, self, calibration, leaves);
-                    }
-                }
-            });
-            word.forecasts(self)
-        };
-        rows.handles.par_chunks(WORD).flat_map_iter(forecast_word).collect()
+        self.forecaster(simd).apply(rows)
     }
 
     /// Each row's mean.
@@ -39,152 +42,105 @@ impl Model {
         self.sums(rows, simd).into_iter().map(|sum| self.mean(sum)).collect()
     }
 
-    /// Each row's sum of steps, before the link.
+    /// Each row's sum of steps, before the link. Of many classes, the rows of each follow those of the last.
     pub(crate) fn sums(&self, rows: &Rows, simd: Simd) -> Vec<f64> {
-        let sum_word = |handles: &[u32]| {
-            let mut word = Word::new(rows, handles, self);
-            dispatch!(simd, |isa| word.add_steps(isa, &self.trees, &mut Vec::new()));
-            word.sums.into_iter().take(word.rows)
-        };
-        rows.handles.par_chunks(WORD).flat_map_iter(sum_word).collect()
-    }
-}
-
-/// The forecasts of some rows, kept up to date while a model grows.
-pub struct Tracker {
-    words: Vec<Word>,
-    trees: usize,
-}
-
-impl Tracker {
-    pub fn new(rows: &Rows, model: &Model) -> Self {
-        let words = rows.handles.par_chunks(WORD).map(|handles| Word::new(rows, handles, model)).collect();
-        Self { words, trees: 0 }
+        self.forecaster(simd).sums(rows)
     }
 
-    /// Follows `model`, which has gained trees.
-    pub fn follow(&mut self, model: &Model, simd: Simd) {
-        let trees = &model.trees[self.trees..];
-        let add = |leaves: &mut Vec<u64>, word: &mut Word| {
-            dispatch!(simd, |isa| word.add(isa, trees, model, leaves))
-        };
-        self.words.par_iter_mut().with_min_len(32).for_each_init(Vec::new, add);
-        self.trees = model.trees.len();
-    }
-
-    pub fn sums(&self) -> Vec<f64> {
-        self.words.iter().map(|word| &word.sums[..word.rows]).collect::<Vec<_>>().concat()
-    }
-
-    pub fn forecasts(&self, model: &Model) -> Vec<Forecast> {
-        self.words.iter().flat_map(|word| word.forecasts(model)).collect()
-    }
-}
-
-/// One feature of a word's rows. Unaligned, every vector load would touch two cache lines.
-#[derive(Clone)]
-#[repr(align(64))]
-struct Values([f64; WORD]);
-
-struct Word {
-    rows: usize,
-    features: Vec<Values>,
-    sums: [f64; WORD],
-    /// From the leaves, in the model's unit; or calibrated.
-    sds: [f64; WORD],
-}
-
-impl Word {
-    fn new(rows: &Rows, handles: &[u32], model: &Model) -> Self {
-        // With room for the mean, which calibration adds.
-        let mut features = Vec::with_capacity(rows.features() + 1);
-        features.resize(rows.features(), Values([0.0; WORD]));
-        for (feature, values) in features.iter_mut().enumerate() {
-            rows.gather(feature, handles, &mut values.0);
+    /// The forecast of a row with this `sum`, whose standard deviation is calibrated or in the model's unit.
+    #[inline]
+    pub(crate) fn forecast_of(&self, sum: f64, sd: f64) -> Forecast {
+        let mean = self.mean(sum);
+        match self.variance {
+            Variance::Leaves => Forecast { mean, sd: sd * self.unit * self.link.slope(mean) },
+            Variance::Calibrated(_) => Forecast { mean, sd },
+            Variance::Binary => Forecast::of_chance(mean),
         }
-        Self { rows: handles.len(), features, sums: [model.start; WORD], sds: [0.0; WORD] }
     }
+}
 
-    /// Adds `trees` by PGBM's recursion. `leaves` is scratch space.
-    #[inline(always)]
-    fn add(&mut self, isa: impl Isa, trees: &[Tree], model: &Model, leaves: &mut Vec<u64>) {
-        let (per_unit, correlation) = (model.unit.recip(), model.tree_correlation);
-        for tree in trees {
-            let reached = self.route(isa, tree, leaves);
-            let mut spreads = [0.0; WORD];
-            for ((sum, spread), leaf) in self.sums.iter_mut().zip(&mut spreads).zip(reached) {
-                let leaf = tree.leaves[usize::from(leaf)];
-                *sum += leaf.step;
-                *spread = leaf.spread;
+impl Forecaster<'_> {
+    /// A forecast for each row, with a gap left to the trees. The model has one sum.
+    pub fn apply(&self, rows: &Rows) -> Vec<Forecast> {
+        let forecast_block = |handles: &[u32]| {
+            let Totals { sums, mut sds } = self.totals(rows, handles);
+            if let Variance::Calibrated(calibration) = &self.model.variance {
+                sds = self.calibrated(calibration, rows, handles, &sums);
             }
-            for (sd, spread) in self.sds.iter_mut().zip(spreads) {
-                let spread = spread * per_unit;
-                *sd = (*sd * *sd + spread * spread - 2.0 * correlation * *sd * spread).max(0.0).sqrt();
+            let pairs = sums.into_flattened().into_iter().zip(sds.into_flattened());
+            pairs.take(handles.len()).map(|(sum, sd)| self.model.forecast_of(sum, sd))
+        };
+        rows.handles.par_chunks(BLOCK_ROWS).flat_map_iter(forecast_block).collect()
+    }
+
+    /// As [`Model::sums`].
+    pub fn sums(&self, rows: &Rows) -> Vec<f64> {
+        self.sums_and_sds(rows).0
+    }
+
+    /// The same, and each row's standard deviation from the leaves in the model's unit, if that is what it uses.
+    pub fn sums_and_sds(&self, rows: &Rows) -> (Vec<f64>, Vec<f64>) {
+        let blocks: Vec<Totals> =
+            rows.handles.par_chunks(BLOCK_ROWS).map(|handles| self.totals(rows, handles)).collect();
+        let of_class = |class: usize| {
+            let words = blocks
+                .iter()
+                .flat_map(move |block| &block.sums[class * block.sds.len()..][..block.sds.len()]);
+            words.flatten().copied().take(rows.count())
+        };
+        let sds = blocks.iter().flat_map(|block| block.sds.as_flattened()).copied().take(rows.count());
+        ((0..self.model.sums_per_row()).flat_map(of_class).collect(), sds.collect())
+    }
+
+    /// The probabilities of a model of many classes, laid out as its sums are.
+    pub fn probabilities(&self, rows: &Rows) -> Vec<f64> {
+        let mut sums = self.sums(rows);
+        softmax(&mut sums, self.model.sums_per_row());
+        sums
+    }
+
+    fn gather(&self, rows: &Rows, handles: &[u32], feature: usize, word: usize, out: &mut [f64; WORD]) {
+        let handles = &handles[word * WORD..handles.len().min((word + 1) * WORD)];
+        rows.gather_input(&self.model.schema, feature, handles, out);
+    }
+
+    fn totals(&self, rows: &Rows, handles: &[u32]) -> Totals {
+        let words = handles.len().div_ceil(WORD);
+        let sums = self.model.starts().iter().flat_map(|&start| std::iter::repeat_n([start; WORD], words));
+        let mut totals = Totals { sums: sums.collect(), sds: vec![[0.0; WORD]; words] };
+        self.forest.apply(&mut totals, self.simd, |feature, word, out| {
+            self.gather(rows, handles, feature, word, out)
+        });
+        totals
+    }
+
+    /// The standard deviations of rows with these `sums`.
+    fn calibrated(
+        &self,
+        calibration: &Calibration,
+        rows: &Rows,
+        handles: &[u32],
+        sums: &[[f64; WORD]],
+    ) -> Vec<[f64; WORD]> {
+        let means = Vec::from_iter(sums.iter().map(|sums| sums.map(|sum| self.model.mean(sum))));
+        let start = |mean: f64| calibration.start + calibration.trend.log_size(mean);
+        let mut sizes =
+            Totals { sums: means.iter().map(|means| means.map(start)).collect(), sds: means.clone() };
+        self.scale.apply(&mut sizes, self.simd, |feature, word, out| {
+            match feature == self.model.schema.inputs() {
+                true => *out = means[word],
+                false => self.gather(rows, handles, feature, word, out),
             }
-        }
-    }
-
-    #[inline(always)]
-    fn add_steps(&mut self, isa: impl Isa, trees: &[Tree], leaves: &mut Vec<u64>) {
-        for tree in trees {
-            let reached = self.route(isa, tree, leaves);
-            self.sums
-                .iter_mut()
-                .zip(reached)
-                .for_each(|(sum, leaf)| *sum += tree.leaves[usize::from(leaf)].step);
-        }
-    }
-
-    #[inline(always)]
-    fn calibrate(&mut self, isa: impl Isa, model: &Model, calibration: &Calibration, leaves: &mut Vec<u64>) {
-        let (sums, means) = (self.sums, self.sums.map(|sum| model.mean(sum)));
-        self.sums = means.map(|mean| calibration.start + calibration.trend.log_size(mean));
-        self.features.push(Values(means));
-        self.add_steps(isa, &calibration.trees, leaves);
-        for ((sd, log_size), mean) in self.sds.iter_mut().zip(self.sums).zip(means) {
-            *sd = (libm::exp(log_size.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
+        });
+        let mut sds = sizes.sums;
+        for (sd, &mean) in sds.as_flattened_mut().iter_mut().zip(means.as_flattened()) {
+            *sd = (libm::exp(sd.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
         }
         if let Some(future) = calibration.future {
-            let dated = self.sds.iter_mut().zip(self.features[future.feature].0);
+            let dated = sds.as_flattened_mut().iter_mut().zip(rows.values(future.feature, handles));
             let later = dated.filter(|(_, date)| *date > future.after);
             later.for_each(|(sd, _)| *sd = (*sd * future.factor).min(LARGEST_SD));
         }
-        self.sums = sums;
-    }
-
-    /// The leaf that each row reaches.
-    #[inline(always)]
-    fn route(&self, isa: impl Isa, tree: &Tree, leaves: &mut Vec<u64>) -> [u16; WORD] {
-        let mut reached = [0; WORD];
-        leaves.clear();
-        leaves.push(u64::MAX >> (WORD - self.rows));
-        // In a small tree, asking whether a leaf is empty costs more in mispredictions than it saves.
-        let skips_empty = tree.splits.len() > 2 * WORD;
-        for split in &tree.splits {
-            let (rule, rows) = (&split.rule, leaves[split.leaf]);
-            let values = &self.features[rule.feature].0;
-            let passing = match rule.test {
-                Test::Below(_) if rows < u64::from(skips_empty) => 0,
-                Test::Below(threshold) => isa.below(values, threshold, rule.missing_passes),
-                Test::Among(_) => positions(rows).map(|row| u64::from(rule.passes(values[row])) << row).sum(),
-            };
-            isa.paint(&mut reached, rows & !passing, leaves.len() as u16);
-            leaves[split.leaf] = rows & passing;
-            leaves.push(rows & !passing);
-        }
-        reached
-    }
-
-    fn forecasts(&self, model: &Model) -> impl Iterator<Item = Forecast> + use<> {
-        let forecast = |row: usize| {
-            let mean = model.mean(self.sums[row]);
-            let sd = match model.variance {
-                Variance::Leaves => self.sds[row] * model.unit * model.link.slope(mean),
-                Variance::Calibrated(_) => self.sds[row],
-                Variance::Binary => (mean * (1.0 - mean)).sqrt(),
-            };
-            Forecast { mean, sd }
-        };
-        std::array::from_fn::<_, WORD, _>(forecast).into_iter().take(self.rows)
+        sds
     }
 }

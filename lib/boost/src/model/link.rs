@@ -5,6 +5,20 @@ use serde::{Deserialize, Serialize};
 /// The largest exponent that is taken, so that neither a mean nor its square overflows.
 const LARGEST_EXPONENT: f64 = 350.0;
 
+/// Turns the sums of some rows into their probabilities. The rows of each of the `classes` follow those of the last.
+pub fn softmax(sums: &mut [f64], classes: usize) {
+    let rows = sums.len() / classes;
+    for row in 0..rows {
+        let highest = sums[row..].iter().step_by(rows).copied().fold(f64::MIN, f64::max);
+        let mut total = 0.0;
+        for sum in sums[row..].iter_mut().step_by(rows) {
+            *sum = Link::Log.mean(*sum - highest);
+            total += *sum;
+        }
+        sums[row..].iter_mut().step_by(rows).for_each(|sum| *sum /= total);
+    }
+}
+
 /// The scale on which trees add up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Link {

@@ -3,7 +3,9 @@
 mod apply;
 mod distribution;
 mod forecasts;
+mod forest;
 mod gaps;
+mod history;
 mod law;
 mod link;
 pub mod shape;
@@ -12,11 +14,14 @@ mod tree;
 
 use serde::{Deserialize, Serialize};
 
-pub use apply::Tracker;
+pub use apply::Forecaster;
 pub use distribution::{Distribution, Forecast};
 pub use forecasts::{ForecastBatches, Forecasts, Query};
+pub use forest::Recursion;
+pub use gaps::Outlook;
+pub use history::{Choice, History};
 pub use law::Law;
-pub use link::Link;
+pub use link::{Link, softmax};
 pub use shape::Shape;
 pub use stored::FileError;
 pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
@@ -47,6 +52,9 @@ pub struct Model {
     /// What its means are kept within.
     #[serde(default)]
     pub(crate) bounds: Bounds,
+    /// With more than two classes, each one's sum before the first tree. The trees then take the classes in turn.
+    #[serde(default)]
+    pub(crate) class_starts: Vec<f64>,
     /// That of the file which it was read from, whatever version that had.
     #[serde(skip)]
     pub(crate) checksum: Option<u32>,
@@ -76,7 +84,7 @@ pub enum Variance {
     Leaves,
     /// Residuals that the trees had not seen.
     Calibrated(Calibration),
-    /// The mean, which is the probability of a 1.
+    /// The probabilities: the mean is that of a 1, or each class has its own.
     Binary,
 }
 
@@ -86,7 +94,7 @@ pub struct Calibration {
     /// The logarithm of that size before the first tree.
     pub start: f64,
     pub trend: Trend,
-    /// Their steps add to it. They have one feature more than the schema: the forecast's mean.
+    /// Their steps add to it. They have one feature more than the other trees: the forecast's mean.
     pub trees: Vec<Tree>,
     pub shape: Shape,
     /// Whether forecasts take the model's family in place of the shape.
@@ -124,20 +132,6 @@ impl Trend {
     }
 }
 
-/// What a model records of its training.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    /// The name of the loss, such as `squared`.
-    pub loss: String,
-    /// The name of the metric that follows, such as `rmse`.
-    pub metric: String,
-    /// That metric on the validation rows after each tree, also after those that early stopping cut.
-    /// Empty without such rows. The trees of a model that was continued come before its first value.
-    pub validation: Vec<f64>,
-    /// How many trees the model had before the first of those values.
-    pub trees_before: usize,
-}
-
 impl Model {
     pub(crate) fn without_trees(schema: Schema) -> Self {
         Self {
@@ -151,20 +145,65 @@ impl Model {
             variance: Variance::Leaves,
             history: History::default(),
             bounds: Bounds::default(),
+            class_starts: Vec::new(),
             checksum: None,
         }
     }
 
-    /// How many splits test each feature.
+    /// How many splits test each feature, or what is derived from it.
     pub(crate) fn uses_of_features(&self) -> Vec<usize> {
         let mut uses = vec![0; self.schema.features.len()];
-        self.trees.iter().flat_map(|tree| &tree.splits).for_each(|split| uses[split.rule.feature] += 1);
+        self.trees
+            .iter()
+            .flat_map(|tree| &tree.splits)
+            .for_each(|split| uses[self.schema.feature_behind(split.rule.feature)] += 1);
         uses
     }
 
-    /// How many trees it has.
+    /// How many trees it has, for each class if there are more than two.
     pub fn trees(&self) -> usize {
-        self.trees.len()
+        self.trees.len() / self.sums_per_row()
+    }
+
+    /// Drops all but the first of those.
+    pub(crate) fn keep_trees(&mut self, trees: usize) {
+        self.trees.truncate(trees * self.sums_per_row());
+    }
+
+    /// The most that one of its last trees gained.
+    pub(crate) fn last_gain(&self) -> f64 {
+        self.trees.iter().rev().take(self.sums_per_row()).map(Tree::gain).fold(0.0, f64::max)
+    }
+
+    /// A row's sums before the first tree.
+    pub(crate) fn starts(&self) -> &[f64] {
+        if self.class_starts.is_empty() { std::slice::from_ref(&self.start) } else { &self.class_starts }
+    }
+
+    /// One, or one for each class if there are more than two.
+    pub(crate) fn sums_per_row(&self) -> usize {
+        self.starts().len()
+    }
+
+    /// The model whose sums are an average of those of `models`, each with its share. The first gives all else.
+    pub(crate) fn average(models: impl IntoIterator<Item = (Self, f64)>) -> Self {
+        let scaled = models.into_iter().map(|(mut model, share)| {
+            model.start *= share;
+            model.class_starts.iter_mut().for_each(|start| *start *= share);
+            model.trees.iter_mut().for_each(|tree| tree.scale(share));
+            model
+        });
+        let sum = scaled.reduce(|mut sum, model| {
+            sum.start += model.start;
+            sum.class_starts.iter_mut().zip(model.class_starts).for_each(|(sum, start)| *sum += start);
+            sum.trees.extend(model.trees);
+            sum
+        });
+        sum.expect("an average has a model")
+    }
+
+    pub(crate) fn recursion(&self) -> Recursion {
+        Recursion { per_unit: self.unit.recip(), correlation: self.tree_correlation }
     }
 
     /// The mean that a sum of its trees stands for.

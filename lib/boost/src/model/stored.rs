@@ -7,7 +7,7 @@
 //! | Version | Added | Without them |
 //! |---|---|---|
 //! | 2 | the link, the variance, the history, and each tree's growth | identity link, variance from the leaves, no gains |
-//! | 3 | the bounds, and the stand-ins for gaps | unbounded means, and a gap goes where the trees send it |
+//! | 3 | the bounds, the stand-ins for gaps, classes, derived features and choices | unbounded means, and a gap goes where the trees send it |
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -75,8 +75,12 @@ impl Model {
     }
 
     fn is_sound(&self) -> bool {
-        let features = self.schema.features.len();
-        self.start.is_finite()
+        let (features, classes) = (self.schema.inputs(), self.schema.classes.len());
+        self.starts().iter().all(|start| start.is_finite())
+            && self.class_starts.len() == if classes > 2 { classes } else { 0 }
+            && self.trees.len().is_multiple_of(self.sums_per_row())
+            && (classes == 0 || classes > 1 && self.variance == Variance::Binary)
+            && self.schema.derived.iter().all(|derived| derived.is_sound(&self.schema))
             && self.unit.is_normal()
             && self.tree_correlation.abs() <= 1.0
             && features > 0
@@ -86,7 +90,9 @@ impl Model {
                     (start + trend.power).is_finite()
                         && trend.floor > 0.0
                         && shape.is_sound()
-                        && future.is_none_or(|future| future.feature < features && future.factor >= 1.0)
+                        && future.is_none_or(|future| {
+                            future.feature < self.schema.features.len() && future.factor >= 1.0
+                        })
                         && trees.iter().all(|tree| tree.is_sound(features + 1))
                 }
                 Variance::Leaves | Variance::Binary => true,

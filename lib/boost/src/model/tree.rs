@@ -68,6 +68,13 @@ impl Test {
         }
         Self::Among(bits)
     }
+
+    /// Whether the `set` of a [`Test::Among`] has this category.
+    #[inline(always)]
+    pub fn holds(set: &[u64], category: f64) -> bool {
+        let category = category as usize;
+        set.get(category / 64).is_some_and(|bits| bits >> (category % 64) & 1 == 1)
+    }
 }
 
 impl Rule {
@@ -76,16 +83,26 @@ impl Rule {
         [f64::NAN].into_iter().chain((0..).map(f64::from)).take(bins).map(|value| self.passes(value))
     }
 
+    /// The one bin that passes, if it is a category's or that of missing ones.
+    pub fn only_bin(&self) -> Option<usize> {
+        let Test::Among(set) = &self.test else { return None };
+        match (set.iter().map(|bits| bits.count_ones()).sum(), self.missing_passes) {
+            (0u32, true) => Some(0),
+            (1, false) => set
+                .iter()
+                .position(|&bits| bits != 0)
+                .map(|at| 64 * at + set[at].trailing_zeros() as usize + 1),
+            _ => None,
+        }
+    }
+
     /// Whether one value passes.
     #[inline(always)]
     pub fn passes(&self, value: f64) -> bool {
         match &self.test {
             _ if value.is_nan() => self.missing_passes,
             Test::Below(threshold) => value < *threshold,
-            Test::Among(bits) => {
-                let category = value as usize;
-                bits.get(category / 64).is_some_and(|bits| bits >> (category % 64) & 1 == 1)
-            }
+            Test::Among(set) => Test::holds(set, value),
         }
     }
 }
@@ -94,6 +111,14 @@ impl Tree {
     /// What its splits gained in all, against the gradients' mean square. On noise, that hardly grows with the rows.
     pub fn gain(&self) -> f64 {
         self.growth.iter().flat_map(|growth| &growth.gains).copied().map(f64::from).sum()
+    }
+
+    /// Makes it count for `share` in an average of models. Their variances and gains are then averaged too.
+    pub fn scale(&mut self, share: f64) {
+        for leaf in &mut self.leaves {
+            *leaf = Leaf { step: leaf.step * share, spread: leaf.spread * share.sqrt() };
+        }
+        self.growth.iter_mut().flat_map(|growth| &mut growth.gains).for_each(|gain| *gain *= share as f32);
     }
 
     pub fn longest_step(&self) -> f64 {

@@ -16,16 +16,6 @@ pub trait Isa: Copy {
         rows_where(codes, |code| code.wrapping_sub(low) <= high - low)
     }
 
-    /// The rows whose value is below `threshold`, and those that are NaN if `with_nan`.
-    #[inline(always)]
-    fn below(self, values: &[f64; WORD], threshold: f64, with_nan: bool) -> u64 {
-        if with_nan {
-            !rows_where(values, |value| value >= threshold)
-        } else {
-            rows_where(values, |value| value < threshold)
-        }
-    }
-
     /// Sets the labels of `rows` to `label`.
     #[inline(always)]
     fn paint(self, labels: &mut [u16; WORD], rows: u64, label: u16) {
@@ -98,14 +88,9 @@ mod tests {
         #[test]
         fn every_path_agrees_with_a_plain_loop(codes: [u8; WORD], a: u8, b: u8, rows: u64, shift in 0..64) {
             let (low, high) = (a.min(b), a.max(b));
-            let values = codes.map(|code| if code % 5 == 0 { f64::NAN } else { code.into() });
             for simd in Simd::available() {
                 let within = dispatch!(simd, |isa| isa.within(&codes, low, high));
                 prop_assert_eq!(within, naive(|row| (low..=high).contains(&codes[row])));
-                for with_nan in [false, true] {
-                    let below = dispatch!(simd, |isa| isa.below(&values, a.into(), with_nan));
-                    prop_assert_eq!(below, naive(|row| values[row] < a.into() || with_nan && values[row].is_nan()));
-                }
                 for rows in [rows, rows >> shift, u64::MAX] {
                     let (mut labels, mut listed) = ([1; WORD], [0; WORD]);
                     dispatch!(simd, |isa| (isa.paint(&mut labels, rows, 40_000), isa.list(rows, 640, &mut listed)));

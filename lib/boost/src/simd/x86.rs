@@ -24,21 +24,6 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn below(self, values: &[f64; WORD], threshold: f64, with_nan: bool) -> u64 {
-        let mut rows = [0; 8];
-        for (rows, &values) in rows.iter_mut().zip(values.as_chunks::<8>().0) {
-            // SAFETY: `self` proves the features.
-            *rows = unsafe {
-                match with_nan {
-                    true => _mm512_cmp_pd_mask::<_CMP_NGE_UQ>(cast(values), _mm512_set1_pd(threshold)),
-                    false => _mm512_cmp_pd_mask::<_CMP_LT_OQ>(cast(values), _mm512_set1_pd(threshold)),
-                }
-            };
-        }
-        u64::from_le_bytes(rows)
-    }
-
-    #[inline(always)]
     fn paint(self, labels: &mut [u16; WORD], rows: u64, label: u16) {
         for (half, labels) in labels.as_chunks_mut::<32>().0.iter_mut().enumerate() {
             // SAFETY: `self` proves the features.
@@ -75,22 +60,6 @@ impl Isa for Avx2 {
                 _mm256_movemask_epi8(_mm256_cmpeq_epi8(capped, above_low))
             };
             rows |= u64::from(inside as u32) << (32 * half);
-        }
-        rows
-    }
-
-    #[inline(always)]
-    fn below(self, values: &[f64; WORD], threshold: f64, with_nan: bool) -> u64 {
-        let mut rows = 0;
-        for (group, &values) in values.as_chunks::<4>().0.iter().enumerate() {
-            // SAFETY: `self` proves the features.
-            let below = unsafe {
-                _mm256_movemask_pd(match with_nan {
-                    true => _mm256_cmp_pd::<_CMP_NGE_UQ>(cast(values), _mm256_set1_pd(threshold)),
-                    false => _mm256_cmp_pd::<_CMP_LT_OQ>(cast(values), _mm256_set1_pd(threshold)),
-                })
-            };
-            rows |= (below as u64) << (4 * group);
         }
         rows
     }

@@ -2,40 +2,56 @@
 
 use muster_collective::Collective;
 
-use super::splits::Backtests;
+use super::splits::Trials;
 use super::trainer::{Halt, Trainer};
 use crate::calibrate::{self, Residuals};
 use crate::model::{Calibration, Future, Variance};
-use crate::{Error, Forecast, Form, Law, Model, Rows, exact};
+use crate::validation::measure;
+use crate::{Error, Forecast, Form, Law, Machine, Model, Rows, exact};
 
 /// The central interval that is made to hold.
 const INTERVAL: [f64; 2] = [0.05, 0.95];
-/// With fewer dated rows, backtests would say more of their own lack of rows than of the future.
+/// With fewer rows, trials would say more of their own lack of rows than of the model.
 const FEWEST_ROWS: u64 = 100;
 /// The widest that intervals get is 2 to this power times their usual width.
 const MOST_DOUBLINGS: f64 = 12.0;
+/// The factors that are tried on the steps of classes, in eighths of a doubling.
+const TEMPERINGS: std::ops::RangeInclusive<i32> = -24..=8;
 
 impl Trainer<'_> {
-    /// Calibrates `model`, whose training `rows` were backtested, or had some `spared`, or neither yet.
-    pub fn calibrate(
-        &mut self,
-        model: &mut Model,
-        rows: &Rows,
-        backtests: Option<&Backtests>,
-        spared: Option<Rows>,
-    ) -> Result<(), Halt> {
-        let simd = self.machine.simd;
-        let residuals = match (backtests, spared) {
-            (Some(backtests), _) => backtests.residuals(usize::MAX, simd),
-            (_, Some(spared)) => Residuals { means: model.means(&spared, simd), rows: spared },
-            _ if rows.times.is_some() => self
-                .backtest(rows, model.trees(), false)?
-                .ok_or(Error::NoLaterGroup)?
-                .residuals(usize::MAX, simd),
-            _ => self.cross_validate(rows, model.trees())?,
+    /// Calibrates `model` by the `trials` of its training `rows`, which it runs if there are none yet.
+    pub fn calibrate(&mut self, model: &mut Model, rows: &Rows, trials: Option<&Trials>) -> Result<(), Halt> {
+        let residuals = match trials {
+            Some(trials) => trials.residuals(usize::MAX, self.machine.simd),
+            None => self.cross_validate(rows)?.residuals(usize::MAX, self.machine.simd),
         };
         model.variance = self.variance(residuals, rows, model)?;
         if rows.times.is_none() { self.allow_for_future(model, rows) } else { Ok(()) }
+    }
+
+    /// The same for a `model` of classes. A fixed count of trees leaves it too sure or too timid, so its steps are scaled
+    /// by the factor with the least loss in the trials.
+    pub fn temper(&mut self, model: &mut Model, rows: &Rows, trials: Option<&Trials>) -> Result<(), Halt> {
+        let own = trials.is_none().then(|| self.cross_validate(rows)).transpose()?;
+        let trials = trials.or(own.as_ref()).expect("there are trials now");
+        let Machine { simd, collective, .. } = self.machine;
+        let factors = Vec::from_iter(TEMPERINGS.map(|step| libm::exp2(f64::from(step) / 8.0)));
+        let mut losses = vec![0.0; factors.len()];
+        for (part, tried) in trials.models.iter().enumerate() {
+            let unseen = trials.rows_of(part);
+            let (sums, loss) = (tried.sums(&unseen, simd), self.objective.over(&unseen, 1.0, collective)?);
+            for (total, factor) in losses.iter_mut().zip(&factors) {
+                let starts =
+                    tried.starts().iter().flat_map(|start| std::iter::repeat_n(start, unseen.count()));
+                let scaled = sums.iter().zip(starts).map(|(sum, start)| start + factor * (sum - start));
+                *total += measure(&*loss, tried, scaled.collect(), collective)?;
+            }
+        }
+        let best = losses.iter().zip(factors).min_by(|one, other| one.0.total_cmp(other.0));
+        if let Some((_, factor)) = best.filter(|_| !trials.models.is_empty() && self.rows >= FEWEST_ROWS) {
+            model.trees.iter_mut().flat_map(|tree| &mut tree.leaves).for_each(|leaf| leaf.step *= factor);
+        }
+        Ok(())
     }
 
     /// What the `residuals` tell of `model`, which was trained on `rows`.
@@ -60,7 +76,7 @@ impl Trainer<'_> {
         if rows.total(collective) < FEWEST_ROWS || first == last {
             return Ok(());
         }
-        let Some(backtests) = self.backtest(&rows, model.trees(), false)? else { return Ok(()) };
+        let Some(backtests) = self.backtest(&rows, self.settings.n_estimators, false)? else { return Ok(()) };
         let (mut forecasts, mut targets, mut weights) = (Vec::new(), Vec::new(), Vec::new());
         for (window, trees) in backtests.models.iter().enumerate() {
             let rows = backtests.rows_of(window);

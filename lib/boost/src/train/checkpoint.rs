@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::bins::Binning;
 use crate::model::Tree;
 use crate::random::{Purpose, Stream};
-use crate::{FitSettings, Model, Objective, Pointwise, Schema, Settings};
+use crate::{FitSettings, Model, Objective, Pointwise, Schema, TreeSettings, TreeShape};
 
 const FORMAT: Format = Format { magic: b"MUSTER PGBM CHECKPOINT\n", version: 3 };
 
@@ -44,9 +44,11 @@ impl Checkpoint {
         Self { fits, binning, is_unreported: !bytes.is_empty() }
     }
 
-    /// A file of these fits and of the one that is growing.
-    pub fn to_bytes(&self, key: u64, trees: &[Tree]) -> Vec<u8> {
-        FORMAT.seal(&(key, trees, &self.fits, Some(self.binning)))
+    /// A file of these fits and of those that are `growing`.
+    pub fn to_bytes<'t>(&'t self, mut growing: Vec<(u64, Vec<&'t Tree>)>) -> Vec<u8> {
+        growing.extend(self.fits.iter().map(|(key, trees)| (*key, trees.iter().collect())));
+        let ((key, trees), others) = growing.split_first().expect("some fit has started");
+        FORMAT.seal(&(key, trees, others, Some(self.binning)))
     }
 
     /// Removes the fit that has this key, which is not asked for if there is no fit.
@@ -64,7 +66,7 @@ pub fn key(
     initial: Option<&Model>,
     data: u64,
 ) -> u64 {
-    let Settings {
+    let TreeSettings {
         learning_rate,
         max_leaves,
         min_data_in_leaf,
@@ -73,6 +75,7 @@ pub fn key(
         bagging_fraction,
         feature_fraction,
         seed,
+        shape,
         max_bin: _,
         n_estimators: _,
         early_stopping_rounds: _,
@@ -83,8 +86,12 @@ pub fn key(
     let directions = settings.monotone.iter().map(|&direction| direction as u64);
     let loss =
         if matches!(loss, Objective::Pointwise(Pointwise::Squared)) { String::new() } else { loss.key() };
-    let hash =
-        numbers.chain(kinds).chain(directions).fold(Stream::new(seed, Purpose::Fingerprint), Stream::fork);
+    let shape = (shape != TreeShape::BestFirst).then_some(shape as u64);
+    let hash = numbers
+        .chain(kinds)
+        .chain(directions)
+        .chain(shape)
+        .fold(Stream::new(seed, Purpose::Fingerprint), Stream::fork);
     hash.fork_by_text(&loss).fork_by_text(&initial.map(Model::key).unwrap_or_default()).bits(data)
 }
 

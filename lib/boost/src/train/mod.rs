@@ -1,24 +1,27 @@
 //! A whole training: the model's own trees, the fits that give residuals which no tree has seen, and calibration.
 //!
-//! [`Trainer::run`] names the steps. [`splits`] decides which rows each fit sees, [`calibration`] learns the variance
-//! from their residuals, and [`selection`] chooses a family and scores the result.
+//! [`Trainer::run`] names the steps of a plain run, and [`choosing`] has those of a fit that chooses its own trees.
+//! [`splits`] decides which rows each fit sees, [`calibration`] learns the variance from their residuals, and
+//! [`selection`] chooses a family and scores the result.
 
 mod calibration;
 mod checkpoint;
+mod choosing;
 mod observer;
 mod plan;
 mod related;
 mod selection;
 mod splits;
+mod supervisor;
 mod trainer;
 
-pub use observer::{Action, Observer};
+pub use observer::{Action, Observer, Progress};
 pub use plan::{Monotone, Plan, VarianceMethod};
 
 use crate::bins::Binning;
 use crate::{Dataset, Error, Machine, Model, Rows, Summary};
 use checkpoint::Checkpoint;
-use splits::Backtests;
+use splits::Trials;
 use trainer::{Halt, Task, Trainer};
 
 impl Plan {
@@ -47,8 +50,17 @@ impl Plan {
         let mut kept = (checkpoint.is_unreported && may_be_stale).then(|| training.clone());
         let mut training = training;
         loop {
+            if checkpoint.binning == Binning::Quantiles {
+                training.read_exactly()?;
+            }
+            training.exact = None;
             let trainer = Trainer::new(self, &mut training, monotone.clone(), checkpoint, machine, observer);
-            match trainer.run(training.rows, validation.map(|dataset| &dataset.rows)) {
+            let (rows, validation) = (training.rows, validation.map(|dataset| &dataset.rows));
+            match if trainer.chooses {
+                trainer.choose(rows, validation)
+            } else {
+                trainer.run(rows, validation)
+            } {
                 Ok(done) => return Ok(done),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::Stale) => observer.found_checkpoint(None).map_err(Error::Checkpoint)?,
@@ -61,31 +73,41 @@ impl Plan {
 
 impl Trainer<'_> {
     fn run(mut self, rows: Rows, validation: Option<&Rows>) -> Result<(Model, Summary), Halt> {
-        let plan = self.plan;
-        let whole = self.calibrates.then(|| rows.clone());
+        let (plan, settings) = (self.plan, self.settings);
+        let tempers = plan.calibrates() && !self.schema.classes.is_empty();
+        let mut whole = (self.calibrates || tempers).then(|| rows.clone());
 
         // Without validation rows, the later rows take their place, and decide the count of trees.
         let mut backtests = None;
         if rows.times.is_some() && validation.is_none() {
-            let trees = plan.init_model.as_ref().map_or(0, Model::trees) + plan.settings.n_estimators;
+            let trees = plan.init_model.as_ref().map_or(0, Model::trees) + settings.n_estimators;
             backtests = Some(self.backtest(&rows, trees, true)?.ok_or(Error::NoLaterGroup)?);
         }
-        let goal = backtests
-            .as_mut()
-            .filter(|_| plan.settings.early_stopping_rounds > 0)
-            .map(Backtests::keep_best_trees);
-        let (rows, spared) = self.spare(rows);
+        let goal =
+            backtests.as_mut().filter(|_| settings.early_stopping_rounds > 0).map(Trials::keep_best_trees);
+        let (rows, spared) = if whole.is_some() { self.spare(rows) } else { (rows, None) };
         let has_dates = self.schema.features.iter().any(|feature| feature.form == crate::Form::Date);
-        let is_last = !self.calibrates || backtests.is_some() || (spared.is_some() && !has_dates);
-        let (mut model, loss) = self.grow(rows, validation, plan.settings, Task::Model { goal, is_last })?;
-        [model.history.loss, model.history.metric] = plan.loss.names().map(str::to_owned);
+        let needs_no_more_fits = spared.is_some() && !has_dates;
+        whole.iter_mut().filter(|_| needs_no_more_fits).for_each(Rows::forget_features);
+        let is_last = whole.is_none() || backtests.is_some() || needs_no_more_fits;
+        let (mut model, mut loss) = self.grow(rows, validation, settings, Task::Model { goal, is_last })?;
+        [model.history.loss, model.history.metric] = self.objective.names().map(str::to_owned);
 
+        self.settings.n_estimators = model.trees();
         if let Some(whole) = &whole {
-            self.calibrate(&mut model, whole, backtests.as_ref(), spared)?;
+            let spared = spared.map(|rows| Trials::of_one(model.clone(), rows));
+            let trials = backtests.as_ref().or(spared.as_ref());
+            if tempers {
+                self.temper(&mut model, whole, trials)?;
+                loss = validation.map(|rows| self.loss_on(&model, rows)).transpose()?;
+            } else {
+                self.calibrate(&mut model, whole, trials)?;
+            }
         }
-        Ok(match backtests {
-            Some(backtests) => self.judge_by_backtests(model, &backtests, whole.as_ref())?,
-            None => self.judge_by_validation(model, loss, validation),
-        })
+        let Some(backtests) = backtests else { return Ok(self.judge_by_validation(model, loss, validation)) };
+        let latest = backtests.models.last().expect("there is a backtest");
+        (model.history.validation, model.history.trees_before) = (latest.history.validation.clone(), 0);
+        let loss = latest.history.validation[..latest.trees()].last().copied();
+        Ok(self.judge_by_backtests(model, &backtests, whole.as_ref().filter(|_| !tempers), loss)?)
     }
 }

@@ -15,6 +15,17 @@ pub enum Action {
     Stop,
 }
 
+/// How many trees a training has grown. Among more than two classes, one for each counts as one.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// Those of a plain run's model. A fit that chooses counts all that it has tried, and those of its folds as one.
+    pub trees: usize,
+    /// How many of them are new since the last report.
+    pub added: usize,
+    /// At most how many a plain run still needs, or about how many a fit that chooses does, once it can tell.
+    pub trees_left: Option<usize>,
+}
+
 /// Follows a training, and keeps its checkpoint. All ranks' observers are called together. `()` does nothing.
 #[allow(unused_variables)]
 pub trait Observer {
@@ -26,12 +37,12 @@ pub trait Observer {
         Ok(Vec::new())
     }
 
-    /// Told once if there was one: how many trees of the first fit it gave, or `None` if it is of no use.
+    /// Told once if there was one: how many trees it gave, or `None` if it is of no use.
     fn found_checkpoint(&mut self, trees: Option<usize>) -> io::Result<()> {
         Ok(())
     }
 
-    /// Asked before each tree.
+    /// Asked before each tree, or each few.
     fn next_action(&mut self) -> Action {
         Action::GoOn
     }
@@ -41,8 +52,8 @@ pub trait Observer {
         Ok(())
     }
 
-    /// Told after each of the model's own `trees`. The `summary` takes time, and all ranks ask for it or none.
-    fn grew(&mut self, trees: usize, summary: &dyn Fn() -> Summary) {}
+    /// Told after each tree, or each few. The `summary` takes time, and all ranks ask for it or none.
+    fn grew(&mut self, progress: Progress, summary: &mut dyn FnMut() -> Summary) {}
 }
 
 impl Observer for () {}

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use muster_collective::{Collective, Solo};
 use muster_formats::spelling::{self, folded_name};
 
-use crate::data::RankShare;
+use crate::data::{RankShare, TargetUse};
 use crate::grow::monotone;
 use crate::settings::require;
-use crate::{Columns, Dataset, Distribution, Error, Input, Model, Objective, Schema, Settings, exact};
+use crate::{
+    Columns, Dataset, Distribution, Error, Input, Model, Objective, Pointwise, Schema, Settings, exact,
+};
 
 /// Everything, beside the tables, that decides a model's bytes.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +29,7 @@ pub struct Plan {
     pub distribution: Option<Distribution>,
     /// Whether to choose the family, and the tree correlation if that counts, by CRPS on the validation rows.
     pub optimize_distribution: bool,
-    /// A model to add the trees to.
+    /// A model to add the trees to, in a plain run.
     pub init_model: Option<Model>,
 }
 
@@ -59,7 +61,7 @@ impl Dataset {
 impl Plan {
     /// Refuses a setting that is out of its range. Loading and fitting do so too.
     pub fn check(&self) -> Result<(), Error> {
-        self.settings.check()?;
+        self.settings.plain().check()?;
         require("tree_correlation", self.tree_correlation.unwrap_or(0.0), -1.0..=1.0, "from -1 to 1")?;
         self.loss.check()
     }
@@ -83,7 +85,12 @@ impl Plan {
             columns.weight = (schema.has_column("w") && schema.target != "w").then(|| "w".to_owned());
         }
         let Some(schema) = known else {
-            return Dataset::infer(share, columns, self.settings.max_bin, collective);
+            let target_use = match self.loss {
+                Objective::Classes => TargetUse::Classes,
+                Objective::ByTarget | Objective::Pointwise(Pointwise::Logistic) => TargetUse::Either,
+                _ => TargetUse::Amounts,
+            };
+            return Dataset::infer(share, columns, target_use, &self.settings.plain(), collective);
         };
         let is_other =
             |target: &String| !target.eq_ignore_ascii_case(&schema.target) && target.parse::<i64>().is_err();
@@ -91,6 +98,10 @@ impl Plan {
             Some(given) => Err(Error::InitialTarget { trained: schema.target.clone(), given }),
             None => Dataset::with_schema(share, columns, schema, collective),
         }
+    }
+
+    pub(super) fn chooses(&self) -> bool {
+        self.settings.n_estimators.is_none() && self.init_model.is_none()
     }
 
     pub(super) fn calibrates(&self) -> bool {
@@ -116,12 +127,17 @@ impl Plan {
                 None if given == features => place,
                 None => return Err(Error::DirectionCount { given, features }),
             };
-            if *direction != 0 && schema.features[place].categories.is_some() {
+            let feature = &schema.features[place];
+            if *direction != 0 && (feature.categories.is_some() || feature.form == crate::Form::Text) {
                 return Err(Error::MonotoneCategories(schema.features[place].name.clone()));
             }
             directions[place] = direction.signum();
         }
-        Ok(if directions.iter().all(|&direction| direction == 0) { Vec::new() } else { directions })
+        match directions.iter().all(|&direction| direction == 0) {
+            true => Ok(Vec::new()),
+            false if schema.classes.len() > 2 => Err(Error::MonotoneClasses),
+            false => Ok(directions),
+        }
     }
 
     /// Refuses tables that do not fit it.
@@ -134,6 +150,16 @@ impl Plan {
     ) -> Result<(), Error> {
         self.check()?;
         let (numbers, groups) = self.loss.columns();
+        let classes = training.schema.classes.len();
+        let loss = self.loss.for_classes(classes);
+        let fits_classes = match loss {
+            Objective::Classes => classes > 2,
+            Objective::Pointwise(Pointwise::Logistic) => classes <= 2,
+            _ => classes == 0,
+        };
+        if !fits_classes {
+            return Err(Error::LossForClasses { target: training.schema.target.clone(), classes });
+        }
         let features = &self.init_model.as_ref().map_or(&training.schema, |model| &model.schema).features;
         for Dataset { schema, omissions, columns, rows, .. } in [training].into_iter().chain(validation) {
             if columns.loss_numbers != numbers
@@ -142,7 +168,7 @@ impl Plan {
             {
                 return Err(Error::LoadedForAnotherPlan { file: omissions.file.clone() });
             }
-            if let Objective::Pointwise(loss) = self.loss {
+            if let Objective::Pointwise(loss) = loss {
                 loss.check_targets(rows, &omissions.file, collective)?;
             }
         }
@@ -168,7 +194,7 @@ impl Plan {
             }
         }
         let Some(initial) = &self.init_model else { return Ok(()) };
-        if initial.link != self.loss.link() {
+        if initial.link != loss.link() {
             let loss = if initial.history.loss.is_empty() { "squared" } else { &initial.history.loss };
             return Err(Error::InitialLink(loss.to_owned()));
         }

@@ -77,7 +77,7 @@ fn row_hashes(rows: &Rows, collective: &dyn Collective) -> Vec<RowHash> {
     let of_block = |(handles, targets): (&[u32], &[f64])| {
         let (mut hashes, mut values) = ([Stream::new(0, Purpose::Related); BLOCK_ROWS], [0.0; BLOCK_ROWS]);
         for feature in 0..rows.features() {
-            rows.gather(feature, handles, &mut values);
+            rows.gather_whole(feature, handles, &mut values);
             for (hash, value) in hashes.iter_mut().zip(&values[..handles.len()]) {
                 *hash = hash.fork(if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() });
             }
@@ -116,7 +116,7 @@ enum Copies {
 fn lists_its_cases(rows: &Rows, collective: &dyn Collective) -> bool {
     let mut cases = 1;
     for feature in 0..rows.features() {
-        let values = rows.values(feature, &rows.handles);
+        let values = rows.whole_values(feature, &rows.handles);
         let mut own = BTreeSet::new();
         let is_level = |value: &f64| {
             own.insert((!value.is_nan()).then_some(*value as i64));

@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::splits::Backtests;
+use super::splits::Trials;
 use super::trainer::Trainer;
 use crate::model::Variance;
+use crate::validation::measure;
 use crate::{Distribution, Error, Forecast, Law, Model, Omissions, Rows, Score, Summary, exact, folds};
 
 /// More rows would hardly change the choice of a family, and each costs 210 scores.
@@ -24,18 +25,19 @@ impl Trainer<'_> {
         let summary = Summary {
             trees: model.trees(),
             loss,
-            validation: validation.map(|rows| self.score(&model, rows)),
+            validation: validation.and_then(|rows| self.score(&model, rows)),
         };
         (model, summary)
     }
 
-    /// Scores the latest backtest in place of `model`. Its intervals come from the earlier ones, as the model's come
+    /// Scores the latest backtest, which has this `loss`, in place of `model`. Its intervals come from the earlier ones, as the model's come
     /// from times before those that it will forecast. `rows` are the training rows, if the model is calibrated.
     pub fn judge_by_backtests(
         &self,
         mut model: Model,
-        backtests: &Backtests,
+        backtests: &Trials,
         rows: Option<&Rows>,
+        loss: Option<f64>,
     ) -> Result<(Model, Summary), Error> {
         let (latest, earlier) = backtests.models.split_last().expect("there is a backtest");
         let variance = match rows.filter(|_| !earlier.is_empty()) {
@@ -52,21 +54,30 @@ impl Trainer<'_> {
                 proxy = Model { tree_correlation: model.tree_correlation, ..proxy.with_family(family) };
             }
         }
-        model.history.validation = latest.history.validation.clone();
-        model.history.trees_before = 0;
-        let loss = latest.history.validation[..latest.trees()].last().copied();
-        let summary = Summary { trees: model.trees(), loss, validation: Some(self.score(&proxy, &unseen)) };
+        let summary = Summary { trees: model.trees(), loss, validation: self.score(&proxy, &unseen) };
         Ok((model, summary))
     }
 
-    fn score(&self, model: &Model, rows: &Rows) -> Score {
-        let forecasts = model.forecast_rows(rows, self.machine.simd, &mut Omissions::default());
-        Score::of(model.law(), &forecasts, rows, self.machine.collective)
+    /// What early stopping would measure.
+    pub fn loss_on(&self, model: &Model, rows: &Rows) -> Result<f64, Error> {
+        let crate::Machine { simd, collective, .. } = self.machine;
+        let loss = self.objective.over(rows, self.settings.learning_rate, collective)?;
+        measure(&*loss, model, model.sums(rows, simd), collective)
+    }
+
+    fn score(&self, model: &Model, rows: &Rows) -> Option<Score> {
+        (model.sums_per_row() == 1).then(|| {
+            let outlook = model.forecaster(self.machine.simd).outlook(rows, &mut Omissions::default());
+            Score::of(model.law(), &outlook.forecasts, rows, self.machine.collective)
+        })
     }
 
     /// PGBM's search for the family and the tree correlation with the least CRPS for `proxy`, which is the model
     /// itself or its backtest. A calibrated model keeps its learnt shape unless a family beats it. Ties go to the first.
     fn with_best_family(&self, model: Model, mut proxy: Model, rows: &Rows) -> Model {
+        if self.has_chances {
+            return model;
+        }
         let crate::Machine { simd, collective, .. } = self.machine;
         let rows = folds::thinned(rows.clone(), MOST_ROWS, self.plan.settings.seed, collective);
         let crps = |law: Law<'_>, forecasts: &[Forecast]| {
@@ -89,7 +100,7 @@ impl Trainer<'_> {
                 }
             }
         }
-        match best.filter(|_| model.variance != Variance::Binary) {
+        match best {
             Some((family, tree_correlation)) => Model { tree_correlation, ..model.with_family(family) },
             None => model,
         }

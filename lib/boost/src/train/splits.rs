@@ -4,8 +4,7 @@ use super::trainer::{Halt, Task, Trainer};
 use crate::bins::Binning;
 use crate::calibrate::Residuals;
 use crate::fit::TreeGoal;
-use crate::model::Tree;
-use crate::{Model, Rows, Settings, Simd, folds};
+use crate::{Error, Model, Rows, Simd, TreeSettings, folds};
 
 /// A smaller table is cross-validated. A larger one has enough rows to spare some.
 const LARGE_ROWS: u64 = 80_000;
@@ -22,26 +21,31 @@ const TRIED_ONE_IN: u64 = 4;
 /// Backtests of related rows are judged on one group in this many, which they do not see at any time.
 const JUDGED_ONE_IN: u64 = 3;
 
-/// Fits that have each seen only the rows up to a time.
-pub struct Backtests {
-    /// The earliest first.
+/// Fits that have each seen only the rows outside a fold, or as backtests those up to a time.
+pub struct Trials {
+    /// Of backtests, the earliest first.
     pub models: Vec<Model>,
     /// The rows that they are judged on, and for each the position of the model that forecasts it.
     rows: Rows,
-    windows: Vec<u64>,
+    parts: Vec<u64>,
 }
 
-impl Backtests {
-    /// The rows that one of the models is judged on.
-    pub fn rows_of(&self, window: usize) -> Rows {
-        self.rows.subset(|row| self.windows[row] == window as u64)
+impl Trials {
+    pub fn of_one(model: Model, unseen: Rows) -> Self {
+        Self { models: vec![model], parts: vec![0; unseen.count()], rows: unseen }
     }
 
-    /// The residuals of the earliest `count`.
+    /// The rows that one of the models is judged on.
+    pub fn rows_of(&self, part: usize) -> Rows {
+        self.rows.subset(|row| self.parts[row] == part as u64)
+    }
+
+    /// The residuals of at most the first `count`.
     pub fn residuals(&self, count: usize, simd: Simd) -> Residuals {
-        let windows = Vec::from_iter(self.windows.iter().copied().filter(|&window| window < count as u64));
-        let rows = self.rows.subset(|row| self.windows[row] < count as u64);
-        Residuals::of_parts(&self.models, rows, &windows, simd)
+        let count = count.min(self.models.len());
+        let parts = Vec::from_iter(self.parts.iter().copied().filter(|&part| part < count as u64));
+        let rows = self.rows.subset(|row| self.parts[row] < count as u64);
+        Residuals::of_parts(&self.models, rows, &parts, simd)
     }
 
     /// Cuts all back to the most trees that any of them gained from. After a sudden change one of them may prefer
@@ -52,9 +56,8 @@ impl Backtests {
             losses.min_by(|one, other| one.0.total_cmp(other.0)).map_or(0, |(_, trees)| trees)
         };
         let trees = self.models.iter().map(best).max().unwrap_or(0);
-        self.models.iter_mut().for_each(|model| model.trees.truncate(trees));
-        let last_trees = self.models.iter().filter_map(|model| model.trees.last());
-        TreeGoal { trees, gain: last_trees.map(Tree::gain).fold(0.0, f64::max) }
+        self.models.iter_mut().for_each(|model| model.keep_trees(trees));
+        TreeGoal { trees, gain: self.models.iter().map(Model::last_gain).fold(0.0, f64::max) }
     }
 }
 
@@ -69,6 +72,11 @@ impl Trainer<'_> {
         self.is_large() && self.groups >= MANY_GROUPS
     }
 
+    /// Whether some of the folds would be too few groups to judge by.
+    pub fn has_few_groups(&self) -> bool {
+        self.groups < self.rows / FOLDS
+    }
+
     /// One in how many rows a large table spares.
     fn spared_one_in(&self) -> u64 {
         SPARED_ONE_IN.max(self.rows / MOST_RESIDUALS)
@@ -76,13 +84,13 @@ impl Trainer<'_> {
 
     /// Each row's fold among `count`.
     fn folds(&self, rows: &Rows, count: u64) -> Vec<u64> {
-        folds::assign(rows, count, self.plan.settings.seed, self.machine.collective)
+        folds::assign(rows, count, self.settings.seed, self.machine.collective)
     }
 
     /// About `most` of the rows, if the table is large.
     fn thinned(&self, rows: Rows, most: u64) -> Rows {
         if self.is_large() {
-            folds::thinned(rows, most, self.plan.settings.seed, self.machine.collective)
+            folds::thinned(rows, most, self.settings.seed, self.machine.collective)
         } else {
             rows
         }
@@ -96,12 +104,12 @@ impl Trainer<'_> {
     /// The rows for the model's own trees, and those that are kept from them for calibration.
     pub fn spare(&self, rows: Rows) -> (Rows, Option<Rows>) {
         // Trees that are continued may have seen any row, so then none can be spared.
-        if !(self.calibrates && self.is_large() && rows.times.is_none() && self.plan.init_model.is_none()) {
+        if !(self.is_large() && rows.times.is_none() && self.plan.init_model.is_none()) {
             return (rows, None);
         }
         // The trees of a checkpoint up to version 2 have seen copies of the rows that they spared.
-        if self.checkpoint.binning == Binning::Quantiles && rows.related.is_some() {
-            let seed = self.plan.settings.seed;
+        if self.supervisor.checkpoint.binning == Binning::Quantiles && rows.related.is_some() {
+            let seed = self.settings.seed;
             let folds = folds::assign_single_rows(&rows, self.spared_one_in(), seed, self.machine.collective);
             return (rows.subset(|row| folds[row] != 0), None);
         }
@@ -109,22 +117,21 @@ impl Trainer<'_> {
             return (rows, None);
         }
         let folds = self.folds(&rows, self.spared_one_in());
-        (rows.subset(|row| folds[row] != 0), Some(rows.subset(|row| folds[row] == 0)))
+        (rows.subset(|row| folds[row] != 0), Some(rows.subset(|row| folds[row] == 0).detached()))
     }
 
     /// Grows trees like the model's on `seen`. All that were grown are kept.
-    fn try_on(&mut self, seen: Rows, validation: Option<&Rows>, settings: Settings) -> Result<Model, Halt> {
+    fn try_on(
+        &mut self,
+        seen: Rows,
+        validation: Option<&Rows>,
+        settings: TreeSettings,
+    ) -> Result<Model, Halt> {
         Ok(self.grow(self.thinned(seen, self.rows / TRIED_ONE_IN), validation, settings, Task::Trial)?.0)
     }
 
-    /// Backtests of up to `trees`, or `None` if the groups leave no rows to judge one by. If it `validates`, they
-    /// record their losses, and the latest may stop early.
-    pub fn backtest(
-        &mut self,
-        rows: &Rows,
-        trees: usize,
-        validates: bool,
-    ) -> Result<Option<Backtests>, Halt> {
+    /// The rows that each backtest sees, and those that they are judged on; `None` if the groups leave no such rows.
+    pub fn backtests_of(&self, rows: &Rows) -> Option<(Vec<Rows>, Trials)> {
         let collective = self.machine.collective;
         let times = rows.times.as_deref().expect("a backtest's rows have times");
         let folds = self.has_named_groups.then(|| self.folds(rows, JUDGED_ONE_IN));
@@ -138,38 +145,55 @@ impl Trainer<'_> {
         let judged_times = judged.times.as_deref().unwrap_or_default();
         let window_of = |cuts: &[f64], time: f64| cuts.partition_point(|&cut| cut < time) as u64 - 1;
         cuts.retain(|&cut| collective.any(judged_times.iter().any(|&time| time > cut)));
-        if cuts.is_empty() {
-            return Ok(None);
-        }
-        let windows = Vec::from_iter(judged_times.iter().map(|&time| window_of(&cuts, time)));
-
-        let mut settings = Settings { n_estimators: trees, ..self.plan.settings };
-        let mut models = Vec::new();
-        for (window, &cut) in cuts.iter().enumerate().rev() {
-            let unseen = validates.then(|| judged.subset(|row| windows[row] == window as u64));
-            let model = self.try_on(rows.subset(|row| is_seen(row, cut)), unseen.as_ref(), settings)?;
-            settings = Settings { n_estimators: model.trees(), early_stopping_rounds: 0, ..settings };
-            models.insert(0, model);
-        }
-        Ok(Some(Backtests { models, rows: judged, windows }))
+        let parts =
+            judged_times.iter().filter(|_| !cuts.is_empty()).map(|&time| window_of(&cuts, time)).collect();
+        let seen = Vec::from_iter(cuts.iter().map(|&cut| rows.subset(|row| is_seen(row, cut))));
+        (!cuts.is_empty()).then_some((seen, Trials { models: Vec::new(), rows: judged, parts }))
     }
 
-    /// Residuals from fits of `trees` that have each left out a fold. One fold will do if it has many groups.
-    pub fn cross_validate(&mut self, rows: &Rows, trees: usize) -> Result<Residuals, Halt> {
-        let settings = Settings { n_estimators: trees, ..self.plan.settings };
+    /// Backtests of up to `trees`. If it `validates`, they record their losses, and the latest may stop early.
+    pub fn backtest(&mut self, rows: &Rows, trees: usize, validates: bool) -> Result<Option<Trials>, Halt> {
+        let Some((seen, mut trials)) = self.backtests_of(rows) else { return Ok(None) };
+        let mut settings = TreeSettings { n_estimators: trees, ..self.settings };
+        for (window, seen) in seen.into_iter().enumerate().rev() {
+            let unseen = validates.then(|| trials.rows_of(window));
+            let model = self.try_on(seen, unseen.as_ref(), settings)?;
+            settings = TreeSettings { n_estimators: model.trees(), early_stopping_rounds: 0, ..settings };
+            trials.models.insert(0, model);
+        }
+        Ok(Some(trials))
+    }
+
+    /// The rows that each of at least `fewest` folds sees, and those that they are judged on. One fold will do if it has
+    /// many groups, and where those are few it takes all.
+    pub fn folds_of(&self, rows: &Rows, fewest: u64) -> (Vec<Rows>, Trials) {
         let (count, tried) = match FOLDS.min(self.groups) {
             _ if self.can_spare() => (self.spared_one_in(), 1),
             1 => (1, 0),
-            count => (count, count),
+            count if self.has_few_groups() => (count, count),
+            count => (count, count.min(fewest)),
         };
         let folds = self.folds(rows, count);
-        let mut models = Vec::new();
-        for fold in 0..tried {
-            models.push(self.try_on(rows.subset(|row| folds[row] != fold), None, settings)?);
-        }
+        let seen = (0..tried).map(|fold| rows.subset(|row| folds[row] != fold)).collect();
         let judged = self.judged(rows.subset(|row| folds[row] < tried));
         // Thinning renumbers rows, but not the groups that a large table with several folds has.
-        let parts = if tried > 1 { self.folds(&judged, count) } else { vec![0; judged.count()] };
-        Ok(Residuals::of_parts(&models, judged, &parts, self.machine.simd))
+        let parts = match tried {
+            ..=1 => vec![0; judged.count()],
+            _ if judged.related.is_some() => self.folds(&judged, count),
+            _ => folds.into_iter().filter(|&fold| fold < tried).collect(),
+        };
+        (seen, Trials { models: Vec::new(), rows: judged, parts })
+    }
+
+    /// Fits like the model's that have each left out a fold, or the rows after a time.
+    pub fn cross_validate(&mut self, rows: &Rows) -> Result<Trials, Halt> {
+        if rows.times.is_some() {
+            return Ok(self.backtest(rows, self.settings.n_estimators, false)?.ok_or(Error::NoLaterGroup)?);
+        }
+        let (seen, mut trials) = self.folds_of(rows, FOLDS);
+        for seen in seen {
+            trials.models.push(self.try_on(seen, None, self.settings)?);
+        }
+        Ok(trials)
     }
 }

@@ -1,18 +1,22 @@
-//! Drives the fits of one training, and keeps one checkpoint for all of them.
+//! What all fits of one training share, and the course of one plain fit.
 
 use std::cell::LazyCell;
 
-use muster_collective::Reduction;
-
 use super::checkpoint::{self, Checkpoint};
+use super::choosing::FEWEST_ROWS;
 use super::related::Related;
-use super::{Action, Observer, Plan};
+use super::supervisor::Supervisor;
+use super::{Observer, Plan};
 use crate::bins::{Binning, Edges, agree_on_edges};
 use crate::fit::{Fit, TreeGoal};
 use crate::model::{Bounds, Variance};
 use crate::{
-    BinnedTable, Dataset, Error, FitSettings, Link, Machine, Model, Objective, Rows, Schema, Settings,
+    BinnedTable, Dataset, Error, FitSettings, Link, LossOnRows, Machine, Model, Objective, Rows, Schema,
+    TreeSettings, derived, heap,
 };
+
+/// A fit that chooses its trees gives mean targets to a feature with more categories than this.
+const FEW_CATEGORIES: usize = 16;
 
 /// Why training did not reach its end.
 pub enum Halt {
@@ -32,11 +36,20 @@ impl From<Error> for Halt {
 pub enum Task {
     /// It is the model's own. If it `is_last`, no fit that takes long follows.
     Model { goal: Option<TreeGoal>, is_last: bool },
+    /// It is one of those that the model averages.
+    Member { goal: Option<TreeGoal> },
     /// It tries the model out on fewer rows, and is not cut back to its best tree.
     Trial,
 }
 
-/// What all fits of one training share.
+/// Some rows as trees take them.
+pub struct Binned {
+    /// It has learnt what it derives, from the rows that the trees see.
+    pub schema: Schema,
+    pub rows: Rows,
+    pub table: BinnedTable,
+}
+
 pub struct Trainer<'a> {
     pub plan: &'a Plan,
     pub machine: Machine<'a>,
@@ -47,16 +60,20 @@ pub struct Trainer<'a> {
     pub groups: u64,
     /// Whether the user named those groups.
     pub has_named_groups: bool,
+    /// Whether the variance is learnt from residuals.
     pub calibrates: bool,
-    pub checkpoint: Checkpoint,
-    objective: Objective,
+    /// Whether the model forecasts probabilities, which need no variance.
+    pub has_chances: bool,
+    pub chooses: bool,
+    /// Those of the trees that stand in for the model's, on fewer rows.
+    pub settings: TreeSettings,
+    pub supervisor: Supervisor<'a>,
+    pub objective: Objective,
     edges: Vec<Edges>,
-    settings: FitSettings,
+    /// What `reg_lambda` counts in.
+    unit_hessian: f64,
+    monotone: Vec<i8>,
     bounds: Bounds,
-    is_binary: bool,
-    observer: &'a mut dyn Observer,
-    /// How many of the model's own trees there are so far.
-    model_trees: usize,
 }
 
 impl<'a> Trainer<'a> {
@@ -69,133 +86,189 @@ impl<'a> Trainer<'a> {
         machine: Machine<'a>,
         observer: &'a mut dyn Observer,
     ) -> Self {
-        let collective = machine.collective;
+        let (collective, settings) = (machine.collective, plan.settings.plain());
         let Dataset { schema, columns, rows, .. } = training;
-        let is_binary = plan.loss.link() == Link::Logit && rows.is_binary(collective);
-        let calibrates = plan.calibrates() && !is_binary;
-        let total = rows.total(collective);
-        let mut groups = total;
-        if (calibrates || columns.related.is_some())
+        let binning = checkpoint.binning;
+        // A released checkpoint is of a plain run on the features alone, where booleans were amounts.
+        let is_released = binning == Binning::Quantiles;
+        let mut schema = schema.clone();
+        if is_released && schema.has_boolean_target {
+            schema.classes.clear();
+        }
+        let mut objective = plan.loss.for_classes(schema.classes.len());
+        let has_chances = objective.link() == Link::Logit && (rows.classes > 2 || rows.is_binary(collective));
+        let (total, calibrates) = (rows.total(collective), plan.calibrates() && !has_chances);
+        let (mut groups, mut chooses) = (total, plan.chooses() && !is_released);
+        if (calibrates || chooses || rows.classes > 0 || columns.related.is_some())
             && let Some(related) = Related::of(rows, columns.related.as_deref(), collective)
         {
             rows.related = Some(related.numbers);
             groups = related.groups;
         }
-        let mut objective = plan.loss.clone();
-        let mut penalty = plan.settings.reg_lambda;
+        // A few rows that are there many times are likelier all the cases that there are than a sample.
+        chooses &= if columns.related.is_some() {
+            total >= FEWEST_ROWS && groups > 1
+        } else {
+            groups >= FEWEST_ROWS
+        };
+        let mut unit_hessian = 1.0;
         // The other losses give their hessians in units of a typical row's.
         if let Objective::Pointwise(loss) = &mut objective {
             *loss = loss.settled(rows, collective);
-            penalty *= loss.unit_hessian(rows, collective);
+            unit_hessian = loss.unit_hessian(rows, collective);
         }
-        let binning = checkpoint.binning;
-        let weights =
-            if binning == Binning::WithCodes { rows.weights() } else { rows.given_weights.as_deref() };
-        Self {
+        if plan.init_model.is_none() && !is_released {
+            let few_categories = if chooses { FEW_CATEGORIES } else { usize::MAX };
+            schema.derived = derived::choose(&schema, rows, few_categories, &monotone, collective);
+        }
+        let mut trainer = Self {
             plan,
             machine,
-            schema: schema.clone(),
+            schema,
             rows: total,
             groups,
             has_named_groups: columns.related.is_some(),
             calibrates,
-            checkpoint,
-            edges: agree_on_edges(rows, weights, schema, &plan.settings, binning, collective),
-            settings: FitSettings { given: plan.settings, penalty, monotone },
+            has_chances,
+            chooses,
+            settings,
+            supervisor: Supervisor::new(checkpoint, observer, collective),
             bounds: objective.bounds(rows, collective),
             objective,
-            is_binary,
-            observer,
-            model_trees: 0,
+            edges: Vec::new(),
+            unit_hessian,
+            monotone,
+        };
+        let (schema, rows) = trainer.with_derived(rows.clone());
+        let weights = if is_released { rows.given_weights.as_deref() } else { rows.weights() };
+        trainer.edges = agree_on_edges(&rows, weights, &schema, &settings, binning, collective);
+        trainer
+    }
+
+    fn with_derived(&self, mut rows: Rows) -> (Schema, Rows) {
+        let mut schema = self.schema.clone();
+        if self.plan.init_model.is_none() {
+            derived::learn(&mut schema, &mut rows, self.settings.seed, self.machine.collective);
+            return (schema, rows);
         }
+        // What the initial model has learnt may hold these rows' own targets, so new trees must not see it.
+        for derived in &schema.derived {
+            if derived.is_learnt() {
+                rows.add_values(&vec![f64::NAN; rows.count()])
+            } else {
+                rows.add_derived(derived)
+            }
+        }
+        (schema, rows)
+    }
+
+    /// Rows to grow trees on.
+    pub fn binned(&self, rows: Rows) -> Binned {
+        let (schema, mut rows) = self.with_derived(rows);
+        heap::trim_after(rows.count());
+        let table = BinnedTable::new(&rows, self.edges.clone(), self.machine.collective);
+        if self.plan.init_model.is_none() {
+            rows.forget_features();
+        }
+        heap::trim_after(rows.count());
+        Binned { schema, rows, table }
+    }
+
+    /// The bins of rows that judge the trees which are grown on `seen`.
+    pub fn bin_unseen(&self, rows: &Rows, seen: &Binned) -> BinnedTable {
+        BinnedTable::new(&rows.derived_by(&seen.schema), self.edges.clone(), self.machine.collective)
+    }
+
+    pub fn fit_settings(&self, given: TreeSettings) -> FitSettings {
+        FitSettings { given, penalty: given.reg_lambda * self.unit_hessian, monotone: self.monotone.clone() }
+    }
+
+    /// A fit without trees, of the `loss` over `seen`.
+    pub fn start<'f>(
+        &self,
+        seen: &'f Binned,
+        loss: &'f dyn LossOnRows,
+        settings: &'f FitSettings,
+    ) -> Result<Fit<'f>, Error>
+    where
+        'a: 'f,
+    {
+        let mut fit = Fit::new(&seen.schema, &seen.table, loss, settings, self.machine)?;
+        heap::trim_after(seen.rows.count());
+        let model = &mut fit.model;
+        model.bounds = self.bounds;
+        model.distribution = self.plan.distribution.unwrap_or(model.distribution);
+        model.tree_correlation = self.plan.tree_correlation.unwrap_or(model.tree_correlation);
+        model.variance = if self.has_chances { Variance::Binary } else { Variance::Leaves };
+        Ok(fit)
     }
 
     /// Trees on `rows`, and for the model's own their loss on the `validation` rows.
     pub fn grow(
         &mut self,
-        mut rows: Rows,
+        rows: Rows,
         validation: Option<&Rows>,
-        given: Settings,
+        given: TreeSettings,
+        task: Task,
+    ) -> Result<(Model, Option<f64>), Halt> {
+        let seen = self.binned(rows);
+        self.grow_on(&seen, validation, given, task)
+    }
+
+    /// The same, on rows that are binned already.
+    pub fn grow_on(
+        &mut self,
+        seen: &Binned,
+        validation: Option<&Rows>,
+        given: TreeSettings,
         task: Task,
     ) -> Result<(Model, Option<f64>), Halt> {
         let collective = self.machine.collective;
         let initial = self.plan.init_model.as_ref().filter(|_| matches!(task, Task::Model { .. }));
-        let settings = FitSettings { given, ..self.settings.clone() };
-        let table = BinnedTable::new(&rows, self.edges.clone(), collective);
-        if initial.is_none() {
-            rows.forget_features();
-        }
-        let objective = self.objective.clone();
+        let (settings, objective) = (self.fit_settings(given), self.objective.clone());
         let loss_over = |rows| objective.over(rows, given.learning_rate, collective);
-        let loss = loss_over(&rows)?;
-        let validation_loss = validation.map(loss_over).transpose()?;
-        let mut fit = Fit::new(&self.schema, &table, &*loss, &settings, self.machine)?;
-        let model = &mut fit.model;
-        model.bounds = self.bounds;
-        model.distribution = self.plan.distribution.unwrap_or(model.distribution);
-        model.tree_correlation = self.plan.tree_correlation.unwrap_or(model.tree_correlation);
-        model.variance = if self.is_binary { Variance::Binary } else { Variance::Leaves };
-        initial.map_or(Ok(()), |initial| fit.continue_from(initial))?;
-        validation_loss.iter().try_for_each(|loss| fit.validate_on(&**loss))?;
-        if let Task::Model { goal, .. } = task {
+        let loss = loss_over(&seen.rows)?;
+        let validation = validation
+            .map(|rows| loss_over(rows).map(|loss| (loss, self.bin_unseen(rows, seen))))
+            .transpose()?;
+        let mut fit = self.start(seen, &*loss, &settings)?;
+        initial.map_or(Ok(()), |initial| fit.continue_from(initial, collective))?;
+        validation.iter().try_for_each(|(loss, table)| fit.validate_on(&**loss, table, collective))?;
+        if let Task::Model { goal, .. } | Task::Member { goal } = task {
             fit.goal = goal;
         }
 
         // Hashing the rows takes time, and all ranks first need the key at the same point.
-        let data = LazyCell::new(|| table.fingerprint(&rows, collective));
-        let key = |fit: &Fit| checkpoint::key(&settings, &fit.model.schema, &objective, initial, *data);
-        self.resume(&mut fit, &key)?;
-        self.drive(&mut fit, &key, task)?;
+        let key = LazyCell::new(|| {
+            checkpoint::key(
+                &settings,
+                &seen.schema,
+                &objective,
+                initial,
+                seen.table.fingerprint(&seen.rows, collective),
+            )
+        });
+        self.supervisor.resume(&mut fit, &|| *key, objective.is_opaque())?;
+        while !fit.is_finished() {
+            self.supervisor.consult(|| vec![(*key, fit.grown())])?;
+            let is_new = !fit.is_resuming();
+            fit.step(collective)?;
+            match task {
+                Task::Model { .. } => self.supervisor.report_model(&mut fit, is_new),
+                Task::Member { .. } => self.supervisor.report_choosing(1, is_new),
+                Task::Trial => {}
+            }
+        }
         if !matches!(task, Task::Model { is_last: true, .. }) {
-            self.checkpoint.fits.push((key(&fit), fit.grown().to_vec()));
+            self.supervisor.keep(*key, &fit);
         }
         if let Task::Trial = task {
             return Ok((fit.model, None));
         }
         let (model, loss) = fit.into_best();
-        self.model_trees = model.trees();
+        if let Task::Model { .. } = task {
+            self.supervisor.trees = model.trees();
+        }
         Ok((model, loss))
-    }
-
-    fn resume(&mut self, fit: &mut Fit, key: &dyn Fn(&Fit) -> u64) -> Result<(), Halt> {
-        let features = self.schema.features.len();
-        let trees = self
-            .checkpoint
-            .take(|| key(fit))
-            .filter(|trees| trees.iter().all(|tree| tree.is_sound(features)));
-        let is_found = trees.is_some();
-        if !fit.resume(trees.unwrap_or_default(), self.objective.is_opaque())? {
-            return Err(Halt::Stale);
-        }
-        if !std::mem::take(&mut self.checkpoint.is_unreported) {
-            return Ok(());
-        }
-        match self.checkpoint.binning {
-            _ if is_found => {}
-            Binning::WithCodes => self.checkpoint.fits.clear(),
-            Binning::Quantiles => return Err(Halt::Stale),
-        }
-        Ok(self.observer.found_checkpoint(is_found.then(|| fit.model.trees())).map_err(Error::Checkpoint)?)
-    }
-
-    fn drive(&mut self, fit: &mut Fit, key: &dyn Fn(&Fit) -> u64, task: Task) -> Result<(), Error> {
-        let is_model = matches!(task, Task::Model { .. });
-        while !fit.is_finished() {
-            let action = self.machine.collective.reduce(Reduction::Max, self.observer.next_action() as i64);
-            if action != Action::GoOn as i64 {
-                let bytes = self.checkpoint.to_bytes(key(fit), fit.grown());
-                self.observer.save_checkpoint(&bytes).map_err(Error::Checkpoint)?;
-            }
-            if action == Action::Stop as i64 {
-                return Err(Error::Stopped {
-                    trees: if is_model { fit.model.trees() } else { self.model_trees },
-                });
-            }
-            fit.step()?;
-            if is_model {
-                self.observer.grew(fit.model.trees(), &|| fit.summary());
-            }
-        }
-        Ok(())
     }
 }

@@ -27,6 +27,19 @@ pub fn label_requests(source: &Source, requests: &[Request]) -> Vec<Request> {
         .collect()
 }
 
+/// The values of a column as they add up. Classes do not, so each is 0.
+fn amounts(table: &Table, column: usize) -> Vec<f64> {
+    let mut values = table.values(column);
+    as_amounts(table, column, &mut values);
+    values
+}
+
+fn as_amounts(table: &Table, column: usize, values: &mut [f64]) {
+    if !table.words(column).is_empty() {
+        values.iter_mut().for_each(|value| *value *= 0.0);
+    }
+}
+
 /// Each row's most telling label. It is empty if no row has one.
 fn labels(table: &Table, requests: &[Request]) -> Vec<Option<Label>> {
     let mut labels = Vec::new();

@@ -5,7 +5,7 @@ use muster_formats::spelling;
 use muster_table::{Kind, Label, Request, Table};
 
 use super::sums::{Match, Sums, TELLING_ROWS, TOWERING};
-use super::{LABEL_COLUMNS, labels};
+use super::{LABEL_COLUMNS, amounts, as_amounts, labels};
 use crate::Error;
 
 /// How many features are added up beside the target.
@@ -17,18 +17,19 @@ const EDGE_ROWS: usize = 64;
 
 /// This rank's rows that sum up others, in order. Their words no longer count in `table`.
 ///
-/// The features come before the `target` among the `requests`.
+/// The features come before the `target` among the `requests`. Their numbers are looked at only if the table `is_whole`.
 pub fn find(
     table: &mut Table,
     requests: &[Request],
     target: usize,
+    is_whole: bool,
     file: &str,
     collective: &dyn Collective,
 ) -> Result<Vec<u32>, Error> {
     if table.rows() > u32::MAX as usize {
         return Err(Error::TooManyRows { file: file.to_owned(), rows: table.rows() });
     }
-    let totals = Search::new(table, requests, target, collective).run(requests.len(), file)?;
+    let totals = Search::new(table, requests, target, is_whole, collective).run(requests.len(), file)?;
     table.discount(&totals);
     Ok(totals)
 }
@@ -39,6 +40,8 @@ struct Search<'a> {
     collective: &'a dyn Collective,
     /// The target, and then features of numbers.
     columns: Vec<usize>,
+    /// Those in which a blank may stand for a label.
+    label_columns: Vec<usize>,
     features: usize,
     first: u64,
     /// Where the table ends, without the footnotes below it.
@@ -48,16 +51,24 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(table: &'a Table, requests: &[Request], target: usize, collective: &'a dyn Collective) -> Self {
+    fn new(
+        table: &'a Table,
+        requests: &[Request],
+        target: usize,
+        is_whole: bool,
+        collective: &'a dyn Collective,
+    ) -> Self {
         let holds_numbers = |&column: &usize| {
             matches!(requests[column].kind, Kind::Number | Kind::Finite | Kind::Measured(_) | Kind::Lenient)
         };
-        let columns =
-            [target].into_iter().chain((0..target).filter(holds_numbers).take(SUMMED_COLUMNS)).collect();
+        let summed = (0..target).filter(holds_numbers).take(if is_whole { SUMMED_COLUMNS } else { 0 });
+        let columns = [target].into_iter().chain(summed).collect();
+        let label_columns =
+            (0..target.min(LABEL_COLUMNS)).filter(|column| is_whole || !holds_numbers(column)).collect();
         let counts = collective.gather(table.rows() as u64);
         let (first, rows) = (counts[..collective.rank()].iter().sum(), counts.iter().sum());
         let (labels, is_taken) = (labels(table, requests), vec![false; table.rows()]);
-        Self { table, collective, columns, features: target, first, rows, labels, is_taken }
+        Self { table, collective, columns, label_columns, features: target, first, rows, labels, is_taken }
     }
 
     /// This rank's rows that are to be left out, of a table that was read with so many `columns`.
@@ -98,7 +109,7 @@ impl<'a> Search<'a> {
 
     /// The sums of a column over `part`, which ascends, and over all other rows that are still there.
     fn sums(&self, column: usize, part: &[usize]) -> (Sums, Sums) {
-        let mut values = self.table.values(column);
+        let mut values = amounts(self.table, column);
         let of_part = Sums::agree(
             part.iter().map(|&own| std::mem::replace(&mut values[own], f64::NAN)),
             self.collective,
@@ -194,7 +205,7 @@ impl<'a> Search<'a> {
                 parts[..tries].iter().find(|part| self.adds_up(part, true)).inspect(|part| self.take(part));
             }
         }
-        for column in 0..self.features.min(LABEL_COLUMNS) {
+        for column in self.label_columns.clone() {
             if self.collective.any(self.table.has_gaps(column)) && self.is_blank_at_peak(column) {
                 let values = self.table.values(column);
                 let blanks = self.those(|row| values[(row - self.first) as usize].is_nan());
@@ -207,7 +218,7 @@ impl<'a> Search<'a> {
 
     /// Whether the rows with the largest target have no value in a column, as subtotals would not.
     fn is_blank_at_peak(&self, column: usize) -> bool {
-        let targets = self.table.values(self.columns[0]);
+        let targets = amounts(self.table, self.columns[0]);
         let sizes =
             || (0..targets.len()).filter(|&own| !self.is_taken[own]).map(|own| (own, targets[own].abs()));
         let peak = self.collective.gather(sizes().fold(0.0, |most, (_, size)| size.max(most)));
@@ -223,6 +234,7 @@ impl<'a> Search<'a> {
         let sizes = |&column: &usize| {
             let mut values = vec![0.0; own.len()];
             self.table.gather(column, &own, &mut values);
+            as_amounts(self.table, column, &mut values);
             let largest = |is_edge: bool| {
                 let cells = own
                     .iter()

@@ -4,7 +4,7 @@ use muster_collective::Solo;
 use muster_table::{Label, Request, Source, Table};
 
 use super::sums::Sums;
-use super::{find, label_requests, labels};
+use super::{amounts, find, label_requests, labels};
 use crate::data::Rows;
 use crate::{Error, Schema};
 
@@ -25,7 +25,7 @@ impl Rows {
             let is_last = tables.peek().is_none();
             Some(table.map_err(Error::from).and_then(|mut table| {
                 if is_last && sums.is_none() {
-                    let totals = find(&mut table, &requests, target, &file, &Solo)?;
+                    let totals = find(&mut table, &requests, target, true, &file, &Solo)?;
                     return Ok(Self::labelled(table, schema, &totals));
                 }
                 let sums = sums.get_or_insert(RunningSums::EMPTY);
@@ -51,7 +51,8 @@ impl RunningSums {
     /// `false` if a label stands among numbers or dates.
     fn add(&mut self, table: &Table, requests: &[Request], target: usize) -> bool {
         let labels = labels(table, requests);
-        for (row, value) in table.values(target).into_iter().enumerate().filter(|(_, value)| !value.is_nan())
+        for (row, value) in
+            amounts(table, target).into_iter().enumerate().filter(|(_, value)| !value.is_nan())
         {
             let is_labelled = labels.get(row).is_some_and(|&label| label > Some(Label::Statistic));
             if let Some((value, is_labelled)) = self.last.replace((value, is_labelled)) {

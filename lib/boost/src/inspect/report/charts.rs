@@ -59,7 +59,9 @@ fn lines(title: &str, [x, y]: [&str; 2], series: &[Series]) -> Chart {
 /// Training and validation share a chart if they measure the same.
 pub fn learning_curves(model: &Model) -> Vec<Chart> {
     let history = &model.history;
-    let gradients = (model.trees.iter().enumerate())
+    // The trees of an average do not follow one another.
+    let sequence = if history.choices.is_empty() { &model.trees[..] } else { &[] };
+    let gradients = (sequence.iter().step_by(model.sums_per_row()).enumerate())
         .filter_map(|(before, tree)| Some((before as f64, tree.growth.as_ref()?.gradient)));
     let metrics = (history.validation.iter().enumerate())
         .map(|(index, &metric)| (history.trees_before as f64 + index as f64 + 1.0, metric));
@@ -68,7 +70,8 @@ pub fn learning_curves(model: &Model) -> Vec<Chart> {
     let curve = |title: &str, label: &str, series: &[Series]| {
         let points = || series.iter().flat_map(|series| &series.points);
         points().next()?;
-        let (mut chart, kept) = (lines(title, ["trees", label], series), model.trees.len() as f64);
+        let kept = history.choices.first().map_or(model.trees(), |choice| choice.n_estimators) as f64;
+        let mut chart = lines(title, ["trees", label], series);
         chart.y.scale = Scale::suiting(points().map(|(_, y)| *y));
         if points().any(|(trees, _)| *trees > kept) {
             // A label on the line would lie on the curve's lowest point.
@@ -111,7 +114,7 @@ pub fn pinball(curve: &[LevelScore]) -> Chart {
 pub fn reliability(groups: &[(f64, f64)]) -> Chart {
     let series = Series::new("observed", Ink::Plain, groups.iter().copied());
     let end = groups.iter().fold(0.0, |end: f64, (chance, share)| end.max(chance.max(*share)));
-    over_diagonal(lines("Calibration", ["forecast chance", "share of ones"], &[series]), end)
+    over_diagonal(lines("Calibration", ["forecast chance", "share that came true"], &[series]), end)
 }
 
 /// The first of some named values.

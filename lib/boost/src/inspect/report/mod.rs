@@ -6,9 +6,9 @@ use std::collections::HashMap;
 
 use muster_page::{Cell, Page, short};
 
-use super::dump::{law_name, link_name, variance_name};
-use super::{Assessment, Findings, PermutationImportance};
-use crate::Model;
+use super::dump::{law_name, variance_name};
+use super::{Assessment, ClassScore, Findings, PermutationImportance};
+use crate::{Choice, Model};
 
 fn facts<'a>(page: &mut Page, facts: impl IntoIterator<Item = (&'a str, String)>) {
     page.facts(facts.into_iter().map(|(name, value)| (name.to_owned(), value)));
@@ -28,7 +28,7 @@ impl Model {
             ("Leaves", self.trees.iter().map(|tree| tree.leaves.len()).sum::<usize>().to_string()),
             ("Features", self.schema.features.len().to_string()),
             ("Loss", self.history.loss.clone()),
-            ("Link", link_name(self.link).to_owned()),
+            ("Link", self.link_name().to_owned()),
             ("Variance", variance_name(&self.variance).to_owned()),
             ("Distribution", law_name(self.law()).to_owned()),
         ];
@@ -38,6 +38,7 @@ impl Model {
             None => page.paragraph(hint),
         }
         page.heading("Training");
+        choices(&mut page, &self.history.choices);
         match charts::learning_curves(self) {
             curves if curves.is_empty() => page.paragraph("This model holds no record of its training."),
             curves => page.charts(curves),
@@ -76,22 +77,55 @@ impl Model {
     }
 }
 
-fn scores(page: &mut Page, table: &str, assessment: &Assessment) {
-    let Assessment { rows, score, .. } = assessment;
-    page.heading(&format!("Scores on {table}"));
-    let common = [("Rows", rows.to_string()), ("RMSE", short(score.rmse)), ("CRPS", short(score.crps))];
-    if let Some(binary) = &assessment.binary {
-        let own = [("Log loss", short(binary.log_loss)), ("Accuracy", percent(binary.accuracy))];
-        facts(page, common.into_iter().chain(own).chain(binary.auc.map(|auc| ("AUC", short(auc)))));
-        page.paragraph("Each dot is about a tenth of the rows. Calibrated chances lie on the diagonal.");
-        return page.charts([charts::reliability(&binary.reliability)]);
+fn choices(page: &mut Page, choices: &[Choice]) {
+    if choices.is_empty() {
+        return;
     }
+    page.paragraph(
+        "The fit chose to average these sequences of trees. The curve is that of the first, on its folds.",
+    );
+    let headings =
+        ["shape", "weight", "members", "trees", "rate", "leaves", "loss on the folds"].map(str::to_owned);
+    let row = |choice: &Choice| {
+        let [members, trees, leaves] =
+            [choice.members, choice.n_estimators, choice.max_leaves].map(|count| count as f64);
+        let numbers =
+            [choice.weight, members, trees, choice.learning_rate, leaves, choice.fold_loss].map(Cell::Number);
+        (None, [Cell::Text(choice.shape.name().to_owned())].into_iter().chain(numbers).collect())
+    };
+    page.table(&headings, choices.iter().map(row));
+}
+
+fn confusion(page: &mut Page, classes: &ClassScore) {
+    page.paragraph("A row is a true class, and a column the class that was likeliest.");
+    let headings = Vec::from_iter([String::new()].into_iter().chain(classes.confusion.keys().cloned()));
+    let rows = classes.confusion.iter().map(|(name, row)| {
+        let counts =
+            classes.confusion.keys().map(|likeliest| Cell::Number(row[likeliest].as_f64().unwrap_or(0.0)));
+        (None, [Cell::Text(name.clone())].into_iter().chain(counts).collect())
+    });
+    page.table(&headings, rows);
+}
+
+fn scores(page: &mut Page, table: &str, assessment: &Assessment) {
+    page.heading(&format!("Scores on {table}"));
+    let errors =
+        assessment.score.iter().flat_map(|score| [("RMSE", short(score.rmse)), ("CRPS", short(score.crps))]);
+    let common = [("Rows", assessment.rows.to_string())].into_iter().chain(errors);
+    if let Some(classes) = &assessment.classes {
+        let own = [("Log loss", short(classes.log_loss)), ("Accuracy", percent(classes.accuracy))];
+        facts(page, common.chain(own).chain(classes.auc.map(|auc| ("AUC", short(auc)))));
+        page.paragraph(
+            "Each dot is about a tenth of the probabilities. Calibrated ones lie on the diagonal.",
+        );
+        page.charts([charts::reliability(&classes.reliability)]);
+        return confusion(page, classes);
+    }
+    let Some(score) = assessment.score else { return };
     let coverage = (format!("Inside the {} interval", percent(assessment.interval)), percent(score.coverage));
     let levels = assessment.quantiles.iter();
     let pinballs = levels.map(|level| (format!("Pinball at {}", level.level), short(level.pinball)));
-    page.facts(
-        common.map(|(name, value)| (name.to_owned(), value)).into_iter().chain([coverage]).chain(pinballs),
-    );
+    page.facts(common.map(|(name, value)| (name.to_owned(), value)).chain([coverage]).chain(pinballs));
     page.paragraph(
         "Calibrated quantiles lie on the diagonal. Where targets can equal their quantiles, as counts do, \
          there are two lines, and the diagonal should run between them.",
@@ -109,7 +143,8 @@ mod tests {
     fn a_long_history_is_thinned_and_names_stay_text() {
         let mut model = samples::small();
         let validation = (0..100_000).map(|tree| 1.0 / f64::from(tree)).collect();
-        model.history = History { loss: "<b>".into(), metric: "<b>".into(), validation, trees_before: 0 };
+        model.history =
+            History { loss: "<b>".into(), metric: "<b>".into(), validation, ..History::default() };
         (model.schema.target, model.schema.features[0].name) = ("<b>".into(), "\"><b>".into());
         let html = model.report(&Findings::default(), "");
         assert!(html.len() < 50_000 && html.contains("&lt;b&gt;"));

@@ -30,6 +30,13 @@ pub struct Forecast {
     pub sd: f64,
 }
 
+impl Forecast {
+    /// That of a 1 with this chance, and otherwise a 0.
+    pub(crate) fn of_chance(chance: f64) -> Self {
+        Self { mean: chance, sd: (chance * (1.0 - chance)).sqrt() }
+    }
+}
+
 /// A family of distributions. Every finite forecast has finite quantiles, densities and scores in each.
 ///
 /// A standard deviation of 0 gives all the probability to the mean, unless the family counts. In a family
