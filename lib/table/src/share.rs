@@ -52,13 +52,22 @@ impl Share {
         self.visit(requests, Portion::Pieces, visit)
     }
 
-    /// As [`Share::read`], but the first `dropped` requests need not keep their numbers. All else is known of them.
-    pub fn survey(&self, requests: &[Request], dropped: usize) -> Result<Table, Error> {
-        if dropped == 0 || self.about_cells == 0 {
+    /// As [`Share::read`], in less memory: the first `dropped` requests need not keep their numbers, though all else is
+    /// known of them. `visit` may first see each piece whole, with the number of its first row.
+    pub fn survey(
+        &self,
+        requests: &[Request],
+        dropped: usize,
+        visit: &mut dyn FnMut(&Table, usize),
+    ) -> Result<Table, Error> {
+        if self.about_cells == 0 {
             return self.read(requests);
         }
         let mut whole = Table::empty(requests.len());
-        self.read_pieces(requests, &mut |piece| whole.append_sparingly(piece, dropped))?;
+        self.read_pieces(requests, &mut |piece| {
+            visit(&piece, whole.rows());
+            whole.append_sparingly(piece, dropped);
+        })?;
         Ok(whole.finished())
     }
 }

@@ -87,16 +87,22 @@ impl Edges {
     }
 }
 
-fn sampled_share(rows: &Rows, settings: &TreeSettings, collective: &dyn Collective) -> f64 {
-    SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / rows.total(collective) as f64
+/// The share of so many `rows` that edges come from.
+fn sampled_share(rows: u64, settings: &TreeSettings) -> f64 {
+    SAMPLE_ROWS.max(SAMPLE_ROWS_PER_BIN * settings.max_bin) as f64 / rows as f64
+}
+
+/// Whether edges come from a row, by its number among so many `rows`. With more rows, no other one becomes so.
+pub fn sample_of(rows: u64, settings: &TreeSettings) -> impl Fn(u64) -> bool + use<> {
+    let (stream, share) = (Stream::new(settings.seed, Purpose::BinSample), sampled_share(rows, settings));
+    move |number| stream.chance(number, share)
 }
 
 /// The positions of the `rows` that edges come from.
 pub fn sampled_rows(rows: &Rows, settings: &TreeSettings, collective: &dyn Collective) -> Vec<usize> {
-    let (first, share) =
-        (rows.numbers_among_all(collective).start, sampled_share(rows, settings, collective));
-    let stream = Stream::new(settings.seed, Purpose::BinSample);
-    (0..rows.count()).filter(|&row| stream.chance(first + row as u64, share)).collect()
+    let (first, is_sampled) =
+        (rows.numbers_among_all(collective).start, sample_of(rows.total(collective), settings));
+    (0..rows.count()).filter(|&row| is_sampled(first + row as u64)).collect()
 }
 
 /// The edges of every input of `rows`, whose rows have these `weights`. Any beyond the `schema` holds numbers.
@@ -109,7 +115,7 @@ pub fn agree_on_edges(
     collective: &dyn Collective,
 ) -> Vec<Edges> {
     let (share, sampled) =
-        (sampled_share(rows, settings, collective), sampled_rows(rows, settings, collective));
+        (sampled_share(rows.total(collective), settings), sampled_rows(rows, settings, collective));
     let sample = Vec::from_iter(sampled.iter().map(|&row| rows.handles[row]));
     let weights = weights.map(|weights| Vec::from_iter(sampled.iter().map(|&row| weights[row])));
     let unit_weight = weights.as_ref().map_or(1.0, |weights| quantiles::whole_unit(weights, collective));

@@ -10,7 +10,7 @@ use std::ops::Range;
 use muster_collective::{Collective, Reduction};
 use rayon::prelude::*;
 
-pub use edges::{Binning, Edges, MISSING_BIN, agree_on_edges, sampled_rows};
+pub use edges::{Binning, Edges, MISSING_BIN, agree_on_edges, sample_of, sampled_rows};
 pub use panel::{Code, Codes, PANEL_WIDTH, Panel, RowBytes};
 
 use crate::Rows;

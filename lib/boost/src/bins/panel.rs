@@ -130,6 +130,14 @@ impl<C: Code> Codes<C> {
         Self { by_row, stride, by_column, width }
     }
 
+    /// The codes of one column in `N` rows, which start at a multiple of that. Rows past the table's end have any code.
+    #[inline(always)]
+    pub fn run<const N: usize>(&self, column: usize, first_row: usize) -> &[C; N] {
+        const TILE: usize = TILE_WORDS * WORD;
+        let start = (first_row / TILE * self.width + column) * TILE + first_row % TILE;
+        self.by_column[start..].first_chunk().expect("tiles are whole")
+    }
+
     /// Looks up the words of one column. Rows past the table's end have any code.
     #[inline(always)]
     pub fn column<'a>(&'a self, column: usize) -> impl Fn(usize) -> &'a [C; WORD] {

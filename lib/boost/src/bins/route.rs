@@ -1,16 +1,18 @@
 //! Applies trees to the rows of a binned table whose edges hold their thresholds.
 //!
-//! Each row of a word has a lane with its leaf, and a split moves all of its leaf's at once. Many trees pass over a few
-//! words before the next, so the codes come from memory only once.
+//! Each row has a lane with its leaf, and a split moves all of its leaf's at once. Many trees pass over a few
+//! rows before the next, so the codes come from memory only once.
 
 use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 
-use super::{BinnedTable, Code, Codes, PANEL_WIDTH, Panel};
+use super::{BinnedTable, Code, PANEL_WIDTH, Panel};
 use crate::model::{Leaf, Recursion, Split, Tree};
 use crate::simd::{WORD, positions, rows_where};
 
-const BLOCK_ROWS: usize = 16 * WORD;
+/// The rows that take a split together, and those that take all trees before the next do.
+const RUN_ROWS: usize = 4 * WORD;
+const BLOCK_ROWS: usize = 4 * RUN_ROWS;
 
 /// A split in terms of one column's codes.
 struct Move<'a> {
@@ -56,13 +58,13 @@ impl BinnedTable {
         let trees = Vec::from_iter(trees.into_iter().map(|tree| (moves(tree), &tree.leaves[..])));
         values.par_chunks_mut(BLOCK_ROWS).enumerate().for_each(|(block, values)| {
             dispatch!(simd, |_| for (moves, leaves) in &trees {
-                for (word, values) in (block * BLOCK_ROWS / WORD..).zip(values.chunks_mut(WORD)) {
+                for (first_row, values) in
+                    (block * BLOCK_ROWS..).step_by(RUN_ROWS).zip(values.chunks_mut(RUN_ROWS))
+                {
                     if leaves.len() <= u8::BINS {
-                        let reached = values.iter_mut().zip(route::<u8>(moves, word));
-                        reached.for_each(|(value, leaf)| change(value, &leaves[usize::from(leaf)]));
+                        route::<u8>(moves, first_row, values, |value, leaf| change(value, &leaves[leaf]));
                     } else {
-                        let reached = values.iter_mut().zip(route::<u16>(moves, word));
-                        reached.for_each(|(value, leaf)| change(value, &leaves[usize::from(leaf)]));
+                        route::<u16>(moves, first_row, values, |value, leaf| change(value, &leaves[leaf]));
                     }
                 }
             })
@@ -84,42 +86,41 @@ impl BinnedTable {
     }
 }
 
-/// The leaf that each row of a word reaches.
+/// Calls `change` with each of the `values` of a run of rows, and the leaf that its row reaches.
 #[inline(always)]
-fn route<L: Code>(moves: &[Move], word: usize) -> [L; WORD] {
-    let mut reached = [L::of(0); WORD];
-    for (new_leaf, step) in (1..).zip(moves) {
-        reached = match step.panel {
-            Panel::Narrow(codes) => step.make(codes, word, L::of(new_leaf), reached),
-            Panel::Wide(codes) => step.make(codes, word, L::of(new_leaf), reached),
-        };
+fn route<L: Code>(moves: &[Move], first_row: usize, values: &mut [f64], change: impl Fn(&mut f64, usize)) {
+    let mut reached = [L::of(0); RUN_ROWS];
+    for (new_leaf, step) in (1..).map(L::of).zip(moves) {
+        match step.panel {
+            Panel::Narrow(codes) => step.make(codes.run(step.column, first_row), new_leaf, &mut reached),
+            Panel::Wide(codes) => step.make(codes.run(step.column, first_row), new_leaf, &mut reached),
+        }
     }
-    reached
+    values.iter_mut().zip(&reached).for_each(|(value, &leaf)| change(value, leaf.into()));
 }
 
 impl Move<'_> {
     #[inline(always)]
-    fn make<C: Code, L: Code>(
-        &self,
-        codes: &Codes<C>,
-        word: usize,
-        new_leaf: L,
-        mut reached: [L; WORD],
-    ) -> [L; WORD] {
-        let (codes, leaf) = (codes.column(self.column)(word), L::of(self.leaf));
+    fn make<C: Code, L: Code>(&self, codes: &[C; RUN_ROWS], new_leaf: L, reached: &mut [L; RUN_ROWS]) {
+        let leaf = L::of(self.leaf);
         match self.passing {
             Passing::Within(low, high) => {
                 let (low, high) = (C::of(low), C::of(high));
                 for (own, &code) in reached.iter_mut().zip(codes) {
-                    *own = if (*own == leaf) & ((code < low) | (code > high)) { new_leaf } else { *own };
+                    let moves = (*own == leaf) & ((code < low) | (code > high));
+                    *own = std::hint::select_unpredictable(moves, new_leaf, *own);
                 }
             }
             Passing::ByCode(ref passes) => {
-                for row in positions(rows_where(&reached, |own| own == leaf)) {
-                    reached[row] = if passes.get(codes[row].into()) == Some(&true) { leaf } else { new_leaf };
+                for (reached, codes) in
+                    reached.as_chunks_mut::<WORD>().0.iter_mut().zip(codes.as_chunks::<WORD>().0)
+                {
+                    for row in positions(rows_where(reached, |own| own == leaf)) {
+                        reached[row] =
+                            if passes.get(codes[row].into()) == Some(&true) { leaf } else { new_leaf };
+                    }
                 }
             }
         }
-        reached
     }
 }

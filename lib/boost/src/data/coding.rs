@@ -1,7 +1,7 @@
 //! Keeps a huge table's numbers as their bins, a byte each, so that it is never in memory as floats.
 //!
-//! The first reading learns what the columns hold, and drops their numbers. A second takes the sample that bins come
-//! from, and a third parses straight into those. Trees see only bins, so they are the same as from the floats.
+//! The first reading learns what the columns hold, and drops their numbers but for the sample that bins come from. The
+//! second parses straight into those. Trees see only bins, so they are the same as from the floats.
 
 use std::sync::Arc;
 
@@ -10,11 +10,12 @@ use muster_cpu::Pages;
 use muster_table::{Kind, Request, Share, Table};
 use rayon::prelude::*;
 
+use super::sample::Sample;
 use super::sortedness::Sortedness;
 use super::{Rows, Schema, identifiers};
 use crate::bins::{self, Binning, Code, Edges};
 use crate::simd::WORD;
-use crate::{Error, TreeSettings};
+use crate::{Error, TreeSettings, heap};
 
 /// A table is huge from so many cells of numbers on, unless the sample would be most of its rows.
 pub const HUGE_CELLS: u64 = 1 << 24;
@@ -24,7 +25,7 @@ const HUGE_ROWS: u64 = 1 << 17;
 pub enum Stored {
     Exact(Pages<f64>),
     /// Of these handles only.
-    Sampled(Arc<[u32]>, Pages<f64>),
+    Sampled(Arc<[u32]>, Vec<f64>),
     Coded(Pages<u8>, Arc<Levels>),
 }
 
@@ -109,24 +110,27 @@ impl Rows {
         schema: &Schema,
         settings: &TreeSettings,
         reader: &Rereader,
+        mut sample: Sample,
         collective: &dyn Collective,
     ) -> Result<(), Error> {
         let features = of_numbers(&reader.requests[..schema.features.len()]);
         let positions = bins::sampled_rows(&weighted, settings, collective);
-        let handles: Arc<[u32]> = positions.iter().map(|&row| weighted.handles[row]).collect();
-        let mut samples = Vec::from_iter(features.iter().map(|_| Pages::zeroed(handles.len())));
-        reader.pieces(&self.table, |piece, first| {
-            let [start, end] =
-                [first, first + piece.rows()].map(|end| handles.partition_point(|&row| (row as usize) < end));
-            let rows = Vec::from_iter(handles[start..end].iter().map(|row| row - first as u32));
-            (&mut samples, &features)
-                .into_par_iter()
-                .for_each(|(sample, &feature)| piece.gather(feature, &rows, &mut sample[start..end]));
-        })?;
-        features
-            .iter()
-            .zip(samples)
-            .for_each(|(&feature, sample)| weighted.store(feature, Stored::Sampled(handles.clone(), sample)));
+        let wanted = Vec::from_iter(positions.iter().map(|&row| weighted.handles[row]));
+        if !sample.has(&wanted) {
+            sample = Sample::new(schema.features.len());
+            reader.pieces(&self.table, |piece, first| {
+                sample.add(piece, first, |row| wanted.binary_search(&row).is_ok())
+            })?;
+        }
+        let handles: Arc<[u32]> = sample.handles.into();
+        for (feature, values) in sample
+            .columns
+            .into_iter()
+            .enumerate()
+            .filter(|(feature, _)| features.binary_search(feature).is_ok())
+        {
+            weighted.store(feature, Stored::Sampled(handles.clone(), values));
+        }
         let edges = bins::agree_on_edges(
             &weighted,
             weighted.weights(),
@@ -138,6 +142,7 @@ impl Rows {
         let orders =
             Sortedness::agree(&weighted.subset(|row| positions.binary_search(&row).is_ok()), collective);
         drop(weighted);
+        heap::trim_after(self.count());
 
         // Whether a feature only numbers the rows is judged from its exact values.
         let room = |&feature: &usize| match orders[feature].is_serial()
@@ -161,9 +166,8 @@ impl Rows {
                         codes.iter_mut().zip(bins).for_each(|(code, bin)| *code = bin as u8);
                     }
                 }
-                Stored::Exact(values) | Stored::Sampled(_, values) => {
-                    piece.gather(feature, &rows, &mut values[first..])
-                }
+                Stored::Sampled(..) => unreachable!("it has room for every row"),
+                Stored::Exact(values) => piece.gather(feature, &rows, &mut values[first..]),
             });
         })?;
         features.into_iter().zip(columns).for_each(|(feature, column)| self.store(feature, column));

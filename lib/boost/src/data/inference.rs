@@ -4,6 +4,8 @@ use muster_collective::Collective;
 use muster_table::{self as table, Census, DateOrder, Declared, Kind, MAX_FINITE, Request, Share, Table};
 
 use super::remarks::Hints;
+use super::sample::Sample;
+use crate::TreeSettings;
 
 /// What a column is wanted for, while its kind is open. An order of day and month is one that is known already.
 #[derive(Clone, Copy)]
@@ -37,13 +39,14 @@ impl Guess {
 pub struct ReadPlan {
     pub requests: Vec<Request>,
     guesses: Vec<(usize, Guess)>,
-    /// So many of the first requests do not keep their numbers.
-    pub dropped: usize,
+    /// If so many of the first requests are not to keep their numbers: the settings that decide the sample of those.
+    pub surveying: Option<(usize, TreeSettings)>,
+    pub sample: Sample,
 }
 
 impl ReadPlan {
     pub fn new(requests: Vec<Request>) -> Self {
-        Self { requests, guesses: Vec::new(), dropped: 0 }
+        Self { requests, guesses: Vec::new(), surveying: None, sample: Sample::default() }
     }
 
     /// Leaves the kind of a request to its cells.
@@ -66,7 +69,7 @@ impl ReadPlan {
 
     /// Reads a share and settles the open kinds. It is read again only if some cell must be read otherwise.
     pub fn read(&mut self, share: &Share, collective: &dyn Collective) -> Result<Table, table::Error> {
-        let table = share.survey(&self.requests, self.dropped)?;
+        let table = self.read_once(share)?;
         let is_text = |index: usize| self.requests[index].kind == Kind::Word;
         let census = |index| if is_text(index) { table.census_of_text(index) } else { table.census(index) };
         let own: Vec<Census> = self.guesses.iter().map(|&(index, _)| census(index)).collect();
@@ -88,6 +91,12 @@ impl ReadPlan {
             return Ok(table);
         }
         drop(table);
-        share.survey(&self.requests, self.dropped)
+        self.read_once(share)
+    }
+
+    fn read_once(&mut self, share: &Share) -> Result<Table, table::Error> {
+        let Some((features, settings)) = &self.surveying else { return share.read(&self.requests) };
+        self.sample = Sample::new(*features);
+        share.survey(&self.requests, *features, &mut |piece, first| self.sample.guess(piece, first, settings))
     }
 }

@@ -76,8 +76,8 @@ impl Dataset {
             TargetUse::Classes => plan.requests[features].kind = Kind::Word,
         }
         let share = share.own_rows(collective)?;
-        plan.dropped =
-            if share.about_cells() * collective.size() as u64 >= HUGE_CELLS { features } else { 0 };
+        let may_be_huge = share.about_cells() * collective.size() as u64 >= HUGE_CELLS;
+        plan.surveying = may_be_huge.then_some((features, *settings));
         let mut table = plan.read(&share, collective).map_err(|error| with_cure(error, &schema, &extras))?;
         let requests = plan.requests;
         let is_huge = coding::is_huge(&table, &requests[..features], settings.max_bin, collective);
@@ -97,7 +97,7 @@ impl Dataset {
                 classes::agree(table.words(features), false, &schema, &file, collective)?
             }
             Request { kind: Kind::Boolean, column } if target_use != TargetUse::Amounts => {
-                let spelt = share.survey(&[Request { column, kind: Kind::Word }], plan.dropped.min(1))?;
+                let spelt = share.survey(&[Request { column, kind: Kind::Word }], 0, &mut |_, _| {})?;
                 classes::agree(spelt.words(0), true, &schema, &file, collective)?
             }
             _ => Vec::new(),
@@ -106,7 +106,7 @@ impl Dataset {
         let reader = Rereader { share, requests };
         if is_huge {
             let weighted = rows.clone().with_extras(&extras, &file, collective)?;
-            rows.code_numbers(weighted, &schema, settings, &reader, collective)?;
+            rows.code_numbers(weighted, &schema, settings, &reader, plan.sample, collective)?;
         }
 
         let kinds = identifiers::remarks(&rows, &schema, &hints, &vocabularies, collective);

@@ -14,6 +14,7 @@ mod load;
 mod omissions;
 mod remarks;
 mod rows;
+mod sample;
 mod schema;
 mod sortedness;
 mod stand_ins;

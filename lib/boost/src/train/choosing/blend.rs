@@ -9,7 +9,7 @@ use crate::{Error, Objective};
 
 const SHARES: usize = 8;
 /// What a model's forecast may cost, in symmetric trees, if its recipes are to have more than a member each.
-const FORECAST_BUDGET: f64 = 6000.0;
+const FORECAST_BUDGET: f64 = 4500.0;
 
 /// How many members each recipe gets, from 1 to `most`, given its weight and the cost of one. The next goes where it
 /// averages out the most chance for its cost.

@@ -81,7 +81,13 @@ impl Runner<'_> {
 /// The loss of all `folds`, from each one's.
 pub fn pooled(folds: &[Fold], losses: &[f64]) -> f64 {
     let total: f64 = folds.iter().map(|fold| fold.weight).sum();
-    folds.iter().zip(losses).map(|(fold, loss)| loss * (fold.weight / total)).sum()
+    // Groups may leave a backtest no rows to be judged on.
+    folds
+        .iter()
+        .zip(losses)
+        .filter(|(fold, _)| fold.weight > 0.0)
+        .map(|(fold, loss)| loss * (fold.weight / total))
+        .sum()
 }
 
 /// Takes `loss` as the `least` if it is lower, and says whether it was.
