@@ -1,4 +1,4 @@
-"""pgbm-fit with no flags beside CatBoost with none, on one thread: accuracy on unseen rows, and time.
+"""pgbm-fit with no flags beside CatBoost with none, on one thread: accuracy and time.
 
 Arguments pick among `tables`, `million` and `text`; by default all run.
 """
@@ -94,7 +94,9 @@ def ours(train: Any, test: Any, many: Any) -> Result:
 
         def seconds(line: str) -> float:
             start = time.perf_counter()
-            subprocess.run(f"{line} --threads 1".split(), cwd=folder, capture_output=True, check=True)
+            subprocess.run(
+                f"{line} --threads 1".split(), cwd=folder, capture_output=True, check=True
+            )
             return time.perf_counter() - start
 
         fit = seconds("pgbm-fit --train train --target y --model model")
@@ -184,7 +186,9 @@ def million() -> None:
 
 
 def text() -> None:
-    parts = (from_r("modeldata", f"{part}_data", "score", "product") for part in ("training", "testing"))
+    parts = (
+        from_r("modeldata", f"{part}_data", "score", "product") for part in ("training", "testing")
+    )
     compare("fine foods", next(parts), next(parts), ["review"])
 
 

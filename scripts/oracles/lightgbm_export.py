@@ -18,7 +18,7 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-import pandas as pd  # type: ignore[import-untyped]
+import pandas as pd
 
 FOLDER = Path(__file__).parents[2] / "testdata" / "lightgbm"
 # Values on and beside the thresholds of `awkward` in lib/boost/src/inspect/samples.rs.
@@ -43,7 +43,9 @@ def check_recipe(header: str, lines: list[str], flags: str) -> None:
         found: dict[str, np.ndarray] = {}
         exec(recipe, found)
         forecasts = map(json.loads, Path("ours").read_text().splitlines())
-        ours = [row["mean"] if "mean" in row else [*row["probabilities"].values()] for row in forecasts]
+        ours = [
+            row["mean"] if "mean" in row else [*row["probabilities"].values()] for row in forecasts
+        ]
     np.testing.assert_allclose(found["means"], ours, rtol=1e-9)
 
 
@@ -57,8 +59,8 @@ def check_recipes() -> None:
     # An average of chosen trees, on rare categories and the parts of a date.
     days = pd.date_range("2020-01-01", periods=4000, freq="7h")
     levels = [(at % 400 * 7 % 10 + day.weekday() + day.month, day) for at, day in enumerate(days)]
-    for target in (lambda level: str(level + 1), lambda level: "abc"[level // 10]):
-        lines = [f"s{at % 400},{day},{target(level)}" for at, (level, day) in enumerate(levels)]
+    for targets in ([str(level) for level in range(30)], sorted("abc" * 10)):
+        lines = [f"s{at % 400},{day},{targets[level]}" for at, (level, day) in enumerate(levels)]
         check_recipe("shop,day,y", lines, "")
 
 

@@ -113,6 +113,8 @@ fn noise_gets_no_trees_to_speak_of() {
     scratch.draw([1000, 1000], |_, draws| draws.normal());
     let spread = mean(scratch.chosen_forecasts("", "0.5").iter().map(|row| row[0] * row[0])).sqrt();
     assert!(spread < 0.1, "{spread}");
+    scratch.draw([50, 1], |_, _| 7.0);
+    assert_eq!(scratch.chosen_forecasts("", "0.5"), [[7.0, 0.0, 7.0]]);
 }
 
 #[test]

@@ -187,18 +187,20 @@ impl Model {
 
     /// The model whose sums are an average of those of `models`, each with its share. The first gives all else.
     pub(crate) fn average(models: impl IntoIterator<Item = (Self, f64)>) -> Self {
-        let scaled = models.into_iter().map(|(mut model, share)| {
-            model.start *= share;
-            model.class_starts.iter_mut().for_each(|start| *start *= share);
+        let (mut sum, mut total) = (None::<Self>, 0.0);
+        for (mut model, share) in models {
+            total += share;
             model.trees.iter_mut().for_each(|tree| tree.scale(share));
-            model
-        });
-        let sum = scaled.reduce(|mut sum, model| {
-            sum.start += model.start;
-            sum.class_starts.iter_mut().zip(model.class_starts).for_each(|(sum, start)| *sum += start);
+            let Some(sum) = &mut sum else {
+                sum = Some(model);
+                continue;
+            };
+            // A running mean leaves equal starts exactly as they are.
+            let starts =
+                sum.class_starts.iter_mut().zip(model.class_starts).chain([(&mut sum.start, model.start)]);
+            starts.for_each(|(mean, start)| *mean += (start - *mean) * (share / total));
             sum.trees.extend(model.trees);
-            sum
-        });
+        }
         sum.expect("an average has a model")
     }
 

@@ -15,6 +15,8 @@ use crate::{BinnedTable, Error, Model, Rows, Summary, TreeSettings, exact};
 
 /// A loss must fall by this share to count as lower, or a fit would creep on for nothing.
 const LEAST_GAIN: f64 = 1e-4;
+/// A loss counts there as at least this share of what has been gained, as one that nears 0 could halve for ever.
+const NEARLY_PERFECT: f64 = 0.1;
 
 /// Rows to grow trees on, and rows to judge them by.
 pub struct Fold<'a> {
@@ -67,7 +69,7 @@ struct Runner<'a> {
     fit: Fit<'a>,
     validation: Validation<'a>,
     loss: f64,
-    least: f64,
+    record: Record,
 }
 
 impl Runner<'_> {
@@ -90,11 +92,24 @@ pub fn pooled(folds: &[Fold], losses: &[f64]) -> f64 {
         .sum()
 }
 
-/// Takes `loss` as the `least` if it is lower, and says whether it was.
-fn improves(least: &mut f64, loss: f64) -> bool {
-    let is_lower = loss < *least - LEAST_GAIN * least.abs();
-    *least = if is_lower { loss } else { *least };
-    is_lower
+/// The least loss so far.
+struct Record {
+    first: f64,
+    least: f64,
+}
+
+impl Record {
+    fn new(first: f64) -> Self {
+        Self { first, least: first }
+    }
+
+    /// Takes `loss` if it is lower, and says whether it was.
+    fn is_broken_by(&mut self, loss: f64) -> bool {
+        let gain = LEAST_GAIN * self.least.abs().max(NEARLY_PERFECT * (self.first - self.least));
+        let is_lower = loss < self.least - gain;
+        self.least = if is_lower { loss } else { self.least };
+        is_lower
+    }
 }
 
 impl Trainer<'_> {
@@ -137,7 +152,7 @@ impl Trainer<'_> {
             self.supervisor.resume(&mut fit, &|| key(at), objective.is_opaque())?;
             let mut validation = Validation::new(&**unseen, &fold.unseen_table, &fit.model, simd);
             let loss = validation.follow(&fit.model, collective)?;
-            runners.push(Runner { fit, validation, loss, least: loss });
+            runners.push(Runner { fit, validation, loss, record: Record::new(loss) });
         }
         let shown = folds[0]
             .shown
@@ -159,7 +174,7 @@ impl Trainer<'_> {
             sums: sums_of(&runners),
             curve: Vec::new(),
         };
-        let (mut least, patience) = (outcome.loss, given.early_stopping_rounds);
+        let (mut record, patience) = (Record::new(outcome.loss), given.early_stopping_rounds);
         while let rounds @ 1.. = stride.min(runners[0].fit.rounds_left())
             && (patience == 0
                 || outcome.curve.len() - outcome.best < patience.max(outcome.best / EXTRA_ONE_IN))
@@ -183,9 +198,9 @@ impl Trainer<'_> {
             outcome.curve.extend(std::iter::repeat_n(loss, rounds));
             let any_improves = runners
                 .iter_mut()
-                .map(|runner| improves(&mut runner.least, runner.loss))
+                .map(|runner| runner.record.is_broken_by(runner.loss))
                 .fold(false, |any, own| any | own);
-            if improves(&mut least, loss) || follows_each && any_improves || patience == 0 {
+            if record.is_broken_by(loss) || follows_each && any_improves || patience == 0 {
                 (outcome.best, outcome.loss, outcome.sums) = (outcome.curve.len(), loss, sums_of(&runners));
             }
             self.show(loss, shown.as_mut(), &runners[0].fit.model)?;
