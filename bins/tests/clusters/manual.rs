@@ -15,12 +15,13 @@ const ELSEWHERE: [&str; 8] = [
 ];
 
 /// What makes an example small enough.
-const SHRUNK: [(&str, &str); 12] = [
+const SHRUNK: [(&str, &str); 13] = [
     ("--size 8000", "--size 120"),
     (
         "--task transformer-base",
         "--task transformer-base --dim-emb 16 --transformer-dim-ffn 16 --enc-depth 1 --dec-depth 1",
     ),
+    ("--n-estimators 400 ", ""),
     ("pgbm-fit --train", "pgbm-fit --n-estimators 3 --train"),
     ("--after 10e", "--after 1e"),
     ("--trials 100", "--trials 3"),

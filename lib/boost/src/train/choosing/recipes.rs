@@ -14,6 +14,11 @@ const FOLD_TREES: usize = 2500;
 const FEWEST_FOLDS: usize = 3;
 /// A recipe whose pilot's loss is so many times the best one's would get no weight.
 const HOPELESS: f64 = 1.15;
+/// Best-first trees start faster than the others and end sooner, so their pilots rank as if their loss were this much higher.
+const HEAD_START: f64 = 0.02;
+/// From so many rows on one recipe stands alone. No average then evens out its noise, so it takes smaller steps.
+const SOLE_RECIPE_ROWS: u64 = 400_000;
+const SOLE_RATES: [f64; 2] = [0.03, 0.07];
 
 /// What a table's size allows.
 pub struct Scale {
@@ -40,7 +45,7 @@ impl Scale {
             ..10_000 => (5, 3),
             10_000..30_000 => (3, 3),
             30_000..80_000 => (2, 2),
-            80_000..400_000 => (1, 2),
+            80_000..SOLE_RECIPE_ROWS => (1, 2),
             _ => (1, 1),
         };
         let is_small = folds > 1;
@@ -83,7 +88,8 @@ impl Scale {
             _ => 8,
         };
 
-        let mut recipes = vec![recipe(TreeShape::Symmetric, 1 << levels, RATES, usual)];
+        let rates = if self.rows < SOLE_RECIPE_ROWS { RATES } else { SOLE_RATES };
+        let mut recipes = vec![recipe(TreeShape::Symmetric, 1 << levels, rates, usual)];
         if self.rows < 80_000 {
             recipes.push(recipe(TreeShape::Random, 6, RATES.map(|rate| 2.0 * rate), usual));
         }
@@ -109,6 +115,10 @@ impl Scale {
         mut pilots: Vec<(Recipe, f64, f64)>,
         given: &Settings,
     ) -> Vec<(TreeSettings, usize)> {
+        for (recipe, _, loss) in &mut pilots {
+            *loss +=
+                if recipe.settings.shape == TreeShape::BestFirst { HEAD_START * loss.abs() } else { 0.0 };
+        }
         pilots.sort_by(|one, other| one.2.total_cmp(&other.2));
         let least = pilots[0].2;
         let hopeful = pilots
