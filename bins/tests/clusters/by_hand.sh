@@ -55,7 +55,7 @@ test_every_node_names_what_keeps_them_apart() {
   all_say 2 'two nodes have --nr 0'
   node 0 $FIT -n 2; node 1 $FIT -n 3 -nr 1
   all_say 2 'node 1 has --nodes 3, but node 0 has 2'
-  node 0 $FIT -n 2 --learning-rate 0.10 --seed 1; node 1 $FIT -n 2 -nr 1 --seed 2
+  node 0 $FIT -n 2 --learning-rate 0.10 --seed 1; node 1 $FIT -n 2 -nr 1 --learning-rate 0.1 --seed 2
   all_say 2 'seed is 2 on rank 1, but 1 on rank 0'
   sed 1s/Debt/Debit/ credit.csv >other.csv
   node 0 $FIT -n 2; node 1 ${FIT/credit/other} -n 2 -nr 1

@@ -23,7 +23,7 @@ test_the_other_mpis_launcher_is_caught() {
 test_ranks_that_were_started_differently_are_refused() {
   FIT+=' --model model'
   $MPIRUN -n 1 $FIT : -n 1 $FIT --max-leaves 8 2>err & ends 2 $!
-  say 'max-leaves is 8 on rank 1, but 32 on rank 0' err
+  say 'max-leaves is 8 on rank 1, but not given on rank 0' err
   $MPIRUN -n 1 $FIT : -n 1 allreduce 2>err & ends 2 $!
   say 'rank 1 runs allreduce' err
   $MPIRUN -n 2 $FIT -p 2 2>err & ends 2 $!
