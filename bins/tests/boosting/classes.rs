@@ -179,3 +179,16 @@ fn what_classes_cannot_take_is_refused_by_name() {
     scratch.model(&format!("{FIT} --n-estimators 1"));
     scratch.refuses("pgbm-inspect --model model --input other.csv", "did you mean \"low\"?");
 }
+
+#[test]
+fn a_file_of_format_3_with_classes_and_all_that_is_derived_opens() {
+    let predict = "pgbm-predict --model $TESTDATA/classes-v3.model --input -";
+    let lines =
+        Scratch::empty().json(&format!("printf 'shop,day,note\\ns4,2024-05-06,it was w2\\n' | {predict}"));
+    assert_eq!(
+        lines,
+        [
+            json!({"class":"b","probabilities":{"a":0.000341563347542307,"b":0.9971089164308978,"c":0.002549520221559696}})
+        ]
+    );
+}
