@@ -108,6 +108,16 @@ fn a_released_checkpoint_goes_on_as_a_plain_run() {
 }
 
 #[test]
+fn the_few_rows_of_a_rare_code_get_their_own_level() {
+    let scratch = Scratch::empty();
+    let row = |at: u32| if at < 25 { vec![-999.0, 50.0] } else { vec![f64::from(at % 9973), 0.0] };
+    scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..15_000).map(row)));
+    scratch.write("test.csv", "amount\n-999\n1\n");
+    let forecasts = scratch.chosen_forecasts("", "0.5");
+    assert!(forecasts[0][0] > 49.0 && forecasts[1][0] < 1.0, "{forecasts:?}");
+}
+
+#[test]
 fn noise_gets_no_trees_to_speak_of() {
     let scratch = Scratch::empty();
     scratch.draw([1000, 1000], |_, draws| draws.normal());

@@ -121,7 +121,8 @@ impl Trainer<'_> {
         for (&(ref outcome, weight), count) in chosen.iter().zip(counts) {
             let mut own = Vec::new();
             // A backtest has not seen the latest rows, from which trees must also take their splits.
-            if is_timed || is_single {
+            // A fold may lack all copies of a row, such as those of a rare code, and so the split that they need.
+            if is_timed || is_single || (self.groups < self.rows && scale.folds > 1) {
                 let goal = TreeGoal {
                     trees: length(outcome),
                     gain: if is_timed { outcome.last_gain() } else { f64::MAX },
