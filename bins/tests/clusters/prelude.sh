@@ -21,7 +21,7 @@ ends() { local pid status; for pid in "${@:2}"; do status=0; wait $pid || status
 # shows TEXT FILE
 shows() { until grep -qs -- "$1" "$2"; do ((SECONDS < 110)); sleep 0.02; done; }
 # say TEXT FILE...: each file has one message of a tool with that text.
-say() { local file; for file in "${@:2}"; do [[ $(grep -c -- "^[a-z-]*: .*$1" $file) == 1 ]] || return; done; }
+say() { local file; for file in "${@:2}"; do [[ $(grep -c -- "^[a-z-]*: .*$1" $file) == 1 ]] || { cat $file >&2; return 1; }; done; }
 # fails COMMAND...: unlike `! COMMAND`, which never ends a script.
 fails() { if "$@"; then echo "it has not failed: $*" >&2; return 1; fi; }
 # ranks_of PID: the ranks that a supervisor has started.

@@ -36,6 +36,8 @@ const CLAIM: i32 = 1;
 const CLAIM_NOTICE: Duration = Duration::from_millis(30);
 /// How long a claim may be on its way.
 const CLAIM_TRANSIT: Duration = Duration::from_millis(200);
+/// How long a launcher gets to pass the explanation on. MPICH's drops what it has not forwarded when an abort arrives.
+const OUTPUT_TRANSIT: Duration = Duration::from_millis(300);
 /// How long a failing rank leaves the end of the job to another.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -110,6 +112,7 @@ impl Mpi {
             sleep(PATIENCE);
         }
         explain();
+        sleep(OUTPUT_TRANSIT);
         self.link.world.abort(exit_code)
     }
 
