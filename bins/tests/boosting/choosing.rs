@@ -110,11 +110,17 @@ fn a_released_checkpoint_goes_on_as_a_plain_run() {
 #[test]
 fn the_few_rows_of_a_rare_code_get_their_own_level() {
     let scratch = Scratch::empty();
-    let row = |at: u32| if at < 25 { vec![-999.0, 50.0] } else { vec![f64::from(at % 9973), 0.0] };
-    scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..15_000).map(row)));
-    scratch.write("test.csv", "amount\n-999\n1\n");
-    let forecasts = scratch.chosen_forecasts("", "0.5");
-    assert!(forecasts[0][0] > 49.0 && forecasts[1][0] < 1.0, "{forecasts:?}");
+    let row = |at: u32| if at < 25 { vec![-999.0, 50.0] } else { vec![f64::from(at), 0.0] };
+    scratch.write("test.csv", "amount\n-999\n1000\n");
+    // The larger table has one fold of an eighth, in which each seed puts other groups.
+    for (rows, seeds) in [(15_000, 0..1), (80_000, 0..12)] {
+        scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..rows).map(row)));
+        for seed in seeds {
+            let forecasts = scratch.chosen_forecasts(&format!("--seed {seed} --max-leaves 2"), "0.5");
+            let ([rare, _, median], [usual, _, zero]) = (&forecasts[0][..], &forecasts[1][..]) else { panic!() };
+            assert!(*rare > 49.0 && *median > 45.0 && *usual < 1.0 && *zero == 0.0, "{seed}: {forecasts:?}");
+        }
+    }
 }
 
 #[test]

@@ -1,13 +1,16 @@
 //! Which rows a fit sees, and which are kept from it. All follows from a row's number in the whole table, its
 //! group of related rows, or its time.
 
-use muster_collective::Collective;
+use muster_collective::{Collective, Reduction};
 
 use crate::random::{Purpose, Stream};
 use crate::{Rows, quantiles};
 
 /// The shares of the rows that lie before each backtest's cut. Each is judged on the rows up to the next.
 const EARLIER_SHARES: [f64; 3] = [0.4, 0.6, 0.8];
+/// A group is large from so many times the mean size on. Groups share counters, which makes a few more seem so.
+const LARGE_GROUP: u64 = 8;
+const GROUP_COUNTERS: u64 = 1 << 18;
 
 /// Each row's fold among `count`. Any `count` rows or groups in a row fill all of them, so that tiny tables are even too.
 pub fn assign(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
@@ -17,7 +20,24 @@ pub fn assign(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -
     }
 }
 
-/// The same, whichever rows are related.
+/// Whether each row is in fold 0, which is the only one that is kept from the trees. A group that is far larger than the
+/// others never is, as the trees would then know nothing of, say, a rare code whose rows are all alike.
+pub fn spared(rows: &Rows, count: u64, groups: u64, seed: u64, collective: &dyn Collective) -> Vec<bool> {
+    let mut spared = Vec::from_iter(assign(rows, count, seed, collective).into_iter().map(|fold| fold == 0));
+    let Some(numbers) = &rows.related else { return spared };
+    let (total, stream) = (rows.total(collective), Stream::new(seed, Purpose::Groups));
+    let counter = |number: u64| (stream.bits(number) % GROUP_COUNTERS) as usize;
+    let mut sizes = vec![0; GROUP_COUNTERS as usize];
+    numbers.iter().for_each(|&number| sizes[counter(number)] += 1);
+    collective.all_reduce(Reduction::Sum, &mut sizes);
+    let large = LARGE_GROUP * (total / groups) + 2 * total / GROUP_COUNTERS;
+    for (is_spared, &number) in spared.iter_mut().zip(numbers) {
+        *is_spared &= (sizes[counter(number)] as u64) < large;
+    }
+    spared
+}
+
+/// Each row's fold, whichever rows are related.
 pub fn assign_single_rows(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
     deal(rows.numbers_among_all(collective), count, seed)
 }

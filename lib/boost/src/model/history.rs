@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::TreeShape;
+use crate::{Model, TreeSettings, TreeShape};
 
 /// What a model records of its training.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,4 +40,22 @@ pub struct Choice {
     pub feature_fraction: f64,
     /// The metric of one of them alone, on rows that it had not seen.
     pub fold_loss: f64,
+}
+
+impl Choice {
+    pub(crate) fn of(settings: &TreeSettings, members: &[Model], weight: f64, fold_loss: f64) -> Self {
+        Self {
+            shape: settings.shape,
+            weight,
+            members: members.len(),
+            n_estimators: members.iter().map(Model::trees).max().unwrap_or(0),
+            learning_rate: settings.learning_rate,
+            max_leaves: settings.max_leaves,
+            min_data_in_leaf: settings.min_data_in_leaf,
+            reg_lambda: settings.reg_lambda,
+            bagging_fraction: settings.bagging_fraction,
+            feature_fraction: settings.feature_fraction,
+            fold_loss,
+        }
+    }
 }

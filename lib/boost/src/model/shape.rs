@@ -59,12 +59,15 @@ pub struct Band {
 }
 
 impl Band {
-    /// The chance of a zero at `mean`. Above the band's middle it falls as that of Poisson's counts does.
-    fn zeros_at(&self, mean: f64) -> f64 {
-        if mean > self.middle && self.middle > 0.0 {
-            libm::pow(self.zeros, mean / self.middle)
-        } else {
+    /// The chance of a zero. Above the band's middle it falls as that of Poisson's counts does. A band of nothing but
+    /// zeros tells no rate, so there it is the most that the mean and the spread allow, by Cantelli's inequality.
+    fn zeros_at(&self, Forecast { mean, sd }: Forecast) -> f64 {
+        if mean <= self.middle.max(0.0) {
             self.zeros
+        } else if self.zeros == 1.0 || self.middle <= 0.0 {
+            self.zeros.min((1.0 + (mean / sd) * (mean / sd)).recip())
+        } else {
+            libm::pow(self.zeros, mean / self.middle)
         }
     }
 }
@@ -97,7 +100,7 @@ impl Shape {
 
     #[inline]
     fn outcome(&self, forecast: Forecast, band: &Band, level: f64, standard: f64) -> f64 {
-        if level <= band.zeros && level <= band.zeros_at(forecast.mean) {
+        if level <= band.zeros && level <= band.zeros_at(forecast) {
             0.0
         } else {
             self.support.nearest(forecast.mean + forecast.sd * standard)
@@ -146,7 +149,7 @@ impl Shape {
     /// The density, or the probability where the support has steps or piles up at an end.
     pub(crate) fn density(&self, forecast: Forecast, outcome: f64) -> f64 {
         let (zeros, Support { lowest, highest, step }) =
-            (self.band(forecast.mean).zeros_at(forecast.mean), self.support);
+            (self.band(forecast.mean).zeros_at(forecast), self.support);
         let (up_to, half) = (|value| self.locate(forecast, value).0.max(zeros), step.unwrap_or(0.0) / 2.0);
         if (self.support.nearest(outcome) - outcome).abs() > 1e-6 * half {
             return 0.0;

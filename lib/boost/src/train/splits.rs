@@ -87,6 +87,16 @@ impl Trainer<'_> {
         folds::assign(rows, count, self.settings.seed, self.machine.collective)
     }
 
+    /// Whether each row of a table that [can spare](Self::can_spare) some is one of those. Whoever names the groups says
+    /// that no new row belongs to one, however large it is.
+    fn spared(&self, rows: &Rows) -> Vec<bool> {
+        let (count, seed) = (self.spared_one_in(), self.settings.seed);
+        if self.has_named_groups {
+            return self.folds(rows, count).into_iter().map(|fold| fold == 0).collect();
+        }
+        folds::spared(rows, count, self.groups, seed, self.machine.collective)
+    }
+
     /// About `most` of the rows, if the table is large.
     fn thinned(&self, rows: Rows, most: u64) -> Rows {
         if self.is_large() {
@@ -116,8 +126,8 @@ impl Trainer<'_> {
         if !self.can_spare() {
             return (rows, None);
         }
-        let folds = self.folds(&rows, self.spared_one_in());
-        (rows.subset(|row| folds[row] != 0), Some(rows.subset(|row| folds[row] == 0).detached()))
+        let spared = self.spared(&rows);
+        (rows.subset(|row| !spared[row]), Some(rows.subset(|row| spared[row]).detached()))
     }
 
     /// Grows trees like the model's on `seen`. All that were grown are kept.
@@ -167,8 +177,13 @@ impl Trainer<'_> {
     /// The rows that each of at least `fewest` folds sees, and those that they are judged on. One fold will do if it has
     /// many groups, and where those are few it takes all.
     pub fn folds_of(&self, rows: &Rows, fewest: u64) -> (Vec<Rows>, Trials) {
+        if self.can_spare() {
+            let spared = self.spared(rows);
+            let judged = self.judged(rows.subset(|row| spared[row]));
+            let trials = Trials { models: Vec::new(), parts: vec![0; judged.count()], rows: judged };
+            return (vec![rows.subset(|row| !spared[row])], trials);
+        }
         let (count, tried) = match FOLDS.min(self.groups) {
-            _ if self.can_spare() => (self.spared_one_in(), 1),
             1 => (1, 0),
             count if self.has_few_groups() => (count, count),
             count => (count, count.min(fewest)),

@@ -143,29 +143,7 @@ impl Trainer<'_> {
                     own.push(self.refit(&all, outcome.trees(part, length(outcome)), outcome.settings)?);
                 }
             }
-            let TreeSettings {
-                shape,
-                learning_rate,
-                max_leaves,
-                min_data_in_leaf,
-                reg_lambda,
-                bagging_fraction,
-                feature_fraction,
-                ..
-            } = outcome.settings;
-            choices.push(Choice {
-                shape,
-                weight,
-                members: own.len(),
-                n_estimators: own.iter().map(Model::trees).max().unwrap_or(0),
-                learning_rate,
-                max_leaves,
-                min_data_in_leaf,
-                reg_lambda,
-                bagging_fraction,
-                feature_fraction,
-                fold_loss: outcome.loss,
-            });
+            choices.push(Choice::of(&outcome.settings, &own, weight, outcome.loss));
             let share = weight / own.len() as f64;
             members.extend(own.into_iter().map(|model| (model, share)));
         }
