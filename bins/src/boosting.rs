@@ -120,6 +120,16 @@ pub fn failure(error: Error) -> Failure {
     Failure { message: with_flags(failure.message, setting) + means, ..failure }
 }
 
+/// The same, where the fault may lie with the `model`.
+pub fn failure_of(model: &Path, error: Error) -> Failure {
+    match error {
+        Error::NoProfile | Error::NoLeafRows | Error::Incomparable { .. } => {
+            Failure::bad_input(format!("{}: {error}", model.display()))
+        }
+        _ => failure(error),
+    }
+}
+
 /// What ends a message that asks how a table is written.
 fn flags_to_settle(problem: &Problem) -> &'static str {
     match problem {

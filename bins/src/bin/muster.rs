@@ -21,8 +21,8 @@ macro_rules! scripts {
 }
 
 /// Those without a folder are commands.
-const SCRIPTS: [(&str, &str); 10] = scripts!(
-    "tpe-node" "quantize" "nmt-pipe" "recipes/search.sbatch" "recipes/train.sbatch" "recipes/nightly.cron"
+const SCRIPTS: [(&str, &str); 11] = scripts!(
+    "tpe-node" "quantize" "nmt-pipe" "pgbm-nightly" "recipes/search.sbatch" "recipes/train.sbatch" "recipes/nightly.cron"
     "recipes/tune-translation" "losses/aggregate.py" "losses/shortage.txt" "metrics/similarity.py"
 );
 

@@ -117,7 +117,9 @@ fn the_few_rows_of_a_rare_code_get_their_own_level() {
         scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..rows).map(row)));
         for seed in seeds {
             let forecasts = scratch.chosen_forecasts(&format!("--seed {seed} --max-leaves 2"), "0.5");
-            let ([rare, _, median], [usual, _, zero]) = (&forecasts[0][..], &forecasts[1][..]) else { panic!() };
+            let ([rare, _, median], [usual, _, zero]) = (&forecasts[0][..], &forecasts[1][..]) else {
+                panic!()
+            };
             assert!(*rare > 49.0 && *median > 45.0 && *usual < 1.0 && *zero == 0.0, "{seed}: {forecasts:?}");
         }
     }

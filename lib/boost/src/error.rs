@@ -104,6 +104,19 @@ pub enum Error {
     )]
     NotAChance { file: String, row: u64, target: f64 },
 
+    #[error(
+        "the model holds no summary of its training table, as an earlier release wrote it; train it again to test for drift"
+    )]
+    NoProfile,
+    #[error(
+        "the model has trees of format 1, which do not record where their training rows went; train it again to explain it"
+    )]
+    NoLeafRows,
+    #[error(
+        "the new model forecasts {new}, and the old one {old}; check its training table, or move the old one away"
+    )]
+    Incomparable { new: String, old: String },
+
     #[error("`{name}` is {value}, but must be {allowed}")]
     Setting { name: &'static str, value: f64, allowed: &'static str },
     #[error(

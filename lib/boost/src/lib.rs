@@ -46,8 +46,10 @@ mod booster;
 mod calibrate;
 mod data;
 mod derived;
+mod drift;
 mod error;
 mod exact;
+mod explain;
 mod fit;
 mod folds;
 #[allow(unsafe_code)]
@@ -67,17 +69,19 @@ mod train;
 mod validation;
 
 pub use data::{Columns, Dataset, Feature, Form, Input, Omissions, Reading, Remark, RemarkKind, Schema};
+pub use drift::{Breakage, Change, Drift, FeatureDrift};
 pub use error::Error;
+pub use explain::Explainer;
 pub use gpu::Accelerator;
 pub use inspect::{
-    Assessment, ClassScore, Findings, Inspection, LevelScore, PermutationImportance, PermutationRank,
-    Shuffles, SplitImportance, SplitRank,
+    Assessment, ClassScore, Comparison, Findings, Gate, Inspection, LevelScore, PermutationImportance,
+    PermutationRank, Shuffles, SplitImportance, SplitRank, Verdict,
 };
 pub use loss::{Expression, ExpressionError, Level, Loss, Objective, Pointwise};
 pub use machine::Machine;
 pub use model::{
     Choice, Distribution, FileError, Forecast, ForecastBatches, Forecasts, History, Law, Link, Model, Query,
-    Shape,
+    Responder, Shape,
 };
 pub use muster_cpu::Simd;
 pub use muster_table::{Source, Values};

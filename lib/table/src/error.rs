@@ -126,6 +126,8 @@ pub enum Problem {
     DateAgainstOrder { column: String, cell: String, order: DateOrder },
     #[error("{0}; give one JSON object per line")]
     NotAnObject(String),
+    #[error("this line has none of the model's features; give those, such as {:?}", spelling::excerpt(.0))]
+    NoFeature(String),
     #[error("this is Parquet, which this build cannot read; build it again with the Cargo feature `parquet`")]
     BuiltWithoutParquet,
     #[error("this Parquet file is damaged or cut short ({0}); copy it or write it again")]

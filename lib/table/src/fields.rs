@@ -30,6 +30,7 @@ pub struct Expected {
     assumed: Vec<String>,
     /// How many of the first of those are features.
     pub features: usize,
+    pub needs_a_feature: bool,
     /// The folded names of fields that are known to be no features.
     unused: HashSet<String>,
 }
@@ -41,6 +42,7 @@ impl Expected {
         Self {
             assumed: assumed.map(|&name| name.to_owned()).collect(),
             features: options.features.len(),
+            needs_a_feature: options.needs_a_feature,
             unused: unused.map(|name| folded_name(name)).collect(),
         }
     }

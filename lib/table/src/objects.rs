@@ -112,6 +112,25 @@ pub fn fields<'a>(line: &'a [u8], visit: impl FnMut(Cow<'a, [u8]>, Value<'a>)) -
     })
 }
 
+/// The field `name` of a line as JSON, or `null`. Of a line that is no object, the fields before the fault count.
+pub fn json_field(line: &[u8], name: &str) -> String {
+    let (mut exact, mut respelt) = (None, None);
+    let _ = Line(line.trim_ascii()).object(|own, value| {
+        if *own == *name.as_bytes() {
+            exact = Some(value);
+        } else if exact.is_none() && folded_name(&decode_cell(&own)) == folded_name(name) {
+            respelt = Some(value);
+        }
+    });
+    match exact.or(respelt).filter(|value| value.is_string || !value.text.is_empty()) {
+        None => "null".to_owned(),
+        Some(Value { text, is_string }) => match decode_cell(&text) {
+            text if !is_string && serde_json::from_str::<IgnoredAny>(&text).is_ok() => text.into_owned(),
+            text => serde_json::json!(text).to_string(),
+        },
+    }
+}
+
 fn is_too_deep(value: &[u8]) -> bool {
     memchr::memchr2_iter(b'[', b'{', value).nth(MAX_DEPTH - 1).is_some()
         && serde_json::from_slice::<serde_json::Value>(value).is_err()

@@ -74,7 +74,8 @@ impl<'a> Parser<'a> {
         let mut row = vec![None; names.len()];
         let mut unread = Vec::new();
         for (offset, line) in objects::all_lines(text) {
-            if line.is_empty() {
+            // An empty line that must be a row is refused below, as no object.
+            if line.is_empty() && (offset == text.len() || !expected.needs_a_feature) {
                 batch.first_empty_line =
                     batch.first_empty_line.or((offset < text.len()).then_some(batch.rows));
                 continue;
@@ -98,6 +99,9 @@ impl<'a> Parser<'a> {
                 let checked =
                     matcher.check(unread.iter().map(|name| &**name), |feature| row[feature].is_none());
                 checked.map_err(|problem| Fault { offset, problem })?;
+            }
+            if expected.needs_a_feature && row[..expected.features].iter().all(Option::is_none) {
+                return Err(Fault { offset, problem: Problem::NoFeature(names[0].clone()) });
             }
             for (request, column) in requests.iter().zip(&mut batch.columns) {
                 let (text, is_string) = row[request.column]

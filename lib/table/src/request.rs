@@ -20,6 +20,8 @@ pub struct Options<'a> {
     pub optional_fields: Vec<&'a str>,
     /// Fields that are known to be something else than misspelt features.
     pub unused_fields: Vec<&'a str>,
+    /// Whether a line of JSON that is empty, or has none of the `features`, is an error.
+    pub needs_a_feature: bool,
     /// Whether a row of empty cells is a row, because something is owed for each.
     pub keeps_blank_rows: bool,
     /// Whether a [`Label`](crate::Label) may stand among numbers or dates, to be [looked into](crate::Table::labels).

@@ -10,8 +10,10 @@ use crate::format::{Batches, Format};
 use crate::input::{Input, Suffices};
 use crate::matrix::{Matrix, Values};
 use crate::names::{self, Index};
+use crate::parse::parse;
 use crate::parts::Parts;
-use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Share};
+use crate::records::{LINES, Records};
+use crate::{Crossing, DateOrder, Declared, Error, Fields, Options, Problem, Request, Share, Table};
 
 /// A table whose column names are known, and whose rows have not been read yet.
 pub struct Source {
@@ -43,6 +45,20 @@ impl Source {
         let file = "the table in memory".to_owned();
         let format = Format::Grid(Matrix::of_columns(columns).map_err(Error::in_file(&file))?.into());
         Ok(Self::new(file, format, &Options::default()))
+    }
+
+    /// One without rows, whose columns are the fields that `options` expects. It [reads lines](Source::read_lines).
+    pub fn for_lines(options: &Options) -> Self {
+        let source =
+            Input::in_memory(b"{}\n".to_vec()).and_then(|input| Self::of_input("the lines", input, options));
+        source.expect("an empty object is JSON lines")
+    }
+
+    /// Reads some JSON lines that are no part of it. It must have been made [for that](Source::for_lines).
+    pub fn read_lines(&self, text: &[u8], requests: &[Request]) -> Result<Table, Problem> {
+        let Format::Text(own) = &self.format else { panic!("it was not made for lines") };
+        parse(Records { text, delimiter: LINES }, 0..text.len(), &own.dialect, requests)
+            .map_err(|fault| fault.problem)
     }
 
     pub(crate) fn of_input(file: &str, input: Input, options: &Options) -> Result<Self, Problem> {
@@ -203,7 +219,7 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Kind, Table};
+    use crate::Kind;
 
     const NUMBERS: [f64; 5] = [0.1 + 0.2, f64::NAN, -1e-310, 4.0, 5.5];
     const WORDS: [&str; 5] = ["red", "", "blue", " red", "green"];

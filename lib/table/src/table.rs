@@ -228,6 +228,12 @@ impl Table {
         self.columns.retain(|_| positions.next().is_some_and(&keep));
     }
 
+    /// Moves some columns to a table of their own. The others move up.
+    pub fn split_off(&mut self, columns: Range<usize>) -> Self {
+        let columns = self.columns.drain(columns).collect();
+        Self { rows: self.rows, columns, run_ends: self.run_ends.clone(), ..Self::default() }
+    }
+
     /// Takes the words of `rows`, which ascend, out of the counts.
     pub fn discount(&mut self, rows: &[u32]) {
         let mut values = vec![0.0; rows.len()];

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Parser, ValueEnum};
 use muster::boosting::{CommonFlags, level, spare_folder};
-use muster_boost::{Inspection, Shuffles};
+use muster_boost::{Gate, Inspection, Model, Shuffles};
 use muster_cli::destination::spare_inputs;
 use muster_cli::exit::Failure;
 use muster_formats::paths::{collide, is_standard_output};
 
-/// Scores a model on a table, ranks its features, and writes it in other forms
+/// Scores a model on a table or against another, tests a table for drift, ranks features, and writes other forms
 ///
 /// With --input it prints one JSON line: the rows scored, the RMSE of the means, the CRPS, the share of targets
 /// inside their central interval, and the pinball loss. For classes it has log loss, accuracy, AUC and a confusion table.
-/// --importance, or a FILE of -, takes standard output in place of that line.
+/// --against, --drift, --importance, or a FILE of -, takes standard output in place of that line.
 #[derive(Parser)]
 #[command(name = "pgbm-inspect", version)]
 #[command(group(ArgGroup::new("work").required(true).multiple(true)))]
@@ -41,6 +41,19 @@ pub struct Flags {
     #[arg(long, value_name = "COLUMN", help_heading = "Scores", requires = "input")]
     pub weight: Option<String>,
 
+    /// Compare the model with this one on the table, and exit 4 if it is worse; it passes if there is no such file yet
+    #[arg(long, value_name = "OLD", help_heading = "Unattended", requires = "input")]
+    pub against: Option<PathBuf>,
+
+    /// How much worse it may be beyond noise, such as 5% or 0.05
+    #[arg(long, value_name = "SHARE", help_heading = "Unattended", requires = "against")]
+    #[arg(default_value = "5%", value_parser = tolerance)]
+    pub tolerance: f64,
+
+    /// Compare each feature of the table with training, and exit 4 if one that matters has drifted; needs no target
+    #[arg(long, help_heading = "Unattended", requires = "input", conflicts_with = "weight")]
+    pub drift: bool,
+
     /// Print a line for each feature, the most important first
     #[arg(long, value_name = "KIND", help_heading = "Importance", group = "work")]
     #[arg(requires_if("permutation", "input"))]
@@ -64,7 +77,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", help_heading = "Other forms", group = "work")]
     pub export_lightgbm: Option<PathBuf>,
 
-    /// Write an HTML page: the learning curve and importance, and with --input scores and calibration
+    /// Write an HTML page: the learning curve and importance, and with --input scores, drift and contributions
     #[arg(long, value_name = "FILE", help_heading = "Other forms", group = "work")]
     pub report: Option<PathBuf>,
 
@@ -80,8 +93,19 @@ pub enum Importance {
     Permutation,
 }
 
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    let share = match text.trim().strip_suffix('%') {
+        Some(percent) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
+        None => text.trim().parse().ok().filter(|&share| share <= 1.0),
+    };
+    share
+        .filter(|share| (0.0..=f64::MAX).contains(share))
+        .ok_or("give a percentage such as 5%, or a share from 0 to 1")
+}
+
 impl Flags {
-    pub fn inspection(&self) -> Inspection {
+    /// `old` is the model of `--against`, if it exists.
+    pub fn inspection<'a>(&self, old: Option<&'a Model>) -> Inspection<'a> {
         let shuffles = Shuffles { repeats: self.repeats.into(), seed: self.seed };
         Inspection {
             reading: self.common.reading(),
@@ -90,6 +114,8 @@ impl Flags {
             coverage: self.coverage,
             has_curves: self.report.is_some(),
             shuffles: (self.importance == Some(Importance::Permutation)).then_some(shuffles),
+            tests_drift: self.drift,
+            gate: self.against.as_ref().map(|_| Gate { old, tolerance: self.tolerance }),
             simd: self.common.simd(),
         }
     }
@@ -103,7 +129,16 @@ impl Flags {
     /// The flags that take standard output.
     fn printers(&self) -> impl Iterator<Item = &'static str> {
         let files = self.outputs().filter(|(_, path)| is_standard_output(path));
-        self.importance.map(|_| "--importance").into_iter().chain(files.map(|(flag, _)| flag))
+        let lines = [
+            ("--against", self.against.is_some()),
+            ("--drift", self.drift),
+            ("--importance", self.importance.is_some()),
+        ];
+        lines
+            .into_iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(flag, _)| flag)
+            .chain(files.map(|(flag, _)| flag))
     }
 
     /// Whether standard output is left for the line of scores.
@@ -114,13 +149,16 @@ impl Flags {
     /// Refuses outputs that would be mixed with each other, or replace an input.
     pub fn check_outputs(&self) -> Result<(), Failure> {
         if let [one, other, ..] = Vec::from_iter(self.printers())[..] {
+            let takes_file = self.outputs().any(|(flag, _)| flag == other);
+            let cure =
+                if takes_file { format!("give {other} a file") } else { "run them in turn".to_owned() };
             return Err(Failure::bad_input(format!(
-                "{one} and {other} would both write to standard output; give {other} a file"
+                "{one} and {other} would both write to standard output; {cure}"
             )));
         }
         let mut taken: Vec<(&str, &Path)> = Vec::new();
         for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
-            spare_inputs(flag, path, self.input.iter().chain([&self.model]))?;
+            spare_inputs(flag, path, self.input.iter().chain(&self.against).chain([&self.model]))?;
             self.input.iter().try_for_each(|table| spare_folder(flag, path, table))?;
             if let Some((other, _)) = taken.iter().find(|(_, other)| collide(path, other)) {
                 return Err(Failure::bad_input(format!(

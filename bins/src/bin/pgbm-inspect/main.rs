@@ -1,12 +1,13 @@
-//! Scores a model on a table, ranks its features, and writes it in other forms.
+//! Scores a model on a table or against another, tests a table for drift, ranks features, and writes other forms.
 
 mod flags;
+mod unattended;
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use muster::boosting::{self, failure, read_model};
+use muster::boosting::{self, failure_of, read_model};
 use muster_boost::{Findings, Model};
 use muster_cli::destination::Destination;
 use muster_cli::exit::{Exit, Failure};
@@ -22,11 +23,16 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
     flags.check_outputs()?;
     flags.common.start_threads(1)?;
     let model = read_model(&flags.model)?;
+    let old = flags.against.as_deref().map(unattended::read_old).transpose()?.flatten();
     // Opened first and written last, so that neither a bad path nor a bad table leaves half of them.
     let (dump, export, report) = (open(&flags.dump)?, open(&flags.export_lightgbm)?, open(&flags.report)?);
-    let findings = flags.input.as_ref().map(|input| model.inspect(input, &flags.inspection()));
-    let findings: Findings = findings.transpose().map_err(failure)?.unwrap_or_default();
-    boosting::report(&findings.omissions, &model.schema);
+    let findings = flags.input.as_ref().map(|input| model.inspect(input, &flags.inspection(old.as_ref())));
+    let findings: Findings =
+        findings.transpose().map_err(|error| failure_of(&flags.model, error))?.unwrap_or_default();
+    // The lines on drift say all that these notes would.
+    if !flags.drift {
+        boosting::report(&findings.omissions, &model.schema);
+    }
     if findings.permutation.as_ref().is_some_and(|permutation| !permutation.has_target) {
         let (file, target) = (&findings.omissions.file, &model.schema.target);
         note(format!("{file} has no column {target:?}, so importance is the change in the means"));
@@ -48,7 +54,11 @@ fn run(flags: &Flags) -> Result<Exit, Failure> {
         write(destination, &model.report(&findings, hint))?;
     }
 
-    if let Some(permutation) = findings.permutation {
+    if let Some((comparison, old)) = findings.comparison.zip(flags.against.as_ref()) {
+        return unattended::judge(&comparison, old, &findings.omissions.file);
+    } else if let Some(drift) = findings.drift.filter(|_| flags.drift) {
+        return unattended::tell(&drift, &findings.omissions.file);
+    } else if let Some(permutation) = findings.permutation {
         permutation.ranks.iter().try_for_each(emit)?;
     } else if flags.importance == Some(Importance::Split) {
         let splits = model.split_importance();

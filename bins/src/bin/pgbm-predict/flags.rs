@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use muster::boosting::{CommonFlags, family, level};
-use muster_boost::Distribution;
+use muster::boosting::{CommonFlags, family, level, read_model};
+use muster_boost::{Distribution, Law, Model, Query};
+use muster_cli::exit::Failure;
+use muster_formats::spelling::{advice, folded_name};
 
 /// Forecasts each row of a table
 ///
@@ -23,8 +25,12 @@ pub struct Flags {
     pub model: PathBuf,
 
     /// CSV, JSON lines, Parquet, safetensors, .npy, .npz, or a folder of parts; - for standard input
-    #[arg(long, value_name = "TABLE")]
-    pub input: PathBuf,
+    #[arg(long, value_name = "TABLE", required_unless_present = "serve")]
+    pub input: Option<PathBuf>,
+
+    /// Answer each JSON line of standard input with a forecast or {"error":…}, and take up a replaced model
+    #[arg(long, conflicts_with_all = ["input", "output", "csv"])]
+    pub serve: bool,
 
     /// Where to write; a file appears whole or not at all
     #[arg(long, value_name = "FILE", default_value = "-")]
@@ -46,6 +52,14 @@ pub struct Flags {
     #[arg(long)]
     pub density: bool,
 
+    /// Also give a base and what each column adds to it; their sum is the mean, before any link
+    #[arg(long)]
+    pub explain: bool,
+
+    /// Let this column be missing or unknown in every row, which is otherwise exit 4; may be repeated
+    #[arg(long, value_name = "COLUMN")]
+    pub allow_missing: Vec<String>,
+
     /// Forecast with this family, at the model's mean and standard deviation [default: the model's own shape]
     #[arg(long, value_name = "FAMILY", ignore_case = true, value_parser = family())]
     pub distribution: Option<Distribution>,
@@ -64,6 +78,45 @@ pub struct Flags {
 
     #[command(flatten)]
     pub common: CommonFlags,
+}
+
+impl Flags {
+    pub fn query(&self) -> Query {
+        let (reading, simd) = (self.common.reading(), Some(self.common.simd()));
+        Query { reading, has_targets: self.density, keep: self.keep.clone(), simd }
+    }
+
+    pub fn allows_missing(&self, feature: &str) -> bool {
+        self.allow_missing.iter().any(|name| folded_name(name) == folded_name(feature))
+    }
+
+    /// Reads the model, and gives it the variance and the family that were asked for.
+    pub fn model(&self) -> Result<Model, Failure> {
+        let mut model = read_model(&self.model)?;
+        let refusal = |fault: &str| Err(Failure::bad_input(format!("{}: {fault}", self.model.display())));
+        if matches!(model.law(), Law::Binary)
+            && (self.distribution.is_some() || self.tree_correlation.is_some())
+        {
+            return refusal(
+                "it forecasts probabilities, which are a whole distribution; leave out --distribution and --tree-correlation",
+            );
+        }
+        let names = || model.schema.names().chain(model.schema.ignored.iter().map(String::as_str));
+        let is_known = |name: &&String| names().any(|known| folded_name(known) == folded_name(name));
+        if let Some(name) = self.allow_missing.iter().find(|name| !is_known(name)) {
+            return refusal(&format!(
+                "--allow-missing: it has no feature {name:?}; {}",
+                advice(name, names())
+            ));
+        }
+        if let Some(correlation) = self.tree_correlation {
+            model = model.with_tree_correlation(correlation);
+        }
+        Ok(match self.distribution {
+            Some(family) => model.with_family(family),
+            None => model,
+        })
+    }
 }
 
 fn correlation(text: &str) -> Result<f64, &'static str> {

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::iter::once;
 use std::ops::Range;
 
-use muster_boost::{Forecast, Forecasts, Model};
+use muster::boosting::failure_of;
+use muster_boost::{Explainer, Forecast, Forecasts, Model};
 use muster_cli::exit::Failure;
 use rayon::prelude::*;
 
@@ -23,6 +24,10 @@ pub struct Lines<'a> {
     classes: &'a [String],
     /// Each class as a JSON string.
     quoted: Vec<String>,
+    explainer: Option<Explainer<'a>>,
+    features: Vec<&'a str>,
+    /// Each feature as the start of a JSON field.
+    feature_keys: Vec<String>,
 }
 
 impl<'a> Lines<'a> {
@@ -30,8 +35,18 @@ impl<'a> Lines<'a> {
         let quantiles = flags.quantiles.iter().map(|&level| model.law().quantile_function(level));
         let classes = &model.schema.classes;
         let quoted = classes.iter().map(|class| serde_json::json!(class).to_string()).collect();
-        let lines = Self { flags, quantiles: quantiles.collect(), classes, quoted };
+        let explainer = flags.explain.then(|| model.explainer(flags.common.simd())).transpose();
+        let lines = Self {
+            flags,
+            quantiles: quantiles.collect(),
+            classes,
+            quoted,
+            explainer: explainer.map_err(|error| failure_of(&flags.model, error))?,
+            features: model.schema.names().collect(),
+            feature_keys: model.schema.names().map(|name| format!("{}:", serde_json::json!(name))).collect(),
+        };
         let mut taken: HashSet<String> = lines.forecast_names().into_iter().collect();
+        taken.extend(flags.serve.then(|| "error".to_owned()));
         match flags.keep.iter().find(|&name| !taken.insert(name.clone())) {
             Some(name) => Err(Failure::bad_input(format!(
                 "--keep {name} would give the output two fields of that name; keep it once, or rename the column"
@@ -61,6 +76,16 @@ impl<'a> Lines<'a> {
         all.extend(names("samples", (1..=samples).map(|sample| format!("sample{sample}")).collect()));
         all.extend(self.classes.first().map(|_| "class".to_owned()));
         all.extend(names("probabilities", self.classes.iter().map(|class| format!("p_{class}")).collect()));
+        if self.flags.explain {
+            let classes = self.classes.iter().map(|class| format!("_{class}"));
+            let sums = if self.has_mean() { vec![String::new()] } else { classes.collect() };
+            all.extend(names("base", sums.iter().map(|sum| format!("base{sum}")).collect()));
+            let pairs = sums.iter().flat_map(|sum| self.features.iter().map(move |feature| (sum, feature)));
+            all.extend(names(
+                "contributions",
+                pairs.map(|(sum, feature)| format!("contribution{sum}_{feature}")).collect(),
+            ));
+        }
         all
     }
 
@@ -74,37 +99,75 @@ impl<'a> Lines<'a> {
         writer.into_inner().expect(IN_MEMORY)
     }
 
-    /// Formats a batch on all threads, and hands the text to `write` in order.
+    /// Formats a batch on all threads, and hands the text to `write` in order. `kept` has the cells of each column of
+    /// `--keep`: their text, or with `--serve` their JSON.
     pub fn write(
         &self,
         batch: &Forecasts,
+        kept: &[Vec<&str>],
         mut write: impl FnMut(&[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let rows = batch.rows.len();
-        let kept = batch.kept();
         let step = TASK_NUMBERS.div_ceil(self.numbers_per_row());
         let tasks: Vec<Range<usize>> =
             (0..rows).step_by(step).map(|start| start..rows.min(start + step)).collect();
-        for tasks in tasks.chunks(16 * rayon::current_num_threads()) {
-            let texts: Vec<Vec<u8>> =
-                tasks.par_iter().map(|rows| self.format(batch, &kept, rows.clone())).collect();
+        // Explaining sets each tree up once for all rows that it is given.
+        for tasks in tasks.chunks(if self.flags.explain { 64 } else { 16 } * rayon::current_num_threads()) {
+            let all = tasks[0].start..tasks[tasks.len() - 1].end;
+            let contributions =
+                self.explainer.as_ref().map_or(Vec::new(), |own| batch.explain(own, all.clone()));
+            let width = contributions.len() / all.len();
+            let format = |rows: &Range<usize>| {
+                self.format(batch, kept, rows.clone(), &contributions[(rows.start - all.start) * width..])
+            };
+            let texts: Vec<Vec<u8>> = tasks.par_iter().map(format).collect();
             texts.iter().try_for_each(|text| write(text))?;
         }
         Ok(())
     }
 
-    fn format(&self, batch: &Forecasts, kept: &[Vec<&str>], rows: Range<usize>) -> Vec<u8> {
+    /// The line that answers a bad request of `--serve`, with its `kept` fields.
+    pub fn refusal(&self, kept: &[Vec<&str>], fault: &str) -> Vec<u8> {
+        let mut text = vec![b'{'];
+        self.write_kept(kept, 0, &mut text);
+        writeln!(text, "\"error\":{}}}", serde_json::json!(fault)).expect(IN_MEMORY);
+        text
+    }
+
+    fn write_kept(&self, kept: &[Vec<&str>], row: usize, text: &mut Vec<u8>) {
+        for (name, cells) in self.flags.keep.iter().zip(kept) {
+            if self.flags.csv {
+                write_csv_cell(cells[row], text);
+                continue;
+            }
+            serde_json::to_writer(&mut *text, name).expect(IN_MEMORY);
+            text.push(b':');
+            match self.flags.serve {
+                true => text.extend_from_slice(cells[row].as_bytes()),
+                false => serde_json::to_writer(&mut *text, cells[row]).expect(IN_MEMORY),
+            }
+            text.push(b',');
+        }
+    }
+
+    /// `contributions` start with those of the first of the `rows`.
+    fn format(
+        &self,
+        batch: &Forecasts,
+        kept: &[Vec<&str>],
+        rows: Range<usize>,
+        mut contributions: &[f64],
+    ) -> Vec<u8> {
         let mut text = Vec::with_capacity(rows.len() * self.numbers_per_row() * NUMBER_BYTES);
         for row in rows {
             text.extend((!self.flags.csv).then_some(b'{'));
-            for (name, cells) in self.flags.keep.iter().zip(kept) {
-                if self.flags.csv {
-                    write_csv_cell(cells[row], &mut text)
-                } else {
-                    write_json_field(name, cells[row], &mut text)
-                }
-            }
+            self.write_kept(kept, row, &mut text);
             self.write_forecast(batch, row, &mut text);
+            if let Some(explainer) = &self.explainer {
+                let own =
+                    contributions.split_off(..explainer.width()).expect("each row has its contributions");
+                self.write_explanation(explainer.base(), own, &mut text);
+            }
             // Each field has ended in a comma.
             text.pop();
             text.extend_from_slice(if self.flags.csv { b"\n" } else { b"}\n" });
@@ -113,7 +176,7 @@ impl<'a> Lines<'a> {
     }
 
     fn write_forecast(&self, batch: &Forecasts, row: usize, text: &mut Vec<u8>) {
-        let (forecast, gap) = (batch.rows[row], if self.flags.csv { "" } else { "null" });
+        let (forecast, gap) = (batch.rows[row], self.gap());
         let (seed, number, samples) =
             (self.flags.seed, batch.first_row + row as u64, self.flags.samples as usize);
         if self.has_mean() {
@@ -145,6 +208,40 @@ impl<'a> Lines<'a> {
         }
     }
 
+    fn write_explanation(&self, bases: &[f64], contributions: &[f64], text: &mut Vec<u8>) {
+        let number = |number: f64, text: &mut Vec<u8>| write_list(once(number), self.gap(), text);
+        self.by_class("\"base\":", text, |class, text| number(bases[class], text));
+        self.by_class("\"contributions\":", text, |class, text| {
+            self.field("{", "}", text, |text| {
+                for (key, &part) in
+                    self.feature_keys.iter().zip(&contributions[class * self.features.len()..])
+                {
+                    self.field(key, "", text, |text| number(part, text));
+                }
+                text.pop();
+            });
+            text.pop();
+        });
+    }
+
+    /// A field with what `write` writes of a row's one sum, or with an object of that for each of many classes.
+    fn by_class(&self, key: &str, text: &mut Vec<u8>, write: impl Fn(usize, &mut Vec<u8>)) {
+        if self.has_mean() {
+            return self.field(key, "", text, |text| write(0, text));
+        }
+        self.field(&format!("{key}{{"), "}", text, |text| {
+            for (class, name) in self.quoted.iter().enumerate() {
+                self.field(&format!("{name}:"), "", text, |text| write(class, text));
+            }
+            text.pop();
+        });
+    }
+
+    /// What stands for a number that is not finite.
+    fn gap(&self) -> &'static str {
+        if self.flags.csv { "" } else { "null" }
+    }
+
     /// What `write` writes, and a comma. Only JSON has what comes `before` and `after` it.
     fn field(&self, before: &str, after: &str, text: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
         let [before, after] = if self.flags.csv { [""; 2] } else { [before, after] };
@@ -170,6 +267,7 @@ impl<'a> Lines<'a> {
             + usize::from(self.flags.density)
             + self.flags.samples as usize
             + 2 * self.classes.len()
+            + self.explainer.as_ref().map_or(0, Explainer::width)
     }
 }
 
@@ -181,13 +279,6 @@ fn write_list(numbers: impl Iterator<Item = f64>, gap: &str, text: &mut Vec<u8>)
         text.extend_from_slice(
             if number.is_finite() { digits.format_finite(number) } else { gap }.as_bytes(),
         );
-    }
-}
-
-fn write_json_field(name: &str, cell: &str, text: &mut Vec<u8>) {
-    for (string, mark) in [(name, b':'), (cell, b',')] {
-        serde_json::to_writer(&mut *text, string).expect(IN_MEMORY);
-        text.push(mark);
     }
 }
 

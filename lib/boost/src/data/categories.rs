@@ -1,8 +1,8 @@
 //! Which words of a column are told apart, and which of them a cell means.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use muster_collective::Collective;
 use muster_formats::spelling::{folded, tidy};
@@ -81,40 +81,50 @@ pub enum Meaning {
     Unknown,
 }
 
-impl Meaning {
-    /// Each word's. The closest spelling wins, so categories that differ only in letter case stay apart.
-    pub fn of<'a>(
-        words: &[(String, u64)],
-        categories: impl Iterator<Item = &'a String> + Clone,
-    ) -> Vec<Self> {
-        let exact: HashMap<&str, usize> = categories.clone().map(String::as_str).zip(0..).collect();
-        let spellings: [fn(&str) -> String; 2] =
-            [|word| plain(&tidy(word)).to_owned(), |word| plain(&folded(word)).to_owned()];
-        let respelt =
-            LazyCell::new(|| spellings.map(|spelling| Self::by_spelling(categories.clone(), spelling)));
+/// Finds what words mean among some categories.
+pub struct Dictionary<'a> {
+    categories: Vec<&'a str>,
+    exact: HashMap<&'a str, usize>,
+    /// By each of the `SPELLINGS`.
+    respelt: OnceLock<[HashMap<String, Meaning>; 2]>,
+}
+
+/// The closest wins, so categories that differ only in letter case stay apart.
+const SPELLINGS: [fn(&str) -> String; 2] =
+    [|word| plain(&tidy(word)).to_owned(), |word| plain(&folded(word)).to_owned()];
+
+impl<'a> Dictionary<'a> {
+    pub fn new(categories: impl Iterator<Item = &'a String>) -> Self {
+        let categories = Vec::from_iter(categories.map(String::as_str));
+        Self { exact: categories.iter().copied().zip(0..).collect(), categories, respelt: OnceLock::new() }
+    }
+
+    pub fn meanings(&self, words: &[(String, u64)]) -> Vec<Meaning> {
         let meaning = |word: &str| {
-            let loosely =
-                || respelt.iter().zip(spellings).find_map(|(known, spelling)| known.get(&spelling(word)));
-            let found = exact.get(word).copied().map(Self::Category).or_else(|| loosely().copied());
+            let loosely = || {
+                let respelt =
+                    self.respelt.get_or_init(|| SPELLINGS.map(|spelling| self.by_spelling(spelling)));
+                respelt.iter().zip(SPELLINGS).find_map(|(known, spelling)| known.get(&spelling(word)))
+            };
+            let found = self.exact.get(word).copied().map(Meaning::Category).or_else(|| loosely().copied());
             found.unwrap_or_else(|| {
-                if is_missing(tidy(word).as_bytes()) { Self::Missing } else { Self::Unknown }
+                if is_missing(tidy(word).as_bytes()) { Meaning::Missing } else { Meaning::Unknown }
             })
         };
         words.iter().map(|(word, _)| meaning(word)).collect()
     }
 
-    fn by_spelling<'a>(
-        categories: impl Iterator<Item = &'a String>,
-        spelling: fn(&str) -> String,
-    ) -> HashMap<String, Self> {
+    fn by_spelling(&self, spelling: fn(&str) -> String) -> HashMap<String, Meaning> {
         let mut meanings = HashMap::new();
-        for (position, category) in categories.enumerate() {
-            let doubt = |meaning: &mut Self| *meaning = Self::Guess(meaning.value() as usize);
-            meanings.entry(spelling(category)).and_modify(doubt).or_insert(Self::Category(position));
+        for (position, category) in self.categories.iter().enumerate() {
+            let doubt = |meaning: &mut Meaning| *meaning = Meaning::Guess(meaning.value() as usize);
+            meanings.entry(spelling(category)).and_modify(doubt).or_insert(Meaning::Category(position));
         }
         meanings
     }
+}
 
+impl Meaning {
     /// What trees see.
     #[inline]
     pub fn value(self) -> f64 {

@@ -4,7 +4,7 @@ use muster_collective::Collective;
 use muster_formats::spelling::excerpt;
 use muster_table::{Table, truth};
 
-use super::categories::{Meaning, Vocabulary};
+use super::categories::{Dictionary, Meaning, Vocabulary};
 use super::{Rows, Schema};
 use crate::Error;
 
@@ -71,8 +71,9 @@ impl Schema {
                 Meaning::Unknown => by_number(word).map_or(UNKNOWN, |class| class as f64),
                 known => known.value(),
             };
-            let classes =
-                Vec::from_iter(Meaning::of(words, self.classes.iter()).into_iter().zip(words).map(class));
+            let classes = Vec::from_iter(
+                Dictionary::new(self.classes.iter()).meanings(words).into_iter().zip(words).map(class),
+            );
             targets.iter_mut().filter(|word| !word.is_nan()).for_each(|word| *word = classes[*word as usize]);
         }
         targets

@@ -8,7 +8,7 @@ use muster_table::Table;
 use super::categories::Meaning;
 use super::coding::{Levels, Stored};
 use super::text::Text;
-use super::{Feature, Form, Rows, Schema};
+use super::{Rows, Schema};
 use crate::derived::Derived;
 
 /// What a feature's value in the table stands for. That of a word is its position among the table's.
@@ -24,17 +24,6 @@ pub enum Lookup {
 }
 
 impl Lookup {
-    pub fn of(feature: &Feature, words: &[(String, u64)]) -> Self {
-        match &feature.categories {
-            Some(common) => Self::Categories {
-                meanings: Meaning::of(words, feature.all_categories()).into(),
-                common: common.len(),
-            },
-            None if feature.form == Form::Text => Self::Texts(Text::of(words, &feature.terms).into()),
-            None => Self::Itself,
-        }
-    }
-
     pub fn meanings(&self) -> &[Meaning] {
         if let Self::Categories { meanings, .. } = self { meanings } else { &[] }
     }
@@ -168,7 +157,7 @@ impl Rows {
             .collect()
     }
 
-    fn gather_as_read(&self, column: usize, handles: &[u32], out: &mut [f64]) {
+    pub(super) fn gather_as_read(&self, column: usize, handles: &[u32], out: &mut [f64]) {
         match self.stored.get(column).and_then(Option::as_ref) {
             Some(stored) => stored.gather(handles, out),
             None => self.table.gather(column, handles, out),

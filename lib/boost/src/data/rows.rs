@@ -6,9 +6,9 @@ use std::sync::Arc;
 use muster_collective::Collective;
 use muster_table::Table;
 
-use super::Schema;
 use super::coding::Stored;
 use super::inputs::{Added, Lookup};
+use super::{Lexicon, Schema};
 
 /// Some of this rank's rows of a table. Subsets share its cells.
 #[derive(Clone, Default)]
@@ -44,18 +44,16 @@ pub struct Rows {
 impl Rows {
     /// All rows of a table whose columns start with [`Schema::feature_requests`].
     pub fn unlabelled(table: Table, schema: &Schema) -> Self {
-        let lookup = |(index, feature)| Lookup::of(feature, table.words(index));
-        let lookups = schema.features.iter().enumerate().map(lookup).collect();
-        let handles = (0..table.rows() as u32).collect();
-        let stored = vec![None; schema.features.len()];
-        Self {
-            handles,
-            table: table.into(),
-            classes: schema.classes.len(),
-            lookups,
-            stored,
-            ..Self::default()
-        }
+        Lexicon::of(schema).rows(table)
+    }
+
+    /// The same rows as another model reads them, from the `columns` of its [`Schema::labelled_requests`]. Those leave
+    /// the table, which no subset may share yet.
+    pub fn split_off(&mut self, columns: Range<usize>, other: &Lexicon) -> Self {
+        let table = Arc::get_mut(&mut self.table).expect("it has no copy yet").split_off(columns);
+        let targets = other.schema.targets_in(&table);
+        let targets = self.handles.iter().map(|&row| targets[row as usize]).collect();
+        Self { handles: self.handles.clone(), targets, ..other.rows(table) }
     }
 
     /// The rows that have a target and are no `totals`, of a table read by [`Schema::labelled_requests`].

@@ -82,9 +82,8 @@ pub fn agree_on_terms(cells: &[(String, u64)], all: &Vocabulary, collective: &dy
 }
 
 impl Text {
-    /// Each of the `cells`, by the `known` terms.
-    pub fn of(cells: &[(String, u64)], known: &[String]) -> Vec<Self> {
-        let positions: HashMap<&str, u32> = known.iter().map(String::as_str).zip(0..).collect();
+    /// Each of the `cells`, by the `positions` of the known terms.
+    pub fn of(cells: &[(String, u64)], positions: &HashMap<&str, u32>) -> Vec<Self> {
         let text = |(cell, _): &(String, u64)| {
             let mut terms = Vec::new();
             let words = for_each_term(cell, |term| terms.extend(positions.get(term)));

@@ -124,7 +124,7 @@ fn auc(ascending: &[Chance]) -> Option<f64> {
     (ones > 0.0 && zeros > 0.0).then_some(area / ones)
 }
 
-fn surprise(chance: f64) -> f64 {
+pub fn surprise(chance: f64) -> f64 {
     -libm::log(chance.max(LEAST_CHANCE))
 }
 

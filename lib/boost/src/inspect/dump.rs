@@ -39,6 +39,7 @@ impl Model {
             "distribution": law_name(self.law()),
             "tree_correlation": self.tree_correlation,
             "history": self.history,
+            "summary": self.profile,
         });
         open(&head, out)?;
         write_trees(self, &self.trees, out)?;

@@ -30,6 +30,17 @@ pub struct SplitImportance {
 impl Model {
     /// Ranks all its features by their splits.
     pub fn split_importance(&self) -> SplitImportance {
+        let mut importance = self.split_importance_in_order();
+        importance.ranks.sort_by(|one, other| other.share.total_cmp(&one.share));
+        importance
+    }
+
+    /// Each feature's [share](SplitRank::share), in the schema's order.
+    pub(crate) fn split_shares(&self) -> Vec<f64> {
+        self.split_importance_in_order().ranks.iter().map(|rank| rank.share).collect()
+    }
+
+    fn split_importance_in_order(&self) -> SplitImportance {
         let growths = || self.trees.iter().flat_map(|tree| &tree.growth);
         let is_count = growths().count() < self.trees.len();
         // Gains are summed in its square, so that the order and the shares hold in any unit.
@@ -52,7 +63,7 @@ impl Model {
             }
         }
         let total = sums.iter().map(|(gains, _)| gains).sum::<f64>().max(f64::MIN_POSITIVE);
-        let mut ranks: Vec<SplitRank> = (self.schema.features.iter().zip(sums))
+        let ranks: Vec<SplitRank> = (self.schema.features.iter().zip(sums))
             .map(|(feature, (gains, splits))| SplitRank {
                 feature: feature.name.clone(),
                 importance: (gains * unit * unit).min(f64::MAX),
@@ -60,7 +71,6 @@ impl Model {
                 splits,
             })
             .collect();
-        ranks.sort_by(|one, other| other.share.total_cmp(&one.share));
         SplitImportance { ranks, is_count }
     }
 }

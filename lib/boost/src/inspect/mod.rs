@@ -4,7 +4,9 @@
 
 mod assessment;
 mod classes;
+mod comparison;
 mod dump;
+mod effects;
 mod findings;
 mod importance;
 mod lightgbm;
@@ -12,10 +14,12 @@ mod nodes;
 mod permutation;
 mod report;
 #[cfg(test)]
-mod samples;
+pub(crate) mod samples;
 
 pub use assessment::{Assessment, LevelScore};
 pub use classes::ClassScore;
+pub use comparison::{Comparison, Gate, Verdict};
 pub use findings::{Findings, Inspection};
 pub use importance::{SplitImportance, SplitRank};
+pub(crate) use nodes::{Node, Nodes};
 pub use permutation::{PermutationImportance, PermutationRank, Shuffles};

@@ -16,7 +16,9 @@ const BLOCK_ROWS: usize = 16 * WORD;
 pub struct Forecaster<'a> {
     pub model: &'a Model,
     simd: Simd,
-    pub(super) forest: Forest<'a>,
+    forest: Forest<'a>,
+    /// As [`Model::complete_features`].
+    pub(super) complete_features: Vec<usize>,
     /// The trees of the calibration, if there is one.
     scale: Forest<'a>,
 }
@@ -29,7 +31,9 @@ impl Model {
             Variance::Calibrated(calibration) => Forest::new(&calibration.trees, features + 1, None),
             _ => Forest::default(),
         };
-        Forecaster { model: self, simd, forest: Forest::new(&self.trees, features, recursion), scale }
+        let forest = Forest::new(&self.trees, features, recursion);
+        let complete_features = self.complete_features(|input| forest.uses(input));
+        Forecaster { model: self, simd, forest, complete_features, scale }
     }
 
     /// A forecast for each row, with a gap left to the trees.
@@ -124,8 +128,8 @@ impl Forecaster<'_> {
     ) -> Vec<[f64; WORD]> {
         let means = Vec::from_iter(sums.iter().map(|sums| sums.map(|sum| self.model.mean(sum))));
         let start = |mean: f64| calibration.start + calibration.trend.log_size(mean);
-        let mut sizes =
-            Totals { sums: means.iter().map(|means| means.map(start)).collect(), sds: means.clone() };
+        let mut sizes = Totals { sums: means.clone(), sds: means.clone() };
+        sizes.sums.as_flattened_mut()[..handles.len()].iter_mut().for_each(|mean| *mean = start(*mean));
         self.scale.apply(&mut sizes, self.simd, |feature, word, out| {
             match feature == self.model.schema.inputs() {
                 true => *out = means[word],
@@ -133,7 +137,7 @@ impl Forecaster<'_> {
             }
         });
         let mut sds = sizes.sums;
-        for (sd, &mean) in sds.as_flattened_mut().iter_mut().zip(means.as_flattened()) {
+        for (sd, &mean) in sds.as_flattened_mut().iter_mut().zip(&means.as_flattened()[..handles.len()]) {
             *sd = (libm::exp(sd.min(700.0)) * calibration.shape.band(mean).factor).min(LARGEST_SD);
         }
         if let Some(future) = calibration.future {

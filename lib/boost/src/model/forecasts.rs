@@ -1,11 +1,15 @@
 //! Forecasts of a table, whole or batch by batch.
 
+use std::ops::Range;
+
 use muster_cpu::Simd;
-use muster_table::{Batches, Kind, Options, Request};
+use muster_table::{Batches, Kind, Options, Request, Source, Table};
 
 use super::{Forecast, Forecaster, Law, Model, Outlook};
+use crate::data::Lexicon;
+use crate::drift::Watch;
 use crate::random::{Purpose, Stream};
-use crate::{Error, Input, Omissions, Reading, Rows};
+use crate::{Breakage, Error, Explainer, Input, Omissions, Reading, Rows, Schema};
 
 /// How to read a table to forecast, and what to bring along from it.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +22,27 @@ pub struct Query {
     pub keep: Vec<String>,
     /// The vector instructions to use; by default the fastest.
     pub simd: Option<Simd>,
+}
+
+impl Query {
+    pub(super) fn options<'a>(&self, schema: &'a Schema) -> Options<'a> {
+        let mut options =
+            Options { is_live: true, keeps_blank_rows: true, ..self.reading.over(schema.options()) };
+        options.optional_fields.extend(self.has_targets.then_some(&*schema.target));
+        options
+    }
+
+    pub(super) fn requests(&self, schema: &Schema, source: &Source) -> Result<Vec<Request>, Error> {
+        let mut requests = if self.has_targets {
+            schema.labelled_requests(source)?
+        } else {
+            schema.feature_requests(source)?
+        };
+        for name in &self.keep {
+            requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
+        }
+        Ok(requests)
+    }
 }
 
 /// A forecast for each of some consecutive rows.
@@ -34,7 +59,7 @@ pub struct Forecasts<'a> {
     /// Each row's target, or NaN, if they were asked for. That of a class is its number, or -1 if the model lacks it.
     pub targets: Option<Vec<f64>>,
     cells: Rows,
-    kept: std::ops::Range<usize>,
+    kept: Range<usize>,
 }
 
 impl Forecasts<'_> {
@@ -74,6 +99,18 @@ impl Forecasts<'_> {
         }
     }
 
+    /// What each feature adds to the [base](Explainer::base) in some of its `rows`, as [rows, bases, features]. The sums
+    /// are the means before the link. It must be a batch of the `explainer`'s model.
+    pub fn explain(&self, explainer: &Explainer, rows: Range<usize>) -> Vec<f64> {
+        assert_eq!(self.cells.count(), self.rows.len(), "only a batch keeps its cells");
+        let classes = self.probabilities.len() / self.rows.len().max(1);
+        let outlook = Outlook {
+            forecasts: self.rows[rows.clone()].to_vec(),
+            probabilities: self.probabilities[rows.start * classes..rows.end * classes].to_vec(),
+        };
+        explainer.contributions(&self.cells.subset(|row| rows.contains(&row)), &outlook)
+    }
+
     /// The cells of each column of [`Query::keep`].
     pub fn kept(&self) -> Vec<Vec<&str>> {
         self.kept.clone().map(|column| self.cells.table.texts(column)).collect()
@@ -82,11 +119,18 @@ impl Forecasts<'_> {
 
 /// The [`Forecasts`] of a table, a few megabytes of it at a time, or from a pipe as its rows come.
 pub struct ForecastBatches<'a> {
-    forecaster: Forecaster<'a>,
-    query: Query,
+    predictor: Predictor<'a>,
     tables: Batches,
+}
+
+/// Forecasts the parts of a table in turn.
+pub(super) struct Predictor<'a> {
+    forecaster: Forecaster<'a>,
+    lexicon: Lexicon<'a>,
+    query: Query,
     rows: u64,
-    omissions: Omissions,
+    pub omissions: Omissions,
+    pub watch: Watch<'a>,
 }
 
 impl Model {
@@ -115,30 +159,24 @@ impl Model {
         input: impl Into<Input>,
         query: Query,
     ) -> Result<ForecastBatches<'_>, Error> {
-        let schema = &self.schema;
-        let mut options =
-            Options { is_live: true, keeps_blank_rows: true, ..query.reading.over(schema.options()) };
-        options.optional_fields.extend(query.has_targets.then_some(&*schema.target));
-        let source = input.into().open(&options)?;
-        let mut requests = if query.has_targets {
-            schema.labelled_requests(&source)?
-        } else {
-            schema.feature_requests(&source)?
-        };
-        for name in &query.keep {
-            requests.push(Request { column: source.column(name)?, kind: Kind::Verbatim });
-        }
-        let omissions = Omissions::of(&source);
-        let forecaster = self.forecaster(query.simd.unwrap_or_else(Simd::fastest));
-        Ok(ForecastBatches { forecaster, query, tables: source.batches(requests), rows: 0, omissions })
+        let source = input.into().open(&query.options(&self.schema))?;
+        let requests = query.requests(&self.schema, &source)?;
+        let predictor = Predictor::new(self, query, Omissions::of(&source));
+        Ok(ForecastBatches { predictor, tables: source.batches(requests) })
     }
 }
 
 impl ForecastBatches<'_> {
+    /// The features that matter and have had no value in any batch so far.
+    pub fn breakages(&self) -> Vec<Breakage> {
+        self.predictor.watch.breakages()
+    }
+
     /// What the batches so far held that the model does not use.
-    pub fn omissions(mut self) -> Omissions {
-        self.omissions.row_after_empty_line.take_if(|row| *row > self.rows);
-        self.omissions
+    pub fn omissions(self) -> Omissions {
+        let Predictor { mut omissions, rows, .. } = self.predictor;
+        omissions.row_after_empty_line.take_if(|row| *row > rows);
+        omissions
     }
 }
 
@@ -146,27 +184,44 @@ impl<'a> Iterator for ForecastBatches<'a> {
     type Item = Result<Forecasts<'a>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        Some(self.tables.next()?.map_err(Error::from).map(|table| self.predictor.forecast(table)))
+    }
+}
+
+impl<'a> Predictor<'a> {
+    pub fn new(model: &'a Model, query: Query, omissions: Omissions) -> Self {
+        let forecaster = model.forecaster(query.simd.unwrap_or_else(Simd::fastest));
+        Self {
+            forecaster,
+            lexicon: Lexicon::of(&model.schema),
+            query,
+            rows: 0,
+            omissions,
+            watch: Watch::new(model),
+        }
+    }
+
+    /// `table` was read by [`Query::requests`].
+    pub fn forecast(&mut self, table: Table) -> Forecasts<'a> {
         let Self { forecaster, query, omissions, .. } = self;
-        let model = forecaster.model;
-        Some(self.tables.next()?.map_err(Error::from).map(|table| {
-            let first_row = self.rows;
-            self.rows += table.rows() as u64;
-            if let Some(before) = table.first_empty_line() {
-                omissions.row_after_empty_line.get_or_insert(first_row + before as u64 + 1);
-            }
-            let cells = Rows::unlabelled(table, &model.schema);
-            omissions.add(&cells);
-            let first_kept = cells.features() + usize::from(query.has_targets);
-            let Outlook { forecasts, probabilities } = forecaster.outlook(&cells, omissions);
-            Forecasts {
-                rows: forecasts,
-                probabilities,
-                law: model.law(),
-                first_row,
-                targets: query.has_targets.then(|| model.schema.targets_in(&cells.table)),
-                kept: first_kept..first_kept + query.keep.len(),
-                cells,
-            }
-        }))
+        let (model, first_row) = (forecaster.model, self.rows);
+        self.rows += table.rows() as u64;
+        if let Some(before) = table.first_empty_line() {
+            omissions.row_after_empty_line.get_or_insert(first_row + before as u64 + 1);
+        }
+        let cells = self.lexicon.rows(table);
+        omissions.add(&cells);
+        self.watch.add(&cells);
+        let first_kept = cells.features() + usize::from(query.has_targets);
+        let Outlook { forecasts, probabilities } = forecaster.outlook(&cells, omissions);
+        Forecasts {
+            rows: forecasts,
+            probabilities,
+            law: model.law(),
+            first_row,
+            targets: query.has_targets.then(|| model.schema.targets_in(&cells.table)),
+            kept: first_kept..first_kept + query.keep.len(),
+            cells,
+        }
     }
 }

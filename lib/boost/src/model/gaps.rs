@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Forecast, Forecaster};
+use super::{Forecast, Forecaster, Model};
+use crate::Schema;
 use crate::data::{Cause, Omissions, Rows};
 
 /// The forecasts of some rows.
@@ -23,6 +24,58 @@ impl Outlook {
     pub fn likeliest(probabilities: &[f64]) -> usize {
         (0..probabilities.len())
             .fold(0, |best, class| if probabilities[class] > probabilities[best] { class } else { best })
+    }
+}
+
+impl Model {
+    /// The features that had no gap in training, and from which comes an input that `is_used`.
+    pub(crate) fn complete_features(&self, is_used: impl Fn(usize) -> bool) -> Vec<usize> {
+        let used = (0..self.schema.inputs()).filter(|&input| is_used(input));
+        let used = BTreeSet::from_iter(used.map(|input| self.schema.feature_behind(input)));
+        let is_complete =
+            |&feature: &usize| self.schema.stand_ins.get(feature).is_some_and(|own| !own.is_empty());
+        used.into_iter().filter(is_complete).collect()
+    }
+}
+
+/// Where some rows lack features that training never did.
+pub struct Gaps<'a> {
+    stand_ins: &'a [Vec<f64>],
+    /// Each such feature, with the positions of the rows that lack it.
+    by_feature: Vec<(usize, Vec<usize>)>,
+    /// The positions of the rows that lack any, in ascending order.
+    pub rows: Vec<usize>,
+    /// How many fillings there are.
+    pub turns: usize,
+}
+
+impl<'a> Gaps<'a> {
+    /// `None` if `rows` have all the [`complete`](Model::complete_features) features.
+    pub fn of(rows: &Rows, complete: &[usize], schema: &'a Schema) -> Option<Self> {
+        let by_feature = complete.iter().map(|&feature| (feature, rows.gaps(feature)));
+        let by_feature = Vec::from_iter(by_feature.filter(|(_, positions)| !positions.is_empty()));
+        let turns = by_feature.iter().map(|&(feature, _)| schema.stand_ins[feature].len()).min()?;
+        let mut has_gap = vec![false; rows.count()];
+        by_feature.iter().flat_map(|(_, positions)| positions).for_each(|&row| has_gap[row] = true);
+        let rows = (0..rows.count()).filter(|&row| has_gap[row]).collect();
+        Some(Self { stand_ins: &schema.stand_ins, by_feature, rows, turns })
+    }
+
+    /// The features that a row lacks.
+    pub fn features_of(&self, row: usize) -> impl Iterator<Item = usize> {
+        let lacking = self.by_feature.iter().filter(move |(_, rows)| rows.binary_search(&row).is_ok());
+        lacking.map(|&(feature, _)| feature)
+    }
+
+    /// Calls `visit` with those of `all` rows that have gaps, once for each filling.
+    pub fn for_each_filling(&self, all: &Rows, mut visit: impl FnMut(&Rows)) {
+        let mut part = all.subset(|row| self.rows.binary_search(&row).is_ok());
+        for turn in 0..self.turns {
+            part.fill_gaps(
+                self.by_feature.iter().map(|&(feature, _)| (feature, self.stand_ins[feature][turn])),
+            );
+            visit(&part);
+        }
     }
 }
 
@@ -54,35 +107,22 @@ impl Forecaster<'_> {
         omissions: &mut Omissions,
         apply: impl Fn(&Rows) -> Vec<Forecast>,
     ) -> Vec<Forecast> {
-        let (mut forecasts, schema) = (apply(rows), &self.model.schema);
-        let stand_ins = &schema.stand_ins;
-        let used = (0..schema.inputs()).filter(|&input| self.forest.uses(input));
-        let used = BTreeSet::from_iter(used.map(|input| schema.feature_behind(input)));
-        let complete =
-            used.into_iter().filter(|&feature| stand_ins.get(feature).is_some_and(|own| !own.is_empty()));
-        let gaps = complete.map(|feature| (feature, rows.gaps(feature)));
-        let gaps = Vec::from_iter(gaps.filter(|(_, positions)| !positions.is_empty()));
-        let Some(turns) = gaps.iter().map(|&(feature, _)| stand_ins[feature].len()).min() else {
+        let mut forecasts = apply(rows);
+        let Some(gaps) = Gaps::of(rows, &self.complete_features, &self.model.schema) else {
             return forecasts;
         };
-
-        let mut has_gap = vec![false; rows.count()];
-        for &(feature, ref positions) in &gaps {
-            positions.iter().for_each(|&row| has_gap[row] = true);
+        for &(feature, ref positions) in &gaps.by_feature {
             // Unknown words are gaps too, but are counted as such words.
             let values = rows.column(feature);
             let cells = positions.iter().filter(|&&row| values[row].is_nan()).count();
             omissions.add_cells(feature, Cause::Gap, "", cells as u64);
         }
-        let (mut part, width) = (rows.subset(|row| has_gap[row]), forecasts.len() / rows.count());
-        let mut mixtures = vec![Mixture::default(); part.count() * width];
-        let fillings =
-            |turn: usize| gaps.iter().map(move |&(feature, _)| (feature, stand_ins[feature][turn]));
-        for turn in 0..turns {
-            part.fill_gaps(fillings(turn));
-            mixtures.iter_mut().zip(apply(&part)).for_each(|(mixture, own)| mixture.add(own));
-        }
-        let positions = (0..forecasts.len()).filter(|&at| has_gap[at / width]);
+        let width = forecasts.len() / rows.count();
+        let mut mixtures = vec![Mixture::default(); gaps.rows.len() * width];
+        gaps.for_each_filling(rows, |filled| {
+            mixtures.iter_mut().zip(apply(filled)).for_each(|(mixture, own)| mixture.add(own));
+        });
+        let positions = gaps.rows.iter().flat_map(|row| row * width..(row + 1) * width);
         positions.zip(mixtures).for_each(|(at, mixture)| forecasts[at] = mixture.forecast());
         forecasts
     }

@@ -8,6 +8,7 @@ mod gaps;
 mod history;
 mod law;
 mod link;
+mod responder;
 pub mod shape;
 mod stored;
 mod tree;
@@ -18,15 +19,17 @@ pub use apply::Forecaster;
 pub use distribution::{Distribution, Forecast};
 pub use forecasts::{ForecastBatches, Forecasts, Query};
 pub use forest::Recursion;
-pub use gaps::Outlook;
+pub use gaps::{Gaps, Outlook};
 pub use history::{Choice, History};
 pub use law::Law;
 pub use link::{Link, softmax};
+pub use responder::Responder;
 pub use shape::Shape;
 pub use stored::FileError;
 pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
 
 use crate::Schema;
+use crate::drift::Profile;
 
 /// Trees whose leaves each move a forecast's mean and add to its variance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +58,9 @@ pub struct Model {
     /// With more than two classes, each one's sum before the first tree. The trees then take the classes in turn.
     #[serde(default)]
     pub(crate) class_starts: Vec<f64>,
+    /// What its training table was like.
+    #[serde(default)]
+    pub(crate) profile: Option<Profile>,
     /// That of the file which it was read from, whatever version that had.
     #[serde(skip)]
     pub(crate) checksum: Option<u32>,
@@ -146,6 +152,7 @@ impl Model {
             history: History::default(),
             bounds: Bounds::default(),
             class_starts: Vec::new(),
+            profile: None,
             checksum: None,
         }
     }

@@ -7,7 +7,7 @@
 //! | Version | Added | Without them |
 //! |---|---|---|
 //! | 2 | the link, the variance, the history, and each tree's growth | identity link, variance from the leaves, no gains |
-//! | 3 | the bounds, the stand-ins for gaps, classes, derived features and choices | unbounded means, and a gap goes where the trees send it |
+//! | 3 | the bounds, the stand-ins for gaps, classes, derived features, choices and the profile | unbounded means, a gap goes where the trees send it, and no test for drift |
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -81,6 +81,7 @@ impl Model {
             && self.trees.len().is_multiple_of(self.sums_per_row())
             && (classes == 0 || classes > 1 && self.variance == Variance::Binary)
             && self.schema.derived.iter().all(|derived| derived.is_sound(&self.schema))
+            && self.profile.as_ref().is_none_or(|profile| profile.is_sound(&self.schema))
             && self.unit.is_normal()
             && self.tree_correlation.abs() <= 1.0
             && features > 0

@@ -39,7 +39,7 @@ impl Series {
     }
 }
 
-fn linear(label: &str) -> Axis {
+pub fn linear(label: &str) -> Axis {
     Axis { label: label.to_owned(), scale: Scale::Linear }
 }
 
@@ -117,10 +117,10 @@ pub fn reliability(groups: &[(f64, f64)]) -> Chart {
     over_diagonal(lines("Calibration", ["forecast chance", "share that came true"], &[series]), end)
 }
 
-/// The first of some named values.
-pub fn bars<'a>(title: &str, label: &str, values: impl Iterator<Item = (&'a str, f64)>) -> Chart {
+/// The first of some named values, whose tips end in `unit`.
+pub fn bars<'a>(title: &str, label: &str, unit: &str, values: impl Iterator<Item = (&'a str, f64)>) -> Chart {
     let bar = |(row, (name, value)): (usize, (&str, f64))| {
-        let tip = format!("{name}: {}%", short(value));
+        let tip = format!("{name}: {}{unit}", short(value));
         (
             name.to_owned(),
             Mark::Bar { from: value.min(0.0), to: value.max(0.0), y: row as f64, ink: Ink::Plain, tip },

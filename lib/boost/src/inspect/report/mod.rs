@@ -1,6 +1,8 @@
 //! A model as one HTML page.
 
 mod charts;
+mod drift;
+mod effects;
 
 use std::collections::HashMap;
 
@@ -33,9 +35,16 @@ impl Model {
             ("Distribution", law_name(self.law()).to_owned()),
         ];
         facts(&mut page, summary.into_iter().filter(|(_, value)| !value.is_empty()));
-        match &findings.assessment {
-            Some(assessment) => scores(&mut page, &findings.omissions.file, assessment),
-            None => page.paragraph(hint),
+        match (&findings.assessment, &findings.comparison) {
+            (Some(assessment), _) => scores(&mut page, &findings.omissions.file, assessment),
+            (None, Some(comparison)) => {
+                page.paragraph(&format!("On {}, {comparison}.", findings.omissions.file))
+            }
+            (None, None) => page.paragraph(hint),
+        }
+        findings.drift.iter().for_each(|found| drift::show(&mut page, found));
+        if !findings.explained.is_empty() {
+            effects::show(&mut page, self, &findings.explained);
         }
         page.heading("Training");
         choices(&mut page, &self.history.choices);
@@ -59,9 +68,9 @@ impl Model {
         let permuted = permutation.map(|permutation| {
             let label = if permutation.has_target { "rise in RMSE" } else { "change in the means" };
             let ranks = permutation.ranks.iter().map(|rank| (&*rank.feature, rank.importance));
-            charts::bars("Permutation importance", &format!("{label} when shuffled, per cent"), ranks)
+            charts::bars("Permutation importance", &format!("{label} when shuffled, per cent"), "%", ranks)
         });
-        page.charts([charts::bars("Split importance", "per cent", shares)].into_iter().chain(permuted));
+        page.charts([charts::bars("Split importance", "per cent", "%", shares)].into_iter().chain(permuted));
 
         let headings = ["feature", "split importance, %", "splits"].into_iter();
         let headings = headings.chain(permutation.map(|_| "permutation importance, %"));
