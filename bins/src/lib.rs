@@ -3,6 +3,7 @@
 //! Every tool links this library, so it must not name MPI. The linker leaves out what a tool does not call.
 
 pub mod boosting;
+pub mod forecasting;
 #[cfg(not(slim))]
 pub mod quantising;
 pub mod search;

@@ -4,7 +4,7 @@ Usage, after a change to the export:
     MUSTER_BLESS=1 cargo test -p muster-boost --lib lightgbm
     python scripts/oracles/lightgbm_export.py
 
-It also runs the recipe of docs/inspecting.md, for which the tools must be on the PATH.
+It also writes SHAP values, and runs the recipe of docs/inspecting.md, for which the tools must be on the PATH.
 """
 
 import contextlib
@@ -64,8 +64,21 @@ def check_recipes() -> None:
         check_recipe("shop,day,y", lines, "")
 
 
+def write_contributions() -> None:
+    """LightGBM's SHAP values of the first rows of the credit table, under a stored model."""
+    testdata = FOLDER.parent
+    line = ["pgbm-inspect", "--model", testdata / "credit-v2.model", "--export-lightgbm", "-"]
+    booster = lightgbm.Booster(model_str=subprocess.check_output(line, text=True))
+    frame = pd.read_csv(testdata / "credit.csv", nrows=100).drop(columns="Price")
+    words = frame.select_dtypes(exclude="number").columns
+    values = booster.predict(frame.astype(dict.fromkeys(words, "category")), pred_contrib=True)
+    table = pd.DataFrame(values, columns=[*frame.columns, "base"])
+    table.to_csv(FOLDER / "contributions.csv", index=False)
+
+
 def main() -> None:
     check_recipes()
+    write_contributions()
     table = FOLDER / "rows.csv"
     with table.open("w", newline="") as file:
         # The first column keeps a row of missing cells from being a blank line.

@@ -10,6 +10,37 @@ pub const SALES: &str = "--ignore day --categorical item,store,department";
 pub const LEVELS: &str = "--loss hierarchical --group store,day --group department,store,day:1";
 
 #[test]
+fn the_hierarchical_loss_on_counts_multiplies_and_gets_the_sums_right() {
+    let (scratch, draws) = (Scratch::empty(), &mut crate::drawn::Draws(3));
+    let rate = |store: u32, size: u32| f64::from(1 + store) * f64::from(1 + size) / 8.0;
+    let cases = || (0..4).flat_map(|store| (0..5).map(move |size| (store, size)));
+    let row = |(store, size): (u32, u32)| vec![store.into(), size.into(), draws.poisson(rate(store, size))];
+    scratch.write_rows("train.csv", "store,size,y", &Vec::from_iter(cases().cycle().take(40_000).map(row)));
+    scratch.write_rows(
+        "test.csv",
+        "store,size",
+        &Vec::from_iter(cases().map(|(store, size)| vec![store.into(), size.into()])),
+    );
+    // Stumps can only add, so they fit a product under the link alone.
+    let means =
+        scratch.means("--loss hierarchical --group store --link log --max-leaves 2 --learning-rate 0.3");
+    assert!(
+        cases().zip(&means).all(|((store, size), mean)| (mean / rate(store, size) - 1.0).abs() < 0.06),
+        "{means:?}"
+    );
+    // Few trees go first for what moves the sums.
+    let miss = |loss: &str| {
+        let means = scratch.means(&format!("--loss {loss} --max-leaves 2 --n-estimators 4"));
+        means
+            .chunks(5)
+            .zip(0..)
+            .map(|(own, store)| (own.iter().sum::<f64>() - 5.0 * rate(store, 2)).abs())
+            .sum::<f64>()
+    };
+    assert!(miss("hierarchical --group store:4 --link log") < 0.7 * miss("poisson"));
+}
+
+#[test]
 fn each_loss_finds_what_it_is_least_at() {
     type Case = (&'static str, fn(f64, &mut Draws) -> f64, fn(f64) -> f64);
     let exponential: fn(f64, &mut Draws) -> f64 = |level, draws| -level * draws.uniform().ln();

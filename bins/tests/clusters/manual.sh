@@ -8,6 +8,7 @@ export MUSTER_HOST_LOCK=$PWD/host.lock PATH=$PWD:$PATH
 awk 'BEGIN { print "town,size,store,department,day,margin,units,price"
   for (i = 0; i < 120; i++) print (i % 2 ? "Bonn" : "Ulm") "," 30 + i * 7 % 60 ",s" i % 3 ",d" i % 2 "," int(i / 6) "," 1 + i % 3 "," i % 5 "," 90 + i * 21 % 180 + i % 7 }' >all.csv
 cut -d, -f1,2,8 all.csv | tee valid.csv test.csv new.csv >train.csv
+awk -v items=3 -v days=120 -v history=demand.csv -v future=plan.csv -v truth=/dev/null -f scripts/lib/toy-sales.awk
 cp all.csv sales.csv; awk -F, 'NR > 1 { print $7 / 3 "," $2 / 7 "," $8 / 9 }' all.csv | gzip >HIGGS.csv.gz
 awk -v pairs=200 -f scripts/lib/toy-corpus.awk >pairs
 cut -f1 pairs >train.en; cut -f2 pairs >train.de; head -n 3 train.en | tee dev.en >test.en; head -n 3 train.de >dev.de

@@ -10,7 +10,7 @@ use crate::{Rows, quantiles};
 const EARLIER_SHARES: [f64; 3] = [0.4, 0.6, 0.8];
 /// A group is large from so many times the mean size on. Groups share counters, which makes a few more seem so.
 const LARGE_GROUP: u64 = 8;
-const GROUP_COUNTERS: u64 = 1 << 18;
+const MOST_COUNTERS: u64 = 1 << 18;
 
 /// Each row's fold among `count`. Any `count` rows or groups in a row fill all of them, so that tiny tables are even too.
 pub fn assign(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -> Vec<u64> {
@@ -25,16 +25,20 @@ pub fn assign(rows: &Rows, count: u64, seed: u64, collective: &dyn Collective) -
 pub fn spared(rows: &Rows, count: u64, groups: u64, seed: u64, collective: &dyn Collective) -> Vec<bool> {
     let mut spared = Vec::from_iter(assign(rows, count, seed, collective).into_iter().map(|fold| fold == 0));
     let Some(numbers) = &rows.related else { return spared };
-    let (total, stream) = (rows.total(collective), Stream::new(seed, Purpose::Groups));
-    let counter = |number: u64| (stream.bits(number) % GROUP_COUNTERS) as usize;
-    let mut sizes = vec![0; GROUP_COUNTERS as usize];
+    let large = in_large_groups(numbers, rows.total(collective), groups, collective);
+    spared.iter_mut().zip(large).for_each(|(is_spared, is_large)| *is_spared &= !is_large);
+    spared
+}
+
+/// Whether each of this rank's group `numbers` is of a large one, among all ranks' `rows` in so many `groups`.
+pub fn in_large_groups(numbers: &[u64], rows: u64, groups: u64, collective: &dyn Collective) -> Vec<bool> {
+    let (stream, counters) = (Stream::new(0, Purpose::Groups), (16 * groups).clamp(1024, MOST_COUNTERS));
+    let counter = |number: u64| (stream.bits(number) % counters) as usize;
+    let mut sizes = vec![0; counters as usize];
     numbers.iter().for_each(|&number| sizes[counter(number)] += 1);
     collective.all_reduce(Reduction::Sum, &mut sizes);
-    let large = LARGE_GROUP * (total / groups) + 2 * total / GROUP_COUNTERS;
-    for (is_spared, &number) in spared.iter_mut().zip(numbers) {
-        *is_spared &= (sizes[counter(number)] as u64) < large;
-    }
-    spared
+    let large = LARGE_GROUP * (rows / groups.max(1)) + 2 * rows / counters;
+    numbers.iter().map(|&number| sizes[counter(number)] as u64 >= large).collect()
 }
 
 /// Each row's fold, whichever rows are related.

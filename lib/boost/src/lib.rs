@@ -68,7 +68,10 @@ mod simd;
 mod train;
 mod validation;
 
-pub use data::{Columns, Dataset, Feature, Form, Input, Omissions, Reading, Remark, RemarkKind, Schema};
+pub use data::{
+    Columns, Dataset, Feature, Form, Input, Omissions, Prepared, RankShare, Reading, Remark, RemarkKind,
+    Schema,
+};
 pub use drift::{Breakage, Change, Drift, FeatureDrift};
 pub use error::Error;
 pub use explain::Explainer;
@@ -81,10 +84,11 @@ pub use loss::{Expression, ExpressionError, Level, Loss, Objective, Pointwise};
 pub use machine::Machine;
 pub use model::{
     Choice, Distribution, FileError, Forecast, ForecastBatches, Forecasts, History, Law, Link, Model, Query,
-    Responder, Shape,
+    Responder, SERIES_MAGIC, Shape,
 };
 pub use muster_cpu::Simd;
 pub use muster_table::{Source, Values};
+pub use random::{Purpose, Stream};
 pub use score::Score;
 pub use settings::{Settings, TreeShape};
 pub use train::{Action, Monotone, Observer, Plan, Progress, VarianceMethod};

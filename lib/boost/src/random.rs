@@ -2,6 +2,7 @@
 
 /// What a stream of choices is for. Streams of different purposes are independent.
 #[derive(Clone, Copy)]
+#[allow(missing_docs)]
 pub enum Purpose {
     BinSample = 1,
     Bagging = 2,
@@ -21,6 +22,7 @@ pub enum Purpose {
 pub struct Stream(u64);
 
 impl Stream {
+    /// The stream of one purpose under a seed.
     pub fn new(seed: u64, purpose: Purpose) -> Self {
         Self(seed).fork(purpose as u64)
     }
@@ -31,10 +33,12 @@ impl Stream {
         Self(self.bits(label))
     }
 
+    /// The same, for a text.
     pub fn fork_by_text(self, text: &str) -> Self {
         text.bytes().map(u64::from).fold(self, Self::fork)
     }
 
+    /// Its 64 bits at a position.
     #[inline(always)]
     pub fn bits(self, position: u64) -> u64 {
         muster_cpu::mix(self.0, position)

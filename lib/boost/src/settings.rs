@@ -39,6 +39,8 @@ pub struct Settings {
     pub early_stopping_rounds: Option<usize>,
     /// The seed of all random choices.
     pub seed: u64,
+    /// How the trees pick their splits.
+    pub shape: Option<TreeShape>,
 }
 
 impl Default for Settings {
@@ -56,6 +58,7 @@ impl Default for Settings {
             feature_fraction: None,
             early_stopping_rounds: None,
             seed,
+            shape: None,
         }
     }
 }
@@ -75,7 +78,7 @@ impl Settings {
             feature_fraction: self.feature_fraction.unwrap_or(open.feature_fraction),
             early_stopping_rounds: self.early_stopping_rounds.unwrap_or(open.early_stopping_rounds),
             seed: self.seed,
-            shape: open.shape,
+            shape: self.shape.unwrap_or(open.shape),
         }
     }
 

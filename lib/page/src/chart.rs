@@ -37,7 +37,7 @@ impl Ink {
     }
 }
 
-/// Something drawn. A bar lies in a band of the y axis, and a limit is a dashed line across the chart. A `tip` shows
+/// Something drawn. A bar lies in a band of the y axis, an area between two lines, and a limit is a dashed line across the chart. A `tip` shows
 /// under the pointer.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -45,6 +45,7 @@ pub enum Mark {
     Dot { x: f64, y: f64, ink: Ink, tip: String },
     Bar { from: f64, to: f64, y: f64, ink: Ink, tip: String },
     Line { points: Vec<(f64, f64)>, ink: Ink },
+    Area { points: Vec<(f64, [f64; 2])>, ink: Ink },
     LimitX { x: f64, label: String },
     LimitY { y: f64, label: String },
 }
@@ -101,13 +102,16 @@ impl Mark {
             Self::Dot { x, y, .. } => add(x, y),
             Self::Bar { from, to, y, .. } => [from, to].into_iter().for_each(|x| add(x, y)),
             Self::Line { ref points, .. } => points.iter().for_each(|&(x, y)| add(x, y)),
+            Self::Area { ref points, .. } => {
+                points.iter().for_each(|&(x, ys)| ys.into_iter().for_each(|y| add(x, y)))
+            }
             Self::LimitX { x, .. } => across.limits.push(x),
             Self::LimitY { y, .. } => up.limits.push(y),
         }
     }
 
     fn uses(&self, wanted: Ink) -> bool {
-        matches!(*self, Self::Dot { ink, .. } | Self::Bar { ink, .. } | Self::Line { ink, .. } if ink == wanted)
+        matches!(*self, Self::Dot { ink, .. } | Self::Bar { ink, .. } | Self::Line { ink, .. } | Self::Area { ink, .. } if ink == wanted)
     }
 }
 
@@ -178,6 +182,15 @@ impl Frame<'_> {
                 let points: String =
                     points.iter().map(|&(x, y)| format!("{:.1},{:.1} ", self.x(x), self.y(y))).collect();
                 format!("<polyline class=\"{}\" points=\"{points}\"/>", ink.class())
+            }
+            Mark::Area { points, ink } => {
+                let outline = points
+                    .iter()
+                    .map(|&(x, ys)| (x, ys[0]))
+                    .chain(points.iter().rev().map(|&(x, ys)| (x, ys[1])));
+                let points: String =
+                    outline.map(|(x, y)| format!("{:.1},{:.1} ", self.x(x), self.y(y))).collect();
+                format!("<polygon class=\"{}\" points=\"{points}\"/>", ink.class())
             }
             Mark::LimitX { x, label } => {
                 let label = label.clone() + remark(&self.across, x);

@@ -32,10 +32,14 @@ impl Tally {
             self.booleans += cells;
             return Some(bit);
         }
-        let moment = Moment::parse(cell)?;
+        Some(self.count_moment(Moment::parse(cell)?, cells))
+    }
+
+    #[inline]
+    pub fn count_moment(&mut self, moment: Moment, cells: u64) -> f64 {
         *(if let Moment::Yearless(_) = moment { &mut self.yearless } else { &mut self.dates }) += cells;
         self.order.count(moment, cells);
-        Some(moment.value(None).unwrap_or(f64::NAN))
+        moment.value(None).unwrap_or(f64::NAN)
     }
 
     pub fn add(&mut self, other: Self) {

@@ -24,6 +24,7 @@ pub struct Column {
     /// The cells such as `Total` that stood where no word may, by their rows.
     pub labels: Vec<(usize, String)>,
     allows_labels: bool,
+    last_word: usize,
     word_indices: HashMap<Box<[u8]>, usize>,
 }
 
@@ -112,11 +113,41 @@ impl Column {
     /// Adds a cell.
     #[inline(always)]
     pub fn push(&mut self, raw: &[u8], kind: Kind, notation: Notation) -> Result<(), Refusal> {
-        if !(takes_numbers(kind) && notation.plain(raw).is_some_and(|number| self.push_number(number, kind)))
-        {
-            self.push_unusual(raw, kind, notation)?;
+        let is_pushed = takes_numbers(kind)
+            && notation.plain(raw).is_some_and(|number| self.push_number(number, kind))
+            || self.push_day(raw, kind)
+            || self.push_repeated_word(raw);
+        if is_pushed { Ok(()) } else { self.push_unusual(raw, kind, notation) }
+    }
+
+    #[inline(always)]
+    fn push_day(&mut self, raw: &[u8], kind: Kind) -> bool {
+        let Some(seconds) =
+            matches!(kind, Kind::Date(_) | Kind::Any).then(|| Moment::of_iso_day(raw)).flatten()
+        else {
+            return false;
+        };
+        if kind == Kind::Any {
+            self.tally.count_moment(Moment::Certain(seconds), 1);
         }
-        Ok(())
+        self.values.push(seconds);
+        true
+    }
+
+    /// In a sorted table most words are that of the row before, and comparing is quicker than hashing.
+    #[inline(always)]
+    fn push_repeated_word(&mut self, raw: &[u8]) -> bool {
+        // A string may be the word `NaN`, which a bare cell is not.
+        let Some((_, count)) = self
+            .words
+            .get_mut(self.last_word)
+            .filter(|(word, _)| word.as_bytes() == raw && !cell::is_missing(raw))
+        else {
+            return false;
+        };
+        *count += 1;
+        self.values.push(self.last_word as f64);
+        true
     }
 
     /// Adds a string of a format that has a null of its own, so that `NA` is a word like any other.
@@ -126,8 +157,10 @@ impl Column {
         if !(matches!(kind, Kind::Word | Kind::WordOrNa) || kind == Kind::Any && cell::is_missing(cell)) {
             return self.push(raw, kind, notation);
         }
-        let index = self.count_word(cell);
-        self.values.push(index);
+        if !self.push_repeated_word(cell) {
+            let index = self.count_word(cell);
+            self.values.push(index);
+        }
         Ok(())
     }
 
@@ -173,6 +206,7 @@ impl Column {
         // What was a word before need not be tried as a date again.
         if let Some(&index) = self.word_indices.get(cell) {
             self.words[index].1 += 1;
+            self.last_word = index;
             return index as f64;
         }
         match notation.read(cell) {
@@ -216,6 +250,7 @@ impl Column {
             self.words.len() - 1
         });
         self.words[index].1 += 1;
+        self.last_word = index;
         index as f64
     }
 }

@@ -1,5 +1,7 @@
 //! What a caller asks for: how a table is opened, and how each of its columns is read.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{DateOrder, DecimalMark, Unit};
 
 /// What helps to read a table.
@@ -53,8 +55,8 @@ pub struct Request {
     pub kind: Kind,
 }
 
-/// How a column's cells are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a column's cells are read. A model of series stores it by the names of its variants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// As numbers or as words, whichever each is. The values mean nothing if its [`Census`](crate::Census) is mixed.
     Unknown,

@@ -37,7 +37,7 @@ pub struct ColumnFlags {
     #[arg(long, value_name = "COLUMN")]
     pub weight: Option<String>,
 
-    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw
+    /// A column of dates or numbers. Validation and calibration then use only rows later than the trees saw. With --horizon, the times of the series
     #[arg(long, value_name = "COLUMN")]
     time: Option<String>,
 

@@ -10,12 +10,13 @@ use muster_cli::exit::Failure;
 
 use crate::columns::ColumnFlags;
 use crate::loss::LossFlags;
+use crate::series::SeriesFlags;
 use muster_job::Setting;
 
 const EXAMPLE: &str = "Example:
   mpirun -n 4 pgbm-fit --train train.csv --valid valid.csv --target price --model price.model";
 
-/// Trains a boosted model that forecasts a mean and a calibrated distribution, or the probabilities of classes
+/// Trains a boosted model that forecasts a mean and a calibrated distribution, the probabilities of classes, or series
 ///
 /// Runs alone, as the ranks of mpirun or srun, or from one command on each of --nodes; the model's bytes are
 /// always the same. Prints a JSON line for each event, the last being {"event":"done",…}. On SIGUSR1 or SIGTERM
@@ -58,6 +59,9 @@ pub struct Flags {
     /// Print a progress line after every this many trees
     #[arg(long, value_name = "TREES", default_value = "10")]
     pub report_every: NonZeroUsize,
+
+    #[command(flatten)]
+    pub series: SeriesFlags,
 
     #[command(flatten)]
     parameters: Parameters,
@@ -221,6 +225,7 @@ impl Flags {
                 feature_fraction: given.feature_fraction,
                 early_stopping_rounds: given.early_stopping_rounds,
                 seed: given.seed,
+                shape: None,
             },
             loss: self.loss.objective()?,
             monotone_constraints: self.monotone_constraints.clone(),

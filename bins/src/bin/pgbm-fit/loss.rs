@@ -54,7 +54,7 @@ pub struct LossFlags {
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "loss_command")]
     loss_columns: Vec<String>,
 
-    /// The scale of a formula's or a command's pred [default: identity]
+    /// The scale of a formula's or a command's pred; log makes --loss hierarchical one of counts [default: identity]
     #[arg(long, value_name = "LINK")]
     #[arg(value_parser = one_of([("identity", Link::Identity), ("log", Link::Log), ("logit", Link::Logit)]))]
     link: Option<Link>,
@@ -92,6 +92,8 @@ impl LossFlags {
             return Err(Failure::bad_input(
                 "--loss hierarchical needs its levels; add one such as --group store,day",
             ));
+        } else if name == "hierarchical" && link == Link::Log {
+            Objective::HierarchicalCounts(self.group.clone())
         } else if name == "hierarchical" {
             Objective::Hierarchical(self.group.clone())
         } else if name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
@@ -103,13 +105,19 @@ impl LossFlags {
             Objective::Expression { expression, link, is_approximate: self.derivatives == "approx" }
         };
         let is_custom = matches!(objective, Objective::Expression { .. } | Objective::Command { .. });
-        let has_groups = matches!(objective, Objective::Hierarchical(_) | Objective::Command { .. });
+        let is_hierarchical = name == "hierarchical";
+        let has_groups = is_hierarchical || self.loss_command.is_some();
         for (flag, is_given, fits, loss) in [
             ("quantile", self.quantile.is_some(), name == "quantile", "--loss quantile"),
             ("huber-delta", self.huber_delta.is_some(), name == "huber", "--loss huber"),
             ("tweedie-power", self.tweedie_power.is_some(), name == "tweedie", "--loss tweedie"),
             ("group", !self.group.is_empty(), has_groups, "--loss hierarchical or --loss-command"),
-            ("link", self.link.is_some(), is_custom, "a formula or --loss-command"),
+            (
+                "link",
+                self.link.is_some(),
+                is_custom || is_hierarchical && link != Link::Logit,
+                "a formula or --loss-command, or as log to --loss hierarchical",
+            ),
         ] {
             if is_given && !fits {
                 return Err(Failure::bad_input(format!(

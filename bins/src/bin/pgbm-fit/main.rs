@@ -5,6 +5,7 @@ mod files;
 mod flags;
 mod loss;
 mod progress;
+mod series;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -34,13 +35,21 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
     let machine =
         Machine { simd: flags.common.simd(), gpu: accelerator.as_ref(), collective: job.collective() };
     let files = job.is_leader().then(|| Files::claim(flags)).transpose()?;
+    let gpu = gpus.first().map(|gpu| gpu.name());
+    if let Some(spec) = flags.spec() {
+        return series::train(
+            &spec,
+            &plan.settings,
+            series::Setup { flags, job, machine, files, gpu, started },
+        );
+    }
     if let Some(path) = &flags.init_model {
         let own = job.is_leader().then(|| read_model(path)).transpose()?;
         plan.init_model = Model::broadcast(own, job.collective());
     }
 
     let (training, validation) = load(flags, &plan, job).map_err(failure)?;
-    let mut reporter = Reporter::new(flags, job, files.as_ref(), gpus.first().map(|gpu| gpu.name()), started);
+    let mut reporter = Reporter::new(flags, job, files.as_ref(), gpu, started);
     let outcome = plan.fit_with(training, validation.as_ref(), machine, &mut reporter);
     reporter.finish();
     match outcome {
@@ -55,15 +64,17 @@ fn train(flags: &Flags, job: &Job) -> Result<Exit, Failure> {
             job.emit(&Event::Done(Timed::since(started, summary)));
             Ok(Exit::Done)
         }
-        Err(Error::Stopped { trees }) => {
-            if let Some(path) = files.as_ref().map(|files| files.checkpoint.display()) {
-                job.note(format!("stopped, with {trees} trees saved in {path}; the same command resumes"));
-            }
-            job.emit(&Event::Stopped { trees });
-            Ok(Exit::Interrupted)
-        }
+        Err(Error::Stopped { trees }) => Ok(stopped(job, files.as_ref(), trees)),
         Err(error) => Err(failure(error)),
     }
+}
+
+fn stopped(job: &Job, files: Option<&Files>, trees: usize) -> Exit {
+    if let Some(path) = files.map(|files| files.checkpoint.display()) {
+        job.note(format!("stopped, with {trees} trees saved in {path}; the same command resumes"));
+    }
+    job.emit(&Event::Stopped { trees });
+    Exit::Interrupted
 }
 
 /// This rank's training and validation rows. Rank 0 tells what they hold.

@@ -141,6 +141,15 @@ impl Flags {
             .chain(files.map(|(flag, _)| flag))
     }
 
+    /// A flag that was given, and that a model of series has no use for.
+    pub fn only_for_rows(&self) -> Option<&'static str> {
+        let lines = self.printers().filter(|&flag| flag != "--against");
+        lines
+            .chain(self.outputs().map(|(flag, _)| flag))
+            .chain(self.weight.as_ref().map(|_| "--weight"))
+            .next()
+    }
+
     /// Whether standard output is left for the line of scores.
     pub fn prints_scores(&self) -> bool {
         self.printers().next().is_none()

@@ -1,6 +1,7 @@
 //! Scores a model on a table or against another, tests a table for drift, ranks features, and writes other forms.
 
 mod flags;
+mod series;
 mod unattended;
 
 use std::io::{BufWriter, Write};
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use muster::boosting::{self, failure_of, read_model};
-use muster_boost::{Findings, Model};
+use muster_boost::{FileError, Findings, Model};
 use muster_cli::destination::Destination;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, finish, note};
@@ -22,8 +23,14 @@ fn main() -> ExitCode {
 fn run(flags: &Flags) -> Result<Exit, Failure> {
     flags.check_outputs()?;
     flags.common.start_threads(1)?;
-    let model = read_model(&flags.model)?;
-    let old = flags.against.as_deref().map(unattended::read_old).transpose()?.flatten();
+    let model = match Model::open(&flags.model) {
+        Err(FileError::OfSeries) => return series::run(flags),
+        opened => {
+            opened.map_err(|error| Failure::bad_input(format!("{}: {error}", flags.model.display())))?
+        }
+    };
+    let old =
+        flags.against.as_deref().map(|old| unattended::read_old(old, read_model)).transpose()?.flatten();
     // Opened first and written last, so that neither a bad path nor a bad table leaves half of them.
     let (dump, export, report) = (open(&flags.dump)?, open(&flags.export_lightgbm)?, open(&flags.report)?);
     let findings = flags.input.as_ref().map(|input| model.inspect(input, &flags.inspection(old.as_ref())));

@@ -3,8 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use muster::boosting::read_model;
-use muster_boost::{Comparison, Drift, Model, Verdict};
+use muster_boost::{Comparison, Drift, Verdict};
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, note};
 use muster_formats::atomic::folder_of;
@@ -14,9 +13,9 @@ use muster_formats::spelling::excerpt;
 const NAMED_FEATURES: usize = 5;
 
 /// `None` if there is no model yet. A missing folder or a dangling link is likelier a slip or a lost mount.
-pub fn read_old(path: &Path) -> Result<Option<Model>, Failure> {
+pub fn read_old<M>(path: &Path, read: fn(&Path) -> Result<M, Failure>) -> Result<Option<M>, Failure> {
     let is_absent = path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-    (!(is_absent && folder_of(path).is_dir())).then(|| read_model(path)).transpose()
+    (!(is_absent && folder_of(path).is_dir())).then(|| read(path)).transpose()
 }
 
 pub fn judge(comparison: &Comparison, old: &Path, table: &str) -> Result<Exit, Failure> {

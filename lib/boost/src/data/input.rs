@@ -50,7 +50,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn over(self, usual: Options<'_>) -> Options<'_> {
+    /// The `usual` options, but for what it says.
+    pub fn over(self, usual: Options<'_>) -> Options<'_> {
         let Self { decimal, date_order, heading } = self;
         Options { decimal, date_order, heading: heading.unwrap_or(usual.heading), ..usual }
     }
@@ -60,15 +61,17 @@ impl Reading {
 pub struct RankShare {
     /// The name of the whole table.
     pub file: String,
+    /// It, or this rank's shard.
     pub source: Source,
     /// Which part of the source is this rank's, and of how many.
-    pub part: usize,
-    pub parts: usize,
-    /// Such a shard needs no header.
+    pub(crate) part: usize,
+    pub(crate) parts: usize,
+    /// Whether it is a shard without even a header.
     pub is_empty_shard: bool,
 }
 
 impl RankShare {
+    /// All ranks call it together.
     pub fn open(input: Input, options: &Options, collective: &dyn Collective) -> Result<Self, Error> {
         let (rank, ranks) = (collective.rank(), collective.size());
         let path = if let Input::Path(path) = &input { Some(path.clone()) } else { None };

@@ -36,6 +36,8 @@ pub struct Dataset {
     pub(crate) rows: Rows,
     /// The way to its numbers, if they are coded.
     pub(crate) exact: Option<Arc<Rereader>>,
+    /// Whether a program has made its numbers, so that there is no table to keep a profile of.
+    pub(crate) is_prepared: bool,
 }
 
 impl Dataset {
@@ -138,6 +140,7 @@ impl Dataset {
             omissions,
             columns,
             exact,
+            is_prepared: false,
             rows: rows.with_extras(&extras, &file, collective)?,
         })
     }
@@ -173,6 +176,7 @@ impl Dataset {
         rows.check_classes(schema, &file, collective)?;
         Ok(Self {
             exact: None,
+            is_prepared: false,
             schema: schema.continued_on(&rows, collective),
             remarks: None,
             omissions: Omissions::agree(&rows, &file, collective),
@@ -267,7 +271,7 @@ fn with_cure(error: table::Error, schema: &Schema, extras: &[Extra]) -> Error {
 
 impl RankShare {
     /// What the first header of any rank tells of the columns.
-    pub fn header(
+    pub(crate) fn header(
         &self,
         columns: &Columns,
         collective: &dyn Collective,
@@ -319,7 +323,8 @@ impl RankShare {
         Ok(plan)
     }
 
-    fn own_rows(self, collective: &dyn Collective) -> Result<Share, table::Error> {
+    /// This rank's rows.
+    pub fn own_rows(self, collective: &dyn Collective) -> Result<Share, table::Error> {
         self.source.share(self.part, self.parts, |crossing| collective.gather(crossing))
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use muster_formats::spelling::excerpt;
 
+use super::stakes::Stakes;
 use crate::data::Observed;
 use crate::{Model, Rows};
 
@@ -45,7 +46,7 @@ pub struct Watch<'a> {
     /// The features that have had no value yet, each with its first unknown cell.
     suspects: Vec<(usize, Option<String>)>,
     rows: u64,
-    stakes: OnceCell<(Vec<f64>, f64)>,
+    stakes: OnceCell<Stakes>,
 }
 
 impl<'a> Watch<'a> {
@@ -81,8 +82,8 @@ impl<'a> Watch<'a> {
                 None => UNRECORDED_GAPS,
             };
             libm::pow(usual.max(LEAST_CHANCE), self.rows as f64) < FALSE_ALARMS && {
-                let (shares, least) = self.stakes.get_or_init(|| self.model.stakes());
-                shares[feature] >= *least
+                let stakes = self.stakes.get_or_init(|| Stakes::of(self.model));
+                stakes.importance[feature] >= stakes.least
             }
         };
         let breakage = |(feature, unknown): &(usize, Option<String>)| Breakage {

@@ -1,11 +1,12 @@
 //! Whether a table is still like the one that a model was trained on.
 //!
-//! A change counts if it is both beyond [chance](chance) and large enough to care about. So a few rows raise no alarm
+//! A change counts if it is both beyond [chance] and large enough to care about. So a few rows raise no alarm
 //! by their noise, and a million none by a trifle.
 
 mod breakage;
 mod chance;
 mod profile;
+mod stakes;
 mod survey;
 mod words;
 
@@ -13,18 +14,18 @@ use serde::Serialize;
 
 pub use breakage::{Breakage, Watch};
 pub use profile::Profile;
+pub use survey::Survey;
 
 use crate::{Error, Feature, Model, Rows};
 use chance::{Surprise, pooled};
 use profile::{ColumnKind, ColumnProfile, Counts, Wander};
+use stakes::Stakes;
 
 /// The least share of the cells that must be missing, unknown or out of range beyond the usual.
 const LEAST_SHARE: f64 = 0.1;
 /// The least distance between shapes. A normal one has it when its mean moves by 0.4 of a standard deviation.
 const LEAST_DISTANCE: f64 = 0.15;
 const TESTS_OF_A_COLUMN: usize = 5;
-/// Features matter from this part of the split importance of the most important one on.
-const MATTERING: f64 = 0.005;
 
 /// What has changed in a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,7 +50,7 @@ pub struct FeatureDrift {
     pub drifted: bool,
     /// Whether the model leans on it enough for those to count.
     pub matters: bool,
-    /// Its share of the split importance.
+    /// What shuffling it adds to the model's squared error, as a share of that.
     pub importance: f64,
     /// From 0 to 1, between the shapes of its values then and now.
     pub distance: f64,
@@ -70,15 +71,6 @@ pub struct Drift {
     pub features: Vec<FeatureDrift>,
     /// Whether the features that have drifted matter, each or together.
     pub is_harmful: bool,
-}
-
-impl Model {
-    /// Each feature's share of the split importance, and the least that matters.
-    fn stakes(&self) -> (Vec<f64>, f64) {
-        let shares = self.split_shares();
-        let least = MATTERING * shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        (shares, least)
-    }
 }
 
 /// Gathers a [`Drift`].
@@ -120,7 +112,7 @@ impl<'a> DriftTally<'a> {
     }
 
     pub fn finish(self) -> Drift {
-        let (shares, least) = self.model.stakes();
+        let Stakes { importance, least } = Stakes::of(self.model);
         let surprise = Surprise::among(TESTS_OF_A_COLUMN * self.columns.len());
         let judge = |(at, now): (usize, &ColumnTally)| {
             let (feature, then) = (&self.model.schema.features[at], &self.profile.columns[at]);
@@ -129,9 +121,9 @@ impl<'a> DriftTally<'a> {
             FeatureDrift {
                 feature: feature.name.clone(),
                 drifted: !changes.is_empty(),
-                matters: shares[at] >= least,
-                importance: shares[at],
-                distance: then.counts.distance(&now.counts, then.kind),
+                matters: importance[at] >= least,
+                importance: importance[at],
+                distance: then.counts.distance(&column.shape_now(), then.kind),
                 reason: Vec::from_iter(changes.iter().map(|&change| column.tell(change))).join("; "),
                 changes,
                 parts: column.parts(),
@@ -156,6 +148,16 @@ impl Column<'_> {
         counts.unknown as f64 / (counts.unknown as f64 + counts.values()).max(1.0)
     }
 
+    /// Its counts as far as shapes go. The unknown words that were to be expected are what rare categories were in training.
+    fn shape_now(&self) -> Counts {
+        let mut counts = self.now.counts.clone();
+        let expected = (self.then.novelty * (counts.unknown as f64 + counts.values())) as u64;
+        if self.then.kind == ColumnKind::Categories && self.unknown_share() < 1.0 {
+            counts.bins[self.then.cuts.len()] += counts.unknown.min(expected);
+        }
+        counts
+    }
+
     fn beyond_shares(&self) -> [f64; 2] {
         self.now.beyond.map(|count| count as f64 / self.now.counts.values().max(1.0))
     }
@@ -170,8 +172,9 @@ impl Column<'_> {
             || exceeds(1.0 - gaps, 1.0 - usual_gaps + leeway, now.cells());
         let has_new = exceeds(self.unknown_share(), self.then.novelty, now.unknown as f64 + now.values());
         let is_beyond = exceeds(self.beyond_shares().iter().sum(), 2.0 / (then.values() + 1.0), now.values());
-        let allowed = (f64::from(wander.shape) + surprise.distance(then, now, kind)).max(LEAST_DISTANCE);
-        let is_reshaped = kind != ColumnKind::Clock && then.distance(now, kind) > allowed;
+        let shape = self.shape_now();
+        let allowed = (f64::from(wander.shape) + surprise.distance(then, &shape, kind)).max(LEAST_DISTANCE);
+        let is_reshaped = kind != ColumnKind::Clock && then.distance(&shape, kind) > allowed;
         let found = [
             (Change::Gaps, has_other_gaps),
             (Change::NewCategories, has_new),

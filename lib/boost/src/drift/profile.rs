@@ -29,6 +29,8 @@ pub struct ColumnProfile {
     pub limits: [f64; 2],
     /// For each of the [`STRETCHES`].
     pub wander: [Wander; STRETCHES.len()],
+    /// What the model's squared error gains if it is shuffled, as a share of that error.
+    pub effect: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,9 +5,10 @@ use rayon::prelude::*;
 
 use super::chance::Surprise;
 use super::profile::{ColumnKind, ColumnProfile, Counts, Profile, STRETCHES, Wander};
+use super::stakes;
 use crate::data::Observed;
 use crate::random::{Purpose, Stream};
-use crate::{Dataset, Feature, Form, Rows};
+use crate::{Dataset, Feature, Form, Machine, Model, Rows};
 
 /// The rows of the sample: fewer of a wide table, to bound the cost.
 const SAMPLE_ROWS: [u64; 2] = [512, 8192];
@@ -23,19 +24,18 @@ const SPANS_AHEAD: f64 = 10.0;
 const DECADE: f64 = 3653.0 * 86_400.0;
 
 /// The rows that stand for a table.
-struct Sample<'a> {
+pub struct Sample<'a> {
     rows: &'a Rows,
     /// The positions of this rank's.
-    positions: Vec<usize>,
+    pub positions: Vec<usize>,
     handles: Vec<u32>,
 }
 
 impl<'a> Sample<'a> {
     /// One row from each of some equal parts.
-    fn of(rows: &'a Rows, collective: &dyn Collective) -> Self {
+    pub fn of(rows: &'a Rows, most: u64, collective: &dyn Collective) -> Self {
         let (own, total) = (rows.numbers_among_all(collective), rows.total(collective));
-        let count =
-            (SAMPLE_CELLS / rows.features().max(1) as u64).clamp(SAMPLE_ROWS[0], SAMPLE_ROWS[1]).min(total);
+        let count = most.min(total);
         let (stream, start) = (Stream::new(0, Purpose::Thinning), |part: u64| part * total / count);
         let numbers =
             (0..count).map(|part| start(part) + stream.bits(part) % (start(part + 1) - start(part)));
@@ -63,10 +63,36 @@ impl<'a> Sample<'a> {
     }
 }
 
+/// What is taken from a training table before the trees use it up.
+pub struct Survey {
+    profile: Profile,
+    witnesses: Rows,
+}
+
+impl Survey {
+    pub fn of(training: &Dataset, machine: Machine) -> Self {
+        Self {
+            profile: Profile::of(training, machine.collective),
+            witnesses: stakes::witnesses(&training.rows, machine),
+        }
+    }
+
+    /// The profile that the `model` of that table keeps.
+    pub fn profile_of(mut self, model: &Model, machine: Machine) -> Profile {
+        let effects = stakes::effects(model, &self.witnesses, machine);
+        self.profile.columns.iter_mut().zip(effects).for_each(|(column, effect)| column.effect = effect);
+        self.profile
+    }
+}
+
 impl Profile {
-    pub fn of(training: &Dataset, collective: &dyn Collective) -> Self {
+    fn of(training: &Dataset, collective: &dyn Collective) -> Self {
         let Dataset { schema, rows, columns, .. } = training;
-        let sample = Sample::of(rows, collective);
+        let sample = Sample::of(
+            rows,
+            (SAMPLE_CELLS / rows.features().max(1) as u64).clamp(SAMPLE_ROWS[0], SAMPLE_ROWS[1]),
+            collective,
+        );
         let orders = sample.orders(&schema.features, collective);
         let mut profile = Self { rows: rows.total(collective), columns: Vec::new() };
         for group in Vec::from_iter(0..schema.features.len()).chunks(FEATURES_AT_ONCE) {
@@ -148,6 +174,7 @@ impl ColumnProfile {
             range: [lowest, highest],
             limits,
             wander: Default::default(),
+            effect: 0.0,
         };
         let mut farthest = Wander::default();
         for (at, &length) in STRETCHES.iter().enumerate().rev() {

@@ -47,8 +47,8 @@ impl Column<'_> {
 
     /// Names the place where the shapes differ most.
     fn tell_shape(&self) -> String {
-        let kind = self.then.kind;
-        let shares = self.now.counts.shares(kind).zip(self.then.counts.shares(kind)).enumerate();
+        let (kind, counts) = (self.then.kind, self.shape_now());
+        let shares = counts.shares(kind).zip(self.then.counts.shares(kind)).enumerate();
         let farthest =
             shares.max_by(|(_, one), (_, other)| (one.0 - one.1).abs().total_cmp(&(other.0 - other.1).abs()));
         let (bin, (now, then)) = farthest.expect("there is a bin");

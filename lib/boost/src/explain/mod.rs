@@ -9,7 +9,7 @@ use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 
 use crate::model::{Gaps, Outlook, Rule, Test, Tree};
-use crate::{Error, Link, Model, Rows};
+use crate::{Error, Link, Model, Prepared, Rows};
 use game::{Game, LANES, Lanes, Mask, lanes};
 
 /// The most rows that take each tree while it is set up.
@@ -52,6 +52,11 @@ impl Explainer<'_> {
     /// How many contributions a row has.
     pub fn width(&self) -> usize {
         self.base.len() * self.model.schema.features.len()
+    }
+
+    /// What each column adds to the base in each row, as [rows, bases, columns].
+    pub fn contributions_of(&self, inputs: &Prepared) -> Vec<f64> {
+        self.of_trees(&inputs.rows)
     }
 
     /// [rows, sums, features], for `rows` that have this `outlook`.

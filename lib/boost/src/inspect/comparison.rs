@@ -108,42 +108,54 @@ impl<'a> Comparer<'a> {
         let shares = Vec::from_iter(self.weights.iter().map(|weight| weight / heaviest / total));
         let mean =
             |scores: &[f64]| scores.iter().zip(&shares).map(|(score, share)| score * share).sum::<f64>();
-        let ([new_scores, old_scores], tolerance) = (&self.scores, self.gate.tolerance);
-        let (new, old) = (mean(new_scores), mean(old_scores));
-        let alone = Comparison {
-            passed: true,
-            verdict: Verdict::NoOldModel,
-            rows: shares.len(),
-            metric: if has_chances(self.new) { "log_loss" } else { "crps" },
-            new,
-            old: None,
-            difference: None,
-            standard_error: None,
-            tolerance,
-        };
+        let [new_scores, old_scores] = &self.scores;
+        let (metric, new) = (if has_chances(self.new) { "log_loss" } else { "crps" }, mean(new_scores));
+        let alone = Comparison::alone(metric, new, shares.len(), self.gate.tolerance);
         if self.gate.old.is_none() {
             return alone;
         }
         // Kish's count of the rows of equal weight that would tell as much.
-        let effective = shares.iter().map(|share| share * share).sum::<f64>().recip();
-        let difference = new - old;
-        let deviations = new_scores.iter().zip(old_scores).map(|(new, old)| new - old - difference);
+        let (effective, old) =
+            (shares.iter().map(|share| share * share).sum::<f64>().recip(), mean(old_scores));
+        let deviations = new_scores.iter().zip(old_scores).map(|(own, other)| own - other - (new - old));
         let spread =
             deviations.zip(&shares).map(|(deviation, share)| deviation * share).fold(0.0, libm::hypot);
-        let standard_error = spread * (effective / (effective - 1.0).max(f64::MIN_POSITIVE)).sqrt();
-        let verdict = match difference - tolerance * old {
+        alone.against(old, spread * (effective / (effective - 1.0).max(f64::MIN_POSITIVE)).sqrt(), effective)
+    }
+}
+
+impl Comparison {
+    /// That of a model with the score `new` on so many `rows`, and no old one.
+    pub fn alone(metric: &'static str, new: f64, rows: usize, tolerance: f64) -> Self {
+        let (old, difference, standard_error) = (None, None, None);
+        Self {
+            passed: true,
+            verdict: Verdict::NoOldModel,
+            rows,
+            metric,
+            new,
+            old,
+            difference,
+            standard_error,
+            tolerance,
+        }
+    }
+
+    /// The same against an `old` score, where the rows tell as much as so many `effective` ones of equal weight.
+    pub fn against(self, old: f64, standard_error: f64, effective: f64) -> Self {
+        let verdict = match self.new - old - self.tolerance * old {
             _ if effective.round() < FEWEST_ROWS => Verdict::TooFewRows,
             excess if excess > NOISE * standard_error || excess.is_nan() => Verdict::Worse,
             excess if excess > ALARMING * old => Verdict::TooFewRows,
             _ => Verdict::Passed,
         };
-        Comparison {
+        Self {
             passed: verdict == Verdict::Passed,
             verdict,
             old: Some(old),
-            difference: Some(difference),
+            difference: Some(self.new - old),
             standard_error: Some(standard_error),
-            ..alone
+            ..self
         }
     }
 }

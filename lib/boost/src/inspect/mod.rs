@@ -22,4 +22,5 @@ pub use comparison::{Comparison, Gate, Verdict};
 pub use findings::{Findings, Inspection};
 pub use importance::{SplitImportance, SplitRank};
 pub(crate) use nodes::{Node, Nodes};
+pub(crate) use permutation::shuffled;
 pub use permutation::{PermutationImportance, PermutationRank, Shuffles};

@@ -213,7 +213,7 @@ impl<'a> Permuter<'a> {
 }
 
 /// Fisher and Yates's shuffle of the numbers below `count`.
-fn shuffled(count: usize, stream: Stream) -> Vec<usize> {
+pub fn shuffled(count: usize, stream: Stream) -> Vec<usize> {
     let mut order: Vec<usize> = (0..count).collect();
     for last in 1..count {
         order.swap(last, (stream.bits(last as u64) % (last as u64 + 1)) as usize);

@@ -1,4 +1,4 @@
-//! Squared error of rows and of their aggregates.
+//! Squared error, or Poisson's deviance, of rows and of their aggregates.
 //!
 //! With errors e, weights w and levels of weight c, the loss is ½ Σ w·e² + Σ c·½ Σ_groups (Σ w·e)² / Σ w.
 //! So a row's gradient is w·(e + Σ c·its group's mean error). Its hessian is taken as w, about the diagonal's.
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::groups::Groups;
 use super::{Derivatives, LossOnRows};
 use crate::exact::{self, PASS_ROWS};
-use crate::{Error, Rows};
+use crate::{Error, Link, Pointwise, Rows};
 
 /// One level of aggregates.
 #[derive(Clone, Debug, PartialEq)]
@@ -93,5 +93,86 @@ impl LossOnRows for Hierarchy<'_> {
             *term = (*term * scale) * ((prediction - target) * scale);
         }
         Ok(Some(exact::weighted_mean(&terms, self.rows.weights(), collective).max(0.0).sqrt() / scale))
+    }
+}
+
+/// The same for counts with means μ: Poisson's deviance of each row, and c times that of each group's sums. A row's
+/// gradient is w·(μ − y + Σ c·μ·(1 − Σ w·y / Σ w·μ)), and its hessian is taken as w·μ.
+pub struct CountHierarchy<'a> {
+    rows: &'a Rows,
+    groups: Groups,
+    levels: Vec<f64>,
+    /// Each group's sum of targets.
+    totals: Vec<f64>,
+    damping: f64,
+}
+
+impl<'a> CountHierarchy<'a> {
+    pub fn new(rows: &'a Rows, levels: &[Level], learning_rate: f64, collective: &dyn Collective) -> Self {
+        let Hierarchy { groups, damping, .. } = Hierarchy::new(rows, levels, learning_rate, collective);
+        let totals = groups.sums(&weighted(rows, &rows.targets), collective);
+        Self { rows, groups, levels: levels.iter().map(|level| level.weight).collect(), totals, damping }
+    }
+
+    /// Each row's mean, and the sum over the levels of c times `term` of its group's ratio of targets to means.
+    fn by_row(
+        &self,
+        predictions: &[f64],
+        term: fn(f64) -> f64,
+        collective: &dyn Collective,
+    ) -> Vec<(f64, f64)> {
+        let means: Vec<f64> =
+            predictions.par_iter().with_min_len(PASS_ROWS).map(|&sum| Link::Log.mean(sum)).collect();
+        let sums = self.groups.sums(&weighted(self.rows, &means), collective);
+        let ratio = |(total, sum): (&f64, f64)| if sum > 0.0 { total / sum } else { 1.0 };
+        let terms = Vec::from_iter(self.totals.iter().zip(sums).map(ratio).map(term));
+        let of_row = |(row, mean): (usize, f64)| {
+            let levels = self.levels.iter().zip(&self.groups.members);
+            (mean, levels.map(|(level, members)| level * terms[members[row] as usize]).sum())
+        };
+        means.into_iter().enumerate().map(of_row).collect()
+    }
+}
+
+fn weighted(rows: &Rows, values: &[f64]) -> Vec<f64> {
+    values.iter().enumerate().map(|(row, value)| rows.weight(row) * value).collect()
+}
+
+impl LossOnRows for CountHierarchy<'_> {
+    fn start(&self, collective: &dyn Collective) -> Result<f64, Error> {
+        Ok(Link::Log.sum(exact::weighted_mean(&self.rows.targets, self.rows.weights(), collective)))
+    }
+
+    fn differentiate(
+        &self,
+        predictions: &[f64],
+        collective: &dyn Collective,
+        out: Derivatives,
+    ) -> Result<(), Error> {
+        for (row, (mean, pull)) in
+            self.by_row(predictions, |ratio| 1.0 - ratio, collective).into_iter().enumerate()
+        {
+            let weight = self.rows.weight(row);
+            out.gradients[row] = weight * (mean - self.rows.targets[row] + mean * pull) / self.damping;
+            out.hessians[row] = weight * mean;
+        }
+        Ok(())
+    }
+
+    fn rows(&self) -> &Rows {
+        self.rows
+    }
+
+    fn link(&self) -> Link {
+        Link::Log
+    }
+
+    /// The deviance per row. A group's is shared among its rows by their means.
+    fn measure(&self, predictions: &[f64], collective: &dyn Collective) -> Result<Option<f64>, Error> {
+        let shared = self.by_row(predictions, |ratio| Pointwise::Poisson.value(0.0, ratio), collective);
+        let rows = shared.into_iter().zip(predictions.iter().zip(&self.rows.targets));
+        let terms = rows
+            .map(|((mean, shared), (&sum, &target))| Pointwise::Poisson.value(sum, target) + mean * shared);
+        Ok(Some(exact::weighted_mean(&Vec::from_iter(terms), self.rows.weights(), collective)))
     }
 }

@@ -10,7 +10,7 @@ use super::command::Program;
 use super::custom::EachRow;
 use super::expression::Evaluator;
 use super::guarded::Guarded;
-use super::hierarchy::Hierarchy;
+use super::hierarchy::{CountHierarchy, Hierarchy};
 use super::on_rows::BuiltIn;
 use super::{Expression, Level, Loss, LossOnRows, Pointwise};
 use crate::model::Bounds;
@@ -29,6 +29,8 @@ pub enum Objective {
     Pointwise(Pointwise),
     /// Squared error of the rows and of these levels' aggregates.
     Hierarchical(Vec<Level>),
+    /// Poisson's deviance of the rows and of these levels' sums, on a log link.
+    HierarchicalCounts(Vec<Level>),
     /// A formula for each row's loss.
     Expression {
         /// The formula.
@@ -100,6 +102,7 @@ impl Objective {
             Self::Pointwise(Pointwise::Quantile(level)) => format!("Pointwise(Quantile({level:?}))"),
             Self::Pointwise(Pointwise::Logistic) => "Pointwise(Logistic)".to_owned(),
             Self::Hierarchical(levels) => format!("Hierarchical([{}])", list(levels)),
+            Self::HierarchicalCounts(levels) => format!("HierarchicalCounts([{}])", list(levels)),
             Self::Expression { expression: Expression { text, .. }, is_approximate, .. } => {
                 format!(
                     "Expression {{ expression: {text:?}, link: {link}, is_approximate: {is_approximate} }}"
@@ -129,7 +132,7 @@ impl Objective {
         let of_levels = |levels: &[Level]| distinct(levels.iter().flat_map(|level| &level.columns));
         match self {
             Self::ByTarget | Self::Classes | Self::Pointwise(_) | Self::Custom(_) => Default::default(),
-            Self::Hierarchical(levels) => (Vec::new(), of_levels(levels)),
+            Self::Hierarchical(levels) | Self::HierarchicalCounts(levels) => (Vec::new(), of_levels(levels)),
             Self::Expression { expression, .. } => {
                 (expression.columns.clone(), distinct(expression.groups.iter().flatten()))
             }
@@ -142,6 +145,7 @@ impl Objective {
         match self {
             Self::Pointwise(loss) => loss.link(),
             Self::ByTarget | Self::Hierarchical(_) => Link::Identity,
+            Self::HierarchicalCounts(_) => Link::Log,
             Self::Classes => Link::Logit,
             Self::Expression { link, .. } | Self::Command { link, .. } => *link,
             Self::Custom(loss) => loss.link(),
@@ -153,7 +157,7 @@ impl Objective {
         match self {
             Self::Pointwise(loss) => loss.names(),
             Self::Classes => ["classes", "log_loss"],
-            Self::Hierarchical(_) => ["hierarchical"; 2],
+            Self::Hierarchical(_) | Self::HierarchicalCounts(_) => ["hierarchical"; 2],
             _ => ["custom", "loss"],
         }
     }
@@ -162,7 +166,9 @@ impl Objective {
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self {
             Self::Pointwise(loss) => loss.check(),
-            Self::Hierarchical(levels) | Self::Command { groups: levels, .. } => levels
+            Self::Hierarchical(levels)
+            | Self::HierarchicalCounts(levels)
+            | Self::Command { groups: levels, .. } => levels
                 .iter()
                 .try_for_each(|level| require("group", level.weight, 0.0..=1e6, "a weight from 0 to 1e6")),
             _ => Ok(()),
@@ -191,6 +197,9 @@ impl Objective {
             Self::Classes => Box::new(Softmax { rows }),
             Self::Pointwise(loss) => Box::new(BuiltIn { loss: *loss, rows }),
             Self::Hierarchical(levels) => Box::new(Hierarchy::new(rows, levels, learning_rate, collective)),
+            Self::HierarchicalCounts(levels) => {
+                Box::new(CountHierarchy::new(rows, levels, learning_rate, collective))
+            }
             Self::Expression { expression, link, is_approximate } => {
                 let formula = Evaluator::new(expression, *link, *is_approximate, rows, collective);
                 Box::new(Guarded::new(formula, *link, rows))

@@ -3,7 +3,7 @@
 use muster_cpu::Simd;
 use rayon::prelude::*;
 
-use super::forest::{Forest, Totals};
+use super::forest::{Forest, Recursion, Totals};
 use super::{Calibration, Forecast, Model, Variance, softmax};
 use crate::Rows;
 use crate::simd::WORD;
@@ -25,8 +25,12 @@ pub struct Forecaster<'a> {
 
 impl Model {
     pub(crate) fn forecaster(&self, simd: Simd) -> Forecaster<'_> {
+        self.forecaster_with((self.variance == Variance::Leaves).then(|| self.recursion()), simd)
+    }
+
+    /// Without a `recursion` it is quicker, and has no variances from the leaves.
+    fn forecaster_with(&self, recursion: Option<Recursion>, simd: Simd) -> Forecaster<'_> {
         let features = self.schema.inputs();
-        let recursion = (self.variance == Variance::Leaves).then(|| self.recursion());
         let scale = match &self.variance {
             Variance::Calibrated(calibration) => Forest::new(&calibration.trees, features + 1, None),
             _ => Forest::default(),
@@ -48,7 +52,7 @@ impl Model {
 
     /// Each row's sum of steps, before the link. Of many classes, the rows of each follow those of the last.
     pub(crate) fn sums(&self, rows: &Rows, simd: Simd) -> Vec<f64> {
-        self.forecaster(simd).sums(rows)
+        self.forecaster_with(None, simd).sums(rows)
     }
 
     /// The forecast of a row with this `sum`, whose standard deviation is calibrated or in the model's unit.
@@ -103,16 +107,35 @@ impl Forecaster<'_> {
         sums
     }
 
+    /// The means or the probabilities of so many `rows`, laid out as sums are, from the `value` of each input and row.
+    pub fn means_by(&self, rows: usize, value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        let mut totals = self.before_trees(rows);
+        self.forest.apply(&mut totals, rows, self.simd, |input, word, out| {
+            out.iter_mut().zip(word * WORD..rows).for_each(|(own, row)| *own = value(input, row));
+        });
+        let by_class = totals.sums.chunks(totals.sds.len());
+        let mut sums = Vec::from_iter(by_class.flat_map(|sums| &sums.as_flattened()[..rows]).copied());
+        match self.model.sums_per_row() {
+            1 => sums.iter_mut().for_each(|sum| *sum = self.model.mean(*sum)),
+            classes => softmax(&mut sums, classes),
+        }
+        sums
+    }
+
+    fn before_trees(&self, rows: usize) -> Totals {
+        let words = rows.div_ceil(WORD);
+        let sums = self.model.starts().iter().flat_map(|&start| std::iter::repeat_n([start; WORD], words));
+        Totals { sums: sums.collect(), sds: vec![[0.0; WORD]; words] }
+    }
+
     fn gather(&self, rows: &Rows, handles: &[u32], feature: usize, word: usize, out: &mut [f64; WORD]) {
         let handles = &handles[word * WORD..handles.len().min((word + 1) * WORD)];
         rows.gather_input(&self.model.schema, feature, handles, out);
     }
 
     fn totals(&self, rows: &Rows, handles: &[u32]) -> Totals {
-        let words = handles.len().div_ceil(WORD);
-        let sums = self.model.starts().iter().flat_map(|&start| std::iter::repeat_n([start; WORD], words));
-        let mut totals = Totals { sums: sums.collect(), sds: vec![[0.0; WORD]; words] };
-        self.forest.apply(&mut totals, self.simd, |feature, word, out| {
+        let mut totals = self.before_trees(handles.len());
+        self.forest.apply(&mut totals, handles.len(), self.simd, |feature, word, out| {
             self.gather(rows, handles, feature, word, out)
         });
         totals
@@ -130,7 +153,7 @@ impl Forecaster<'_> {
         let start = |mean: f64| calibration.start + calibration.trend.log_size(mean);
         let mut sizes = Totals { sums: means.clone(), sds: means.clone() };
         sizes.sums.as_flattened_mut()[..handles.len()].iter_mut().for_each(|mean| *mean = start(*mean));
-        self.scale.apply(&mut sizes, self.simd, |feature, word, out| {
+        self.scale.apply(&mut sizes, handles.len(), self.simd, |feature, word, out| {
             match feature == self.model.schema.inputs() {
                 true => *out = means[word],
                 false => self.gather(rows, handles, feature, word, out),

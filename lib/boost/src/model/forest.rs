@@ -20,6 +20,9 @@ const INDEX_BITS: usize = 8;
 /// The rows that are asked a question together, and the trees whose steps are added together.
 const TILE_ROWS: usize = 4 * WORD;
 const GROUP_TREES: usize = 4;
+/// A single request takes the least that is coded side by side, in a tile of one vector.
+const FEW_ROWS: usize = 8;
+const FEW_ROWS_TILE: usize = 32;
 
 /// PGBM's rule for a standard deviation after one more tree.
 #[derive(Clone, Copy)]
@@ -172,27 +175,39 @@ impl<'a> Forest<'a> {
         self.routes.push(Route { questions: first_question..self.questions.len(), is_indexed, first });
     }
 
-    /// Adds the trees to `totals`. `gather` gives the values of a feature in a word.
-    pub fn apply(&self, totals: &mut Totals, simd: Simd, gather: impl Fn(usize, usize, &mut [f64; WORD])) {
-        match totals.sds.len() {
-            1 => self.apply_in_tiles::<WORD>(totals, simd, &gather),
-            _ => self.apply_in_tiles::<TILE_ROWS>(totals, simd, &gather),
+    /// Adds the trees to the `totals` of so many `rows`. `gather` gives the values of a feature in a word.
+    pub fn apply(
+        &self,
+        totals: &mut Totals,
+        rows: usize,
+        simd: Simd,
+        gather: impl Fn(usize, usize, &mut [f64; WORD]),
+    ) {
+        match rows {
+            ..=FEW_ROWS => self.apply_in_tiles::<FEW_ROWS_TILE, FEW_ROWS>(totals, simd, &gather),
+            _ if rows <= WORD => self.apply_in_tiles::<WORD, WORD>(totals, simd, &gather),
+            _ => self.apply_in_tiles::<TILE_ROWS, WORD>(totals, simd, &gather),
         }
     }
 
-    fn apply_in_tiles<const TILE: usize>(
+    /// Only the first `USED` rows of each word count.
+    fn apply_in_tiles<const TILE: usize, const USED: usize>(
         &self,
         totals: &mut Totals,
         simd: Simd,
         gather: &dyn Fn(usize, usize, &mut [f64; WORD]),
     ) {
-        let (words, tile_words) = (totals.sds.len(), TILE / WORD);
+        let (words, tile_words) = (totals.sds.len(), TILE.div_ceil(WORD));
         let mut tiles = vec![vec![Bytes([0; TILE]); self.planes]; words.div_ceil(tile_words)];
         let mut values = [0.0; WORD];
         for (feature, input) in self.inputs.iter().enumerate().filter(|(_, input)| !input.planes.is_empty()) {
             for word in 0..words {
                 gather(feature, word, &mut values);
-                dispatch!(simd, |_| input.encode(&values, &mut tiles[word / tile_words], word % tile_words));
+                dispatch!(simd, |_| input.encode::<TILE, USED>(
+                    &values,
+                    &mut tiles[word / tile_words],
+                    word % tile_words
+                ));
             }
         }
         let classes = totals.sums.len() / words;
@@ -289,11 +304,16 @@ fn signed(byte: u8) -> i8 {
 
 impl Input<'_> {
     #[inline(always)]
-    fn encode<const TILE: usize>(&self, values: &[f64; WORD], planes: &mut [Bytes<TILE>], word: usize) {
-        let mut bins = [0u32; WORD];
+    fn encode<const TILE: usize, const USED: usize>(
+        &self,
+        values: &[f64; WORD],
+        planes: &mut [Bytes<TILE>],
+        word: usize,
+    ) {
+        let (values, mut bins) = (values.first_chunk::<USED>().expect("it is part of a word"), [0u32; USED]);
         self.edges.encode(values, &mut bins);
         for (&plane, &position) in &self.planes {
-            let bytes = &mut planes[position as usize].0[word * WORD..][..WORD];
+            let bytes = &mut planes[position as usize].0[word * WORD..][..USED];
             match plane {
                 Plane::Count { first, missing_passes } => {
                     let missing = if missing_passes { 0 } else { u8::MAX };
@@ -385,7 +405,7 @@ mod tests {
             let expected = Vec::from_iter((0..5 * WORD).map(|row| trees.iter().fold(0.0, |sum, tree| sum + step(tree, row))));
             for simd in Simd::available() {
                 let mut totals = Totals { sums: vec![[0.0; WORD]; 5], sds: vec![[0.0; WORD]; 5] };
-                Forest::new(&trees, 3, None).apply(&mut totals, simd, |feature, word, out| {
+                Forest::new(&trees, 3, None).apply(&mut totals, 5 * WORD, simd, |feature, word, out| {
                     *out = std::array::from_fn(|row| value(feature, word * WORD + row));
                 });
                 prop_assert_eq!(totals.sums.as_flattened(), &expected);

@@ -25,7 +25,7 @@ pub use law::Law;
 pub use link::{Link, softmax};
 pub use responder::Responder;
 pub use shape::Shape;
-pub use stored::FileError;
+pub use stored::{FileError, SERIES_MAGIC};
 pub use tree::{Growth, Leaf, Rule, Split, Test, Tree};
 
 use crate::Schema;

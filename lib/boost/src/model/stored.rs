@@ -20,6 +20,9 @@ use super::{Calibration, Model, Variance};
 
 const FORMAT: Format = Format { magic: b"MUSTER PGBM\n", version: 3 };
 
+/// How the file of a model of series starts, which holds models of trees.
+pub const SERIES_MAGIC: &[u8] = b"MUSTER FORECAST\n";
+
 /// Why a model's file cannot be opened.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -28,10 +31,14 @@ pub enum FileError {
     Unreadable(#[from] io::Error),
     #[error("this is not a model that pgbm-fit wrote; check the path")]
     Foreign,
+    #[error("this is a model of series; forecast with pgbm-forecast")]
+    OfSeries,
+    #[error("this is a model of rows; forecast with pgbm-predict, or train one of series with a horizon")]
+    OfRows,
     #[error("this model is damaged or cut short; copy it again, or train it again")]
     Damaged,
-    #[error("this model has format version {0}, and this program reads up to {known}; upgrade Muster", known = FORMAT.version)]
-    Newer(u32),
+    #[error("this model has format version {version}, and this program reads up to {known}; upgrade Muster")]
+    Newer { version: u32, known: u32 },
 }
 
 impl Model {
@@ -45,8 +52,9 @@ impl Model {
         match FORMAT.open::<Self>(bytes) {
             Ok(model) if model.is_sound() => Ok(Self { checksum: checksum_of(bytes), ..model }),
             Ok(_) | Err(Fault::Damaged) => Err(FileError::Damaged),
+            Err(Fault::Foreign) if bytes.starts_with(SERIES_MAGIC) => Err(FileError::OfSeries),
             Err(Fault::Foreign) => Err(FileError::Foreign),
-            Err(Fault::Newer(version)) => Err(FileError::Newer(version)),
+            Err(Fault::Newer(version)) => Err(FileError::Newer { version, known: FORMAT.version }),
         }
     }
 
@@ -56,7 +64,7 @@ impl Model {
         // The start is enough to refuse a huge file of another kind.
         let mut bytes = Vec::new();
         file.by_ref().take(64).read_to_end(&mut bytes)?;
-        if !matches!(Self::from_bytes(&bytes), Err(FileError::Foreign)) {
+        if !matches!(Self::from_bytes(&bytes), Err(FileError::Foreign | FileError::OfSeries)) {
             file.read_to_end(&mut bytes)?;
         }
         Self::from_bytes(&bytes)
@@ -74,7 +82,8 @@ impl Model {
         format!("Some([{}])", checksum.to_le_bytes().map(|byte| format!("{byte:08x}")).join(", "))
     }
 
-    fn is_sound(&self) -> bool {
+    /// Whether it can be applied. One that was deserialised by other means than [`Model::from_bytes`] may not be.
+    pub fn is_sound(&self) -> bool {
         let (features, classes) = (self.schema.inputs(), self.schema.classes.len());
         self.starts().iter().all(|start| start.is_finite())
             && self.class_starts.len() == if classes > 2 { classes } else { 0 }

@@ -19,7 +19,7 @@ pub use observer::{Action, Observer, Progress};
 pub use plan::{Monotone, Plan, VarianceMethod};
 
 use crate::bins::Binning;
-use crate::drift::Profile;
+use crate::drift::Survey;
 use crate::{Dataset, Error, Machine, Model, Rows, Summary};
 use checkpoint::Checkpoint;
 use splits::Trials;
@@ -49,7 +49,8 @@ impl Plan {
         // Training frees the table as soon as it can, so it is kept only where a second start may need it.
         let may_be_stale = checkpoint.binning != Binning::WithCodes || self.loss.is_opaque();
         let mut kept = (checkpoint.is_unreported && may_be_stale).then(|| training.clone());
-        let (profile, mut training) = (Some(Profile::of(&training, collective)), training);
+        let (survey, mut training) =
+            ((!training.is_prepared).then(|| Survey::of(&training, machine)), training);
         loop {
             if checkpoint.binning == Binning::Quantiles {
                 training.read_exactly()?;
@@ -62,7 +63,10 @@ impl Plan {
             } else {
                 trainer.run(rows, validation)
             } {
-                Ok((model, summary)) => return Ok((Model { profile, ..model }, summary)),
+                Ok((mut model, summary)) => {
+                    model.profile = survey.map(|survey| survey.profile_of(&model, machine));
+                    return Ok((model, summary));
+                }
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::Stale) => observer.found_checkpoint(None).map_err(Error::Checkpoint)?,
             }

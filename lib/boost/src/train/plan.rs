@@ -168,8 +168,12 @@ impl Plan {
             {
                 return Err(Error::LoadedForAnotherPlan { file: omissions.file.clone() });
             }
-            if let Objective::Pointwise(loss) = loss {
-                loss.check_targets(rows, &omissions.file, collective)?;
+            match loss {
+                Objective::Pointwise(loss) => loss.check_targets(rows, &omissions.file, collective)?,
+                Objective::HierarchicalCounts(_) => {
+                    Pointwise::Poisson.check_targets(rows, &omissions.file, collective)?
+                }
+                _ => {}
             }
         }
         if let Some(times) = &training.rows.times {

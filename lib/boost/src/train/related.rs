@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::random::{Purpose, Stream};
-use crate::{Rows, exact};
+use crate::{Rows, exact, folds};
 
 /// A larger table is judged by a sample of about this many rows.
 const SAMPLE_ROWS: f64 = 65_536.0;
@@ -20,6 +20,8 @@ const FEW_CASES: usize = 100;
 const MANY_TIMES: f64 = 10.0;
 /// With more rows than this in a case, a copy among them tells the trees little.
 const SMALL_CASE: f64 = 16.0;
+/// So few rows can hardly narrow the others' intervals, even if they are copies after all.
+const CASES_ONE_IN: u64 = 20;
 
 /// The groups of a table's rows.
 pub struct Related {
@@ -38,6 +40,31 @@ struct RowHash {
 impl Related {
     /// The groups of the column `related`, or else those of copies; `None` if each row stands by itself.
     pub fn of(rows: &Rows, related: Option<&str>, collective: &dyn Collective) -> Option<Self> {
+        let mut found = Self::as_found(rows, related, collective)?;
+        if related.is_none() {
+            found.dissolve_cases(rows, collective);
+        }
+        Some(found)
+    }
+
+    /// A row that is there far more often than others is a case that new rows will repeat, as a rare code's is. A fold must
+    /// both see it and be judged on it, or it stops before the trees have learnt it. If such rows are many, they may as
+    /// well come of a lopsided join, and stay together.
+    fn dissolve_cases(&mut self, rows: &Rows, collective: &dyn Collective) {
+        let total = rows.total(collective);
+        let large = folds::in_large_groups(&self.numbers, total, self.groups, collective);
+        let count: u64 =
+            collective.gather(large.iter().filter(|&&is_large| is_large).count() as u64).iter().sum();
+        let numbered = self.numbers.iter_mut().zip(rows.numbers_among_all(collective));
+        if count * CASES_ONE_IN <= total {
+            numbered
+                .zip(large)
+                .filter(|(_, is_large)| *is_large)
+                .for_each(|((number, row), _)| *number = total + row);
+        }
+    }
+
+    fn as_found(rows: &Rows, related: Option<&str>, collective: &dyn Collective) -> Option<Self> {
         let row_hashes = row_hashes(rows, collective);
         let whole = |row: &RowHash| Stream::new(row.features, Purpose::Related).bits(row.target);
         let share = (SAMPLE_ROWS / rows.total(collective) as f64).min(1.0);

@@ -116,6 +116,8 @@ impl<'a> Trainer<'a> {
         if let Objective::Pointwise(loss) = &mut objective {
             *loss = loss.settled(rows, collective);
             unit_hessian = loss.unit_hessian(rows, collective);
+        } else if let Objective::HierarchicalCounts(_) = objective {
+            unit_hessian = crate::Pointwise::Poisson.unit_hessian(rows, collective);
         }
         if plan.init_model.is_none() && !is_released {
             let few_categories = if chooses { FEW_CATEGORIES } else { usize::MAX };

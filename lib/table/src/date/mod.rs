@@ -28,6 +28,18 @@ pub enum Moment {
 }
 
 impl Moment {
+    /// The seconds of a cell such as `2024-01-31`, which most dates are.
+    #[inline(always)]
+    pub fn of_iso_day(cell: &[u8]) -> Option<f64> {
+        let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = cell else { return None };
+        let digits = [y0, y1, y2, y3, m0, m1, d0, d1].map(|byte| byte.wrapping_sub(b'0'));
+        let pair = |at: usize| 10 * i16::from(digits[at]) + i16::from(digits[at + 1]);
+        let is_plain = digits.iter().all(|&digit| digit < 10) && (10..30).contains(&pair(0));
+        let day =
+            is_plain.then(|| Date::new(100 * pair(0) + pair(2), pair(4) as i8, pair(6) as i8).ok())??;
+        Some(day.duration_since(date(1970, 1, 1)).as_secs() as f64)
+    }
+
     /// Reads a cell that has no space around it.
     pub fn parse(cell: &[u8]) -> Option<Self> {
         if cell.len() > LONGEST {

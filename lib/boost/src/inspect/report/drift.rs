@@ -27,7 +27,8 @@ pub fn show(page: &mut Page, drift: &Drift) {
             ];
             (own.matters.then_some(Ink::Bad), cells.into())
         };
-        let headings = ["feature", "split importance, %", "what has changed"].map(str::to_owned);
+        let headings =
+            ["feature", "squared error added by shuffling it, %", "what has changed"].map(str::to_owned);
         page.table(&headings, features.iter().filter(|own| own.drifted).map(row));
     }
     page.charts(features.into_iter().take(PLOTTED_FEATURES).map(distributions));
