@@ -1,6 +1,7 @@
 """Forecasts of series: beside mlforecast on generated sales, at M5's size, and on competitions.
 
-Arguments pick among `tenth`, `whole` and `competitions`; by default all run. `whole` needs 3 GB of disk.
+Arguments pick among `tenth`, `whole` and `competitions`; by default all run.
+`whole` needs 3 GB of disk.
 """
 
 import contextlib

@@ -4,7 +4,8 @@ Usage, after a change to the export:
     MUSTER_BLESS=1 cargo test -p muster-boost --lib lightgbm
     python scripts/oracles/lightgbm_export.py
 
-It also writes SHAP values, and runs the recipe of docs/inspecting.md, for which the tools must be on the PATH.
+It also writes SHAP values, and runs the recipe of docs/inspecting.md, for which the tools must be
+on the PATH.
 """
 
 import contextlib

@@ -101,7 +101,7 @@ fn a_gap_that_training_never_had_is_forecast_as_any_value() {
     // The term that is lost is twice a uniform value, whose standard deviation is 0.577.
     assert!((0.55..0.62).contains(&number(score, "rmse")), "{score}");
     assert!((0.85..0.99).contains(&number(score, "coverage")), "{score}");
-    let (_, note) = scratch.exits(0, &format!("{emptied} pgbm-predict --model model --input -"));
+    let (_, note) = scratch.exits(4, &format!("{emptied} pgbm-predict --model model --input -"));
     assert!(note.contains("1000 cell(s) of column \"x2\" are missing, as none was in training"), "{note}");
 
     scratch.report_of(&table("town,y", |row| ["Ulm,10", "Bonn,30"][row % 2].to_owned()), "--target y");

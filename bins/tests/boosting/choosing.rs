@@ -112,7 +112,7 @@ fn the_few_rows_of_a_rare_code_get_their_own_level() {
     let scratch = Scratch::empty();
     let row = |at: u32| if at < 25 { vec![-999.0, 50.0] } else { vec![f64::from(at), 0.0] };
     scratch.write("test.csv", "amount\n-999\n1000\n");
-    // The larger table has one fold of an eighth, in which each seed puts other groups.
+    // The larger table has one fold of an eighth, in which each seed puts other groups. Their count is an estimate.
     for (rows, seeds) in [(15_000, 0..4), (80_000, 0..8)] {
         scratch.write_rows("train.csv", "amount,y", &Vec::from_iter((0..rows).map(row)));
         for seed in seeds {

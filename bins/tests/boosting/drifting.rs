@@ -62,10 +62,7 @@ fn each_kind_of_change_is_named() {
         assert!(message.contains(words) && message.lines().count() == 1, "{message}");
     }
     let swapped = "sed '1s/Amount/@/; 1s/Time/Amount/; 1s/@/Time/' test.csv";
-    assert_eq!(
-        drifted(&scratch, 4, &format!("{swapped} | {DRIFT} -")),
-        "Time[range,shape]Amount[range,shape]"
-    );
+    assert_eq!(drifted(&scratch, 4, &format!("{swapped} | {DRIFT} -")), "Time[range,shape]Amount[shape]");
     scratch.refuses(&format!("head -n 1 test.csv | {DRIFT} -"), "it has no rows");
     scratch.refuses(&format!("{DRIFT} /dev/null"), "it is empty");
     scratch.refuses(

@@ -36,7 +36,8 @@ fn they_add_up_under_every_link_with_gaps_and_at_a_bound() {
         0,
         "awk -F, -v OFS=, 'NR > 1 && NR % 7 == 0 { $2 = \"\"; $4 = \"\" } NR < 600' test.csv >gaps.csv",
     );
-    let links: [(&str, fn(f64) -> f64); 4] = [
+    type Inverse = fn(f64) -> f64;
+    let links: [(&str, Inverse); 4] = [
         ("Price", |sum| sum),
         ("Debt --n-estimators 60", |sum| sum),
         ("Price --loss gamma --n-estimators 20", f64::exp),

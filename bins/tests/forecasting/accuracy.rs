@@ -6,23 +6,19 @@ use crate::scratch::{FIT, FORECAST, Scratch, list, mean, number, place};
 
 #[test]
 fn it_beats_seasonal_naive_and_intervals_hold_for_series_and_sums() {
-    let scratch = Scratch::sales(12, 700);
-    scratch.exits(
-        0,
-        &format!(
-            "mv sales.csv all.csv; head -n $((24 * 420 + 1)) all.csv >sales.csv; {FIT} --model model >lines"
-        ),
-    );
-    let done = &scratch.json("tail -n 1 lines")[0];
-    assert!(
-        number(done, "loss") < 0.6 * number(done, "naive_loss")
-            && (number(done, "coverage") - 0.8).abs() < 0.03,
-        "{done}"
-    );
-
+    let scratch = Scratch::sales(12, 1380);
+    scratch.exits(0, "mv sales.csv all.csv");
     let (sold, mut hits) = (scratch.sold("all.csv"), HashMap::<_, Vec<f64>>::new());
-    for days in (420..700).step_by(28) {
+    // A season's errors are shared by all series, so one model's coverage is off by up to a tenth. These are three.
+    for (days, since_training) in
+        [600, 800, 1100].into_iter().flat_map(|first| (first..).step_by(28).zip(0..10))
+    {
         let history = format!("head -n $((24 * {days} + 1)) all.csv >sales.csv");
+        if since_training == 0 {
+            let done = scratch.json(&format!("{history}; {FIT} --model model")).pop().unwrap();
+            assert!(number(&done, "loss") < 0.6 * number(&done, "naive_loss"), "{done}");
+            assert!((number(&done, "coverage") - 0.8).abs() < 0.03, "{done}");
+        }
         let forecast = "pgbm-forecast --model model --history sales.csv --future all.csv --sum-by store --sum-by brand --total";
         for flag in ["", "--cumulative"] {
             let mut so_far = 0.0;
@@ -40,10 +36,7 @@ fn it_beats_seasonal_naive_and_intervals_hold_for_series_and_sums() {
     }
     for (kind, hits) in hits {
         let covered = mean(hits);
-        assert!(
-            (covered - 0.8).abs() < if kind == (true, "--cumulative") { 0.12 } else { 0.06 },
-            "{kind:?}: {covered}"
-        );
+        assert!((covered - 0.8).abs() < 0.05, "{kind:?}: {covered}");
     }
 
     // Paths give the spread that the intervals have, which is far more than that of independent series.
@@ -94,10 +87,10 @@ fn trend_and_season_go_on_in_short_series() {
 
 #[test]
 fn odd_series_get_forecasts_within_their_support() {
-    let noisy = |t: usize| 20 + t * t % 11;
-    let mut rows = String::from_iter(
-        (0..6).flat_map(|series| (0..100).map(move |t| format!("usual{series},{t},{}\n", noisy(t + series)))),
-    );
+    let noisy = |t: usize| 20 + (t * t * t % 1009) % 9;
+    let mut rows = String::from_iter((0..6).flat_map(|series| {
+        (0..100).map(move |t| format!("usual{series},{t},{}\n", noisy(t + 100 * series)))
+    }));
     rows.extend(
         (0..100).map(|t| format!("constant,{t},7\nzeros,{t},0\nrare,{t},{}\n", 3 * usize::from(t % 17 == 3))),
     );

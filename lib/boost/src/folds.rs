@@ -37,7 +37,8 @@ pub fn in_large_groups(numbers: &[u64], rows: u64, groups: u64, collective: &dyn
     let mut sizes = vec![0; counters as usize];
     numbers.iter().for_each(|&number| sizes[counter(number)] += 1);
     collective.all_reduce(Reduction::Sum, &mut sizes);
-    let large = LARGE_GROUP * (rows / groups.max(1)) + 2 * rows / counters;
+    // The count of groups may be an estimate, and so above that of the rows.
+    let large = LARGE_GROUP * (rows / groups.max(1)).max(1) + 2 * rows / counters;
     numbers.iter().map(|&number| sizes[counter(number)] as u64 >= large).collect()
 }
 

@@ -66,6 +66,8 @@ pub struct Frame {
     pub base: f64,
     pub scale: f64,
     pub support: Support,
+    /// Whether the series has had no value for longer than the horizon.
+    pub is_stale: bool,
 }
 
 /// A series as it was at one time.
@@ -193,6 +195,7 @@ impl<'a> Origin<'a> {
             base: self.support.clamp(restore(self.level(smoothed.blend))),
             scale,
             support: self.support,
+            is_stale: self.period - baseline.last > layout.horizon as i64,
         };
         let per_scale = scale.recip();
         let (beside, sized) = (|value: f64| (value - frame.base) * per_scale, |value: f64| value * per_scale);

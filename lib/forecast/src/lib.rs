@@ -23,9 +23,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Each forecast starts from a [baseline] of exponential smoothing, which carries trend and season. Trees that all series
+//! Each forecast starts from a baseline of exponential smoothing, which carries trend and season. Trees that all series
 //! share correct it, in units of its own usual error, and give its quantiles. Backtests then calibrate those, and tell
-//! how errors go together in [sums]. As in `muster-boost`, a model's bytes do not depend on ranks, threads or the CPU.
+//! how errors go together in sums. As in `muster-boost`, a model's bytes do not depend on ranks, threads or the CPU.
 
 mod baseline;
 mod calendar;

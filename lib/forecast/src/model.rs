@@ -64,7 +64,9 @@ impl Trees {
         let (means, inputs) = self.with_means(examples, simd);
         let anchors = Vec::from_iter(self.anchors.iter().map(|model| model.means_of(&inputs, simd)));
         let law = |(row, case): (usize, &Case)| {
-            let Frame { base, scale, support } = case.frame;
+            let Frame { base, scale, support, is_stale } = case.frame;
+            // The trees have hardly seen such a series, and would be as sure of it as of one whose latest values they know.
+            let anchors = if is_stale { &[] } else { &anchors[..] };
             let offset = |anchor: usize| {
                 anchors.get(anchor).map_or(means[row] + SD_PER_SCALE * ANCHOR_SCORES[anchor], |own| own[row])
             };

@@ -150,8 +150,8 @@ impl Panel {
             let source = open(future, &layout.time, reading)?;
             file = source.file().to_owned();
             if let Some(column) = layout.known.iter().find(|column| !source.has_column(&column.name)) {
-                let (series, time) =
-                    (layout.name(&self.series[0].key), layout.calendar.label(end + 1).to_string());
+                let first = self.series.iter().map(|series| &series.key).min().expect("there is a series");
+                let (series, time) = (layout.name(first), layout.calendar.label(end + 1).to_string());
                 return Err(Error::UnknownAhead { file, series, time, column: column.name.clone() });
             }
             let present =
@@ -165,11 +165,12 @@ impl Panel {
                 labels: Vec::new(),
             };
             let collected = collect(source, &wanted, reading)?;
-            collected.check_times(
-                &Layout { keys: wanted.keys.clone(), ..layout.clone() },
-                &collected.spacing(&Solo),
-                &file,
-            )?;
+            let of_future = Layout { keys: wanted.keys.clone(), ..layout.clone() };
+            match collected.check_times(&of_future, &collected.spacing(&Solo), &file) {
+                // A plan may name far-off days. If one is a slip, the day that was meant is found lacking.
+                Ok(()) | Err(Error::StrayTime { .. }) => {}
+                Err(error) => return Err(error),
+            }
             let by_key: HashMap<&[String], _> =
                 collected.series.iter().map(|raw| (&raw.key[..], raw)).collect();
             for (at, (column, words)) in layout.known.iter().zip(&collected.tracked).enumerate() {

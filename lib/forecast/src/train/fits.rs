@@ -46,6 +46,7 @@ fn key_of(panel: &Panel, settings: &Settings, machine: Machine) -> u64 {
         Some(settings.max_bin),
         settings.min_data_in_leaf,
         settings.early_stopping_rounds,
+        settings.shape.map(|shape| shape as usize),
     ];
     let floats = [
         settings.learning_rate,

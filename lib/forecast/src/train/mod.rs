@@ -267,7 +267,7 @@ impl Trainer<'_> {
         let features = [&self.features[..], &[Feature::default()]].concat();
         let dataset = |examples: &Examples| {
             let target = |case: &Case| {
-                let (Frame { base, scale, support }, draw) =
+                let (Frame { base, scale, support, .. }, draw) =
                     (case.frame, self.stream(case, Purpose::Forecast).uniform(0));
                 ((support.dithered(case.outcome, draw, scale) - base) / scale).clamp(-1e3, 1e3)
             };
