@@ -50,7 +50,7 @@ def write_sales(items: int) -> Any:
 
     def wandering(rows: int, step: float) -> Floats:
         walks = rng.normal(0, step, (rows, len(days) // 7 + 1)).cumsum(axis=1)
-        return (walks - walks.mean(axis=1, keepdims=True))[:, days // 7]
+        return np.asarray(walks - walks.mean(axis=1, keepdims=True))[:, days // 7]
 
     departments = np.arange(items) % 7
     yearly = rng.uniform(0, 0.4, (7, 1)) * np.sin(days / 58.13 + rng.uniform(0, 6, (7, 1)))

@@ -68,7 +68,7 @@ def check_recipes() -> None:
 def write_contributions() -> None:
     """LightGBM's SHAP values of the first rows of the credit table, under a stored model."""
     testdata = FOLDER.parent
-    line = ["pgbm-inspect", "--model", testdata / "credit-v2.model", "--export-lightgbm", "-"]
+    line = ["pgbm-inspect", "--model", f"{testdata}/credit-v2.model", "--export-lightgbm", "-"]
     booster = lightgbm.Booster(model_str=subprocess.check_output(line, text=True))
     frame = pd.read_csv(testdata / "credit.csv", nrows=100).drop(columns="Price")
     words = frame.select_dtypes(exclude="number").columns
