@@ -157,7 +157,8 @@ fn a_kill_or_a_signal_loses_nothing() {
 
 /// Each node has a folder of its own, and only `store` is common.
 fn nodes_share_a_calibration_and_the_answer(store: &str) {
-    let scratch = scratch_with(json!({"max_trials": 8}));
+    // Timings pick the finalists, and one wrong answer among 60 would already miss the default of 1%.
+    let scratch = scratch_with(json!({"max_trials": 8, "accuracy_loss": 10}));
     let node = |name: &str, line: &str| {
         format!("(mkdir -p {name} && cp *.* {name} && cd {name} && MUSTER_STORE={store} {line})")
     };
