@@ -66,6 +66,7 @@ impl Edges {
     pub fn encode<const N: usize>(&self, values: &[f64; N], bins: &mut [u32; N]) {
         // Binary searches side by side, without branches: each alone would wait on its loads.
         const SEARCHES: usize = 8;
+        const { assert!(N.is_multiple_of(SEARCHES), "a remainder would get no bins") };
         for (values, bins) in values.as_chunks::<SEARCHES>().0.iter().zip(bins.as_chunks_mut::<SEARCHES>().0)
         {
             let mut passed = [0; SEARCHES];

@@ -20,9 +20,8 @@ const INDEX_BITS: usize = 8;
 /// The rows that are asked a question together, and the trees whose steps are added together.
 const TILE_ROWS: usize = 4 * WORD;
 const GROUP_TREES: usize = 4;
-/// A single request takes the least that is coded side by side, in a tile of one vector.
-const FEW_ROWS: usize = 8;
-const FEW_ROWS_TILE: usize = 32;
+/// Values are coded side by side, so even a single row is coded with this many.
+const FEWEST_CODED: usize = 8;
 
 /// PGBM's rule for a standard deviation after one more tree.
 #[derive(Clone, Copy)]
@@ -184,13 +183,14 @@ impl<'a> Forest<'a> {
         gather: impl Fn(usize, usize, &mut [f64; WORD]),
     ) {
         match rows {
-            ..=FEW_ROWS => self.apply_in_tiles::<FEW_ROWS_TILE, FEW_ROWS>(totals, simd, &gather),
+            // A request that is served comes alone. Tiles between one row and a word are slower than a word.
+            ..=1 => self.apply_in_tiles::<1, FEWEST_CODED>(totals, simd, &gather),
             _ if rows <= WORD => self.apply_in_tiles::<WORD, WORD>(totals, simd, &gather),
             _ => self.apply_in_tiles::<TILE_ROWS, WORD>(totals, simd, &gather),
         }
     }
 
-    /// Only the first `USED` rows of each word count.
+    /// Only the first `USED` rows of each word are coded.
     fn apply_in_tiles<const TILE: usize, const USED: usize>(
         &self,
         totals: &mut Totals,
@@ -313,7 +313,7 @@ impl Input<'_> {
         let (values, mut bins) = (values.first_chunk::<USED>().expect("it is part of a word"), [0u32; USED]);
         self.edges.encode(values, &mut bins);
         for (&plane, &position) in &self.planes {
-            let bytes = &mut planes[position as usize].0[word * WORD..][..USED];
+            let bytes = &mut planes[position as usize].0[word * WORD..][..USED.min(TILE)];
             match plane {
                 Plane::Count { first, missing_passes } => {
                     let missing = if missing_passes { 0 } else { u8::MAX };
@@ -409,6 +409,13 @@ mod tests {
                     *out = std::array::from_fn(|row| value(feature, word * WORD + row));
                 });
                 prop_assert_eq!(totals.sums.as_flattened(), &expected);
+                for rows in [1, 2] {
+                    let mut totals = Totals { sums: vec![[0.0; WORD]], sds: vec![[0.0; WORD]] };
+                    Forest::new(&trees, 3, None).apply(&mut totals, rows, simd, |feature, _, out| {
+                        *out = std::array::from_fn(|row| value(feature, row));
+                    });
+                    prop_assert_eq!(&totals.sums[0][..rows], &expected[..rows]);
+                }
             }
         }
     }
