@@ -57,6 +57,8 @@ def suggest_all(trial: Any, space: Space) -> Params:
     """Asks an Optuna or Rustuna trial for every parameter."""
     params: Params = {}
     for name, axis in space.items():
+        if not all(params[parent] in wanted for parent, wanted in axis.get("when", {}).items()):
+            continue
         if axis["type"] == "categorical":
             params[name] = trial.suggest_categorical(name, axis["choices"])
         else:

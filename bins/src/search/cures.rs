@@ -47,7 +47,7 @@ pub fn explain_lack(lack: &NoScore) -> String {
 pub fn explain_ending(ending: Ending) -> String {
     let cure = match ending {
         Ending::Budget => "; `tpe-study extend N` adds trials",
-        Ending::Exhausted => "; `tpe-study extend --space FILE` widens it",
+        Ending::Exhausted => "; `tpe-study extend --param NAME=VALUES` widens it",
         Ending::Time => "; `tpe-study extend --minutes N` adds more",
         Ending::Target => "; `tpe-study extend` lets it go on",
         Ending::Stopped => "; `tpe-study extend` resumes it",

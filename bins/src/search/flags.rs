@@ -8,7 +8,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesPars
 use muster_cli::exit::{Exit, Failure, abridged};
 use muster_cli::output::note;
 use muster_process::halt::Halt;
-use muster_search::{Params, Space};
+use muster_search::{Comparison, Params, Space};
 use muster_study::store::Address;
 use muster_study::{Config, PrunerKind, Role, Study};
 use serde::de::DeserializeOwned;
@@ -140,6 +140,11 @@ fn note_what_is_kept(study: &Study, config: &Config) {
     if config.has_another_pruner_than(study.definition()) {
         note("the study keeps its own way of pruning; `tpe-study extend --config FILE` changes it");
     }
+    if config.warm_from.as_ref().is_some_and(|earlier| earlier != study.tag())
+        && study.definition().warm_start.is_none()
+    {
+        note("the study was there already, and learns from no earlier one; give a new --study for that");
+    }
     if let Some((budget, wanted)) = study.definition().max_trials.zip(config.max_trials)
         && wanted > budget
     {
@@ -149,7 +154,8 @@ fn note_what_is_kept(study: &Study, config: &Config) {
     }
 }
 
-fn point(text: &str) -> Result<Params, String> {
+/// Reads a point in JSON.
+pub fn point(text: &str) -> Result<Params, String> {
     serde_json::from_str(text).map_err(|error| format!("{error}; give a JSON object such as {{\"lr\": 0.1}}"))
 }
 
@@ -161,7 +167,7 @@ pub struct StudyFlags {
     #[arg(long, value_name = "FILE", conflicts_with = "params")]
     space: Option<PathBuf>,
 
-    /// A parameter: lr=1e-4..0.1:log, layers=1..8, p=0..1:0.1, act=relu,gelu or 'm=0.0..1 if opt=sgd'
+    /// A parameter: lr=1e-4..0.1:log, width=8..512:log:8, act=relu,gelu, 'layers=1..8 default 3' or 'm=0.0..1 if opt=sgd'
     #[arg(long = "param", value_name = "NAME=VALUES")]
     params: Vec<String>,
 
@@ -177,12 +183,20 @@ pub struct StudyFlags {
     #[arg(long, value_name = "METRIC")]
     maximize: Vec<String>,
 
+    /// A limit on a metric, such as 'latency_ms<=20'
+    #[arg(long = "constraint", value_name = "LIMIT")]
+    constraints: Vec<Comparison>,
+
     /// A point to try first, such as the present settings
     #[arg(long, value_name = "JSON", value_parser = point)]
     first: Vec<Params>,
 
+    /// Have a new study learn from this earlier one in the same store, whose trials do not count
+    #[arg(long, value_name = "STUDY", value_parser = NonEmptyStringValueParser::new())]
+    warm_from: Option<String>,
+
     /// Stop poor trials early, from their progress lines
-    #[arg(long, value_parser = one_of::<PrunerKind>(["median", "halving"]))]
+    #[arg(long, value_parser = one_of::<PrunerKind>(["auto", "median", "halving"]))]
     pruner: Option<PrunerKind>,
 
     /// Repeats one node's run
@@ -205,6 +219,8 @@ impl StudyFlags {
         if !(self.minimize.is_empty() && self.maximize.is_empty()) {
             config.set_objective(self.minimize.clone(), self.maximize.clone())?;
         }
+        config.set_constraints(&self.constraints)?;
+        config.warm_from = self.warm_from.clone().or(config.warm_from);
         self.pruner.inspect(|&kind| config.set_pruner(kind));
         config.role = self.role.or(config.role);
         config.max_trials = self.trials.or(config.max_trials);

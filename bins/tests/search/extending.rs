@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{ECHO, Lab};
+use crate::lab::{ECHO, Lab, column};
 
 const NODE: &str = "tpe-suggest --config c.json --follow | trial-run -- echo {x} | trial-push";
 
@@ -68,4 +68,55 @@ fn a_node_that_joins_has_its_first_point_tried_once() {
     lab.json(&format!("tpe-suggest --config c.json | {ECHO}"));
     let node = format!("tpe-suggest --config c.json --first '{{\"x\": 1234}}' | {ECHO}");
     assert_eq!([0, 1].map(|_| lab.one(&node)["params"]["x"] == 1234), [true, false]);
+}
+
+#[test]
+fn flags_narrow_a_range_add_a_parameter_and_say_so() {
+    let lab = Lab::new();
+    let node = "tpe-suggest --param x=1..4 --first '{\"x\":2}' --trials 4 --follow | trial-run -- echo {x} | trial-push";
+    lab.json(node);
+    for (flags, words) in [
+        ("--was x=2", "no trial lacks \"x\""),
+        ("--param y=0,5 --was y=6", "\"y\" is \"6\", outside"),
+        ("--param y=0,5 --was z=5", "no parameter \"z\""),
+        ("--param y=0,5 --first '{\"x\":9,\"y\":0}'", "outside 1..4"),
+        ("--no-constraint size", "no constraint on \"size\""),
+        ("--constraint 'size<3'", "trial 1 lacks"),
+    ] {
+        lab.says(2, &format!("tpe-study extend 9 {flags}"), words);
+    }
+    let status =
+        lab.one(r#"tpe-study extend 9 --param x=2..4 --param y=0,5 --was y=5 --first '{"x":4,"y":0}'"#);
+    let changed = [
+        "x was 1..4, and is now 2..4",
+        "y is new: [0,5]",
+        "the budget in trials was 4, and is now 13",
+        "4 earlier trials now have y = 5",
+        "1 earlier trials are outside the space: they keep their results, and may still be the best",
+        r#"{"x":4,"y":0} will be tried next"#,
+    ];
+    assert_eq!(status["changed"], json!(changed));
+    // The same line goes on, and runs only the points that no trial has had.
+    let added = lab.json(node);
+    assert_eq!((column(&added, "/params/y"), &added[0]["params"]["x"]), (json!([0, 0, 0]), &json!(4)));
+    assert_eq!(lab.one("tpe-study best --params"), json!({"x": 1, "y": 5}));
+    assert_eq!(lab.one("tpe-study extend --param x=2..4 --was y=5")["changed"], json!([]));
+}
+
+#[test]
+fn a_long_study_finds_its_best_under_new_constraints() {
+    let lab = Lab::new();
+    lab.one("tpe-study init --param x=1..9999 --trials 2001");
+    let line = r#"{\"params\":{\"x\":%d},\"metrics\":{\"loss\":%d,\"ms\":%d}}\n"#;
+    lab.exits(
+        0,
+        &format!(r#"seq 2000 | awk '{{ printf "{line}", $1, $1, 2000 - $1 }}' | trial-push --import"#),
+    );
+    for (flags, best) in
+        [("--constraint 'ms<1000'", 1001), ("--constraint 'ms<=500'", 1500), ("--no-constraint ms", 1)]
+    {
+        assert_eq!(lab.one(&format!("tpe-study extend {flags}"))["best"]["params"]["x"], best);
+    }
+    lab.one("tpe-study extend --constraint 'ms<1000'");
+    assert_eq!(lab.one("tpe-suggest --param x=1..9999 --trials 2001")["trial"], 2001);
 }

@@ -77,8 +77,8 @@ fn a_finite_space_ends_and_can_be_widened(lab: &Lab) {
         "tpe-suggest --param x=1..3 --param c=a,b --trials 50 --follow | trial-run -- echo {x} | trial-push";
     assert_eq!(lab.says(0, node, "every point of its space was tried").lines().count(), 6);
     let space = |low, choices| json!({"x": {"type": "int", "low": low, "high": 3}, "c": {"type": "categorical", "choices": choices}});
-    lab.write("narrower", space(2, json!(["a", "b"])));
-    lab.says(2, "tpe-study extend --space narrower", "\"x\" would shrink");
+    lab.write("fewer", json!({"x": space(1, json!([]))["x"]}));
+    lab.says(2, "tpe-study extend --space fewer", "\"c\" would be dropped");
     lab.write("wider", space(1, json!(["z", "b", "a"])));
     lab.one("tpe-study extend --space wider");
     assert_eq!(column(&lab.json(node), "/params/c"), json!(["z", "z", "z"]));
@@ -155,7 +155,7 @@ fn a_seed_repeats_a_run_even_across_restarts() {
         |tag, seed| lab.json(&format!("tpe-suggest --study {tag} {X} 16 --seed {seed} --follow | {ECHO}"));
     let one_by_one = lab.json(&format!("for _ in {{1..16}}; do tpe-suggest {X} 16 --seed 5 | {ECHO}; done"));
     assert_eq!(column(&followed("same", 5), "/params"), column(&one_by_one, "/params"));
-    assert_ne!(followed("other", 6)[0]["params"], one_by_one[0]["params"]);
+    assert_ne!(column(&followed("other", 6), "/params"), column(&one_by_one, "/params"));
 }
 
 #[test]

@@ -98,3 +98,14 @@ fn a_trial_that_diverges_from_the_lead_is_stopped() {
     let report = "'loss': $([ $x = 1 -a $step != 1 ] && echo NaN || echo $x)";
     assert_eq!(search(json!({"pruner": {"type": "median"}}), report, "[ $x = 1 ]", &[5, 1]), json!([1]));
 }
+
+#[test]
+fn auto_needs_no_other_key_for_one_objective_or_a_front() {
+    let auto = |objective: Value| json!({"pruner": {"type": "auto"}, "objective": objective});
+    let report = "'score': $x, 'size': $((x < 10 ? 99 - x : 99))";
+    for objective in [json!({"minimize": "score"}), json!({"minimize": ["score", "size"]})] {
+        let pruned = search(auto(objective), report, "[ $x = 90 ]", &[6, 5, 4, 3, 2, 90, 1]);
+        assert_eq!(pruned, json!([90]));
+    }
+    Lab::new().says(2, r#"echo '{"pruner":{"type":"auto","min_steps":2}}' > c; tpe-study init --config c --param x=0..9 --trials 2"#, "has only");
+}

@@ -67,9 +67,11 @@ fn chromium_shows_users_text_and_failures_as_text() {
     lab.json(&format!("tpe-suggest --space space --trials 2 --node \"$(cat markup)\" --follow | trial-run -- {trial} | trial-push"));
     let seen = in_browser(
         &lab,
-        "[all('img').length, texts('th')[5], texts('td:nth-child(3)')[0], texts('tr.bad td:nth-child(7)')[0]]",
+        "[all('img').length, texts('th')[10], ...texts('td:nth-child(3)').slice(0, 2), texts('tr.bad td:nth-child(7)')[0]]",
     );
-    assert_eq!(seen, json!([0, markup, markup, format!("exit 1: {markup}")]));
+    // The table of failures comes before that of the trials.
+    let error = format!("exit 1: {markup}");
+    assert_eq!(seen, json!([0, markup, error, markup, error]));
 }
 
 #[test]

@@ -46,6 +46,7 @@ pub enum Mark {
     Bar { from: f64, to: f64, y: f64, ink: Ink, tip: String },
     Line { points: Vec<(f64, f64)>, ink: Ink },
     Area { points: Vec<(f64, [f64; 2])>, ink: Ink },
+    Label { x: f64, y: f64, text: String },
     LimitX { x: f64, label: String },
     LimitY { y: f64, label: String },
 }
@@ -99,7 +100,7 @@ impl Mark {
             up.data.push(y);
         };
         match *self {
-            Self::Dot { x, y, .. } => add(x, y),
+            Self::Dot { x, y, .. } | Self::Label { x, y, .. } => add(x, y),
             Self::Bar { from, to, y, .. } => [from, to].into_iter().for_each(|x| add(x, y)),
             Self::Line { ref points, .. } => points.iter().for_each(|&(x, y)| add(x, y)),
             Self::Area { ref points, .. } => {
@@ -191,6 +192,12 @@ impl Frame<'_> {
                 let points: String =
                     outline.map(|(x, y)| format!("{:.1},{:.1} ", self.x(x), self.y(y))).collect();
                 format!("<polygon class=\"{}\" points=\"{points}\"/>", ink.class())
+            }
+            Mark::Label { x, y, text: words } => {
+                let x = self.x(*x);
+                let (offset, anchor) =
+                    if x > f64::midpoint(self.left, self.right) { (-7.0, "end") } else { (7.0, "start") };
+                text(x + offset, self.y(*y) + 13.0, anchor, words)
             }
             Mark::LimitX { x, label } => {
                 let label = label.clone() + remark(&self.across, x);

@@ -11,8 +11,16 @@ pub(crate) const MAX_CHOICES: usize = 10_000;
 pub enum Error {
     #[error("{0:?} is ambiguous; write 0.0..1 for a float, or 0,1 for two values")]
     Ambiguous(String),
-    #[error("cannot read {0:?}; write NAME=LOW..HIGH, NAME=LOW..HIGH:log, NAME=LOW..HIGH:STEP or NAME=A,B,C")]
+    #[error(
+        "cannot read {0:?}; write NAME=LOW..HIGH[:log][:STEP] or NAME=A,B,C, then any `default VALUE`, then any `if NAME=A,B`"
+    )]
     Shorthand(String),
+    #[error("cannot read {0:?}; write NAME=VALUE")]
+    Setting(String),
+    #[error(
+        "cannot read {0:?}; write a name, one of <, <=, =, >= and >, and a number, as in 'latency_ms<20'"
+    )]
+    Comparison(String),
     #[error("the space has {0} parameters; give 1 to {MAX_PARAMETERS}")]
     ParameterCount(usize),
     #[error("parameter {name:?}: {flaw}")]
@@ -25,9 +33,7 @@ pub enum Error {
     NoValue { name: String, allowed: String },
     #[error("{name:?} is {value}, outside {allowed}; correct it or widen the space")]
     Outside { name: String, value: Box<Value>, allowed: String },
-    #[error("{name:?} would shrink from {allowed} to {narrower}; keep all its values")]
-    Shrinks { name: String, allowed: String, narrower: String },
-    #[error("{0:?} would be dropped; keep every parameter")]
+    #[error("{0:?} would be dropped; keep every parameter, if need be with a single value")]
     Dropped(String),
     #[error("the metric {0:?} is not a finite number")]
     NotFinite(String),
@@ -47,6 +53,8 @@ pub enum Flaw {
     Reversed { low: f64, high: f64 },
     #[error("a log scale cannot start at {0}; make low positive")]
     LogStart(f64),
+    #[error("its default {value} is outside {allowed}; correct it or widen the values")]
+    StrayDefault { value: Box<Value>, allowed: String },
     #[error("{{{0}}} already has a meaning in commands; rename it")]
     Reserved(String),
     #[error("\"when\" names {parent:?}, which is no parameter; {advice}")]

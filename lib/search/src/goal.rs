@@ -6,7 +6,7 @@ use std::fmt;
 use muster_formats::spelling;
 use serde::{Deserialize, Serialize};
 
-use crate::pot::{AccuracyAndLatency, Anchors, LATENCY};
+use crate::pot::{AccuracyAndLatency, Anchors};
 use crate::ranking::{self, Score};
 use crate::{Criterion, Direction, Error, Metrics};
 
@@ -72,18 +72,28 @@ impl Goal {
 
     /// Whether `metric` helps to decide which result is the best. POT's winner is the fastest, whatever the weights.
     pub fn reads(&self, metric: &str) -> bool {
-        self.needs().iter().any(|needed| needed == metric) || (self.is_relative() && metric == LATENCY)
+        self.needs().iter().any(|needed| needed == metric)
+            || matches!(&self.objective, Objective::AccuracyAndLatency(loss) if metric == loss.cost())
     }
 
     /// The objectives that a result may be wanted for although it is behind on `metric`.
     pub fn rivals_of(&self, metric: &str) -> Vec<Criterion> {
         let mut criteria = self.criteria();
-        if self.is_relative() {
-            return vec![Criterion::new(LATENCY, Direction::Minimize)];
+        if let Objective::AccuracyAndLatency(loss) = &self.objective {
+            return vec![Criterion::new(loss.cost(), Direction::Minimize)];
         }
         let has_several = criteria.len() > 1;
         criteria.retain(|criterion| has_several && criterion.metric != metric);
         criteria
+    }
+
+    /// The place among a score's costs of the one that a curve of `metric` tells of; `None` if it is not clear.
+    pub fn watched_place(&self, metric: &str) -> Option<usize> {
+        match &self.objective {
+            Objective::Metrics(only) if only.len() == 1 => Some(0),
+            Objective::Metrics(several) => several.iter().position(|criterion| criterion.metric == metric),
+            Objective::AccuracyAndLatency(_) => None,
+        }
     }
 
     /// Checks that a result has a finite value for each metric that the goal reads.
@@ -113,8 +123,15 @@ impl fmt::Display for Goal {
             Objective::AccuracyAndLatency(loss) => write!(out, "{loss}")?,
         }
         for (metric, bounds) in &self.constraints {
-            bounds.min.iter().try_for_each(|min| write!(out, ", {metric} >= {min}"))?;
-            bounds.max.iter().try_for_each(|max| write!(out, ", {metric} <= {max}"))?;
+            // A strict bound is kept as the next float within it.
+            let mut side = |sign: char, bound: f64, beyond: f64| match beyond.to_string().len() + 3
+                < bound.to_string().len()
+            {
+                true => write!(out, ", {metric} {sign} {beyond}"),
+                false => write!(out, ", {metric} {sign}= {bound}"),
+            };
+            bounds.min.iter().try_for_each(|&min| side('>', min, min.next_down()))?;
+            bounds.max.iter().try_for_each(|&max| side('<', max, max.next_up()))?;
         }
         Ok(())
     }

@@ -16,27 +16,37 @@
 //! # Ok::<(), muster_search::Error>(())
 //! ```
 
+mod comparison;
 mod criterion;
 mod error;
+mod evidence;
 mod goal;
 mod importance;
+mod model;
+mod outlook;
 mod penalty;
 pub mod pot;
 mod pruner;
 mod ranking;
+mod region;
 mod sampler;
 mod search;
 mod space;
 
+pub use comparison::Comparison;
 pub use criterion::{Criterion, Direction, Metrics, metrics};
 pub use error::{Error, Flaw};
+pub use evidence::{Evidence, Observation, Outcome};
 pub use goal::{Bounds, Goal, Judge, Objective};
 pub use importance::importance;
+pub use model::lessons;
+pub use outlook::Outlook;
+pub use pruner::auto::Setting;
 pub use pruner::curve::Curve;
 pub use pruner::progress::{Peer, Progress, Reports, Standing, learn_direction};
 pub use pruner::{Halving, Median, Pruner};
 pub use ranking::{Score, front};
-pub use sampler::evidence::{Evidence, Observation, Outcome};
+pub use region::Region;
 pub use sampler::{Sampler, seed_for};
 pub use search::{Search, Trial};
 pub use space::{Choices, Domain, Parameter, Params, Point, Range, Space, fingerprint};

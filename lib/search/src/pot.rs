@@ -8,6 +8,8 @@ use crate::{Criterion, Direction, Metrics};
 
 /// The metric that `latency-bench` adds.
 pub const LATENCY: &str = "latency_ms";
+/// The bytes of a model.
+pub const SIZE: &str = "size_bytes";
 /// The share of layers that a trial quantised; 1 if it does not say.
 pub const QUANTIZATION_RATIO: &str = "quantization_ratio";
 
@@ -17,8 +19,11 @@ const ROUNDING: f64 = 1e-12;
 /// The loss's settings, under POT's names.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct AccuracyAndLatency {
-    /// The accuracy metric; higher is better.
+    /// The accuracy metric. Higher is better, but for `perplexity`.
     pub metric: String,
+    /// The metric that takes the place of latency in all that follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minimize: Option<String>,
     /// The original's accuracy, for a study that names no baseline point.
     pub baseline_value: Option<f64>,
     /// The allowed relative drop, in per cent.
@@ -39,6 +44,7 @@ impl Default for AccuracyAndLatency {
     fn default() -> Self {
         Self {
             metric: "accuracy".to_owned(),
+            minimize: None,
             baseline_value: None,
             accuracy_loss: 1.0,
             latency_reduce: 1.0,
@@ -77,18 +83,28 @@ pub struct Assessment {
 }
 
 impl AccuracyAndLatency {
-    pub(crate) fn criteria(&self) -> Vec<Criterion> {
-        let latency = (self.latency_weight != 0.0).then(|| Criterion::new(LATENCY, Direction::Minimize));
-        [Criterion::new(&self.metric, Direction::Maximize)].into_iter().chain(latency).collect()
+    /// The metric of which the winner has least.
+    pub fn cost(&self) -> &str {
+        self.minimize.as_deref().unwrap_or(LATENCY)
     }
 
-    /// The lowest accuracy that is allowed, or the latency that is wanted, in the metric's own units.
+    /// Which way the accuracy metric is better.
+    pub fn direction(&self) -> Direction {
+        if self.metric == "perplexity" { Direction::Minimize } else { Direction::Maximize }
+    }
+
+    pub(crate) fn criteria(&self) -> Vec<Criterion> {
+        let latency = (self.latency_weight != 0.0).then(|| Criterion::new(self.cost(), Direction::Minimize));
+        [Criterion::new(&self.metric, self.direction())].into_iter().chain(latency).collect()
+    }
+
+    /// The worst accuracy that is allowed, or the latency that is wanted, in the metric's own units.
     pub fn target_of(&self, metric: &str, baseline: &Metrics) -> Option<f64> {
         match metric {
-            LATENCY => Some(baseline.get(LATENCY)?.as_f64()? / self.latency_reduce),
-            _ if metric == self.metric => self
-                .original_accuracy(baseline)
-                .map(|original| original - original.abs() * self.accuracy_loss / 100.0),
+            _ if metric == self.cost() => Some(baseline.get(metric)?.as_f64()? / self.latency_reduce),
+            _ if metric == self.metric => self.original_accuracy(baseline).map(|original| {
+                original + self.direction().cost(original.abs() * self.accuracy_loss / 100.0)
+            }),
             _ => None,
         }
     }
@@ -99,9 +115,9 @@ impl AccuracyAndLatency {
 
     fn drop_and_speedup(&self, metrics: &Metrics, baseline: &Metrics) -> Option<(f64, f64)> {
         let original = self.original_accuracy(baseline)?;
-        let drop = (original - metrics.get(&self.metric)?.as_f64()?)
+        let drop = self.direction().cost(metrics.get(&self.metric)?.as_f64()? - original)
             / if original == 0.0 { 1.0 } else { original.abs() };
-        let latency = |of: &Metrics| Some(of.get(LATENCY)?.as_f64()?.max(ROUNDING));
+        let latency = |of: &Metrics| Some(of.get(self.cost())?.as_f64()?.max(ROUNDING));
         Some((drop, latency(baseline).zip(latency(metrics)).map_or(1.0, |(before, after)| before / after)))
     }
 
@@ -144,10 +160,12 @@ impl AccuracyAndLatency {
 impl fmt::Display for AccuracyAndLatency {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { metric, accuracy_loss, latency_reduce, .. } = self;
-        write!(
-            out,
-            "fastest within {accuracy_loss}% of the baseline's {metric}, aiming at {latency_reduce} times its speed"
-        )?;
+        let within =
+            format!("within {accuracy_loss}% of the baseline's {metric}, aiming at {latency_reduce} times");
+        match &self.minimize {
+            Some(cost) => write!(out, "least {cost} {within} less")?,
+            None => write!(out, "fastest {within} its speed")?,
+        }
         let usual = Self::default();
         self.baseline_value.iter().try_for_each(|value| write!(out, ", baseline_value {value}"))?;
         let mut unusual = |name: &str, of: fn(&Self) -> f64| {
@@ -187,6 +205,24 @@ mod tests {
             let loss = settings.assess(&result(drop, speedup), &anchors).unwrap().loss;
             assert!((loss - expected).abs() < 1e-6, "drop {drop}, speed-up {speedup}: {loss}");
         }
+    }
+
+    #[test]
+    fn perplexity_drops_as_it_rises_and_size_can_stand_for_latency() {
+        let of =
+            |perplexity, size| params(json!({"perplexity": perplexity, "size_bytes": size, "latency_ms": 1}));
+        let anchors = Anchors { baseline: Some(of(80.0, 400)), preset: None };
+        let loss = AccuracyAndLatency {
+            metric: "perplexity".to_owned(),
+            minimize: Some(SIZE.to_owned()),
+            ..AccuracyAndLatency::default()
+        };
+        let found = [of(79.0, 100), of(82.0, 100)].map(|metrics| loss.assess(&metrics, &anchors).unwrap());
+        assert_eq!(
+            found.map(|found| (found.accuracy_drop, found.is_accurate, found.speedup)),
+            [(-0.0125, true, 4.0), (0.025, false, 4.0)]
+        );
+        assert_eq!(loss.target_of("perplexity", &of(100.0, 1)), Some(101.0));
     }
 
     #[test]

@@ -94,7 +94,7 @@ fn peel(scores: &[&Score], sorted: &[usize]) -> (Vec<usize>, Vec<usize>) {
 }
 
 /// Puts the ends of a front first, then the points with the most room around them (Deb's crowding distance).
-fn spread_out(scores: &[&Score], front: &[usize]) -> Vec<usize> {
+pub(crate) fn spread_out(scores: &[&Score], front: &[usize]) -> Vec<usize> {
     let mut members: Vec<(usize, f64)> = front.iter().map(|&index| (index, 0.0)).collect();
     for objective in 0..scores[front[0]].costs.len() {
         let cost = |member: &(usize, f64)| scores[member.0].costs[objective];

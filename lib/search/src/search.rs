@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::pot::Anchors;
 use crate::{Error, Evidence, Goal, Judge, Metrics, Observation, Outcome, Params, Space, fingerprint};
-use crate::{Peer, Progress, Pruner, Sampler, Standing, seed_for};
+use crate::{Peer, Progress, Pruner, Sampler, Setting, Standing, lessons, seed_for};
 
 /// One point, and what became of it.
 #[derive(Clone, Debug)]
@@ -28,13 +28,29 @@ pub struct Search {
     seed: u64,
     trials: Vec<Trial>,
     anchors: Anchors,
+    earlier: Vec<Observation>,
 }
 
 impl Search {
     /// One with the default sampler, and no pruner.
     pub fn new(space: Space, goal: Goal, seed: u64) -> Self {
         let sampler = Sampler::default();
-        Self { sampler, pruner: None, space, goal, seed, trials: Vec::new(), anchors: Anchors::default() }
+        Self {
+            sampler,
+            pruner: None,
+            space,
+            goal,
+            seed,
+            trials: Vec::new(),
+            anchors: Anchors::default(),
+            earlier: Vec::new(),
+        }
+    }
+
+    /// Learns from the `results` of an earlier search, which do not become trials.
+    pub fn warm_from(&mut self, results: &[(Params, Metrics)]) {
+        let observe = |result| Observation::of_earlier(&self.space, self.judge(), result);
+        self.earlier = lessons(&self.space, self.judge(), results).iter().filter_map(observe).collect();
     }
 
     /// Runs `count` more trials, or as many as a finite space has left.
@@ -47,13 +63,14 @@ impl Search {
 
     /// Starts a trial at a new point, and returns its index in [`Search::trials`]; `None` if the space is used up.
     pub fn ask(&mut self) -> Option<usize> {
-        let observe = |trial: &Trial| {
-            Some(Observation { point: self.space.encode(&trial.params)?, outcome: trial.outcome.clone() })
-        };
-        let observations = &Vec::from_iter(self.trials.iter().filter_map(observe));
+        let observations = &self.observations(None);
         let tried: HashSet<u64> = self.trials.iter().map(|trial| fingerprint(&trial.params)).collect();
-        let evidence =
-            Evidence { space: &self.space, observations, is_tried: &|point| tried.contains(&point) };
+        let evidence = Evidence {
+            space: &self.space,
+            observations,
+            earlier: &self.earlier,
+            is_tried: &|point| tried.contains(&point),
+        };
         let params = self.sampler.suggest(&evidence, seed_for(self.seed, self.trials.len() as u64 + 1))?;
         self.start(&params).ok()
     }
@@ -83,7 +100,13 @@ impl Search {
             Some(Peer { reports: &other.progress.reports, standing })
         }));
         let has_constraints = !self.goal.constraints.is_empty();
-        let stops = |pruner| self.trials[index].progress.should_stop(pruner, &peers, has_constraints);
+        let setting = || {
+            let (space, watched) = (&self.space, self.goal.watched_place(&watched.metric)?);
+            let point = space.encode(&self.trials[index].params)?;
+            Some(Setting { space, point, others: self.observations(Some(index)), watched })
+        };
+        let stops =
+            |pruner| self.trials[index].progress.should_stop(pruner, &peers, has_constraints, &setting);
         self.pruner.is_some_and(stops).then(|| self.prune(index)).is_some()
     }
 
@@ -111,6 +134,21 @@ impl Search {
     /// The best trial, or the Pareto front. If none keeps the constraints, the closest.
     pub fn best(&self) -> Vec<&Trial> {
         self.judge().best(&self.trials, |trial| &trial.metrics)
+    }
+
+    /// All trials but the one at `skipped`.
+    fn observations(&self, skipped: Option<usize>) -> Vec<Observation> {
+        let watched = self.goal.watched_place(&self.goal.criteria()[0].metric);
+        let observe = |(_, Trial { params, outcome, progress, .. }): (usize, &Trial)| {
+            let curve = watched.zip(progress.reports().map(|reports| reports.curve));
+            Some(Observation { point: self.space.encode(params)?, outcome: outcome.clone(), curve })
+        };
+        self.trials
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| Some(*index) != skipped)
+            .filter_map(observe)
+            .collect()
     }
 
     fn judge(&self) -> Judge<'_> {

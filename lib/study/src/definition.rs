@@ -2,8 +2,9 @@
 
 use muster_formats::jsonl::Object;
 use muster_search::pot::Anchors;
-use muster_search::{Direction, Goal, Objective, Params, Pruner, Space};
+use muster_search::{Direction, Goal, Metrics, Objective, Params, Pruner, Space};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// Who measures latency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -39,6 +40,15 @@ impl Pruning {
     }
 }
 
+/// What a study has been told of an earlier one. These are none of its own trials.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct WarmStart {
+    /// The earlier study.
+    pub tag: String,
+    /// Some of its results.
+    pub results: Vec<(Params, Metrics)>,
+}
+
 /// A study's settings. It never holds a command or a password.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Definition {
@@ -50,8 +60,14 @@ pub struct Definition {
     pub space: Space,
     /// The spaces that `space` was derived from. Nodes whose config still has one may join.
     pub former_spaces: Vec<Space>,
+    /// For parameters that were added later, the values that trials had until then.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub former_values: Params,
     /// What is wanted.
     pub goal: Goal,
+    /// The goals that `goal` was derived from. Nodes whose config still has one may join.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_goals: Vec<Goal>,
     /// The budget over all nodes.
     pub max_trials: Option<u64>,
     /// No trial starts later than this after the first.
@@ -66,6 +82,12 @@ pub struct Definition {
     pub preset: Option<Params>,
     /// Points to try before any is sampled.
     pub first: Vec<Params>,
+    /// Points that the report marks, by their names.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub labels: std::collections::BTreeMap<String, Params>,
+    /// What the sampler learns from besides the trials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warm_start: Option<WarmStart>,
     /// How trials are stopped early.
     pub pruner: Option<Pruning>,
     /// Who measures latency.
@@ -88,6 +110,39 @@ impl Definition {
     /// Whether the present space was derived from `space`.
     pub(crate) fn once_had(&self, space: &Space) -> bool {
         self.former_spaces.iter().any(|former| former.differences(space).is_empty())
+    }
+
+    /// Gives a point that lacks a parameter that parameter's former value. Says whether it lacked any.
+    pub(crate) fn complete(&self, params: &mut Params) -> bool {
+        let count = params.len();
+        if !self.former_values.is_empty() {
+            *params = self.space.completed(params, &self.former_values);
+        }
+        params.len() > count
+    }
+
+    /// What has changed since `earlier`, in sentences.
+    pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let settings = |own: &Self| {
+            let text = |value: Option<String>| value.unwrap_or_else(|| "none".to_owned());
+            [
+                ("the goal", format!("\"{}\"", own.goal)),
+                ("the budget in trials", text(own.max_trials.map(|trials| trials.to_string()))),
+                ("the budget in minutes", text(own.max_minutes.map(|minutes| format!("{minutes:.1}")))),
+                ("stop_on_target", own.stop_on_target.to_string()),
+                ("the seed", own.seed.to_string()),
+                (
+                    "the pruner",
+                    text(own.pruner.as_ref().map(|own| format!("{} on {}", json!(own.rule), own.metric))),
+                ),
+                ("the benchmark", json!(own.benchmark).to_string()),
+            ]
+        };
+        let mut changes = self.space.changes_since(&earlier.space);
+        let pairs = settings(earlier).into_iter().zip(settings(self)).filter(|(before, now)| before != now);
+        changes
+            .extend(pairs.map(|((name, before), (_, now))| format!("{name} was {before}, and is now {now}")));
+        changes
     }
 
     /// The accuracy metric, if the objective is POT's loss.

@@ -81,6 +81,15 @@ pub enum Error {
     #[error("the study has {0} trials already; give a budget of {0} or more")]
     BudgetUsed(u64),
 
+    #[error("no complete trial has a number called {name:?}; {advice}")]
+    NoSuchNumber { name: String, advice: String },
+    #[error("there is no constraint on {name:?}; {advice}")]
+    NoSuchConstraint { name: String, advice: String },
+    #[error("no trial lacks {0:?}, so it has no former value; give one only for a parameter that is new")]
+    NotNew(String),
+    #[error("the study {tag:?} has nothing to learn from: {fault}")]
+    NothingToLearn { tag: String, fault: String },
+
     #[error("the line has no \"trial\" number")]
     NoNumber,
     #[error(

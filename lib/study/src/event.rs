@@ -41,8 +41,10 @@ impl Holder {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Event {
-    /// The study is created, extended or widened. It resumes if it was stopped.
+    /// The study is created, extended or changed. It resumes if it was stopped.
     Defined(Box<Definition>),
+    /// The finished trials that lead under a goal that has just changed. The ledger may have forgotten them.
+    Recalled(Vec<Trial>),
     /// A node takes a new or a waiting trial.
     Started {
         trial: Trial,

@@ -57,7 +57,7 @@ pub use attempt::{Attempt, SharedStudy, StopReason};
 pub use backoff::Backoff;
 pub use config::{Config, LoadMethod, PrunerKind, Role};
 pub use connection::{Connection, Patience, persist};
-pub use definition::{Definition, Mode, Pruning};
+pub use definition::{Definition, Mode, Pruning, WarmStart};
 pub use error::{Error, Result};
 pub use event::Holder;
 pub use exchange::{read_csv, write_csv};

@@ -82,6 +82,20 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// A copy with only what a sampler and a status need.
+    pub(crate) fn outline(&self) -> Self {
+        Self {
+            node: self.node.clone(),
+            params: self.params.clone(),
+            metrics: self.metrics.clone(),
+            failure: self.failure.clone(),
+            error: None,
+            dir: None,
+            extra: Object::new(),
+            ..*self
+        }
+    }
+
     /// From reservation to result.
     pub fn seconds(&self) -> Option<f64> {
         Some(((self.finished? - self.started?) * 1e3).round() / 1e3)

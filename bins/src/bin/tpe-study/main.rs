@@ -1,5 +1,7 @@
 //! `tpe-study`: creates, shows and steers studies.
 
+mod best;
+mod extend;
 mod watch;
 
 use std::io::{self, IsTerminal};
@@ -9,16 +11,16 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use muster::search::connect;
-use muster::search::cures::{cured, explain_ending};
+use muster::search::cures::cured;
 use muster::search::flags::{
-    DEFAULT_WAIT, Place, StudyFlags, positive_seconds, seconds, warn_of_unused_keys,
+    DEFAULT_WAIT, Place, StudyFlags, one_of, positive_seconds, seconds, warn_of_unused_keys,
 };
 use muster::search::stage::Stage;
 use muster_cli::destination::{Destination, spare_inputs};
 use muster_cli::exit::{Exit, Failure};
-use muster_cli::output::{emit, finish, note};
+use muster_cli::output::{emit, finish};
 use muster_formats::jsonl::{Object, object};
-use muster_study::{Config, Extension, Role, Study, write_csv};
+use muster_study::{State, Study, write_csv};
 use serde_json::json;
 
 /// Creates, shows and steers studies. Each command prints JSON lines, and works while nodes run.
@@ -48,7 +50,7 @@ enum Command {
         #[command(flatten)]
         study: StudyFlags,
     },
-    /// Show the counts, the running nodes, the best trial and the disk usage
+    /// Show the counts, the running nodes, the best trial, why trials fail, and whether more will pay
     #[command(after_help = "Example:\n  tpe-study status --watch")]
     Status {
         /// Keep showing it until the study is over: as a screen on a terminal, else as a line for each change
@@ -57,13 +59,17 @@ enum Command {
     },
     /// Print the best trial, or the Pareto front; exit 3 if there is none yet, 4 if it misses a constraint or target
     #[command(after_help = "Example:\n  tpe-study best | trial-run --repeats 5 -- ./train --lr {lr}")]
-    Best,
+    Best(best::Flags),
     /// Print every trial
     #[command(after_help = "Example:\n  tpe-study trials --csv > trials.csv")]
     Trials {
         /// As CSV that is safe to open in a spreadsheet
         #[arg(long)]
         csv: bool,
+
+        /// Only those in these states
+        #[arg(long, value_delimiter = ',', value_parser = one_of::<State>(["running", "complete", "failed", "pruned"]))]
+        state: Vec<State>,
     },
     /// Write one self-contained HTML page with charts and a table of the trials
     #[command(after_help = "Example:\n  tpe-study report --output report.html")]
@@ -78,29 +84,11 @@ enum Command {
     /// Start no further trial; running ones finish
     #[command(after_help = "Example:\n  tpe-study stop --study nightly")]
     Stop,
-    /// Add trials or time, widen the space, or take over the changes in --config. It resumes a stopped study
-    #[command(after_help = "Example:\n  tpe-study extend 50")]
-    Extend {
-        /// Trials to add
-        #[arg(value_name = "N", group = "budget")]
-        count: Option<u64>,
-
-        /// The same as N
-        #[arg(long, value_name = "N", group = "budget")]
-        trials: Option<u64>,
-
-        /// The budget in all, which is safe to repeat
-        #[arg(long, value_name = "N", group = "budget")]
-        to: Option<u64>,
-
-        /// Minutes to add, counted from now if the time is up
-        #[arg(long, value_name = "N", value_parser = minutes)]
-        minutes: Option<f64>,
-
-        /// A space, or a config with one, that keeps every value of the present space
-        #[arg(long, value_name = "FILE")]
-        space: Option<PathBuf>,
-    },
+    /// Add trials or time, change parameters or constraints, or take over the changes in --config. It resumes a stopped study
+    #[command(
+        after_help = "Example:\n  tpe-study extend 50 --param lr=1e-3..0.02:log --param dropout=0.0..0.5 --was dropout=0.1"
+    )]
+    Extend(extend::Flags),
     /// Have trials run again under their numbers, at no cost to the budget
     #[command(after_help = "Example:\n  tpe-study requeue 7 12")]
     Requeue {
@@ -117,10 +105,6 @@ enum Command {
     },
 }
 
-fn minutes(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|minutes| (0.0..=1e9).contains(minutes)).ok_or("give a number from 0 to 1e9")
-}
-
 fn main() -> ExitCode {
     finish(run(&muster_cli::usage::parse()))
 }
@@ -130,9 +114,9 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
     match command {
         Command::Init { wait, study } => init(place, study, *wait)?,
         Command::Status { watch: Some(period) } => return watch::run(open()?, *period),
-        Command::Status { watch: None } => emit(&status_with_usage(&mut open()?)?)?,
-        Command::Best => return best(&mut open()?),
-        Command::Trials { csv } => trials(&mut open()?, *csv)?,
+        Command::Status { watch: None } => emit(&status_in_full(&mut open()?)?)?,
+        Command::Best(flags) => return best::run(&mut open()?, flags),
+        Command::Trials { csv, state } => trials(&mut open()?, *csv, state)?,
         Command::Report { output } => report(place, output.as_deref())?,
         Command::List => {
             let connection = connect(place.address(&place.load_config()?)?)?;
@@ -143,11 +127,7 @@ fn run(Flags { place, command }: &Flags) -> Result<Exit, Failure> {
             study.stop()?;
             emit(&study.status()?)?;
         }
-        Command::Extend { count, trials, to, minutes, space } => {
-            let amounts =
-                Extension { trials: count.or(*trials), to: *to, minutes: *minutes, ..Extension::default() };
-            extend(place, amounts, space.as_deref())?;
-        }
+        Command::Extend(flags) => extend::run(place, flags)?,
         Command::Requeue { numbers } => emit(&json!({"requeued": open()?.requeue(numbers)?}))?,
         Command::Gc { keep_best } => {
             let mut study = open()?;
@@ -176,48 +156,11 @@ fn init(place: &Place, flags: &StudyFlags, wait: Option<Duration>) -> Result<(),
     emit(&line)
 }
 
-fn extend(place: &Place, amounts: Extension, space: Option<&Path>) -> Result<(), Failure> {
-    let config = Config::load(place.config.as_deref(), space)?;
-    let mut study = place.open(&config)?;
-    // A client's config only says where the study is. So does one without a space, beside an amount.
-    let config = match config.role {
-        Some(Role::Client) => space.map(|space| Config::load(None, Some(space))).transpose()?,
-        _ => Some(config).filter(|config| config.space.is_some() || !amounts.has_amounts()),
-    };
-    let is_only_config = space.is_none() && !amounts.has_amounts();
-    study.extend(&Extension { config, is_only_config, ..amounts }).map_err(cured)?;
-    study.ending().inspect(|&ending| note(format!("no trial will start yet: {}", explain_ending(ending))));
-    emit(&study.status()?)
-}
-
-fn status_with_usage(study: &mut Study) -> Result<Object, Failure> {
+fn status_in_full(study: &mut Study) -> Result<Object, Failure> {
     let mut line = object(study.status()?);
+    line.extend(object(study.diagnosis()?));
     line.insert("disk".to_owned(), json!(study.usage()));
     Ok(line)
-}
-
-fn best(study: &mut Study) -> Result<Exit, Failure> {
-    let history = study.history()?;
-    let status = study.status()?;
-    let is_over = status.is_over();
-    let judge = study.judge();
-    let best = history.best(judge);
-    let Some(first) = best.first() else {
-        let fault = format!("the study {:?} has no complete trial yet", study.tag());
-        return Err(Failure::new(Exit::NothingToGive, fault));
-    };
-    best.iter().try_for_each(|trial| emit(&study.line_of(trial)))?;
-    if status.is_damaged && !is_over && !status.is_live {
-        return Err(Failure::failed(
-            "this is only the best of the results that can still be read; run the search again, which redoes the others",
-        ));
-    }
-    let is_satisfied = best.iter().any(|trial| judge.is_satisfied(&trial.metrics));
-    if !judge.is_feasible(&first.metrics) || (is_over && !is_satisfied) {
-        let fault = format!("this is the closest trial; none meets \"{}\"", judge.goal);
-        return Err(Failure::new(Exit::TargetMissed, fault));
-    }
-    Ok(Exit::Done)
 }
 
 fn report(place: &Place, output: Option<&Path>) -> Result<(), Failure> {
@@ -235,8 +178,9 @@ fn report(place: &Place, output: Option<&Path>) -> Result<(), Failure> {
     if is_standard { Ok(()) } else { emit(&json!({"report": path.display().to_string()})) }
 }
 
-fn trials(study: &mut Study, as_csv: bool) -> Result<(), Failure> {
-    let history = study.history()?;
+fn trials(study: &mut Study, as_csv: bool, states: &[State]) -> Result<(), Failure> {
+    let mut history = study.history()?;
+    history.trials.retain(|trial| states.is_empty() || states.contains(&trial.state));
     if !as_csv {
         return history.trials.iter().try_for_each(|trial| emit(&study.line_of(trial)));
     }

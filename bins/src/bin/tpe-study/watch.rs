@@ -9,11 +9,11 @@ use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::emit;
 use muster_formats::jsonl::Object;
 use muster_process::text_of;
-use muster_study::{Status, Study, Usage};
+use muster_study::{Diagnosis, Status, Study, Usage};
 
 const BAR_WIDTH: usize = 40;
 const ROWS_PER_LIST: usize = 12;
-/// Measuring folders is the one part that loads a shared file system.
+/// Measuring folders and reading the whole log are the parts that load a shared file system.
 const USAGE_PERIOD: Duration = Duration::from_secs(30);
 /// Cursor to the top left, and erase from there.
 const CLEAR: &str = "\x1b[H\x1b[J";
@@ -21,15 +21,16 @@ const CLEAR: &str = "\x1b[H\x1b[J";
 pub fn run(mut study: Study, period: Duration) -> Result<Exit, Failure> {
     let halt = Stage::<()>::start()?.halt;
     let (mut usage, mut measured, mut last_counts) = (study.usage(), Instant::now(), None);
+    let mut diagnosis = study.diagnosis()?;
     loop {
         let status = study.status()?;
         let counts = Some((status.trials, status.running, status.waiting, status.ending));
         if io::stdout().is_terminal() {
             if status.is_over() || measured.elapsed() >= USAGE_PERIOD {
-                (usage, measured) = (study.usage(), Instant::now());
+                (usage, diagnosis, measured) = (study.usage(), study.diagnosis()?, Instant::now());
             }
             io::stdout()
-                .write_all(format!("{CLEAR}{}", screen(&status, usage)).as_bytes())
+                .write_all(format!("{CLEAR}{}", screen(&status, &diagnosis, usage)).as_bytes())
                 .map_err(Failure::from_output)?;
         } else if std::mem::replace(&mut last_counts, counts) != counts {
             emit(&status)?;
@@ -52,7 +53,7 @@ fn rows(entries: impl ExactSizeIterator<Item = (String, String)>) -> Vec<String>
     shown.chain((hidden > 0).then(|| format!("  and {hidden} more"))).collect()
 }
 
-fn screen(status: &Status, usage: Usage) -> String {
+fn screen(status: &Status, diagnosis: &Diagnosis, usage: Usage) -> String {
     let Status { study, store, objective, complete, failed, pruned, running, waiting, minutes, .. } = status;
     let finished = complete + failed + pruned;
     let by_trials = status.max_trials.map_or(0.0, |budget| finished as f64 / budget as f64);
@@ -82,6 +83,14 @@ fn screen(status: &Status, usage: Usage) -> String {
         lines.extend([String::new(), "Running:".to_owned()]);
         lines.extend(rows(status.nodes.iter().map(|(node, trials)| (node.clone(), format!("{trials:?}")))));
     }
+    if !diagnosis.failures.is_empty() {
+        lines.extend([String::new(), "Failures:".to_owned()]);
+    }
+    for group in &diagnosis.failures {
+        let place = group.region.as_ref().map(|region| format!(", where {region}")).unwrap_or_default();
+        lines.push(format!("  {}{place}: {}", group.count, group.error));
+    }
+    lines.extend(diagnosis.advice.iter().flat_map(|advice| [String::new(), advice.clone()]));
     // Tags and values are anybody's text, and must not steer the terminal.
     lines.iter().map(|line| line.replace(char::is_control, "\u{fffd}") + "\n").collect()
 }

@@ -21,7 +21,7 @@ use muster_study::{Follower, Holder, LoadMethod, Role, Scope, Study, Worker, pre
 
 fn samplers() -> [PossibleValue; 3] {
     [
-        ("auto", "TPE's candidates ranked by a Gaussian process for the first 300 trials, then TPE"),
+        ("auto", "The points that a Gaussian process expects most of"),
         ("tpe", "A multivariate tree-structured Parzen estimator"),
         ("random", "Uniform draws"),
     ]

@@ -45,6 +45,10 @@ struct Flags {
     /// After each result, delete the folders of all finished trials but the best N
     #[arg(long, value_name = "N", conflicts_with = "import")]
     keep_best: Option<usize>,
+
+    /// After each result, say on standard error which trial is the best so far
+    #[arg(long, conflicts_with = "import")]
+    progress: bool,
 }
 
 fn main() -> ExitCode {
@@ -63,7 +67,7 @@ fn patience(halt: Halt) -> Patience {
     })
 }
 
-fn run(Flags { place, import, keep_best }: &Flags) -> Result<Exit, Failure> {
+fn run(Flags { place, import, keep_best, progress }: &Flags) -> Result<Exit, Failure> {
     let config = place.load_config()?;
     if *import {
         return import::run(&mut place.open(&config)?);
@@ -89,6 +93,13 @@ fn run(Flags { place, import, keep_best }: &Flags) -> Result<Exit, Failure> {
             return Ok(());
         };
         let echoed = emit(&recorded);
+        if *progress {
+            note(format!(
+                "trial {} has ended; {}",
+                line.number().unwrap_or_default(),
+                study.lock().progress()
+            ));
+        }
         if let Some(Err(error)) = keep_best.map(|count| study.lock().keep_best_folders(count)) {
             note(format!("warning: a trial's folder was not deleted: {error}"));
         }

@@ -23,6 +23,10 @@ impl Curve {
         self.0.last().copied()
     }
 
+    pub(crate) fn first_step(&self) -> Option<f64> {
+        self.0.first().map(|&(step, _)| step)
+    }
+
     /// The cost at `step`, interpolated; `None` outside the reported steps.
     pub fn at(&self, step: f64) -> Option<f64> {
         let after = self.0.partition_point(|&(reported, _)| reported < step);

@@ -1,5 +1,6 @@
 //! Decides from progress reports whether a trial is worth finishing.
 
+pub(crate) mod auto;
 pub(crate) mod curve;
 mod halving;
 mod median;
@@ -15,6 +16,8 @@ pub use median::Median;
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Pruner {
+    /// Stops a trial that a model of the points and curves gives little chance of being the best.
+    Auto,
     Median(Median),
     Halving(Halving),
 }
@@ -22,12 +25,13 @@ pub enum Pruner {
 impl Pruner {
     /// Whether running trials are compared too, so that each must publish its curve at every checkpoint.
     pub fn compares_running_trials(&self) -> bool {
-        matches!(self, Self::Halving(_))
+        matches!(self, Self::Auto | Self::Halving(_))
     }
 
     /// Whether a trial that moved from `previous` to `step` is judged there.
     fn is_checkpoint(&self, previous: Option<f64>, step: f64) -> bool {
         match self {
+            Self::Auto => auto::reaches_checkpoint(previous, step),
             Self::Median(median) => step >= median.warmup_steps,
             Self::Halving(halving) => halving.reaches_rung(previous, step),
         }
@@ -37,6 +41,7 @@ impl Pruner {
     fn is_behind(&self, cost: f64, mut peers: Vec<f64>) -> bool {
         peers.sort_by(f64::total_cmp);
         match self {
+            Self::Auto => auto::WITHOUT_A_MODEL.is_behind(cost, &peers),
             Self::Median(median) => median.is_behind(cost, &peers),
             Self::Halving(halving) => halving.is_behind(cost, &peers),
         }
@@ -56,7 +61,7 @@ mod tests {
             false => Standing::Running,
         };
         let peers = others.iter().map(|other| Peer { reports: &other.reports, standing: standing.clone() });
-        progress(own).should_stop(pruner, &Vec::from_iter(peers), false)
+        progress(own).should_stop(pruner, &Vec::from_iter(peers), false, &|| None)
     }
 
     #[test]

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Criterion, Curve, Judge, Metrics, Pruner};
+use crate::{Criterion, Curve, Judge, Metrics, Pruner, Setting};
 
 /// A metric's direction is learnt from at least this many complete trials, and at most from the latest so many.
 const LEARNT_FROM_AT_LEAST: f64 = 3.0;
@@ -163,22 +163,32 @@ impl Progress {
         self.gaps_in_a_row >= 2 || (self.gaps_in_a_row == 1 && self.reports.curve.last().is_none())
     }
 
+    /// For each objective that is not watched, a cost that this trial has reported and will not end below.
+    fn rival_floors(&self) -> Vec<Option<f64>> {
+        let are_floors = self.previous_step.is_some() && !self.has_rival_improved;
+        self.rival_costs.iter().map(|cost| cost.filter(|_| are_floors)).collect()
+    }
+
     /// Whether a trial that `standing` describes would be preferred to this one, if it led on the watched metric.
     fn could_lose_to(&self, standing: &Standing, has_constraints: bool) -> bool {
         match standing {
             Standing::Complete { rival_costs, is_feasible, .. } => {
-                let are_floors = self.previous_step.is_some() && !self.has_rival_improved;
-                let is_no_worse =
-                    |(theirs, own): (&f64, &Option<f64>)| are_floors && own.is_some_and(|own| *theirs <= own);
-                *is_feasible && rival_costs.iter().zip(&self.rival_costs).all(is_no_worse)
+                let is_no_worse = |(theirs, own): (&f64, Option<f64>)| own.is_some_and(|own| *theirs <= own);
+                *is_feasible && rival_costs.iter().zip(self.rival_floors()).all(is_no_worse)
             }
             Standing::Pruned => self.rival_costs.is_empty(),
             Standing::Running => self.rival_costs.is_empty() && !has_constraints,
         }
     }
 
-    /// Whether the trial should stop at its latest report.
-    pub fn should_stop(&self, pruner: Pruner, others: &[Peer<'_>], has_constraints: bool) -> bool {
+    /// Whether the trial should stop at its latest report. Only [`Pruner::Auto`] asks for its `setting`.
+    pub fn should_stop<'a>(
+        &self,
+        pruner: Pruner,
+        others: &[Peer<'_>],
+        has_constraints: bool,
+        setting: &dyn Fn() -> Option<Setting<'a>>,
+    ) -> bool {
         let Some(step) = self.step.filter(|&step| pruner.is_checkpoint(None, step)) else { return false };
         let complete = || others.iter().filter(|other| other.is_complete()).map(|other| other.reports);
         let longest = complete().filter_map(|reports| Some(reports.curve.last()?.0)).reduce(f64::max);
@@ -195,10 +205,16 @@ impl Progress {
         }
         let is_mirrored = if self.reports.mirrored.is_some() { learn_direction(others) } else { Some(false) };
         let Some(is_mirrored) = is_mirrored.filter(|_| self.is_at_checkpoint(pruner)) else { return false };
-        let cost =
-            self.reports.facing(is_mirrored).and_then(Curve::last).map_or(f64::INFINITY, |(_, best)| best);
-        let peers = (others.iter().filter(|other| other.is_complete() || pruner.compares_running_trials()))
-            .filter(|other| self.could_lose_to(&other.standing, has_constraints));
+        let curve = self.reports.facing(is_mirrored);
+        if pruner == Pruner::Auto
+            && let Some(verdict) = setting().and_then(|own| own.judged_hopeless(curve?, self.rival_floors()))
+        {
+            return verdict;
+        }
+        let cost = curve.and_then(Curve::last).map_or(f64::INFINITY, |(_, best)| best);
+        let peers =
+            (others.iter().filter(|other| other.is_complete() || matches!(pruner, Pruner::Halving(_))))
+                .filter(|other| self.could_lose_to(&other.standing, has_constraints));
         pruner.is_behind(cost, peers.filter_map(|peer| peer.reports.facing(is_mirrored)?.at(step)).collect())
     }
 }
@@ -232,7 +248,7 @@ pub(super) mod tests {
             others.iter().map(|(costs, _)| progress(is_known, costs, &[]).reports).collect();
         let other =
             |(reports, (_, standing)): (_, &(_, Standing))| Peer { reports, standing: standing.clone() };
-        own.should_stop(MEDIAN, &reports.iter().zip(others).map(other).collect::<Vec<_>>(), true)
+        own.should_stop(MEDIAN, &reports.iter().zip(others).map(other).collect::<Vec<_>>(), true, &|| None)
     }
 
     #[test]

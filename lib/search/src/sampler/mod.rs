@@ -2,8 +2,7 @@
 //!
 //! A suggestion is a function of its inputs alone, so a seed repeats a run across restarts.
 
-pub(crate) mod evidence;
-mod gp;
+mod auto;
 mod parzen;
 mod tpe;
 
@@ -14,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::space::Random;
 use crate::{Evidence, Outcome, Params, fingerprint};
 
-/// Points are drawn at random until this many trials have ended.
+/// TPE draws points at random until this many trials have ended.
 const STARTUP_TRIALS: usize = 10;
 /// Random draws that may all turn out tried before the space is searched in order.
 const RANDOM_ATTEMPTS: usize = 200;
@@ -23,7 +22,7 @@ const RANDOM_ATTEMPTS: usize = 200;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sampler {
-    /// TPE's candidates ranked by a Gaussian process while trials are few, and then TPE alone.
+    /// The points that a Gaussian process expects most of.
     #[default]
     Auto,
     /// A multivariate tree-structured Parzen estimator.
@@ -43,11 +42,9 @@ impl Sampler {
         let random = &mut Random::seed_from_u64(seed);
         let ended = evidence.observations.iter().filter(|seen| seen.outcome != Outcome::Running).count();
         let informed = match self {
-            _ if ended < STARTUP_TRIALS => Vec::new(),
-            Self::Auto => gp::ranked_candidates(evidence, random)
-                .unwrap_or_else(|| tpe::ranked_candidates(evidence, random)),
-            Self::Tpe => tpe::ranked_candidates(evidence, random),
-            Self::Random => Vec::new(),
+            Self::Auto => auto::ranked_candidates(evidence, ended, random),
+            Self::Tpe if ended >= STARTUP_TRIALS => tpe::ranked_candidates(evidence, random),
+            Self::Tpe | Self::Random => Vec::new(),
         };
         let uninformed = std::iter::repeat_with(|| evidence.space.random_point(random)).take(RANDOM_ATTEMPTS);
         let drawn = informed.into_iter().chain(uninformed).map(|point| evidence.space.decode(&point));

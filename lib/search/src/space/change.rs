@@ -1,4 +1,4 @@
-//! One space against another: how they differ, whether one widens the other, and narrowing around a point.
+//! One space against another: how they differ, and narrowing around a point.
 
 use std::collections::HashSet;
 
@@ -9,18 +9,6 @@ use crate::{Choices, Domain, Error, Parameter, Params, Range, Space};
 
 /// The share of each numeric range that [`Space::around`] keeps on either side of the point.
 const NEIGHBOURHOOD: f64 = 0.125;
-
-impl Domain {
-    fn covers(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Range(wide), Self::Range(narrow)) => {
-                wide.low <= narrow.low && narrow.high <= wide.high && (narrow.integer || !wide.integer)
-            }
-            (_, Self::Choices(choices)) => choices.iter().all(|choice| self.coordinate_of(choice).is_some()),
-            (Self::Choices(_), Self::Range(_)) => false,
-        }
-    }
-}
 
 impl Space {
     /// A parameter's values and conditions, in words that do not depend on the order of either.
@@ -55,19 +43,28 @@ impl Space {
         self.names().chain(added).filter_map(compare).collect()
     }
 
-    /// Checks that every value of `earlier` is still allowed, so that its trials stay evidence.
-    pub fn check_widens(&self, earlier: &Self) -> Result<(), Error> {
-        for Parameter { name, domain, .. } in &earlier.parameters {
-            let new = &self.find(name).ok_or_else(|| Error::Dropped(name.clone()))?.domain;
-            if !new.covers(domain) {
-                return Err(Error::Shrinks {
-                    name: name.clone(),
-                    allowed: domain.to_string(),
-                    narrower: new.to_string(),
-                });
+    /// Checks that this space may take the place of a study's, whose trials must keep their columns.
+    pub fn check_keeps(&self, earlier: &Self) -> Result<(), Error> {
+        earlier
+            .names()
+            .find(|name| self.find(name).is_none())
+            .map_or(Ok(()), |name| Err(Error::Dropped(name.into())))
+    }
+
+    /// What has changed since `earlier`, a sentence for each parameter.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let describe = |space: &Self, parameter: &Parameter| {
+            let default = parameter.default.as_ref().map(|value| format!(" with default {value}"));
+            space.describe(parameter) + &default.unwrap_or_default()
+        };
+        let compare = |parameter @ Parameter { name, .. }: &Parameter| {
+            let now = describe(self, parameter);
+            match earlier.find(name).map(|former| describe(earlier, former)) {
+                Some(before) => (before != now).then(|| format!("{name} was {before}, and is now {now}")),
+                None => Some(format!("{name} is new: {now}")),
             }
-        }
-        Ok(())
+        };
+        self.parameters.iter().filter_map(compare).collect()
     }
 
     /// A smaller space around `best`. A choice on which `best` agrees with `baseline` is fixed.
@@ -75,7 +72,9 @@ impl Space {
         let parents: HashSet<usize> =
             self.parameters.iter().flat_map(|p| &p.conditions).map(|c| c.parent).collect();
         let mut narrowed = self.clone();
-        for (axis, Parameter { name, domain, .. }) in narrowed.parameters.iter_mut().enumerate() {
+        for (axis, Parameter { name, domain, default, .. }) in narrowed.parameters.iter_mut().enumerate() {
+            // The best point is a better guess than any default.
+            *default = None;
             // Conditions refer to their parents' coordinates, so parents stay as they are.
             let Some(value) = best.get(name).filter(|_| !parents.contains(&axis)) else { continue };
             let original = baseline.and_then(|baseline| baseline.get(name));
@@ -116,23 +115,15 @@ mod tests {
     }
 
     #[test]
-    fn widening_keeps_every_value() {
-        let stored = space(&["x=0..9", "c=a,b"]);
-        space(&["x=-1.0..9", "c=z,b,a", "new=0..2"]).check_widens(&stored).unwrap();
-        assert!(
-            space(&["x=1..99", "c=a,b"])
-                .check_widens(&stored)
-                .unwrap_err()
-                .to_string()
-                .contains("\"x\" would shrink")
+    fn changes_are_told_and_no_parameter_is_dropped() {
+        let (stored, changed) =
+            (space(&["x=0..9", "c=a,b"]), space(&["x=1..5 default 2", "c=b,a", "y=0..2"]));
+        assert_eq!(
+            changed.changes_since(&stored),
+            ["x was 0..9, and is now 1..5 with default 2", "y is new: 0..2"]
         );
-        assert!(
-            space(&["x=0..9"])
-                .check_widens(&stored)
-                .unwrap_err()
-                .to_string()
-                .contains("\"c\" would be dropped")
-        );
+        changed.check_keeps(&stored).unwrap();
+        assert!(stored.check_keeps(&changed).unwrap_err().to_string().contains("\"y\" would be dropped"));
     }
 
     #[test]

@@ -52,6 +52,8 @@ pub struct Parameter {
     pub name: String,
     /// Its values.
     pub domain: Domain,
+    /// The user's guess at a good value.
+    pub default: Option<Value>,
     conditions: Vec<Condition>,
     /// By a number as JSON prints it, how it was typed, if that differs.
     typed: BTreeMap<String, String>,
@@ -127,9 +129,20 @@ impl Domain {
             }
         }
     }
+
+    /// The value that a text on a command line stands for.
+    fn meant_by(&self, text: &str) -> Option<Value> {
+        let found = self.respell(&text.into()).or_else(|| self.respell(&serde_json::from_str(text).ok()?));
+        found.map(|(_, value)| value)
+    }
 }
 
 impl Parameter {
+    /// The coordinate of its default.
+    pub(crate) fn guess(&self) -> Option<f64> {
+        self.domain.coordinate_of(self.default.as_ref()?)
+    }
+
     /// Whether its conditions hold, given the coordinates before its own.
     pub(crate) fn is_active(&self, point: &[f64]) -> bool {
         self.conditions.iter().all(|Condition { parent, coordinates, .. }| {
@@ -188,7 +201,12 @@ impl Space {
     /// The values at a point.
     pub fn decode(&self, point: &[f64]) -> Params {
         let active = self.parameters.iter().zip(point).filter(|(_, coordinate)| !coordinate.is_nan());
-        active.map(|(parameter, &at)| (parameter.name.clone(), parameter.domain.value_at(at))).collect()
+        // A default comes back as it was given, without the rounding of the way through its coordinate.
+        let value = |parameter: &Parameter, at: f64| match &parameter.default {
+            Some(default) if parameter.guess() == Some(at) => default.clone(),
+            _ => parameter.domain.value_at(at),
+        };
+        active.map(|(parameter, &at)| (parameter.name.clone(), value(parameter, at))).collect()
     }
 
     /// Checks a point that a user gave, and returns it in the space's own order and spelling, less inactive values.
@@ -221,6 +239,31 @@ impl Space {
             admitted.insert(name.clone(), value);
         }
         Ok(admitted)
+    }
+
+    /// `params` with the `values` of those parameters that are active in it and that it lacks.
+    pub fn completed(&self, params: &Params, values: &Params) -> Params {
+        let (mut point, mut completed) = (Point::new(), params.clone());
+        for parameter @ Parameter { name, domain, .. } in &self.parameters {
+            if let Some(value) = values.get(name).filter(|_| parameter.is_active(&point)) {
+                completed.entry(name).or_insert_with(|| value.clone());
+            }
+            point.push(completed.get(name).and_then(|value| domain.coordinate_of(value)).unwrap_or(f64::NAN));
+        }
+        completed
+    }
+
+    /// Reads `NAME=VALUE`, as it is typed on a command line.
+    pub fn setting(&self, text: &str) -> Result<(String, Value), Error> {
+        let (name, typed) = text.split_once('=').ok_or_else(|| Error::Setting(text.to_owned()))?;
+        let (name, typed) = (name.trim().to_owned(), typed.trim());
+        let Some(Parameter { domain, .. }) = self.find(&name) else {
+            return Err(Error::UnknownParameter { advice: spelling::advice(&name, self.names()), name });
+        };
+        match domain.meant_by(typed) {
+            Some(value) => Ok((name, value)),
+            None => Err(Error::Outside { name, value: Box::new(typed.into()), allowed: domain.to_string() }),
+        }
     }
 
     /// Every point of a finite space, once. A continuous parameter contributes its two ends.

@@ -49,7 +49,11 @@ impl Range {
     /// The ends of the sampled interval, on the parameter's scale. Each step owns a cell around it.
     fn span(&self) -> (f64, f64) {
         let (low, high) = match (self.step, self.count()) {
-            (Some(step), Some(count)) => (self.low - step / 2.0, self.low + (count as f64 - 0.5) * step),
+            (Some(step), Some(count)) => {
+                // On a log scale the first cell must stay above 0.
+                let margin = if self.log { step.min(self.low) } else { step } / 2.0;
+                (self.low - margin, self.low + (count as f64 - 0.5) * step)
+            }
             _ => (self.low, self.high),
         };
         if self.log { (low.ln(), high.ln()) } else { (low, high) }
@@ -92,6 +96,18 @@ impl Range {
         }
     }
 
+    /// The allowed position that lies about `distance` from `unit`, and if there is room at least a step.
+    pub(crate) fn moved(&self, unit: f64, distance: f64) -> f64 {
+        let reached = self.snap((unit + distance).clamp(0.0, 1.0));
+        match self.step {
+            Some(step) if reached == unit => {
+                let value = self.low + self.index_at(unit, step) as f64 * step + step.copysign(distance);
+                self.snap(self.unit_of(value.max(self.low)))
+            }
+            _ => reached,
+        }
+    }
+
     /// Whether `value` is within the bounds, and whole if it must be. It may lie between steps.
     pub(crate) fn contains(&self, value: f64) -> bool {
         (self.low..=self.high).contains(&value) && (!self.integer || value.fract() == 0.0)
@@ -120,6 +136,18 @@ mod tests {
         let range = Range { low: 1.0, high: 4.0, log: false, step: Some(1.0), integer: true };
         let values = [0.0, 0.24, 0.26, 0.74, 0.76, 1.0].map(|unit| range.value_at(unit));
         assert_eq!(values, [1.0, 1.0, 2.0, 3.0, 4.0, 4.0]);
+    }
+
+    #[test]
+    fn a_log_scale_keeps_to_its_steps_and_favours_the_small_ones() {
+        for low in [1.0, 8.0] {
+            let range = Range { low, high: 1024.0, log: true, step: Some(8.0), integer: true };
+            let values = Vec::from_iter((0..=1000).map(|at| range.value_at(f64::from(at) / 1e3)));
+            assert!(values.iter().all(|value| (value - low) % 8.0 == 0.0) && values.is_sorted());
+            assert!(values[0] == low && values[500] <= 64.0 && values[1000] > 1016.0, "{values:?}");
+            let first = range.snap(0.0);
+            assert_eq!([-1e-9, 1e-9].map(|by| range.value_at(range.moved(first, by))), [low, low + 8.0]);
+        }
     }
 
     #[test]

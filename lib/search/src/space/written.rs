@@ -44,14 +44,21 @@ pub(super) struct Written {
     pub step: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub choices: Option<Vec<Value>>,
+    #[serde(default, deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub when: Map<String, Value>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub typed: BTreeMap<String, String>,
 }
 
+/// Null may be a choice.
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
 impl Written {
-    fn domain(&self) -> Result<Domain, Flaw> {
+    pub(super) fn domain(&self) -> Result<Domain, Flaw> {
         match self.kind {
             Kind::Categorical => self.choices().map(Domain::Choices),
             Kind::Float | Kind::Int => self.range().map(Domain::Range),
@@ -86,8 +93,6 @@ impl Written {
             )
         } else if self.log && low <= 0.0 {
             Flaw::LogStart(low)
-        } else if self.log && step.is_some_and(|step| !integer || step != 1.0) {
-            Flaw::Breaks("\"log\" and \"step\" exclude each other; remove one")
         } else if step
             .is_some_and(|step| step <= 0.0 || !step.is_finite() || (high - low) / step > LARGEST_EXACT)
         {
@@ -181,24 +186,27 @@ impl Space {
         };
         let conditions = written.when.iter().map(condition).collect::<Result<_, Flaw>>()?;
         let domain = written.domain()?;
-        Ok(Parameter { name: name.to_owned(), domain, conditions, typed: written.typed.clone() })
+        let respell = |value: &Value| {
+            let stray = || Flaw::StrayDefault { value: value.clone().into(), allowed: domain.to_string() };
+            domain.respell(value).map(|(_, value)| value).ok_or_else(stray)
+        };
+        let default = written.default.as_ref().map(respell).transpose()?;
+        Ok(Parameter { name: name.to_owned(), domain, default, conditions, typed: written.typed.clone() })
     }
 
-    fn written(&self, parameter: &Parameter) -> Written {
+    pub(super) fn written(&self, parameter: &Parameter) -> Written {
         let named = |condition: &Condition| {
             (self.parameters[condition.parent].name.clone(), condition.values.clone().into())
         };
         let when = parameter.conditions.iter().map(named).collect();
+        let common = Written { when, default: parameter.default.clone(), ..Written::default() };
         match &parameter.domain {
-            Domain::Choices(choices) => Written {
-                choices: Some(choices.to_vec()),
-                when,
-                typed: parameter.typed.clone(),
-                ..Written::default()
-            },
+            Domain::Choices(choices) => {
+                Written { choices: Some(choices.to_vec()), typed: parameter.typed.clone(), ..common }
+            }
             &Domain::Range(Range { low, high, log, step, integer }) => {
                 let kind = if integer { Kind::Int } else { Kind::Float };
-                Written { kind, low: Some(low), high: Some(high), log, step, when, ..Written::default() }
+                Written { kind, low: Some(low), high: Some(high), log, step, ..common }
             }
         }
     }
@@ -214,8 +222,8 @@ impl fmt::Display for Domain {
             Self::Choices(choices) => write!(out, "{}", Value::from(&choices[..])),
             Self::Range(range) => {
                 write!(out, "{}..{}", range.json(range.low), range.json(range.high))?;
+                out.write_str(if range.log { ":log" } else { "" })?;
                 match range.step {
-                    _ if range.log => write!(out, ":log"),
                     Some(step) if !range.integer || step != 1.0 => write!(out, ":{step}"),
                     _ => Ok(()),
                 }
@@ -278,6 +286,7 @@ mod tests {
             (r#"{"x":{"type":"int","low":0.5,"high":1}}"#.into(), "whole numbers"),
             (r#"{"x":{"type":"int","low":0}}"#.into(), "needs \"low\" and \"high\""),
             (format!(r#"{{"x":{{{float},"log":true}}}}"#), "cannot start at 0"),
+            (format!(r#"{{"x":{{{float},"default":2}}}}"#), "default 2 is outside 0.0..1.0"),
             (format!(r#"{{"x":{{{float},"step":0}}}}"#), "step must be positive"),
             (format!(r#"{{"x":{{{float}}},"x":{{{float}}}}}"#), "defined twice"),
             (format!(r#"{{"dir":{{{float}}}}}"#), "already has a meaning"),
@@ -322,8 +331,13 @@ mod tests {
 
     #[test]
     fn a_space_survives_being_stored() {
-        let space =
-            Space::from_shorthand(&["m=0.0..1:0.25 if o=a,b", "o=a,b,c", "n=1..99:log", "r=1e-3,1"]).unwrap();
+        let space = Space::from_shorthand(&[
+            "m=0.0..1:0.25 if o=a,b",
+            "o=a,b,c",
+            "n=8..99:log:8 default 16",
+            "r=1e-3,null default null",
+        ])
+        .unwrap();
         assert_eq!(serde_json::from_str::<Space>(&serde_json::to_string(&space).unwrap()).unwrap(), space);
     }
 }

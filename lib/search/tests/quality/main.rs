@@ -1,6 +1,8 @@
 //! How good the samplers' points are, on seeded studies of 100 trials.
 
+mod hints;
 mod problems;
+mod pruning;
 
 use muster_search::Sampler;
 use problems::{Costs, Problem};
@@ -50,6 +52,13 @@ fn auto_leads_in_thirty_dimensions() {
 #[test]
 fn auto_leads_on_a_pareto_front() {
     assert_leads(&Problem::front(), Sampler::Auto, Sampler::Tpe, 0.7);
+}
+
+#[test]
+fn auto_goes_on_gaining_in_a_long_study() {
+    let cone = Problem { costs: |x| vec![(Problem::valley(9).costs)(x)[0].sqrt()], ..Problem::bowl(9) };
+    let scores = cone.search(Sampler::Auto, 600, 0);
+    assert!(Problem::regret(&scores) < 0.5 * Problem::regret(&scores[..300]));
 }
 
 /// Optuna's issues 332 and 5664: its sampler returns again and again to where trials fail.

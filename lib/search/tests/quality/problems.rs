@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::f64::consts::PI;
 
 use muster_search::{Bounds, Criterion, Direction, Goal, Objective, Sampler, Score, Search, Space};
-use muster_search::{fingerprint, metrics};
+use muster_search::{Metrics, Params, fingerprint, metrics};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
@@ -114,7 +114,7 @@ impl Problem {
         })
     }
 
-    fn goal(&self) -> Goal {
+    pub fn goal(&self) -> Goal {
         let count = (self.costs)(&vec![1.0; self.space.len()]).len();
         let criteria = NAMES[..count].iter().map(|&name| Criterion::new(name, Direction::Minimize));
         let bounds = self.excess.map(|_| ("excess".to_owned(), Bounds { min: None, max: Some(0.0) }));
@@ -163,6 +163,25 @@ impl Problem {
             .map(|first| reached(first) - (1.0 - first * first))
             .sum::<f64>()
             / 200.0
+    }
+
+    /// How many trials it takes to reach `target`, in the mean of a few seeds. `prepare` may give hints.
+    pub fn trials_until(&self, target: f64, prepare: impl Fn(&mut Search)) -> f64 {
+        let count = |seed| {
+            let mut search = Search::new(Space::from_shorthand(&self.space).unwrap(), self.goal(), seed);
+            prepare(&mut search);
+            let reaches = |_: &u32| {
+                search.run(1, |params| self.metrics_at(params));
+                search.best()[0].metrics["first"].as_f64().unwrap() <= target
+            };
+            f64::from((1..200).find(reaches).unwrap())
+        };
+        (0..8).map(count).sum::<f64>() / 8.0
+    }
+
+    pub fn metrics_at(&self, params: &Params) -> Metrics {
+        let x = Vec::from_iter(params.values().map(|value| value.as_f64().unwrap()));
+        metrics(NAMES.into_iter().zip((self.costs)(&x)))
     }
 
     /// The median regret after 100 trials.

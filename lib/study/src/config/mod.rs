@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
-use muster_search::{Bounds, Direction, Goal, Objective, Params, Space};
+use muster_search::{Bounds, Comparison, Direction, Goal, Objective, Params, Space};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::objective::constrain;
 use crate::store::Address;
 use crate::{Definition, Error, Mode, Result};
 
@@ -46,6 +47,8 @@ pub enum LoadMethod {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PrunerKind {
+    /// By a model of the parameters and the curves.
+    Auto,
     /// Against the median of complete trials.
     #[default]
     Median,
@@ -82,6 +85,10 @@ pub struct Config {
     pub seed: Option<u64>,
     /// Points to try first.
     pub first: Vec<Params>,
+    /// Points that the report marks, by their names.
+    pub labels: BTreeMap<String, Params>,
+    /// The study in the same store that a new one learns from.
+    pub warm_from: Option<String>,
     objective: Option<Objective>,
     constraints: BTreeMap<String, Bounds>,
     stop_on_target: Option<bool>,
@@ -177,6 +184,8 @@ impl Config {
             max_minutes: settings.max_minutes.filter(|&minutes| minutes > 0.0),
             seed: settings.seed,
             first: file.first,
+            labels: file.labels,
+            warm_from: file.warm_from,
             stop_on_target,
             objective,
             constraints: file.constraints,
@@ -196,6 +205,11 @@ impl Config {
     pub fn set_objective(&mut self, minimize: Vec<String>, maximize: Vec<String>) -> Result<()> {
         self.objective = Some(Objective::Metrics(objective::criteria(minimize, maximize)?));
         Ok(())
+    }
+
+    /// Replaces the constraints on the metrics that `limits` name.
+    pub fn set_constraints(&mut self, limits: &[Comparison]) -> Result<()> {
+        constrain(&mut self.constraints, limits)
     }
 
     /// Replaces the pruner with one of default settings, which watches the same fields.
@@ -256,6 +270,9 @@ impl Config {
             id: crate::token(),
             space: space.clone(),
             former_spaces: Vec::new(),
+            former_values: Params::new(),
+            former_goals: Vec::new(),
+            warm_start: None,
             max_trials: self.max_trials,
             max_minutes: self.max_minutes,
             stop_on_target: self.stop_on_target.unwrap_or(true) && goal.has_target(),
@@ -264,6 +281,8 @@ impl Config {
             baseline: self.baseline.as_ref().map(admit_baseline).transpose()?,
             preset: self.preset.as_ref().map(|point| admit("preset", point)).transpose()?,
             first: self.first.iter().map(|point| admit("first", point)).collect::<Result<_>>()?,
+            labels: (self.labels.iter().map(|(name, point)| Ok((name.clone(), admit("labels", point)?))))
+                .collect::<Result<_>>()?,
             pruner: self.pruner.as_ref().map(|pruner| objective::pruner(pruner, &goal)).transpose()?,
             goal,
             mode: self.mode,

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_formats::spelling;
-use muster_search::pot::AccuracyAndLatency;
-use muster_search::{Bounds, Criterion, Direction, Goal, Halving, Median, Objective, Pruner};
+use muster_search::pot::{AccuracyAndLatency, LATENCY};
+use muster_search::{Bounds, Comparison, Criterion, Direction, Goal, Halving, Median, Objective, Pruner};
 
 use super::PrunerKind;
 use super::written::{self, Names, Settings, Target};
-use crate::{Error, Pruning, Result};
+use crate::{Error, LATENCIES, Pruning, Result};
 
 fn names(written: Option<Names>) -> Vec<String> {
     match written {
@@ -74,6 +74,7 @@ pub(super) fn of_pot(given: &Settings, has_baseline: bool) -> Result<Objective> 
         |key, given| checked(key, given, |value| 0.0 < value && value < 1.0, "more than 0 and less than 1");
     let metric = given.metrics.first();
     Ok(Objective::AccuracyAndLatency(AccuracyAndLatency {
+        minimize: given.minimize.clone().filter(|name| name != LATENCY),
         // As in POT, a measured baseline overrules a stated one.
         baseline_value: metric.and_then(|metric| metric.baseline_value).filter(|_| !has_baseline),
         accuracy_loss: not_negative("accuracy_loss", given.accuracy_loss)?.unwrap_or(usual.accuracy_loss),
@@ -103,11 +104,32 @@ pub(super) fn check_constraints(constraints: &BTreeMap<String, Bounds>) -> Resul
     })
 }
 
+/// Puts `limits` in the place of the constraints on their metrics.
+pub(crate) fn constrain(constraints: &mut BTreeMap<String, Bounds>, limits: &[Comparison]) -> Result<()> {
+    constraints.retain(|metric, _| limits.iter().all(|limit| limit.name != *metric));
+    for Comparison { name, bounds } in limits {
+        let own = constraints.entry(name.clone()).or_insert(*bounds);
+        own.min = own.min.into_iter().chain(bounds.min).reduce(f64::max);
+        own.max = own.max.into_iter().chain(bounds.max).reduce(f64::min);
+    }
+    check_constraints(constraints)
+}
+
 pub(super) fn pruner(written: &written::Pruner, goal: &Goal) -> Result<Pruning> {
     let misfit = |subject, fault| Err(Error::Misfit { subject, fault });
     let min_steps = written.min_steps.unwrap_or(1.0);
     let reduction_factor = written.reduction_factor.unwrap_or(3.0);
     let rule = match written.kind {
+        PrunerKind::Auto
+            if written.startup_trials.is_some()
+                || written.warmup_steps.or(written.min_steps).or(written.reduction_factor).is_some() =>
+        {
+            return misfit(
+                "the pruner \"auto\"",
+                "has only \"metric\", \"direction\" and \"step\"; remove the rest",
+            );
+        }
+        PrunerKind::Auto => Pruner::Auto,
         PrunerKind::Median if written.min_steps.or(written.reduction_factor).is_some() => {
             return misfit("min_steps and reduction_factor", "belong to the pruner \"halving\"; remove them");
         }
@@ -126,6 +148,14 @@ pub(super) fn pruner(written: &written::Pruner, goal: &Goal) -> Result<Pruning> 
     let criteria = goal.criteria();
     let metric = match (&written.metric, &goal.objective) {
         (Some(metric), _) => metric,
+        // A latency is measured after the command, and has no curve.
+        (None, _) if rule == Pruner::Auto => {
+            &criteria
+                .iter()
+                .find(|own| !LATENCIES.contains(&own.metric.as_str()))
+                .unwrap_or(&criteria[0])
+                .metric
+        }
         (None, Objective::Metrics(several)) if several.len() > 1 => {
             return misfit("with several objectives,", "say which \"metric\" the pruner compares");
         }

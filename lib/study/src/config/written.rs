@@ -22,6 +22,8 @@ pub(super) struct File {
     pub baseline: Option<Params>,
     pub preset: Option<Params>,
     pub first: Vec<Params>,
+    pub labels: BTreeMap<String, Params>,
+    pub warm_from: Option<String>,
     pub pruner: Option<Pruner>,
     pub optimizer: Optimizer,
     pub model: Model,
@@ -90,6 +92,7 @@ pub(super) struct Settings {
     pub baseline: Option<Params>,
     pub preset: Option<Params>,
     pub accuracy_loss: Option<f64>,
+    pub minimize: Option<String>,
     pub latency_reduce: Option<f64>,
     pub accuracy_weight: Option<f64>,
     pub latency_weight: Option<f64>,
@@ -181,6 +184,7 @@ impl Settings {
     pub fn loss_keys(&self) -> impl Iterator<Item = &'static str> {
         present([
             ("accuracy_loss", self.accuracy_loss.is_some()),
+            ("minimize", self.minimize.is_some()),
             ("latency_reduce", self.latency_reduce.is_some()),
             ("accuracy_weight", self.accuracy_weight.is_some()),
             ("latency_weight", self.latency_weight.is_some()),

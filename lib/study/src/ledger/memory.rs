@@ -1,6 +1,5 @@
 //! The finished trials that a sampler sees: all of a short study; of a long one the best, the latest and a sample.
 
-use muster_formats::jsonl::Object;
 use muster_search::Judge;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -24,6 +23,16 @@ impl Memory {
         &self.0
     }
 
+    pub fn trials_mut(&mut self) -> &mut [Trial] {
+        &mut self.0
+    }
+
+    /// Takes back trials that it has forgotten, as its oldest.
+    pub fn recall(&mut self, mut trials: Vec<Trial>) {
+        trials.retain(|trial| self.0.iter().all(|known| known.number != trial.number));
+        self.0.splice(..0, trials);
+    }
+
     pub fn complete(&self) -> impl Iterator<Item = &Trial> {
         self.0.iter().filter(|trial| trial.state == State::Complete)
     }
@@ -33,16 +42,7 @@ impl Memory {
     }
 
     pub fn remember(&mut self, trial: &Trial, judge: Option<Judge<'_>>) {
-        self.0.push(Trial {
-            node: trial.node.clone(),
-            params: trial.params.clone(),
-            metrics: trial.metrics.clone(),
-            failure: trial.failure.clone(),
-            error: None,
-            dir: None,
-            extra: Object::new(),
-            ..*trial
-        });
+        self.0.push(trial.outline());
         if let Some(judge) = judge.filter(|_| self.0.len() >= LEADERS + LATEST + SAMPLED + BATCH) {
             self.thin_out(judge);
         }

@@ -107,6 +107,10 @@ impl Ledger {
     pub fn apply(&mut self, event: Event, at: f64) -> Option<Trial> {
         match event {
             Event::Defined(definition) => self.define(*definition, at),
+            Event::Recalled(trials) => {
+                trials.iter().for_each(|trial| self.measure_against_goal(trial));
+                self.memory.recall(trials);
+            }
             Event::Started { trial, holder } => {
                 if self.admit(&trial) {
                     self.first_start.get_or_insert(at);
@@ -167,9 +171,24 @@ impl Ledger {
         if self.definition.as_ref().is_some_and(|former| watched(former) != watched(&definition)) {
             self.curves.clear();
         }
+        self.complete_points(&definition);
         self.definition = Some(definition);
         (self.is_stopped, self.is_exhausted, self.is_satisfied) = (false, false, false);
         self.memory.trials().to_vec().iter().for_each(|trial| self.measure_against_goal(trial));
+    }
+
+    /// Gives trials the former values of new parameters. Their points, and given ones that ran, still count as tried.
+    fn complete_points(&mut self, definition: &Definition) {
+        let given = self.definition.iter().flat_map(|former| former.references().chain(&former.first));
+        let mut given =
+            Vec::from_iter(given.filter(|point| self.tried.contains(fingerprint(point))).cloned());
+        let trials =
+            self.memory.trials_mut().iter_mut().chain(self.open.values_mut().map(|open| &mut open.trial));
+        for params in trials.map(|trial| &mut trial.params).chain(&mut given) {
+            if definition.complete(params) {
+                self.tried.insert(fingerprint(params));
+            }
+        }
     }
 
     /// Notes the trial's number and point, and says whether it is without a result.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_page::{Axis, Chart, Ink, Mark, Scale, short};
-use muster_search::pot::LATENCY;
+use muster_search::pot::{LATENCY, SIZE};
 use muster_search::{Criterion, Direction, Domain, Objective, Parameter, Score, front, importance};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -126,39 +126,50 @@ impl<'a> View<'a> {
         self.objectives().into_iter().map(history).collect()
     }
 
-    /// The first objective against the second, or else against latency, or else against a constrained metric.
-    pub(super) fn trade_off(&self) -> Option<Chart> {
+    /// The first objective against the second, or else against latency, or else against a constrained metric. Under
+    /// POT's loss, it is set against both latency and size.
+    pub(super) fn trade_offs(&self) -> Vec<Chart> {
         let goal = &self.study.definition().goal;
         let mut criteria = goal.criteria().into_iter();
-        let y = self.metric(criteria.next()?);
+        let Some(y) = criteria.next().map(|first| self.metric(first)) else { return Vec::new() };
         let constrained = goal.constraints.iter().map(|(metric, bounds)| {
             Criterion::new(
                 metric,
                 if bounds.max.is_some() { Direction::Minimize } else { Direction::Maximize },
             )
         });
-        let mut candidates = criteria
-            .chain([Criterion::new(LATENCY, Direction::Minimize)])
-            .chain(constrained)
-            .map(|criterion| self.metric(criterion));
-        let x = candidates
-            .find(|x| x.name != y.name && self.shown.iter().any(|trial| (x.of)(trial).is_some()))?;
+        let costs = [LATENCY, SIZE].map(|name| Criterion::new(name, Direction::Minimize));
+        let mut seen = BTreeSet::from([y.name.clone()]);
+        let candidates =
+            criteria.chain(costs.into_iter().take(1 + usize::from(goal.is_relative()))).chain(constrained);
+        let candidates = candidates.map(|criterion| self.metric(criterion));
+        let measured = candidates.filter(|x| {
+            seen.insert(x.name.clone()) && self.shown.iter().any(|trial| (x.of)(trial).is_some())
+        });
+        measured.take(1 + usize::from(goal.is_relative())).map(|x| self.trade_off(&x, &y)).collect()
+    }
 
+    fn trade_off(&self, x: &Quantity<'_>, y: &Quantity<'_>) -> Chart {
         let points: Vec<(f64, f64)> =
             self.history.trials.iter().filter_map(|trial| (x.of)(trial).zip((y.of)(trial))).collect();
         let costs = points.iter().map(|&(across, up)| vec![x.direction.cost(across), y.direction.cost(up)]);
         let scores = Vec::from_iter(costs.map(|costs| Score { costs, excesses: Vec::new() }));
         let front = Vec::from_iter(front(&Vec::from_iter(&scores)).into_iter().map(|index| points[index]));
-        let marks = [staircase(&front)].into_iter().chain(self.dots(&x.of, &y));
+        let marks = [staircase(&front)].into_iter().chain(self.dots(&x.of, y));
+        let label = |trial: &&Trial| {
+            let text = self.study.label_of(&trial.params)?.to_owned();
+            Some(Mark::Label { x: (x.of)(trial)?, y: (y.of)(trial)?, text })
+        };
+        let marks = marks.chain(self.shown.iter().filter_map(label));
         let x_limits = x.limits.iter().cloned().map(|(x, label)| Mark::LimitX { x, label });
-        Some(Chart {
+        Chart {
             title: format!("{} against {}", y.name, x.name),
             per_row: 2,
             marks: marks.chain(x_limits).chain(y.as_y_limits()).collect(),
             x: x.axis(&self.shown),
             y: y.axis(&self.shown),
             legend: legend("front, and best"),
-        })
+        }
     }
 
     fn slice(&self, Parameter { name, domain, .. }: &Parameter, quantity: &Quantity<'_>) -> Chart {

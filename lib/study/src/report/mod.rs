@@ -5,9 +5,10 @@ mod charts;
 use std::collections::HashSet;
 
 use muster_page::{Cell, Ink, Page, short};
+use muster_search::pot::{LATENCY, SIZE};
 use serde_json::Value;
 
-use crate::{History, Result, State, Status, Study, Trial};
+use crate::{FailureGroup, History, Result, State, Status, Study, Trial};
 
 /// A page shows at most about this many trials, so that a browser can still open it.
 const MAX_SHOWN: usize = 3_000;
@@ -94,10 +95,15 @@ impl<'a> View<'a> {
         let needs = self.study.definition().goal.needs();
         let metrics =
             needs.iter().filter_map(|name| Some((name.clone(), plain_text(best.metrics.get(name)?))));
+        let gain = if needs.iter().any(|name| name == SIZE) && !self.study.definition().goal.reads(LATENCY) {
+            "Smaller by"
+        } else {
+            "Speed-up"
+        };
         let relative = self.study.assess(best).into_iter().flat_map(|found| {
             [
                 ("Accuracy drop".to_owned(), format!("{:.2}%", 100.0 * found.accuracy_drop)),
-                ("Speed-up".to_owned(), format!("{:.2}×", found.speedup)),
+                (gain.to_owned(), format!("{:.2}×", found.speedup)),
             ]
         });
         page.facts(metrics.chain(relative));
@@ -119,7 +125,8 @@ impl<'a> View<'a> {
             _ => number(value.and_then(Value::as_f64)),
         };
         let row = |trial: &&Trial| {
-            let role = self.study.role_of(&trial.params).map(|role| format!(" ({role})")).unwrap_or_default();
+            let role =
+                self.study.label_of(&trial.params).map(|role| format!(" ({role})")).unwrap_or_default();
             let mut cells = vec![Cell::Number(trial.number as f64)];
             cells.extend([trial.state.name().to_owned() + &role, trial.node.clone()].map(Cell::Text));
             cells.push(number(trial.seconds()));
@@ -134,12 +141,33 @@ impl<'a> View<'a> {
     }
 }
 
-/// The report: history, trade-off, importance, slices, timeline and a table of the trials.
+fn failures(groups: &[FailureGroup], page: &mut Page) {
+    if groups.is_empty() {
+        return;
+    }
+    let row = |group: &FailureGroup| {
+        let place = group.region.as_ref().map_or("no pattern".to_owned(), ToString::to_string);
+        let [failure, error, place] = [group.failure.clone(), group.error.clone(), place].map(Cell::Text);
+        (
+            None,
+            vec![Cell::Number(group.count as f64), failure, error, Cell::Number(group.trial as f64), place],
+        )
+    };
+    page.heading("Failures");
+    page.table(
+        &["trials", "failure", "latest error", "latest trial", "where"].map(str::to_owned),
+        groups.iter().map(row),
+    );
+}
+
+/// The report: history, trade-off, importance, slices, failures, timeline and a table of the trials.
 pub fn report(study: &mut Study) -> Result<String> {
     let (history, status) = (study.history()?, study.status()?);
     let view = View::new(study, &history);
     let mut page = Page::new(&format!("Study {}", study.tag()));
     view.summary(&status, &mut page);
+    let diagnosis = study.diagnosis_of(&history);
+    diagnosis.advice.iter().for_each(|advice| page.paragraph(advice));
     if view.shown.len() < history.trials.len() {
         page.paragraph(&format!(
             "This page shows {} of the trials: the best, the latest failures and a sample. `tpe-study trials` lists all.",
@@ -148,12 +176,13 @@ pub fn report(study: &mut Study) -> Result<String> {
     }
     if !view.best.is_empty() {
         page.heading("Progress");
-        page.charts(view.histories().into_iter().chain(view.trade_off()));
+        page.charts(view.histories().into_iter().chain(view.trade_offs()));
         page.heading("Parameters");
         page.paragraph("Importance is a parameter's share of the differences between trials that the parameters explain, one at a time.");
         let (importance, slices) = view.importance_and_slices();
         page.charts([importance].into_iter().chain(slices));
     }
+    failures(&diagnosis.failures, &mut page);
     if let Some(timeline) = view.timeline() {
         page.heading("Nodes");
         page.charts([timeline]);

@@ -1,13 +1,16 @@
 //! Trials as lines, and the whole history of a study.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use muster_formats::spelling;
+use muster_page::short;
+use muster_search::Criterion;
 use muster_search::pot::Assessment;
-use muster_search::{Judge, Objective, Params, fingerprint};
+use muster_search::{Comparison, Goal, Judge, Objective, Params, fingerprint};
 
 use super::Study;
 use crate::trial::timestamp;
-use crate::{Definition, Result, State, Trial, TrialLine};
+use crate::{Definition, Error, Result, State, Trial, TrialLine};
 
 /// Every trial of a study.
 #[derive(Debug)]
@@ -32,6 +35,31 @@ impl History {
     pub fn best(&self, judge: Judge<'_>) -> Vec<&Trial> {
         judge.best(self.complete(), |trial| &trial.metrics)
     }
+
+    /// The best of the complete trials that pass all `limits`, on metrics or on parameters. An objective that has a
+    /// limit only breaks ties, so a limit on one of two objectives picks one trial from their front.
+    pub fn best_where(&self, judge: Judge<'_>, limits: &[Comparison]) -> Result<Vec<&Trial>> {
+        let value = |trial: &Trial, name: &str| trial.metrics.get(name).or(trial.params.get(name))?.as_f64();
+        for Comparison { name, .. } in limits.iter().filter(|_| self.complete().next().is_some()) {
+            if self.complete().all(|trial| value(trial, name).is_none()) {
+                let fields = self.complete().flat_map(|trial| trial.metrics.iter().chain(&trial.params));
+                let names = fields.filter(|(_, value)| value.is_number()).map(|(name, _)| name.as_str());
+                let advice = spelling::advice(name, BTreeSet::from_iter(names));
+                return Err(Error::NoSuchNumber { name: name.clone(), advice });
+            }
+        }
+        let passes = |trial: &&Trial| {
+            limits.iter().all(|limit| value(trial, &limit.name).is_some_and(|value| limit.holds(value)))
+        };
+        let front = judge.best(self.complete().filter(passes), |trial| &trial.metrics);
+        let mut free = judge.goal.criteria();
+        free.retain(|criterion| limits.iter().all(|limit| limit.name != criterion.metric));
+        if free.is_empty() || front.len() < 2 {
+            return Ok(front);
+        }
+        let goal = &Goal { objective: Objective::Metrics(free), constraints: BTreeMap::new() };
+        Ok(Judge { goal, ..judge }.best(front, |trial| &trial.metrics))
+    }
 }
 
 pub(super) fn add_point(line: &mut TrialLine, definition: &Definition, params: &Params) {
@@ -53,6 +81,9 @@ impl Study {
         self.journal.replay(&mut |trial| drop(trials.insert(trial.number, trial)))?;
         self.adopt_definition()?;
         trials.extend(self.ledger().open.iter().map(|(&number, open)| (number, open.trial.clone())));
+        for trial in trials.values_mut() {
+            self.definition.complete(&mut trial.params);
+        }
         Ok(History { trials: trials.into_values().collect() })
     }
 
@@ -68,6 +99,34 @@ impl Study {
         let roles = [("baseline", &self.definition.baseline), ("preset", &self.definition.preset)];
         let is_at = |point: &Params| fingerprint(point) == fingerprint(params);
         roles.into_iter().find_map(|(role, point)| point.as_ref().is_some_and(is_at).then_some(role))
+    }
+
+    /// The config's name for this point, or else its role.
+    pub(crate) fn label_of(&self, params: &Params) -> Option<&str> {
+        let mut labels = self.definition.labels.iter();
+        let named = labels.find(|(_, point)| fingerprint(point) == fingerprint(params));
+        named.map(|(name, _)| name.as_str()).or(self.role_of(params))
+    }
+
+    /// How far the search has come, in a line for a person.
+    pub fn progress(&self) -> String {
+        let goal = &self.definition.goal;
+        let Some(best) = self.leaders(1).pop() else { return "no trial is complete yet".to_owned() };
+        let figure = |criterion: &Criterion| {
+            Some(format!("{} {}", criterion.metric, short(best.metrics.get(&criterion.metric)?.as_f64()?)))
+        };
+        let figures = Vec::from_iter(goal.criteria().iter().filter_map(figure)).join(", ");
+        let gain = match (&goal.objective, self.assess(best)) {
+            (Objective::AccuracyAndLatency(loss), Some(found)) if found.is_accurate => {
+                format!(
+                    ", {:.2} times {}",
+                    found.speedup,
+                    if loss.minimize.is_some() { "less" } else { "as fast" }
+                )
+            }
+            _ => String::new(),
+        };
+        format!("the best so far is trial {}: {figures}{gain}", best.number)
     }
 
     /// A complete trial against the baseline, in a study that uses POT's loss.

@@ -1,6 +1,8 @@
 //! An open study. Each submodule adds one group of things that a node can do with it.
 
 mod control;
+mod diagnosis;
+mod evidence;
 mod extending;
 mod folders;
 mod importing;
@@ -8,6 +10,7 @@ mod listing;
 mod opening;
 mod remote;
 mod reserving;
+mod reshaping;
 mod results;
 mod running;
 mod status;
@@ -21,6 +24,7 @@ use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::store::Address;
 use crate::{Definition, Error, Holder, Lease, Patience, Result, TrialLine, wakeup};
+pub use diagnosis::{Diagnosis, FailureGroup};
 pub use extending::Extension;
 pub use folders::Usage;
 pub use importing::Import;

@@ -156,10 +156,21 @@ impl Study {
         let mut definition = config.definition(tag)?;
         let generation = naming::generations(tag, &studies(connection)?).pop().unwrap_or(0);
         let mut journal = Journal::open(connection, &naming::name_of(tag, generation))?;
+        if let Some(earlier) = config.warm_from.as_ref().filter(|earlier| *earlier != tag) {
+            let mut earlier = Self::open(connection, earlier, None).map_err(Error::within("warm_from"))?;
+            definition.warm_start = Some(earlier.lessons_for(&definition)?);
+        }
         if journal.ledger.archived_as.is_some() {
-            let archived = Self::from_journal(journal);
-            if let Some(archived) = archived.filter(|_| config.load_method == Some(LoadMethod::FineTune)) {
-                archived.narrow_around_best(&mut definition);
+            if let Some(mut archived) = Self::from_journal(journal) {
+                if config.load_method == Some(LoadMethod::FineTune) {
+                    archived.narrow_around_best(&mut definition);
+                }
+                // A night that found nothing must not stop the next.
+                if config.warm_from.as_deref() == Some(tag) {
+                    let lessons = archived.lessons_for(&definition);
+                    definition.warm_start =
+                        lessons.inspect_err(|fault| archived.notify(&fault.to_string())).ok();
+                }
             }
             journal = Journal::open(connection, &naming::name_of(tag, generation + 1))?;
         }
@@ -191,10 +202,12 @@ impl Study {
 
     /// How the study differs from what `config` describes.
     fn differences(&self, config: &Config) -> Vec<String> {
-        let Definition { space, goal, .. } = &self.definition;
+        let Definition { space, goal, former_goals, .. } = &self.definition;
         let offered = config.space.as_ref().filter(|offered| !self.definition.once_had(offered));
         let mut found = offered.map(|offered| space.differences(offered)).unwrap_or_default();
-        if let Some(offered) = config.goal().filter(|offered| offered != goal) {
+        if let Some(offered) =
+            config.goal().filter(|offered| offered != goal && !former_goals.contains(offered))
+        {
             found.push(format!("the objective is \"{goal}\" in the study, but \"{offered}\" here"));
         }
         found

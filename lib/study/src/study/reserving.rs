@@ -10,11 +10,13 @@ use super::running::winding_down_lease;
 use super::{Ending, Study};
 use crate::event::Event;
 use crate::ledger::Open;
-use crate::trial::{HARDWARE, LOST};
+use crate::trial::LOST;
 use crate::{Definition, Error, Holder, Result, State, Trial, TrialLine};
 
 /// A trial fails when it loses its lease this often, since it may be what kills its nodes.
 const MAX_LEASES_LOST: u32 = 5;
+/// After so many points of a preview, the real ones would depend on results, and uniform draws stand for them.
+const PREVIEWED_IN_FULL: u64 = 3;
 const LONGEST_BETWEEN_LEASE_CHECKS: Duration = Duration::from_secs(5);
 
 /// Which trials a node may take.
@@ -103,14 +105,16 @@ fn given_points(definition: &Definition) -> impl Iterator<Item = &Params> {
 
 /// The first `count` trials of a new study, as lines that name no store.
 pub fn preview(definition: &Definition, count: u64) -> Vec<TrialLine> {
-    let mut tried = HashSet::new();
+    let (mut tried, mut observations) = (HashSet::new(), Vec::new());
     let next = |number: u64| {
-        let is_tried = |point: u64| tried.contains(&point);
-        let evidence = Evidence { space: &definition.space, observations: &[], is_tried: &is_tried };
+        let (space, is_tried) = (&definition.space, |point: u64| tried.contains(&point));
+        let evidence = Evidence { space, observations: &observations, earlier: &[], is_tried: &is_tried };
         let given = given_points(definition).find(|params| !is_tried(fingerprint(params))).cloned();
-        let params =
-            given.or_else(|| Sampler::Random.suggest(&evidence, seed_for(definition.seed, number)))?;
+        let sampler = if number <= PREVIEWED_IN_FULL { Sampler::Auto } else { Sampler::Random };
+        let params = given.or_else(|| sampler.suggest(&evidence, seed_for(definition.seed, number)))?;
         tried.insert(fingerprint(&params));
+        let point = space.encode(&params).filter(|_| number <= PREVIEWED_IN_FULL);
+        observations.extend(point.map(|point| Observation { point, outcome: Outcome::Running, curve: None }));
         let mut line = TrialLine::default();
         line.set("trial", number);
         super::listing::add_point(&mut line, definition, &params);
@@ -227,30 +231,12 @@ impl Study {
                 draft.is_some() || holders.any(|holder| holder.stays && *holder != worker.holder);
             let seed =
                 if has_rivals { xxh3_64_with_seed(worker.holder.lease.as_bytes(), seed) } else { seed };
-            let observations = &self.observations();
-            let evidence = Evidence { space: &self.definition.space, observations, is_tried: &is_tried };
+            let (observations, earlier) = (&self.observations(None), &self.earlier_observations());
+            let evidence =
+                Evidence { space: &self.definition.space, observations, earlier, is_tried: &is_tried };
             *draft = worker.sampler.suggest(&evidence, seed);
         }
         draft.clone()
-    }
-
-    fn observations(&self) -> Vec<Observation> {
-        let judge = self.judge();
-        let observe = |trial: &Trial| {
-            let outcome = match trial.state {
-                // POT's loss is unknown until the baseline is in.
-                State::Complete => judge.score(&trial.metrics).map_or(Outcome::Running, Outcome::Scored),
-                State::Pruned => {
-                    trial.progress.map_or(Outcome::Failed, |(step, cost)| Outcome::Pruned { step, cost })
-                }
-                State::Failed if matches!(trial.failure.as_deref(), Some(LOST | HARDWARE)) => return None,
-                State::Failed => Outcome::Failed,
-                State::Running => Outcome::Running,
-            };
-            Some(Observation { point: self.definition.space.encode(&trial.params)?, outcome })
-        };
-        let running = self.ledger().open.values().map(|open| &open.trial);
-        self.ledger().memory.trials().iter().chain(running).filter_map(observe).collect()
     }
 
     /// Frees the trials of other nodes whose leases have run out.

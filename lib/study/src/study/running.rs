@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use muster_search::{Peer, Progress, Reports, Standing, learn_direction};
+use muster_search::{Peer, Progress, Reports, Setting, Standing, learn_direction};
 
 use super::Study;
 use crate::event::Event;
 use crate::ledger::Open;
-use crate::{Holder, Pruning, Result, State, Trial};
+use crate::{Definition, Holder, Pruning, Result, State, Trial};
 
 pub(super) fn winding_down_lease(number: u64) -> String {
     format!("ending-{number}")
@@ -52,7 +52,7 @@ impl Study {
     }
 
     /// The trials that have reported and not failed, but for `number`.
-    fn peers_of(&self, number: u64, pruner: &Pruning) -> Vec<Peer<'_>> {
+    pub(super) fn peers_of(&self, number: u64, pruner: &Pruning) -> Vec<Peer<'_>> {
         let rivals = self.definition.goal.rivals_of(&pruner.metric);
         let complete: HashMap<u64, &Trial> =
             self.ledger().memory.complete().map(|trial| (trial.number, trial)).collect();
@@ -74,7 +74,16 @@ impl Study {
             self.ledger().open.get(&number).is_some_and(|open| self.role_of(&open.trial.params).is_some());
         let has_constraints = !self.definition.goal.constraints.is_empty();
         self.definition.pruner.as_ref().filter(|_| !is_reference).is_some_and(|pruner| {
-            progress.should_stop(pruner.rule, &self.peers_of(number, pruner), has_constraints)
+            let setting = || {
+                let Definition { space, goal, .. } = &self.definition;
+                Some(Setting {
+                    space,
+                    point: space.encode(&self.ledger().open.get(&number)?.trial.params)?,
+                    others: self.observations(Some(number)),
+                    watched: goal.watched_place(&pruner.metric)?,
+                })
+            };
+            progress.should_stop(pruner.rule, &self.peers_of(number, pruner), has_constraints, &setting)
         })
     }
 
