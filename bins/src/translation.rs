@@ -1,6 +1,7 @@
 //! What the translation tools share: Marian's command line and logs.
 
 pub mod log;
+pub mod translate;
 
 use std::io::{self, Write};
 

@@ -51,59 +51,26 @@ def train(name: str) -> None:
         print_row([name, str(cores), *speeds, *ratios, f"{peak}, {torch_peak}, {marian_peak}"])
 
 
-def to_ctranslate2(model: str, vocabulary: str) -> None:
-    """Its converter computes other positions than Marian's, unless the file has a table of them."""
-    tensors = dict(np.load(model))
-    half = tensors["Wemb"].shape[1] // 2
-    angles = np.arange(1024)[:, None] * 1e4 ** (-np.arange(half) / (half - 1))
-    np.savez(
-        "with-positions.npz",
-        **tensors,
-        Wpos=np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32),
-    )
-    ctranslate2.converters.MarianConverter("with-positions.npz", [vocabulary] * 2).convert(
-        "converted", force=True
-    )
-
-
-def decode(name: str, model: str, vocabulary: str, text: str, factor: float, beam: int) -> None:
+def decode(name: str, precision: str, beam: int) -> None:
     """Both tools are timed from the model's file to the last translation, on one thread."""
-    to_ctranslate2(model, vocabulary)
-    sources = [[*line.split(), "</s>"] for line in Path(text).read_text().splitlines()]
-    search = ["--beam-size", str(beam), "--normalize", "1", "--max-length-factor", str(factor)]
-    started = time.perf_counter()
-    lines, _ = run(
-        ["nmt-translate", "-m", model, "-v", vocabulary, "-i", text, "--threads", "1", *search]
+    sources = [line.split() for line in Path("test.src").read_text().splitlines()]
+    ctranslate2.converters.OpusMTConverter("opus").convert(
+        "converted", quantization=precision, force=True
     )
-    ours, theirs, best = time.perf_counter() - started, np.inf, []
+    flags = f"-b {beam} -n 1 --max-length-factor 1 --precision {precision} --threads 1"
+    started = time.perf_counter()
+    run(["nmt-translate", "-m", "opus", "-i", "test.src", *flags.split()])
+    ours, theirs = time.perf_counter() - started, np.inf
     for size in (32, 128):
         started = time.perf_counter()
-        translator = ctranslate2.Translator("converted", compute_type="float32", intra_threads=1)
-        limit = int(factor * max(map(len, sources)))
-        results = translator.translate_batch(
-            [source[:-1] for source in sources],
-            beam_size=beam,
-            max_batch_size=size,
-            max_decoding_length=limit,
-            disable_unk=True,
+        ctranslate2.Translator(
+            "converted", compute_type=precision, intra_threads=1
+        ).translate_batch(
+            sources, beam_size=beam, max_batch_size=size, max_decoding_length=len(sources[0]) + 1
         )
-        theirs, best = (
-            min(theirs, time.perf_counter() - started),
-            [" ".join(result.hypotheses[0]) for result in results],
-        )
-    found = [line for _, line in lines if not line.startswith("nmt-translate: ")]
-    same = np.mean([line == other for line, other in zip(found, best, strict=True)])
-    print_row(
-        [
-            name,
-            str(len(sources)),
-            str(beam),
-            f"{ours:.2f} s",
-            f"{theirs:.2f} s",
-            f"{ours / theirs:.2f}",
-            f"{same:.0%}",
-        ]
-    )
+        theirs = min(theirs, time.perf_counter() - started)
+    times = [f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"]
+    print_row([name, str(len(sources)), precision, str(beam), *times])
 
 
 def decode_untrained(name: str, sentences: int) -> None:
@@ -123,8 +90,10 @@ def decode_untrained(name: str, sentences: int) -> None:
         ]
     )
     write_text("test.src", [23] * sentences, SHAPES[name]["words"], 2)
-    for beam in (1, 4):
-        decode(name, "model.npz", "words.yml", "test.src", 1, beam)
+    run(["nmt-export", "-m", "model.npz", "-v", "words.yml", "--to", "marian", "--out", "opus"])
+    for precision in ("float32", "int8"):
+        for beam in (1, 4):
+            decode(name, precision, beam)
 
 
 def corpus() -> None:
@@ -158,14 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["train", "decode", "corpus"])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument(
-        "--own",
-        nargs=3,
-        metavar=("NPZ", "YML", "TEXT"),
-        help="decode text in pieces with this model",
-    )
     arguments = parser.parse_args()
-    own = [os.path.abspath(path) for path in arguments.own or []]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         if arguments.part == "train":
@@ -186,11 +148,9 @@ def main() -> None:
                 train(name)
         elif arguments.part == "decode":
             print_header(
-                ["Model", "Sentences", "Beam", "Muster", "CTranslate2", "Time ratio", "Same output"]
+                ["Model", "Sentences", "Precision", "Beam", "Muster", "CTranslate2", "Time ratio"]
             )
-            for beam in (1, 4) if own else ():
-                decode("own", own[0], own[1], own[2], 3, beam)
-            for name in [] if own else arguments.shapes:
+            for name in arguments.shapes:
                 decode_untrained(name, {"small": 512, "base": 128}[name])
         else:
             print_header(["Pairs", "Peak memory", "First update", "After a resume", "Index"])

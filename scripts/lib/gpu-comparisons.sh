@@ -124,6 +124,9 @@ case_decoding() {
     translate --model $model.npz --score long.src long.trg --devices 0 >gpu
     same_text cpu gpu
   done
+  translate --models post.npz pre.npz --n-best --beam-size 3 --beam-rule transformers <pairs.src >cpu
+  translate --models post.npz pre.npz --n-best --beam-size 3 --beam-rule transformers --devices 0 <pairs.src >gpu
+  same_text cpu gpu
 }
 
 case_translation_on_two_gpus() {

@@ -14,7 +14,7 @@ use muster_cli::usage;
 use muster_formats::atomic;
 
 const TOOLS: &str = "muster tpe-study tpe-suggest trial-run latency-bench trial-push onnx-quant onnx-eval pgbm-fit \
-    pgbm-predict pgbm-forecast pgbm-inspect nmt-vocab nmt-step nmt-translate allreduce tensor-cat";
+    pgbm-predict pgbm-forecast pgbm-inspect nmt-vocab nmt-step nmt-translate nmt-export allreduce tensor-cat";
 
 macro_rules! scripts {
     ($($path:literal)+) => { [$(($path, include_str!(concat!("../../../scripts/", $path)))),+] };
@@ -37,8 +37,8 @@ const DOCUMENTS: [(&str, &str); 4] = [
 /// Gives the scripts, recipes, man pages and shell completions that come with Muster's tools
 ///
 /// Search: tpe-study, tpe-suggest, trial-run, latency-bench, trial-push, onnx-quant, onnx-eval.
-/// Boosting: pgbm-fit, pgbm-predict, pgbm-forecast, pgbm-inspect. Translation: nmt-vocab, nmt-step, nmt-translate.
-/// Tensor files: allreduce, tensor-cat.
+/// Boosting: pgbm-fit, pgbm-predict, pgbm-forecast, pgbm-inspect. Translation: nmt-vocab, nmt-step, nmt-translate,
+/// nmt-export. Tensor files: allreduce, tensor-cat.
 #[derive(Parser)]
 #[command(name = "muster", version, after_help = "Example:\n  muster unpack ~/.cargo")]
 struct Flags {

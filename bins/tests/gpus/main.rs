@@ -106,6 +106,21 @@ fn emulated_failures_get_one_message_and_write_nothing() {
     );
     scratch.refuses(&format!("{} {STEP} --devices 1 1", emulated()), "name each once");
     scratch.refuses(&format!("{FIT} -b nccl"), "add --device gpu");
+    scratch
+        .refuses(&format!("{} {STEP} --devices all --recipe fast", emulated()), "Muon runs only on the CPU");
+    scratch.refuses(
+        &format!("{} {TRANSLATE} --devices 0 --precision int8", emulated()),
+        "int8 runs only on the CPU",
+    );
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn emulated_rank_trains_beside_one_on_the_cpu() {
+    let scratch = with_inputs();
+    let step = format!("{STEP} --global-batch-words 100 --optimizer sgd --learn-rate 0.1");
+    scratch.exits(0, &format!("{} mpirun -n 1 {step} : -n 1 {step} --devices 0 1", emulated()));
+    scratch.exits(0, &format!("{step} --model alone.safetensors && tensor-cat compare model.safetensors alone.safetensors --atol 1e-4"));
 }
 
 #[cfg(feature = "mpi")]

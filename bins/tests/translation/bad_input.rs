@@ -56,7 +56,7 @@ fn the_translator_does_so_too() {
             "small.spm: this vocabulary has 100 words, but model.safetensors has 120",
         ),
         ("--model model.safetensors.checkpoint", "no Marian Transformer"),
-        ("--model a.npz b.npz", "ensembles"),
+        ("--weights 1 1", "one for each of the 1 model"),
         ("--beam-size 0", "--beam-size"),
         ("--alignment soft", "--alignment"),
         ("--score train.en valid.de", "it has 300 lines"),

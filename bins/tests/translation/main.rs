@@ -2,7 +2,10 @@
 
 mod bad_input;
 mod corpus;
+mod exporting;
 mod files;
+mod hub;
+mod learning;
 mod lengths;
 mod marian_options;
 mod opus;

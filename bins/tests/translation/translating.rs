@@ -103,3 +103,52 @@ fn padding_changes_no_translation_though_the_vocabulary_keeps_extra_spaces() {
     });
     assert!(plain[0] != padded[0] && plain[1] == padded[1]);
 }
+
+#[test]
+fn int8_gives_the_same_bits_on_every_instruction_set_and_nearly_the_scores_of_floats() {
+    let scratch = Scratch::new();
+    // Widths that fill no vector.
+    scratch.exits(0, &format!("{STEP} --after 60u --dim-emb 38 --transformer-dim-ffn 75"));
+    let answers = |flags: &str| {
+        let int8 = format!("{TRANSLATE} --precision int8 {flags}");
+        scratch.exits(0, &format!("{int8} -b 3 --n-best < valid.en && {int8} --score valid.tsv")).0
+    };
+    let expected = answers("--threads 3");
+    for simd in muster_cpu::Simd::available() {
+        assert_eq!(answers(&format!("--threads 1 --simd {}", simd.name())), expected, "{simd:?}");
+    }
+    let [exact, rounded] = ["f32", "int8"]
+        .map(|name| scratch.json(&format!("{TRANSLATE} --precision {name} --score valid.tsv")));
+    assert_ne!(exact, rounded);
+    for (exact, rounded) in exact.iter().zip(&rounded) {
+        assert_close(number(rounded, "logprob"), number(exact, "logprob"), 0.02);
+    }
+}
+
+#[test]
+fn an_ensemble_searches_by_the_weighted_sum_of_its_models() {
+    let scratch = trained();
+    scratch.exits(0, &format!("{STEP} --after 40u --dim-emb 16 --seed 4 --model other.npz"));
+    let both = format!("{TRANSLATE} --models model.safetensors other.npz");
+    let translations = |line: &str| scratch.exits(0, &format!("{line} -b 3 < valid.en")).0;
+    assert_eq!(translations(&format!("{both} --weights 1 0")), translations(TRANSLATE));
+    assert_ne!(translations(&both), translations(TRANSLATE));
+
+    let weighed = format!("{both} --weights 0.7 0.4");
+    for line in translations(&format!("{weighed} --n-best")).lines() {
+        let numbers = line.split(' ').rev().filter_map(|field| field.parse::<f64>().ok());
+        let [score, second, first] = Vec::from_iter(numbers.take(3))[..] else { panic!("{line}") };
+        assert_close(score, 0.7 * first + 0.4 * second, 1e-4);
+    }
+    let [sum, first, second] = [&weighed, TRANSLATE, &format!("{TRANSLATE} -m other.npz")]
+        .map(|line| number(&scratch.json(&format!("{line} --score valid.tsv"))[0], "logprob"));
+    assert_close(sum, 0.7 * first + 0.4 * second, 1e-6);
+    scratch.exits(
+        0,
+        &format!("nmt-vocab --size 120 --out b.spm all && {STEP} --after 1u -v b.spm --model b.npz"),
+    );
+    scratch.refuses(
+        &format!("{TRANSLATE} --models model.safetensors b.npz < valid.en"),
+        "b.npz: joint.spm is not the vocabulary",
+    );
+}

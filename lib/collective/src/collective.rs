@@ -1,5 +1,7 @@
 //! The calls that ranks make together.
 
+use std::task::Poll;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,6 +21,9 @@ pub enum Floats<'a> {
     Single(&'a mut [f32]),
     Double(&'a mut [f64]),
 }
+
+/// Gives the next parcel of a [trade](Collective::trade) with the rank that it is for, once it is ready; then `None`.
+pub type Outbox<'call, 'parcel> = &'call mut dyn FnMut() -> Poll<Option<(usize, &'parcel [u8])>>;
 
 /// What one rank has handed to MPI's collective calls.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -73,12 +78,10 @@ pub trait Collective {
         bytes.copy_from_slice(&self.all_gather(own)[0]);
     }
 
-    /// Writes the sum of all ranks' `values` to `sums`, and leaves the cores to other threads while `is_computing`.
-    /// Unparking this thread makes it ask again. All ranks give the same length, below 2^31.
-    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], _is_computing: &dyn Fn() -> bool) {
-        sums.copy_from_slice(values);
-        self.sum_floats(Floats::Single(sums));
-    }
+    /// Sends each parcel of `outbox` to its rank, and fills each of `inbox` from its rank, with all in flight at once.
+    /// Two ranks list what passes between them in the same order and with the same lengths, each below 2^31.
+    /// It leaves the cores to other threads while `is_computing`. Unparking this thread makes it ask again.
+    fn trade(&self, outbox: Outbox<'_, '_>, inbox: Vec<(usize, &mut [u8])>, is_computing: &dyn Fn() -> bool);
 }
 
 impl dyn Collective + '_ {
@@ -95,6 +98,30 @@ impl dyn Collective + '_ {
         let bytes = rmp_serde::to_vec(&value).expect("plain data can be encoded");
         let decode = |bytes: Vec<u8>| rmp_serde::from_slice(&bytes).expect("all ranks run the same version");
         self.all_gather_about(&bytes, usual).into_iter().map(decode).collect()
+    }
+
+    /// Gives each rank the one of `values` at its number, and returns what each had for this one.
+    pub fn deal<T: Serialize + DeserializeOwned>(&self, mut values: Vec<T>) -> Vec<T> {
+        const LONGEST_PARCEL: usize = 1 << 30;
+        let own = values.remove(self.rank());
+        let others = (0..self.size()).filter(|&rank| rank != self.rank());
+        let encode = |value: &T| rmp_serde::to_vec(value).expect("plain data can be encoded");
+        let sent = Vec::from_iter(others.clone().zip(values.iter().map(encode)));
+        let mut lengths = vec![0; self.size()];
+        sent.iter().for_each(|(rank, bytes)| lengths[*rank] = bytes.len());
+        let lengths = self.gather(lengths);
+        let mut received = Vec::from_iter(others.map(|rank| (rank, vec![0; lengths[rank][self.rank()]])));
+        let mut parcels =
+            sent.iter().flat_map(|(rank, bytes)| bytes.chunks(LONGEST_PARCEL).map(|part| (*rank, part)));
+        let rooms = received
+            .iter_mut()
+            .flat_map(|(rank, bytes)| bytes.chunks_mut(LONGEST_PARCEL).map(|part| (*rank, part)));
+        self.trade(&mut || Poll::Ready(parcels.next()), rooms.collect(), &|| false);
+        let decode =
+            |(_, bytes): (_, Vec<u8>)| rmp_serde::from_slice(&bytes).expect("all ranks run the same version");
+        let mut dealt = Vec::from_iter(received.into_iter().map(decode));
+        dealt.insert(self.rank(), own);
+        dealt
     }
 
     /// The reduction of one value from each rank.
@@ -154,6 +181,10 @@ mod tests {
 
         fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
             vec![bytes.to_vec(); 3]
+        }
+
+        fn trade(&self, _: Outbox<'_, '_>, _: Vec<(usize, &mut [u8])>, _: &dyn Fn() -> bool) {
+            unreachable!("ranks that hold the same values have nothing to trade");
         }
     }
 

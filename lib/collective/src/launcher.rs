@@ -1,5 +1,7 @@
 //! What a launcher tells a process through its environment, before MPI starts.
 
+use std::process::Command;
+
 /// The variables in which Open MPI, MPICH and Slurm's `srun` give the job's size and this process's rank.
 /// The innermost launcher comes first. A plain batch script has `SLURM_NTASKS` too, but no step.
 const VARIABLES: [(&str, &str); 3] = [
@@ -23,6 +25,11 @@ impl Launcher {
     /// The launcher of this process, or `None` if it runs alone.
     pub fn detect() -> Option<Self> {
         Self::from_variables(|name| std::env::var(name).ok()?.parse().ok())
+    }
+
+    /// Hides the launcher from `command`, which would otherwise take itself for this rank.
+    pub fn hide_from(command: &mut Command) {
+        VARIABLES.iter().for_each(|(size, _)| _ = command.env_remove(size));
     }
 
     fn from_variables(number: impl Fn(&str) -> Option<usize>) -> Option<Self> {

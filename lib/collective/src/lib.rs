@@ -26,7 +26,7 @@ mod numbers;
 mod solo;
 mod world;
 
-pub use collective::{Collective, Floats, Reduction, Traffic};
+pub use collective::{Collective, Floats, Outbox, Reduction, Traffic};
 pub use cores::Cores;
 pub use error::Error;
 pub use flavour::{Family, Flavour};

@@ -1,6 +1,6 @@
 //! A job of one rank.
 
-use crate::{Collective, Floats, Reduction};
+use crate::{Collective, Floats, Outbox, Reduction};
 
 /// The collective of a process that runs alone.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,8 @@ impl Collective for Solo {
     fn sum_floats(&self, _: Floats<'_>) {}
 
     fn broadcast(&self, _: &mut [u8]) {}
+
+    fn trade(&self, _: Outbox<'_, '_>, _: Vec<(usize, &mut [u8])>, _: &dyn Fn() -> bool) {}
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
         vec![bytes.to_vec()]

@@ -7,7 +7,7 @@ mod simd;
 
 pub use pages::Pages;
 #[cfg(target_arch = "x86_64")]
-pub use simd::x86::{Avx2, Avx512};
+pub use simd::x86::{Avx2, Avx512, Vnni};
 pub use simd::{Portable, Simd};
 
 /// The value at `position` of the SplitMix64 sequence that `key` starts. The GPU's prelude has the same function.

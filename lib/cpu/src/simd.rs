@@ -85,6 +85,10 @@ pub mod x86 {
     #[derive(Clone, Copy, Debug)]
     pub struct Avx512<const BF16: bool = false>(());
 
+    /// Proof that this CPU has AVX-512 with its dot products of bytes.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Vnni(());
+
     /// Proof that this CPU has AVX2 and fused multiply-add, which is used only where a kernel asks for it.
     #[derive(Clone, Copy, Debug)]
     pub struct Avx2(());
@@ -113,5 +117,6 @@ pub mod x86 {
 
     features!(Avx512<false>: "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2", "popcnt");
     features!(Avx512<true>: "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512bf16");
+    features!(Vnni: "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni");
     features!(Avx2: "avx2", "fma", "bmi1", "bmi2", "popcnt");
 }

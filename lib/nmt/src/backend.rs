@@ -2,6 +2,7 @@
 //!
 //! The CPU's `Kernels` say what each computes. Words, positions and spans are always the host's.
 
+use std::borrow::Cow;
 use std::ops::{DerefMut, IndexMut, Range, RangeTo};
 
 use crate::kernels::{Activation, Attended, Candidate, Finish, Heads, Mask, Positions};
@@ -45,9 +46,10 @@ pub trait Backend: Sized + Send + 'static {
     fn new(device: &Self::Device, head_width: usize, longest: usize) -> Self;
     fn device(&self) -> &Self::Device;
     fn zeroed(device: &Self::Device, length: usize) -> Self::Buffer;
-    fn packed(depth: usize, columns: usize) -> Self::Packed;
+    fn packed(device: &Self::Device, depth: usize, columns: usize) -> Self::Packed;
     fn pack(device: &Self::Device, packed: &mut Self::Packed, matrix: &Self::Floats, is_transposed: bool);
 
+    fn on_host<'a>(&self, values: &'a Self::Floats) -> Cow<'a, [f32]>;
     fn clear(&self, values: &mut Self::Floats);
     fn copy(&self, to: &mut Self::Floats, from: &Self::Floats);
     fn add(&self, sums: &mut Self::Floats, terms: &Self::Floats);

@@ -43,6 +43,14 @@ pub enum Error {
     TiesUnequalSizes([usize; 2]),
     #[error("{parameters} parameters need {} GiB to train, and this machine has {}; make the model smaller", needed >> 30, installed >> 30)]
     Memory { parameters: usize, needed: usize, installed: usize },
+    #[error(
+        "the learning rate follows the length of the run, which has no end; give one, such as 10e or 50Ku"
+    )]
+    NoEnd,
+    #[error("int8 is only for translating")]
+    Int8InTraining,
+    #[error("Muon runs only on the CPU")]
+    MuonOnGpu,
     #[error("the stages of a pipe would each take their own clock's seed; give one other than 0")]
     NoSeed,
     #[error(
@@ -70,7 +78,9 @@ pub enum Defect {
     Tensors(Box<muster_tensor::Error>),
     #[error("this is neither a safetensors nor an .npz file; check the path")]
     NoTensors,
-    #[error("this folder does not hold exactly one .npz; name the model's file")]
+    #[error(
+        "this folder holds neither exactly one .npz, nor a config.json with model.safetensors or pytorch_model.bin; name the model's file"
+    )]
     NoSoleModel,
     #[error("the extension picks a model's format; end it in .safetensors or .npz")]
     Extension,
@@ -91,11 +101,31 @@ pub enum Defect {
     #[error(
         "the tensor {name:?} of shape {expected:?} has the shape {found:?}; the file is damaged, or its architecture is not the one described"
     )]
-    Shape { name: String, expected: [usize; 2], found: Vec<usize> },
+    Shape { name: String, expected: Vec<usize>, found: Vec<usize> },
     #[error("the tensor {name:?} is {dtype}; use the model from before it was quantised")]
     Quantised { name: String, dtype: muster_tensor::Dtype },
     #[error("the tensor {0:?} is not finite, so its training diverged; use an earlier file")]
     NotFinite(String),
+    #[error(
+        "its table {0:?} has position vectors of its own; Muster computes only those of Marian and of transformers"
+    )]
+    OwnPositions(String),
+    #[error("{0}; correct it, or copy it again")]
+    Json(serde_json::Error),
+    #[error("its {key} is {value}, and Muster supports only {supported}")]
+    Unsupported { key: &'static str, value: String, supported: &'static str },
+    #[error(
+        "its {0} changes the search in a way that Muster does not support; take that out of a copy of the folder"
+    )]
+    OwnSearch(String),
+    #[error("these are weights of transformers, and training would replace them with a file of another form")]
+    OfTransformers,
+    #[error("it has {words} target words, and the first model {first}; an ensemble needs one vocabulary")]
+    UnlikeEnsemble { words: usize, first: usize },
+    #[error("{form} cannot hold {what}; {cure}")]
+    Unholdable { form: &'static str, what: String, cure: &'static str },
+    #[error("it is no part of an earlier export, and would be replaced")]
+    NoExport,
     #[error("this is no checkpoint of nmt-step; move it away")]
     NoCheckpoint,
     #[error("it is damaged ({0}); copy it again")]
@@ -160,6 +190,8 @@ pub enum Defect {
     BeingTrained,
     #[error("another nmt-translate is writing it; wait for that")]
     BeingWritten,
+    #[error("another nmt-export is writing it; wait for that")]
+    BeingExported,
     #[error("writing it would replace the input {}", if input == Path::new("-") { "on standard input".into() } else { input.to_string_lossy() })]
     ReplacesInput { purpose: Purpose, input: PathBuf },
     #[error("writing its copies would replace the input {0}")]
@@ -192,6 +224,8 @@ pub enum Change {
     Shuffling,
     #[error("the optimiser")]
     Optimiser,
+    #[error("the model, its vocabulary, its precision or the search")]
+    Translator,
     #[error("the normalising of the gradient")]
     Normalising,
 }
@@ -206,6 +240,7 @@ pub enum Purpose {
     ValidationOutput,
     Gradient,
     Answers,
+    Export,
     Log,
     ValidationLog,
 }

@@ -31,6 +31,7 @@ mod backend;
 mod corpus;
 mod decode;
 mod error;
+mod export;
 mod files;
 mod gpu;
 mod hardware;
@@ -47,19 +48,20 @@ pub mod vocab;
 mod vocabularies;
 
 pub use corpus::{BatchSize, Corpus, LengthLimit, Share};
-pub use decode::Search;
+pub use decode::{BeamRule, Search};
 pub use error::{Change, Defect, Error, Purpose};
+pub use export::{Export, Form};
 pub use files::{FileSet, Model};
 pub use gpu::Device;
 pub use hardware::Hardware;
-pub use kernels::{Activation, Cpu};
+pub use kernels::{Activation, Cpu, Frequencies};
 pub use model::{Architecture, Dropout};
 pub use muster_gpu::Precision;
 pub use notes::{Flaw, Marked, Note};
 pub use observer::{Event, Observer, Position, Score, Speed, Summary};
 pub use train::{
-    Ending, Learning, LearningRate, Measure, Metric, Optimiser, Period, Rank, Restart, Schedule, Script,
-    StallRule, Trainer, Unit, Validation, WrittenGradient,
+    CutTimes, Cuts, Ending, Learning, LearningRate, Measure, Metric, Optimiser, Period, Rank, Recipe,
+    Restart, Schedule, Script, StallRule, Trainer, Unit, Validation, WrittenGradient,
 };
 pub use translate::{Task, TextFiles, Translator};
 pub use vocabularies::{Segmenters, Vocabularies, VocabularyFiles};

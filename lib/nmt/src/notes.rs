@@ -67,6 +67,22 @@ pub enum Note {
     LinesCut { file: PathBuf, lines: Marked, longest: usize },
     #[error("{file}: {lines} mostly <unk>")]
     MostlyUnknown { file: PathBuf, lines: Marked },
+    #[error("an update has about {0} target tokens, as many as Marian would fit into its workspace")]
+    BatchFitted(u64),
+    #[error(
+        "Marian cannot compute this model's position vectors, and will refuse decoder.yml; CTranslate2 takes their table"
+    )]
+    BeyondMarian,
+    #[error(
+        "CTranslate2's converter approximates the GELU of Marian's models; for exact scores convert an export to transformers"
+    )]
+    RoughGelu,
+    #[error(
+        "marian-decoder mistranslates with pre-norm, so it is made to refuse this folder; CTranslate2 takes it"
+    )]
+    PreNorm,
+    #[error("transformers does not replace punctuation as {0} does; apply that to its input")]
+    NoPunctuation(PathBuf),
     #[error("resuming after line {0}")]
     Resuming(u64),
     #[error("the unfinished {0} is of another input, model or search; starting afresh")]

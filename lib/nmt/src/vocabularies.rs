@@ -106,6 +106,12 @@ impl Vocabularies {
         self.given.paths.iter().chain(self.segmenters.iter().flatten()).chain(script).cloned()
     }
 
+    /// The SentencePiece model that cuts a side's text, if one does.
+    pub(crate) fn cutter(&self, side: usize) -> Option<&Path> {
+        let own = &self.given.paths[side];
+        self.segmenters[side].as_deref().or((!is_word_list(own)).then_some(own))
+    }
+
     pub(crate) fn sizes(&self) -> [usize; 2] {
         self.sides.each_ref().map(Vocabulary::size)
     }
@@ -158,7 +164,7 @@ impl Vocabularies {
     pub(crate) fn check_sizes(&self, words: [usize; 2], model: &Path) -> Result<(), Error> {
         for (side, (size, path)) in self.sizes().into_iter().zip(&self.given.paths).enumerate() {
             let is_padded = is_word_list(path) && size < words[side] && self.given.sizes[side] == words[side];
-            if size != words[side] && !is_padded {
+            if size != words[side] && !is_padded && !self.sides[side].pads(words[side]) {
                 return Err(Defect::VocabularySize { size, model: model.to_owned(), words, side }.at(path));
             }
         }

@@ -45,6 +45,8 @@ pub enum Error {
     Value { name: String, index: usize, number: String, dtype: Dtype },
     #[error("this is no safetensors, .npy or .npz file; `tensor-cat` converts text")]
     NotTensors,
+    #[error("not a whole file of PyTorch's weights; copy it again, or save them as safetensors")]
+    Torch,
     #[error("the file is empty; write or copy it again")]
     Empty,
     #[error(transparent)]

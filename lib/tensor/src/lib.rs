@@ -21,8 +21,10 @@ mod fields;
 mod file;
 mod npy;
 mod npz;
+mod pickle;
 mod statistics;
 mod text;
+mod torch;
 
 pub use array::{Array, Codec, Number, Tensor};
 pub use contents::{Comparison, Contents, LONE_NAME, NonTensor, Outcome};
@@ -33,3 +35,4 @@ pub use npz::{is_npz, unpack_npz};
 pub use safetensors::Dtype;
 pub use statistics::{Difference, Summary, Tolerance};
 pub use text::MAX_COLUMNS;
+pub use torch::list_torch;

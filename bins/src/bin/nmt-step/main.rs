@@ -1,7 +1,7 @@
 //! Trains a Transformer, alone or as one of many ranks.
 //!
 //! One update can also be a pipe: `--write-gradient`, then `allreduce`, then `--apply-gradient`. Its stages share the
-//! checkpoint, and so a folder.
+//! checkpoint, and so a folder. The ranks of `nmt-translate` run in this program too, under that name.
 
 mod lines;
 
@@ -9,6 +9,7 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use muster::translation::translate::{self, Translate};
 use muster::translation::{self, Described, Flags, log};
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::threads;
@@ -33,6 +34,14 @@ impl Described for Step {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == Translate::TEXTS[0]) {
+        return muster_job::run(Start::Launched, |flags: &Flags<Translate>, job| {
+            let Place { rank, ranks } = job.place_on_host();
+            let on_host = Share { number: rank, count: ranks };
+            translate::run(flags.options()?, job.collective(), on_host, job.sharers())
+                .inspect_err(log::failure)
+        });
+    }
     // Only one process of a rank may start MPI, and in the pipe that is allreduce.
     let is_stage = std::env::args_os().any(|argument| {
         ["--write-gradient", "--apply-gradient"]

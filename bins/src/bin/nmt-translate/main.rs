@@ -1,68 +1,44 @@
 //! Translates or scores text with a trained model.
 
-use std::process::ExitCode;
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
+use muster::translation::translate::{self, Translate};
 use muster::translation::{self, Described, Flags, log};
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::finish;
-use muster_cli::threads;
-use muster_gpu::Gpu;
-use muster_nmt::options::{Options, TRANSLATOR, Tool, Translation};
-use muster_nmt::{Error, Event, Model, Note, Observer, Share, Translator, Vocabularies};
+use muster_collective::{Launcher, Solo};
+use muster_nmt::Share;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 use signal_hook::flag::register_conditional_shutdown;
-
-struct Translate;
-
-impl Described for Translate {
-    const TOOL: Tool = TRANSLATOR;
-    const TEXTS: [&'static str; 3] = [
-        "nmt-translate",
-        "Translates text with beam search, a line for each line, or scores pairs",
-        "Example:\n  nmt-translate --model run/model.safetensors --vocabs joint.spm joint.spm --beam-size 4 --normalize 1 < test.en",
-    ];
-}
 
 fn main() -> ExitCode {
     finish(run(&muster_cli::usage::parse()).inspect_err(log::failure))
 }
 
 fn run(flags: &Flags<Translate>) -> Result<Exit, Failure> {
-    let mut options = flags.options()?;
+    let options = flags.options()?;
     if let Some(config) = options.dump()? {
         return translation::print(&config);
+    } else if options.names_input() && Launcher::detect().is_some() {
+        return Err(become_rank());
     }
-    let Translation { model, vocabularies, task, text } = options.translation()?;
-    let gpus = Gpu::open(&options.gpus(None, Share::WHOLE, log::note)?)?;
-    let hardware = options.hardware(&gpus, log::note)?;
-    threads::start(options.threads()?.unwrap_or_else(|| threads::fair_share(1)).max(gpus.len()))?;
     // What was finished is on disk at every moment.
     for signal in [SIGTERM, SIGUSR1] {
         register_conditional_shutdown(signal, Exit::Interrupted as i32, Arc::new(true.into()))
             .expect("these signals can be caught");
     }
-    let architecture = options.architecture().ok();
-    let (model, vocabularies) =
-        rayon::join(|| Model::open(&model, architecture.as_ref()), || Vocabularies::open(&vocabularies));
-    let translate = || Translator::new(model?, vocabularies?, task, &hardware)?.run(&text, &Notes(&options));
-    translate().map(|()| Exit::Done).map_err(|error| translation::explained(&options, error))
+    translate::run(options, &Solo, Share::WHOLE, 1)
 }
 
-struct Notes<'a>(&'a Options);
-
-impl Observer for Notes<'_> {
-    fn event(&self, event: Event<'_>) -> Result<(), Error> {
-        match event {
-            Event::FilesChecked => log::open(self.0)?,
-            Event::InputChecked => self.0.idle_note().into_iter().for_each(log::note),
-            Event::Answered(lines) => log::progress(format_args!("Answered {lines} line(s)"))?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn note(&self, note: Note) {
-        log::note(self.0.explain_note(&note));
-    }
+/// Runs `nmt-step` under this tool's name, as only that loads MPI. It returns only if it cannot.
+fn become_rank() -> Failure {
+    let program = env::current_exe().unwrap_or_default().with_file_name("nmt-step");
+    let error = Command::new(&program).arg0(Translate::TEXTS[0]).args(env::args_os().skip(1)).exec();
+    Failure::bad_input(format!(
+        "{}: {error}; ranks talk through it, so install it beside nmt-translate",
+        program.display()
+    ))
 }

@@ -21,7 +21,7 @@ use muster_nmt::vocab::{Settings, Vocabulary};
     arg_required_else_help = true,
     override_usage = "nmt-vocab [OPTIONS] --out <FILE> <TEXT>...\n       \
                       nmt-vocab [OPTIONS] --vocab <FILE> <--encode|--decode> [TEXT]...",
-    group = ArgGroup::new("task").args(["out", "vocab"]).required(true),
+    group = ArgGroup::new("task").args(["out", "vocab", "max_size"]).required(true),
     group = ArgGroup::new("direction").args(["encode", "decode"]).conflicts_with("out"),
     after_help = "Example:\n  nmt-vocab --size 8000 --out joint.spm train.en train.de\n  \
                   echo 'A dog runs.' | nmt-vocab --vocab joint.spm --encode"
@@ -38,6 +38,10 @@ struct Flags {
     /// How many ids, with </s> and <unk> [default: 32000 pieces, or all words]
     #[arg(long, value_name = "N", conflicts_with = "vocab", help_heading = "Training")]
     size: Option<usize>,
+
+    /// As marian-vocab: print the .yml of at most N whole words, from standard input by default; 0 is all
+    #[arg(short, long, value_name = "N", conflicts_with_all = ["size", "direction", "ids", "segmenter"], help_heading = "Training")]
+    max_size: Option<usize>,
 
     /// Only this tab-separated field, counted from 1 [default: all]
     #[arg(long, value_name = "N", conflicts_with = "vocab", help_heading = "Training")]
@@ -88,21 +92,24 @@ fn main() -> ExitCode {
 }
 
 fn run(mut flags: Flags) -> Result<(), Failure> {
-    if let Some(out) = &flags.out {
+    if flags.inputs.is_empty() {
+        flags.inputs.push("-".into());
+    }
+    if flags.vocab.is_none() {
         threads::start(flags.threads.map_or_else(|| threads::fair_share(1), NonZeroUsize::get))?;
         let settings = Settings {
-            size: flags.size,
+            size: flags.size.or(flags.max_size.filter(|&size| size > 0)),
             tsv_field: flags.tsv_field.map(|field| field.get() - 1),
             character_coverage: flags.character_coverage,
             sample_characters: flags.sample_characters,
         };
-        training::run(out, &flags.inputs, &settings)?;
+        match &flags.out {
+            Some(out) => training::run(out, &flags.inputs, &settings)?,
+            None => training::print_words(&flags.inputs, &settings)?,
+        }
     } else if let Some(path) = &flags.vocab {
         let vocabulary = Vocabulary::open(path, flags.segmenter.as_deref()).map_err(Failure::bad_input)?;
         let filter = filter::Filter { vocabulary, decodes: flags.decode, uses_ids: flags.ids };
-        if flags.inputs.is_empty() {
-            flags.inputs.push("-".into());
-        }
         flags.inputs.iter().try_for_each(|input| filter.run(input))?;
     }
     Ok(())

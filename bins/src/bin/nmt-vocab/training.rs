@@ -1,5 +1,6 @@
 //! Trains a vocabulary, writes it, and reports on it.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -30,6 +31,14 @@ pub fn run(out: &Path, inputs: &[PathBuf], settings: &Settings) -> Result<(), Fa
         "dropped_characters": trained.dropped_characters,
         "seconds": start.elapsed().as_secs_f64(),
     }))
+}
+
+/// Standard output gets a vocabulary of words, and nothing else.
+pub fn print_words(inputs: &[PathBuf], settings: &Settings) -> Result<(), Failure> {
+    let trained =
+        vocab::train(Path::new("standard output.yml"), inputs, settings).map_err(Failure::bad_input)?;
+    remark_on(&trained, settings);
+    io::stdout().write_all(&trained.bytes).map_err(Failure::from_output)
 }
 
 fn remark_on(trained: &Trained, settings: &Settings) {

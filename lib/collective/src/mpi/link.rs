@@ -1,12 +1,15 @@
 //! MPI's calls, in the forms that leave the waiting to us.
 
-use mpi::collective::SystemOperation;
+use std::collections::VecDeque;
+use std::task::Poll;
+
 use mpi::request::{Request, Scope, scope};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Equivalence, Root, Source};
 
 use super::rounds::Messages;
 use super::waiting::Waiter;
+use crate::Outbox;
 
 /// The tag of the messages that collectives are made of.
 const DATA: i32 = 0;
@@ -39,12 +42,39 @@ impl Link {
         });
     }
 
-    pub fn sum_beside(&self, values: &[f32], sums: &mut [f32], is_computing: &dyn Fn() -> bool) {
+    /// Returns how many bytes it has sent.
+    pub fn trade(
+        &self,
+        outbox: Outbox<'_, '_>,
+        inbox: Vec<(usize, &mut [u8])>,
+        is_computing: &dyn Fn() -> bool,
+    ) -> usize {
+        let peer = |rank: usize| self.world.process_at_rank(rank as i32);
+        let (mut bytes, mut has_sent_all) = (0, false);
         scope(|scope| {
-            let sum = SystemOperation::sum();
-            let mut request = Some(self.world.immediate_all_reduce_into(scope, values, sums, sum));
-            self.waiter.beside(is_computing, || is_complete(&mut request));
+            let mut receipts = VecDeque::new();
+            for (rank, room) in inbox {
+                receipts.push_back(Some(peer(rank).immediate_receive_into_with_tag(scope, room, DATA)));
+            }
+            let mut sendings = VecDeque::new();
+            self.waiter.beside(is_computing, || {
+                while !has_sent_all && let Poll::Ready(parcel) = outbox() {
+                    has_sent_all = parcel.is_none();
+                    if let Some((rank, parcel)) = parcel {
+                        bytes += parcel.len();
+                        sendings.push_back(Some(peer(rank).immediate_send_with_tag(scope, parcel, DATA)));
+                    }
+                }
+                // Testing one request moves them all.
+                for requests in [&mut receipts, &mut sendings] {
+                    while requests.front_mut().is_some_and(is_complete) {
+                        requests.pop_front();
+                    }
+                }
+                has_sent_all && receipts.is_empty() && sendings.is_empty()
+            });
         });
+        bytes
     }
 
     /// Waits for something other than a message. Now and then it calls MPI all the same, which may still hold a

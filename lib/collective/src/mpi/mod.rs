@@ -17,7 +17,7 @@ use mpi::request::StaticScope;
 use mpi::traits::{Communicator, Destination, Equivalence, Source};
 
 use crate::flavour::Family;
-use crate::{Collective, Error, Flavour, Floats, Launcher, Reduction, Traffic};
+use crate::{Collective, Error, Flavour, Floats, Launcher, Outbox, Reduction, Traffic};
 use link::Link;
 use rounds::Stretches;
 use window::{LOCAL_PIECE_BYTES, Window};
@@ -117,8 +117,12 @@ impl Mpi {
     }
 
     fn count<T>(&self, sent: &[T]) {
+        self.count_bytes(size_of_val(sent));
+    }
+
+    fn count_bytes(&self, sent: usize) {
         let Traffic { calls, bytes } = self.traffic.get();
-        self.traffic.set(Traffic { calls: calls + 1, bytes: bytes + size_of_val(sent) as u64 });
+        self.traffic.set(Traffic { calls: calls + 1, bytes: bytes + sent as u64 });
     }
 
     /// All ranks get the same bits.
@@ -240,9 +244,8 @@ impl Collective for Mpi {
         }
     }
 
-    fn sum_patiently(&self, values: &[f32], sums: &mut [f32], is_computing: &dyn Fn() -> bool) {
-        self.count(values);
-        self.link.sum_beside(values, sums, is_computing);
+    fn trade(&self, outbox: Outbox<'_, '_>, inbox: Vec<(usize, &mut [u8])>, is_computing: &dyn Fn() -> bool) {
+        self.count_bytes(self.link.trade(outbox, inbox, is_computing));
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {

@@ -22,6 +22,7 @@ pub struct LengthLimit {
 }
 
 /// A line as ids.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Admitted {
     /// The source and the target.
     pub sides: [Vec<u32>; 2],

@@ -10,6 +10,7 @@ mod pairs;
 mod stored;
 
 pub use batches::{Batch, BatchSize, Batching, Place, Share};
+pub use census::Census;
 pub use index::Index;
 pub use intake::{Admitted, Intake, LengthLimit};
 pub use pairs::{Corpus, LONGEST_SENTENCE, LONGEST_USUAL_SENTENCE, Pairs, check_length};

@@ -1,15 +1,14 @@
 //! Sorts sentences into batches, and shares those among the workers.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::beam::{Beam, Hypothesis, Rules, Search, USUAL_FACTOR, WIDEST_BEAM};
-use super::workers::{Placed, Work, Worker};
+use super::beam::{self, Beam, BeamRule, Hypothesis, Rules, Search, USUAL_FACTOR, WIDEST_BEAM};
+use super::ensemble::{self, Member};
+use super::workers::Work;
 use crate::Error;
 use crate::error::require;
-use crate::model::Transformer;
 use crate::vocab::Vocabulary;
 
 /// The hypotheses of a batch: enough that reading the weights is a small part of each step.
@@ -21,38 +20,37 @@ const BATCH_CACHE: usize = 16 << 10;
 /// Some sentences, each by its number and its length.
 type Lengths = Vec<(usize, usize)>;
 
-/// A model with each thread's or GPU's memory for using it.
+/// One model or more, with each thread's or GPU's memory for using them.
 pub struct Decoder<'a> {
     rules: Rules,
-    weights: &'a dyn Placed,
-    workers: Vec<Worker<'a>>,
+    members: Vec<Member<'a>>,
+    workers: Vec<Box<dyn Work + 'a>>,
 }
 
 impl<'a> Decoder<'a> {
     /// For input of up to `longest` tokens, and translations that are expected to have up to `longest_target`.
     pub fn new(
-        model: &Arc<Transformer>,
-        weights: &'a dyn Placed,
+        members: Vec<Member<'a>>,
         target: &Vocabulary,
         search: Search,
         longest: usize,
         longest_target: usize,
     ) -> Result<Self, Error> {
         require((1..=WIDEST_BEAM).contains(&search.beam), "beam", search.beam, "1 to 512")?;
-        let mut banned = target.never_produced();
-        banned.extend((!search.allows_unk).then_some(target.unk()));
-        let size = model.architecture.words[1] as u32;
-        banned.extend(target.size() as u32..size);
-        banned.retain(|&word| word < size && word != target.eos());
+        let banned = target.banned(members[0].model.architecture.words[1], search.allows_unk);
         let positions = longest.max(search.limit(longest)).max(search.second_limit(longest_target));
-        let workers = weights.workers(model, BATCH_TOKENS.max(longest), positions);
-        Ok(Self { rules: Rules { search, eos: target.eos(), banned }, weights, workers })
+        let workers = ensemble::workers(&members, BATCH_TOKENS.max(positions), positions);
+        Ok(Self { rules: Rules { search, eos: target.eos(), banned }, members, workers })
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        Ok(self.members.iter().try_for_each(|member| member.weights.check())?)
     }
 
     /// The hypotheses of each source, the best first. Sources end in `</s>`; one with nothing else translates to nothing.
     ///
-    /// Unless the user has set a limit, a translation that reaches the usual one is searched again, with room for
-    /// `longest_target` of its number. If it does not end even so, the model is repeating itself, and the first
+    /// A translation that reaches the usual limit is searched again, up to the user's. Without one it gets room for
+    /// `longest_target` of its number; if it does not end even so, the model is repeating itself, and the first
     /// result stands.
     pub fn translate(
         &mut self,
@@ -66,9 +64,10 @@ impl<'a> Decoder<'a> {
 
         let mut unfinished = Vec::new();
         for (at, hypotheses) in results.iter().enumerate() {
-            let shown = if search.lists_all { hypotheses.len() } else { 1 };
+            let counted =
+                if search.lists_all || search.rule != BeamRule::Marian { hypotheses.len() } else { 1 };
             let limit = search.second_limit(longest_target(at));
-            if limit > limits[at] && hypotheses.iter().take(shown).any(|hypothesis| hypothesis.is_cut) {
+            if limit > limits[at] && hypotheses.iter().take(counted).any(|hypothesis| hypothesis.is_cut) {
                 limits[at] = limit;
                 // It takes the memory of a source whose usual limit this is.
                 unfinished.push((at, limit.div_ceil(USUAL_FACTOR).max(sources[at].len())));
@@ -76,12 +75,11 @@ impl<'a> Decoder<'a> {
         }
         let mut again = self.search_some(sources, &limits, unfinished.clone());
         for (at, _) in unfinished {
-            if again[at].first().is_some_and(|best| !best.is_cut) {
+            if again[at].first().is_some_and(|best| !best.is_cut || search.is_limited()) {
                 results[at] = std::mem::take(&mut again[at]);
             }
         }
-        self.weights.check()?;
-        Ok(results)
+        self.check().map(|()| results)
     }
 
     /// Searches for the sources whose numbers `lengths` has. The others translate to nothing.
@@ -94,7 +92,11 @@ impl<'a> Decoder<'a> {
         share(workers, &batches, &mut results, |worker, batch| {
             let (sources, limits): (Vec<_>, Vec<_>) =
                 batch.iter().map(|&at| (sources[at], limits[at])).unzip();
-            worker.search(rules, &sources, &limits)
+            let mut beams = beam::search(worker, rules, &sources, &limits);
+            for (source, beam) in sources.iter().zip(&mut beams).filter(|_| rules.search.lists_all) {
+                worker.itemise(source, beam, rules.eos);
+            }
+            beams
         });
         results
     }
@@ -107,8 +109,7 @@ impl<'a> Decoder<'a> {
         share(&mut self.workers, &batches, &mut results, |worker, batch| {
             worker.score(&Vec::from_iter(batch.iter().map(|&at| &pairs[at])))
         });
-        self.weights.check()?;
-        Ok(results)
+        self.check().map(|()| results)
     }
 }
 
@@ -140,7 +141,7 @@ fn batches(
 
 /// Lets each worker take the next batch when it is free, and puts each sentence's result in its place.
 fn share<T: Send>(
-    workers: &mut [Worker<'_>],
+    workers: &mut [Box<dyn Work + '_>],
     batches: &[Vec<usize>],
     results: &mut [T],
     work: impl Fn(&mut dyn Work, &[usize]) -> Vec<T> + Sync,

@@ -2,8 +2,10 @@
 
 mod beam;
 mod decoder;
+mod ensemble;
 mod workers;
 
-pub use beam::{Hypothesis, Search, WIDEST_BEAM};
+pub use beam::{BeamRule, Hypothesis, MOST_STEPS, Search, WIDEST_BEAM};
 pub use decoder::Decoder;
+pub use ensemble::Member;
 pub use workers::{Placed, upload};

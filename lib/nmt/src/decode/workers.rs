@@ -1,15 +1,16 @@
 //! What one thread or GPU does with a batch, behind traits that hide the back end.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use muster_gpu::Error;
 
-use super::beam::{self, Beam, Rules};
-use crate::backend::Backend;
+use super::beam::Beam;
+use crate::backend::{Backend, LiveBeams};
 use crate::gpu::{Device, GpuKernels};
-use crate::kernels::Kernels;
-use crate::model::{Layout, Transformer, Weights, Workspace};
+use crate::kernels::{Candidate, Cpu, Kernels};
+use crate::model::{Frontier, Layout, Transformer, Weights, Workspace};
 
 /// A model's weights, wherever they are.
 pub trait Placed: Send + Sync {
@@ -18,6 +19,11 @@ pub trait Placed: Send + Sync {
 
     /// The flat buffer.
     fn values(&self) -> Cow<'_, [f32]>;
+
+    /// How the CPU computes with them, or beside them.
+    fn cpu(&self) -> Cpu {
+        Cpu::default()
+    }
 
     /// Whether a GPU has failed, which leaves no result to be trusted.
     fn check(&self) -> Result<(), Error> {
@@ -33,6 +39,10 @@ impl Placed for Weights<Kernels> {
 
     fn values(&self) -> Cow<'_, [f32]> {
         Cow::Borrowed(&self.values)
+    }
+
+    fn cpu(&self) -> Cpu {
+        self.device
     }
 }
 
@@ -59,11 +69,25 @@ impl Placed for Vec<Weights<GpuKernels>> {
 
 /// What is done with a batch.
 pub trait Work: Send {
-    fn search(&mut self, rules: &Rules, sources: &[&[u32]], limits: &[usize]) -> Vec<Beam>;
+    /// Encodes the batch, and returns each source's tokens.
+    fn start(&mut self, sources: &[&[u32]]) -> Vec<Range<usize>>;
+
+    /// Feeds each hypothesis its next token, and merges its best extensions into those of its sentence.
+    fn extend(&mut self, frontier: Frontier<'_>, beams: LiveBeams<'_>, best: &mut [Vec<Candidate>]);
+
+    /// Gives the hypotheses of `source` the log-probability of each model, if there are several.
+    fn itemise(&mut self, _source: &[u32], _beam: &mut Beam, _eos: u32) {}
+
     fn score(&mut self, pairs: &[&[Vec<u32>; 2]]) -> Vec<f64>;
 }
 
-pub type Worker<'a> = Box<dyn Work + 'a>;
+/// The work of one model.
+pub trait ModelWork: Work {
+    /// Feeds each hypothesis its next token, and calls `consume` with each stretch of rows and their logits.
+    fn for_logits(&mut self, frontier: Frontier<'_>, consume: &mut dyn FnMut(Range<usize>, &[f32]));
+}
+
+pub type Worker<'a> = Box<dyn ModelWork + 'a>;
 
 impl<B: Backend> Weights<B> {
     fn worker(&self, model: &Arc<Transformer>, rows: usize, longest: usize) -> Worker<'_> {
@@ -72,9 +96,13 @@ impl<B: Backend> Weights<B> {
 }
 
 impl<B: Backend> Work for (&Weights<B>, Workspace<B>) {
-    fn search(&mut self, rules: &Rules, sources: &[&[u32]], limits: &[usize]) -> Vec<Beam> {
-        let (weights, space) = self;
-        beam::search(weights, rules, sources, limits, space)
+    fn start(&mut self, sources: &[&[u32]]) -> Vec<Range<usize>> {
+        self.1.start_decoding(self.0, sources)
+    }
+
+    fn extend(&mut self, frontier: Frontier<'_>, beams: LiveBeams<'_>, best: &mut [Vec<Candidate>]) {
+        self.1
+            .step(self.0, frontier, |kernels, rows, logits| kernels.extend_beams(logits, rows, beams, best));
     }
 
     fn score(&mut self, pairs: &[&[Vec<u32>; 2]]) -> Vec<f64> {
@@ -82,5 +110,11 @@ impl<B: Backend> Work for (&Weights<B>, Workspace<B>) {
         space.piece.clear();
         pairs.iter().for_each(|[source, target]| space.piece.push([source, target], 0));
         space.score(weights)
+    }
+}
+
+impl<B: Backend> ModelWork for (&Weights<B>, Workspace<B>) {
+    fn for_logits(&mut self, frontier: Frontier<'_>, consume: &mut dyn FnMut(Range<usize>, &[f32])) {
+        self.1.step(self.0, frontier, |kernels, rows, logits| consume(rows, &kernels.on_host(logits)));
     }
 }

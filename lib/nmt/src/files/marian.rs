@@ -9,7 +9,8 @@ use crate::corpus::LONGEST_SENTENCE;
 use crate::options::{Options, TRAINER, yaml};
 use crate::{Architecture, Defect, Error, Segmenters, VocabularyFiles};
 
-const VERSION: u32 = 1;
+/// A model that Marian computes is still written as version 1.
+const VERSION: u32 = 2;
 /// Taken for the longest target of a model that does not say. Few are trained on sentences of more tokens.
 const LONGEST_TARGET_ELSEWHERE: usize = 350;
 
@@ -45,8 +46,9 @@ impl Description {
 
     pub fn to_yaml(&self) -> String {
         let hashes = Vec::from_iter(self.vocabularies.iter().flatten().map(|hash| format!("#{hash:016x}")));
+        let version = if self.architecture.is_marians() { 1 } else { VERSION };
         self.architecture.to_yaml()
-            + &yaml::line("muster-format", &[VERSION.to_string()], false)
+            + &yaml::line("muster-format", &[version.to_string()], false)
             + &yaml::line("muster-longest-target", &[self.longest_target.to_string()], false)
             + &yaml::line("muster-vocabs", &hashes, true)
     }

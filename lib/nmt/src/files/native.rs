@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use half::{bf16, f16};
 use muster_formats::atomic::AtomicFile;
 use muster_tensor::{self as tensor, Array, Dtype, Format, TensorFile};
 use xxhash_rust::xxh3::Xxh3;
@@ -18,7 +19,7 @@ const CHECKSUM: &str = "muster-checksum";
 pub type Arrays<'a> = BTreeMap<String, Array<'a>>;
 pub type Notes = BTreeMap<String, String>;
 
-fn unusable(path: &Path) -> impl Fn(tensor::Error) -> Error {
+pub fn unusable(path: &Path) -> impl Fn(tensor::Error) -> Error {
     move |error| Defect::Tensors(error.into()).at(path)
 }
 
@@ -87,25 +88,45 @@ pub fn take_buffer(
         match arrays.remove(&name) {
             Some(array) if array.shape == tensor.shape => found.push(array),
             Some(array) => {
-                return Err(Defect::Shape { name, expected: tensor.shape, found: array.shape }.at(path));
+                return Err(
+                    Defect::Shape { name, expected: tensor.shape.into(), found: array.shape }.at(path)
+                );
             }
             None => return Err(Defect::MissingTensor(name).at(path)),
         }
     }
     let mut values = Buffer::zeroed(layout.length);
     for (tensor, array) in layout.tensors.iter().zip(found) {
-        let values = &mut values[tensor.range.clone()];
-        match array.dtype {
-            Dtype::F32 => bytemuck::cast_slice_mut(values).copy_from_slice(&array.bytes),
-            Dtype::F16 | Dtype::BF16 | Dtype::F64 => {
-                let numbers = array.numbers().map_err(unusable(path))?;
-                values.iter_mut().zip(numbers).for_each(|(value, number)| *value = number.as_f64() as f32);
-            }
-            dtype => return Err(Defect::Quantised { name: array.name, dtype }.at(path)),
-        }
-        if !values.iter().fold(true, |all, value| all & value.is_finite()) {
-            return Err(Defect::NotFinite(array.name).at(path));
-        }
+        read_floats(&array, &mut values[tensor.range.clone()], path)?;
     }
     Ok(values)
+}
+
+/// The values of `array`, of the file at `path`.
+pub fn floats(array: &Array<'_>, path: &Path) -> Result<Vec<f32>, Error> {
+    let mut values = vec![0.0; array.shape.iter().product()];
+    read_floats(array, &mut values, path).map(|()| values)
+}
+
+fn read_floats(array: &Array<'_>, values: &mut [f32], path: &Path) -> Result<(), Error> {
+    fn convert<const N: usize>(bytes: &[u8], values: &mut [f32], read: impl Fn([u8; N]) -> f32) {
+        values.iter_mut().zip(bytes.as_chunks().0).for_each(|(value, &bytes)| *value = read(bytes));
+    }
+    match array.dtype {
+        Dtype::F32 => convert(&array.bytes, values, f32::from_le_bytes),
+        Dtype::F16 => convert(&array.bytes, values, |bytes| f16::from_le_bytes(bytes).to_f32()),
+        Dtype::BF16 => convert(&array.bytes, values, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+        Dtype::F64 => convert(&array.bytes, values, |bytes| f64::from_le_bytes(bytes) as f32),
+        dtype => return Err(Defect::Quantised { name: array.name.clone(), dtype }.at(path)),
+    }
+    match values.iter().fold(true, |all, value| all & value.is_finite()) {
+        true => Ok(()),
+        false => Err(Defect::NotFinite(array.name.clone()).at(path)),
+    }
+}
+
+/// A tensor with a copy of `values`.
+pub fn array(name: &str, shape: &[usize], values: &[f32]) -> Array<'static> {
+    let bytes = bytemuck::cast_slice(values).to_vec().into();
+    Array { name: name.to_owned(), dtype: Dtype::F32, shape: shape.to_vec(), bytes }
 }

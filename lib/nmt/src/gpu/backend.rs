@@ -2,6 +2,7 @@
 //!
 //! A device checks no index, so each method asserts what its kernel's indices rely on.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use muster_gpu::{Argument, Buffer, Factor, Gpu, Precision, Slice, THREADS, WARP, launch};
@@ -156,12 +157,16 @@ impl Backend for GpuKernels {
         device.gpu().zeroed(length)
     }
 
-    fn packed(depth: usize, columns: usize) -> Shape {
+    fn packed(_: &Device, depth: usize, columns: usize) -> Shape {
         Shape { depth, columns, is_transposed: false }
     }
 
     fn pack(_: &Device, shape: &mut Shape, _: &Values, is_transposed: bool) {
         shape.is_transposed = is_transposed;
+    }
+
+    fn on_host<'a>(&self, values: &'a Values) -> Cow<'a, [f32]> {
+        self.gpu().download(values).into()
     }
 
     fn clear(&self, values: &mut Values) {

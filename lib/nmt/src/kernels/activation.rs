@@ -1,7 +1,7 @@
 //! The smooth activations. ReLU needs no kernel, as products apply it.
 
 use super::vector::{Isa, Vector, for_vectors};
-use super::{Kernels, dispatch};
+use super::{Kernels, dispatch, dispatch_alike};
 
 /// The nonlinearity of a feed-forward block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -44,7 +44,7 @@ fn gate<I: Isa>(isa: I, activation: Activation, x: I::Vector) -> (I::Vector, I::
 impl Kernels {
     /// Writes the activation of `input` to `output`.
     pub fn activate(&self, activation: Activation, input: &[f32], output: &mut [f32]) {
-        dispatch!(self.cpu.simd, |isa| for_vectors!(isa, input.len(), |at, count| {
+        dispatch_alike!(self.cpu, |isa| for_vectors!(isa, input.len(), |at, count| {
             let x = isa.load(input, at, count);
             isa.store(output, at, count, x * gate(isa, activation, x).0);
         }));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::dropout::{self, Mask};
 use super::small::{self, Shape, View};
 use super::vector::{Isa, MOST_LANES, Vector, for_vectors};
-use super::{Buffer, Kernels, dispatch};
+use super::{Buffer, Kernels, dispatch, dispatch_alike};
 
 /// The queries whose weights are held at once.
 const QUERIES: usize = 32;
@@ -125,7 +125,7 @@ impl<'a> Attended<'a> {
         let Part { head, stride, .. } = part;
         if part.position == 0 {
             let keys = self.view(by_key, part.key_row, head);
-            small::transpose(isa, keys, part.keys, self.heads.width, turned, stride);
+            small::transpose(isa, keys, part.keys, self.heads.width, turned, stride, true);
         }
         let columns = part.keys.next_multiple_of(I::LANES);
         let shape = Shape { rows: part.queries, depth: self.heads.width, columns };
@@ -216,7 +216,7 @@ impl Kernels {
     /// Writes each query's mixture of the values to its row of `output`.
     pub fn attend(&mut self, input: Attended<'_>, output: &mut [f32]) {
         let scratch = &mut self.attention;
-        dispatch!(self.cpu.simd, |isa| for part in input.parts() {
+        dispatch_alike!(self.cpu, |isa| for part in input.parts() {
             input.weigh(isa, part, scratch);
             input.drop_out(part, &mut scratch.weights);
             input.mix_keys(isa, part, &scratch.weights, input.values, output);
@@ -264,7 +264,7 @@ impl Kernels {
             .chunks_exact(width)
             .zip(output.chunks_exact_mut(width))
             .zip(histories.chunks_exact(steps));
-        dispatch!(self.cpu.simd, |isa| for ((query, output), history) in rows {
+        dispatch_alike!(self.cpu, |isa| for ((query, output), history) in rows {
             for start in (0..width).step_by(heads.width) {
                 for (weight, &row) in weights.iter_mut().zip(history) {
                     let (key, mut sum) = (row as usize * width + start, isa.zero());

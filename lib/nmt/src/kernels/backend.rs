@@ -1,7 +1,9 @@
 //! The CPU as a back end.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use super::integer::Quantised;
 use super::{Activation, Attended, Buffer, Candidate, Cpu, Finish, Heads, Kernels, Mask, Packed, Positions};
 use crate::backend::{Backend, Floats, LiveBeams};
 
@@ -19,6 +21,12 @@ impl Floats for [f32] {
     }
 }
 
+/// A weight matrix as products read it.
+pub enum Factor {
+    Floats(Packed),
+    Bytes(Quantised),
+}
+
 /// Passes each call on to the method of the same name.
 macro_rules! as_they_are {
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)+) => {$(
@@ -32,7 +40,7 @@ impl Backend for Kernels {
     type Device = Cpu;
     type Floats = [f32];
     type Buffer = Buffer;
-    type Packed = Packed;
+    type Packed = Factor;
 
     /// Enough to spread the cost of reading the weights, and few enough for the cache.
     const PIECE_TOKENS: usize = 1008;
@@ -51,12 +59,22 @@ impl Backend for Kernels {
         Buffer::zeroed(length)
     }
 
-    fn packed(depth: usize, columns: usize) -> Packed {
-        Packed::new(depth, columns)
+    fn packed(cpu: &Cpu, depth: usize, columns: usize) -> Factor {
+        match cpu.quantises {
+            true => Factor::Bytes(Quantised::new(depth, columns)),
+            false => Factor::Floats(Packed::new(depth, columns)),
+        }
     }
 
-    fn pack(&cpu: &Cpu, packed: &mut Packed, matrix: &[f32], is_transposed: bool) {
-        packed.fill(cpu, matrix, is_transposed);
+    fn pack(&cpu: &Cpu, packed: &mut Factor, matrix: &[f32], is_transposed: bool) {
+        match packed {
+            Factor::Floats(packed) => packed.fill(cpu, matrix, is_transposed),
+            Factor::Bytes(quantised) => quantised.fill(cpu, matrix, is_transposed),
+        }
+    }
+
+    fn on_host<'a>(&self, values: &'a [f32]) -> Cow<'a, [f32]> {
+        values.into()
     }
 
     fn clear(&self, values: &mut [f32]) {
@@ -71,8 +89,11 @@ impl Backend for Kernels {
         self.cpu.add(sums, terms);
     }
 
-    fn product(&mut self, left: &[f32], right: (&[f32], &Packed), output: &mut [f32], finish: Finish<'_>) {
-        Kernels::product(self, left, right.1, output, finish);
+    fn product(&mut self, left: &[f32], right: (&[f32], &Factor), output: &mut [f32], finish: Finish<'_>) {
+        match right.1 {
+            Factor::Floats(packed) => Kernels::product(self, left, packed, output, finish),
+            Factor::Bytes(quantised) => self.quantised_product(left, quantised, output, finish),
+        }
     }
 
     as_they_are! {
@@ -99,10 +120,6 @@ impl Backend for Kernels {
         beams: LiveBeams<'_>,
         best: &mut [Vec<Candidate>],
     ) {
-        let words = logits.len() / rows.len();
-        for (row, logits) in rows.zip(logits.chunks_exact_mut(words)) {
-            let (sentence, hypothesis) = (beams.sentences[row], (row as u32, beams.scores[row]));
-            self.best_words(logits, beams.banned, hypothesis, beams.places[sentence], &mut best[sentence]);
-        }
+        self.best_extensions((logits, true), rows, beams, best);
     }
 }

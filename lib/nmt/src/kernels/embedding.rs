@@ -5,17 +5,26 @@ use super::{Kernels, Mask, dispatch};
 /// Stands for the word before a target's first, whose embedding is zero.
 pub const NO_WORD: u32 = u32::MAX;
 
-/// Marian's position vectors: sines in the first half, and cosines in the second.
+/// The frequencies of position vectors. Both fall from 1 towards 1 / 10,000, which only Marian's reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[allow(missing_docs)]
+pub enum Frequencies {
+    Marian,
+    Transformers,
+}
+
+/// Position vectors: sines in the first half, and cosines in the second.
 #[derive(Debug)]
 pub struct Positions {
     width: usize,
+    frequencies: Frequencies,
     table: Vec<f32>,
 }
 
 impl Positions {
     /// Room for `longest` positions, which are computed when they are first needed.
-    pub fn new(width: usize, longest: usize) -> Self {
-        Self { width, table: Vec::with_capacity(width * longest) }
+    pub fn new(width: usize, frequencies: Frequencies, longest: usize) -> Self {
+        Self { width, frequencies, table: Vec::with_capacity(width * longest) }
     }
 
     /// The vectors of the positions below `count`.
@@ -26,8 +35,9 @@ impl Positions {
 
     fn row(&mut self, position: usize) -> &[f32] {
         let half = self.width / 2;
+        let steps = if self.frequencies == Frequencies::Marian { half - 1 } else { half };
         for next in self.table.len() / self.width..=position {
-            let angle = |at| next as f64 * libm::pow(1e4, -(at as f64) / (half - 1) as f64);
+            let angle = |at| next as f64 * libm::pow(1e4, -(at as f64) / steps as f64);
             self.table.extend((0..half).map(|at| libm::sin(angle(at)) as f32));
             self.table.extend((0..half).map(|at| libm::cos(angle(at)) as f32));
         }

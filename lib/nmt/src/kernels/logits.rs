@@ -1,7 +1,10 @@
 //! What is done with a row of logits: the loss and its gradient, or the best next words.
 
+use std::ops::Range;
+
 use super::vector::{Isa, Vector, for_vectors};
-use super::{Kernels, dispatch};
+use super::{Kernels, dispatch, dispatch_alike};
+use crate::backend::LiveBeams;
 
 /// A way to extend a hypothesis.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,14 +50,14 @@ fn log_partition<I: Isa>(isa: I, row: &[f32]) -> f32 {
     for_vectors!(isa, row.len(), |at, count| {
         sum = sum + isa.exp(isa.load_or(row, at, count, f32::NEG_INFINITY) - isa.splat(greatest));
     });
-    greatest + sum.sum().ln()
+    greatest + libm::logf(sum.sum())
 }
 
 impl Kernels {
     /// Writes the log-probability of each row's label.
     pub fn log_probabilities(&self, logits: &[f32], labels: &[u32], output: &mut [f32]) {
         let rows = logits.chunks_exact(logits.len() / labels.len()).zip(labels).zip(output);
-        dispatch!(self.cpu.simd, |isa| for ((row, &label), output) in rows {
+        dispatch_alike!(self.cpu, |isa| for ((row, &label), output) in rows {
             *output = row[label as usize] - log_partition(isa, row);
         });
     }
@@ -93,18 +96,53 @@ impl Kernels {
         loss
     }
 
-    /// Merges into `best`, which is sorted and kept to `most`, the extensions of the hypothesis in `row` whose
-    /// log-probability so far is `score`. The `banned` words keep their probability, but are no candidates.
-    pub fn best_words(
+    /// Adds to each row of `sums`, which has so many `words`, `weight` times the log-probabilities of its `logits`.
+    pub fn add_log_probabilities(&self, logits: &[f32], words: usize, weight: f32, sums: &mut [f32]) {
+        dispatch_alike!(
+            self.cpu,
+            |isa| for (row, sums) in logits.chunks(words).zip(sums.chunks_mut(words)) {
+                let partition = log_partition(isa, row);
+                sums.iter_mut().zip(row).for_each(|(sum, logit)| *sum += weight * (logit - partition));
+            }
+        );
+    }
+
+    /// Merges the best extensions of the hypotheses in `rows` into those of each sentence. Unless it `normalises` the
+    /// logits, they are log-probabilities already.
+    pub fn best_extensions(
+        &self,
+        (logits, normalises): (&mut [f32], bool),
+        rows: Range<usize>,
+        beams: LiveBeams<'_>,
+        best: &mut [Vec<Candidate>],
+    ) {
+        let words = logits.len() / rows.len();
+        for (row, logits) in rows.zip(logits.chunks_exact_mut(words)) {
+            let (sentence, mut score) = (beams.sentences[row], beams.scores[row]);
+            if normalises {
+                score -= dispatch_alike!(self.cpu, |isa| log_partition(isa, logits));
+            }
+            self.best_words(
+                logits,
+                beams.banned,
+                (row as u32, score),
+                beams.places[sentence],
+                &mut best[sentence],
+            );
+        }
+    }
+
+    /// Merges into `best`, which is sorted and kept to `most`, the extensions of the hypothesis in `row`, whose
+    /// scores are their logits plus `base`. The `banned` words keep their probability, but are no candidates.
+    fn best_words(
         &self,
         logits: &mut [f32],
         banned: &[u32],
-        (row, score): (u32, f32),
+        (row, base): (u32, f32),
         most: usize,
         best: &mut Vec<Candidate>,
     ) {
         dispatch!(self.cpu.simd, |isa| {
-            let base = score - log_partition(isa, logits);
             for &word in banned {
                 logits[word as usize] = f32::NEG_INFINITY;
             }

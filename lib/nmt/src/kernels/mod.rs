@@ -4,11 +4,17 @@
 //! other rows, so how a batch is divided changes only the order in which gradients are summed.
 
 mod activation;
+#[allow(unsafe_code)]
+mod alike;
 mod attention;
 mod backend;
+#[allow(unsafe_code)]
+mod byte_tiles;
 mod dropout;
 mod embedding;
+mod integer;
 mod logits;
+mod muon;
 mod norm;
 #[allow(unsafe_code)]
 mod packing;
@@ -26,10 +32,13 @@ mod vector;
 mod x86;
 
 pub use activation::Activation;
+use alike::dispatch_alike;
 pub use attention::{Attended, Heads, Span};
 pub use dropout::Mask;
-pub use embedding::{NO_WORD, Positions};
+pub use embedding::{Frequencies, NO_WORD, Positions};
+pub use integer::DEEPEST_QUANTISED;
 pub use logits::Candidate;
+pub use muon::{Muon, Orthogonaliser};
 use muster_cpu::{Pages, Simd, dispatch};
 use muster_gpu::Precision;
 pub use packing::Packed;
@@ -46,11 +55,13 @@ pub struct Cpu {
     pub simd: Simd,
     /// What the factors of large products are rounded to, if `simd` can do that.
     pub precision: Precision,
+    /// Whether they are rounded to 8-bit integers instead, which is only for translating.
+    pub quantises: bool,
 }
 
 impl Default for Cpu {
     fn default() -> Self {
-        Self { simd: Simd::fastest(), precision: Precision::Float32 }
+        Self { simd: Simd::fastest(), precision: Precision::Float32, quantises: false }
     }
 }
 
@@ -97,6 +108,7 @@ pub struct Kernels {
     /// Blocks of the two factors of a product, in the order in which its inner loop reads them.
     left: Buffer,
     right: Buffer,
+    rounded: integer::Rows,
     attention: attention::Scratch,
 }
 
@@ -107,6 +119,7 @@ impl Kernels {
             cpu,
             left: Buffer::zeroed(product::LEFT_SCRATCH),
             right: Buffer::zeroed(product::RIGHT_SCRATCH),
+            rounded: integer::Rows::default(),
             attention: attention::Scratch::new(head_width, longest),
         }
     }

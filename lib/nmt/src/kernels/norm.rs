@@ -1,7 +1,7 @@
 //! Layer normalisation.
 
 use super::vector::{Isa, Vector, for_vectors};
-use super::{Kernels, dispatch};
+use super::{Kernels, dispatch, dispatch_alike};
 
 /// Marian's.
 const EPSILON: f32 = 1e-6;
@@ -25,7 +25,7 @@ impl Kernels {
     /// Writes the rows of `input`, standardised, times `scale` plus `bias`.
     pub fn normalise(&self, input: &[f32], [scale, bias]: [&[f32]; 2], output: &mut [f32]) {
         let width = scale.len();
-        dispatch!(self.cpu.simd, |isa| for (row, output) in
+        dispatch_alike!(self.cpu, |isa| for (row, output) in
             input.chunks_exact(width).zip(output.chunks_exact_mut(width))
         {
             let (mean, sharpness) = moments(isa, row);

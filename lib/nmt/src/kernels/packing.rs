@@ -23,6 +23,12 @@ impl Packed {
         Self { words: Buffer::zeroed(depth * columns.next_multiple_of(2 * MOST_LANES)), depth, columns }
     }
 
+    /// Makes it the room for another matrix, which is no larger than its first.
+    pub(super) fn reshape(&mut self, depth: usize, columns: usize) {
+        assert!(depth * columns.next_multiple_of(2 * MOST_LANES) <= self.words.len());
+        (self.depth, self.columns) = (depth, columns);
+    }
+
     /// Takes its values from `matrix` \[depth, columns\], or from its transpose. Products must use the same `cpu`.
     pub fn fill(&mut self, cpu: Cpu, matrix: &[f32], is_transposed: bool) {
         assert_eq!(matrix.len(), self.depth * self.columns);

@@ -7,7 +7,7 @@ use std::hint::black_box;
 
 use super::packing::{DEPTH, Packed, load_words, pack_panels, pack_strips, strip_stride};
 use super::vector::{Isa, MOST_LANES, Vector, for_vectors};
-use super::{Kernels, dispatch_factors};
+use super::{Kernels, dispatch_factors, small};
 
 /// The columns of a block of the right factor, for each lane: 512 KiB with AVX-512, whose CPUs have a larger cache.
 const COLUMNS_PER_LANE: usize = 32;
@@ -100,7 +100,17 @@ impl Kernels {
             Finish::Gate(gate) => assert_eq!(gate.len(), output.len()),
             Finish::Set | Finish::Add => {}
         }
-        dispatch_factors!(self.cpu, |isa| product(isa, left, right, output, finish, &mut self.left));
+        dispatch_factors!(self.cpu, |isa| product(isa, left, right, output, finish, false, &mut self.left));
+    }
+
+    /// A product that is known to be symmetric, for little more than half the work.
+    pub(super) fn symmetric_product(&mut self, left: &[f32], right: &Packed, output: &mut [f32]) {
+        let size = right.columns;
+        assert_eq!((left.len(), output.len()), (size * right.depth, size * size));
+        muster_cpu::dispatch!(self.cpu.simd, |isa| {
+            product(isa, left, right, output, Finish::Set, true, &mut self.left);
+            small::mirror(isa, output, size);
+        });
     }
 
     /// Adds to `sums` \[m, n\] the transpose of `left` \[rows, m\] times `right` \[rows, n\]: a weight's gradient.
@@ -128,6 +138,7 @@ impl Kernels {
     }
 }
 
+/// If it `stops_at_diagonal`, the tiles above that are left as they are.
 #[inline(always)]
 fn product<I: Isa>(
     isa: I,
@@ -135,6 +146,7 @@ fn product<I: Isa>(
     right: &Packed,
     output: &mut [f32],
     finish: Finish<'_>,
+    stops_at_diagonal: bool,
     strip: &mut [f32],
 ) {
     let Packed { depth, columns, .. } = *right;
@@ -146,11 +158,16 @@ fn product<I: Isa>(
             let block = &right.words[start / I::FACTORS * padded + column * words..];
             for row in (0..rows).step_by(I::TILE_ROWS) {
                 let offset = row * columns + column;
+                let diagonal = (row + I::TILE_ROWS).next_multiple_of(2 * I::LANES);
+                let end = if stops_at_diagonal { diagonal.min(columns) } else { columns };
+                if end <= column {
+                    continue;
+                }
                 let band = Band {
                     output: &mut output[offset..],
                     stride: columns,
                     rows: (rows - row).min(I::TILE_ROWS),
-                    columns: (columns - column).min(COLUMNS_PER_LANE * I::LANES),
+                    columns: (end - column).min(COLUMNS_PER_LANE * I::LANES),
                     words,
                     ends: Ends::of(finish, start == 0, start + length == depth, column, offset),
                 };

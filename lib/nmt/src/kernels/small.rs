@@ -96,7 +96,7 @@ impl Tile {
     }
 }
 
-/// Writes `matrix` \[rows, columns\] to `output` as \[columns, `stride`\], with zeros up to a whole vector.
+/// Writes `matrix` \[rows, columns\] to `output` as \[columns, `stride`\], and if it `pads` zeros up to a whole vector.
 #[inline(always)]
 pub fn transpose<I: Isa>(
     isa: I,
@@ -105,8 +105,10 @@ pub fn transpose<I: Isa>(
     columns: usize,
     output: &mut [f32],
     stride: usize,
+    pads: bool,
 ) {
     for row in (0..rows).step_by(I::LANES) {
+        let lanes = if pads { I::LANES } else { I::LANES.min(rows - row) };
         for column in (0..columns).step_by(I::LANES) {
             let count = I::LANES.min(columns - column);
             let mut square = [isa.zero(); MOST_LANES];
@@ -117,9 +119,32 @@ pub fn transpose<I: Isa>(
             }
             for (at, &vector) in isa.transpose(square)[..I::LANES].iter().enumerate() {
                 if at < count {
-                    isa.store(output, (column + at) * stride + row, I::LANES, vector);
+                    isa.store(output, (column + at) * stride + row, lanes, vector);
                 }
             }
+        }
+    }
+}
+
+/// Copies what lies below the diagonal of the square `matrix` to its place above.
+#[inline(always)]
+pub fn mirror<I: Isa>(isa: I, matrix: &mut [f32], size: usize) {
+    for row in (0..size).step_by(I::LANES) {
+        let count = I::LANES.min(size - row);
+        let (above, below) = matrix.split_at_mut(row * size);
+        for column in (0..row).step_by(I::LANES) {
+            let mut square = [isa.zero(); MOST_LANES];
+            for (at, vector) in square[..I::LANES].iter_mut().enumerate() {
+                if at < count {
+                    *vector = isa.load(below, at * size + column, I::LANES);
+                }
+            }
+            for (at, &vector) in isa.transpose(square)[..I::LANES].iter().enumerate() {
+                isa.store(above, (column + at) * size + row, count, vector);
+            }
+        }
+        for (lower, upper) in (1..count).flat_map(|lower| (0..lower).map(move |upper| (lower, upper))) {
+            below[upper * size + row + lower] = below[lower * size + row + upper];
         }
     }
 }

@@ -187,6 +187,60 @@ proptest! {
         }
     }
 
+    /// Half of the weights are as large as any, which would overflow AVX2's sums if their pairs had no room.
+    #[test]
+    fn quantised_products(rows in 1..20usize, depth in 1..300usize, columns in 1..150usize, is_transposed: bool) {
+        let (left, bias) = (random(rows * depth, 1), random(columns, 3));
+        let right = Vec::from_iter(random(depth * columns, 2).into_iter().map(|value| (2.0 * value).clamp(-1.0, 1.0)));
+        let products = naive_product(&left, &right, depth).into_iter().zip(bias.iter().cycle());
+        let expected = Vec::from_iter(products.map(|(product, &bias)| (product + f64::from(bias)).max(0.0)));
+        let stored = if is_transposed { transposed(&right, columns) } else { right };
+        let mut results = Vec::new();
+        for mut kernels in all_kernels() {
+            let (mut quantised, mut output) = (integer::Quantised::new(depth, columns), vec![0.0; rows * columns]);
+            quantised.fill(kernels.cpu, &stored, is_transposed);
+            kernels.quantised_product(&left, &quantised, &mut output, Finish::BiasRelu(&bias));
+            assert_close(&output, &expected, 0.015 * (depth as f64).sqrt(), &kernels);
+            results.push(output);
+        }
+        prop_assert!(results.iter().all(|output| *output == results[0]));
+    }
+
+    /// The momentum is the sum of three outer products of orthogonal waves, whose sizes differ twenty times.
+    #[test]
+    fn muon_keeps_singular_vectors_and_evens_out_their_values(rows in 4..90usize, columns in 4..90usize) {
+        let wave = |order: usize, at: usize, length: usize| {
+            (std::f64::consts::PI * order as f64 * (at as f64 + 0.5) / length as f64).cos() * (2.0 / length as f64).sqrt()
+        };
+        let term = |order, at: usize| wave(order, at / columns, rows) * wave(4 - order, at % columns, columns);
+        let mixed = |sizes: [f64; 3]| Vec::from_iter((0..rows * columns).map(|at| (1..4).map(|order| sizes[order - 1] * term(order, at)).sum::<f64>()));
+        let gradient = Vec::from_iter(mixed([40.0, 9.0, 2.0]).into_iter().map(|value| value as f32));
+        let rate = 1.0 / (0.2 * (rows.max(columns) as f32).sqrt());
+        let muon = Muon { step: Step { scale: 0.5, rate }, momentum: 0.9, epsilon: 1e-9, decay: 0.0 };
+        for kernels in all_kernels() {
+            let [mut moved, mut moment] = [(); 2].map(|()| vec![0.0; rows * columns]);
+            let mut own = Orthogonaliser::new(kernels.cpu, [[rows, columns]].into_iter());
+            own.step(muon, [rows, columns], &mut moved, &gradient, &mut moment);
+            let along = [1, 2, 3].map(|order| moved.iter().enumerate().map(|(at, &value)| f64::from(value) * term(order, at)).sum::<f64>());
+            prop_assert!(along.iter().all(|size| (-1.39..-0.61).contains(size)), "{:?}", along);
+            assert_close(&moved, &mixed(along), 1e-4, &kernels);
+            assert_close(&moment, &mixed([2.0, 0.45, 0.1]), 1e-6, &kernels);
+        }
+    }
+
+    #[test]
+    fn narrowing_in_place_rounds_each_value(count in 0..700usize) {
+        let values = random(count, 1);
+        let expected = Vec::from_iter(values.iter().map(|&value| half::bf16::from_f32(value).to_f32()));
+        for cpu in all_cpus() {
+            let (mut narrow, mut sums) = (values.clone(), vec![0.0; count]);
+            cpu.narrow(&mut narrow);
+            cpu.add_narrow(&mut sums, &bytemuck::cast_slice(&narrow)[..count]);
+            cpu.widen(&mut narrow);
+            prop_assert_eq!([&narrow, &sums], [&expected; 2]);
+        }
+    }
+
     #[test]
     fn cross_entropy_and_best_words(words in 6..90usize, smoothing in 0.0..0.5f32) {
         let logits = Vec::from_iter(random(words, 1).into_iter().map(|logit| 40.0 * logit));
@@ -203,7 +257,8 @@ proptest! {
             assert_close(&[loss as f32], &naive(&widen(&logits)), 1e-5, &kernels);
             assert_close(&slopes, &naive_gradient(&logits, &[1.0], naive), 1e-5, &kernels);
             prop_assert_eq!(sums, slopes);
-            kernels.best_words(&mut logits.clone(), &ranked[..1], (0, -1.0), 4, &mut best);
+            let beams = crate::backend::LiveBeams { scores: &[-1.0], sentences: &[0], places: &[4], banned: &ranked[..1] };
+            kernels.best_extensions((&mut logits.clone(), true), 0..1, beams, std::slice::from_mut(&mut best));
             prop_assert_eq!(&Vec::from_iter(best.iter().map(|best| best.word)), &ranked[1..5]);
             let expected = naive_softmax(&widen(&logits))[ranked[1] as usize].ln() - 1.0;
             assert_close(&[best[0].score], &[expected], 1e-5, &kernels);

@@ -3,10 +3,20 @@
 //! None fuses a multiply with an add or depends on the width of a vector, so ranks with unlike CPUs keep the
 //! same weights to the bit.
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::bf16;
+
 use super::{Cpu, dispatch};
 
 /// Moments below this become zero. Left to decay they would turn denormal, and slow every update.
-const NEGLIGIBLE: f32 = 1e-30;
+pub(super) const NEGLIGIBLE: f32 = 1e-30;
+/// The values that change their width at a time.
+const BLOCK: usize = 256;
+
+#[inline(always)]
+fn widened(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
 
 /// What all optimisers do in an update.
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +89,34 @@ impl Cpu {
             *second = if moments[1] < NEGLIGIBLE { 0.0 } else { moments[1] };
             let direction = moments[0] * corrections[0] / ((moments[1] * corrections[1]).sqrt() + epsilon);
             *parameter -= step.rate * (direction + decay * *parameter);
+        });
+    }
+
+    /// Rounds `values` to bfloat16, and leaves those in the first half of their memory.
+    pub(crate) fn narrow(self, values: &mut [f32]) {
+        dispatch!(self.simd, |_| for start in (0..values.len()).step_by(BLOCK) {
+            let (mut block, count) = ([0; BLOCK], BLOCK.min(values.len() - start));
+            for (bits, &value) in block.iter_mut().zip(&values[start..]) {
+                *bits = bf16::from_f32(value).to_bits();
+            }
+            cast_slice_mut(values)[start..start + count].copy_from_slice(&block[..count]);
+        });
+    }
+
+    /// The reverse of [`Cpu::narrow`].
+    pub(crate) fn widen(self, values: &mut [f32]) {
+        dispatch!(self.simd, |_| for start in (0..values.len()).step_by(BLOCK).rev() {
+            let (mut block, count) = ([0; BLOCK], BLOCK.min(values.len() - start));
+            block[..count].copy_from_slice(&cast_slice(values)[start..start + count]);
+            values[start..].iter_mut().zip(block).for_each(|(value, bits)| *value = widened(bits));
+        });
+    }
+
+    /// Adds `terms`, which are bfloat16, to `sums`.
+    pub(crate) fn add_narrow(self, sums: &mut [f32], terms: &[u16]) {
+        assert_eq!(sums.len(), terms.len());
+        dispatch!(self.simd, |_| for (sum, &term) in sums.iter_mut().zip(terms) {
+            *sum += widened(term);
         });
     }
 

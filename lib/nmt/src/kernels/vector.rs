@@ -22,7 +22,7 @@ pub trait Vector:
     fn any_above(self, other: Self) -> bool;
     /// The floats whose exponent field is this one's lowest bits.
     fn low_bits_as_exponent(self) -> Self;
-    /// The sum of the lanes.
+    /// The sum of the lanes, by adding the upper half to the lower until one is left.
     fn sum(self) -> f32;
     /// The greatest lane.
     fn greatest(self) -> f32;

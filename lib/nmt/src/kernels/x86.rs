@@ -62,7 +62,8 @@ impl Vector for Sixteen {
 
     #[inline(always)]
     fn sum(self) -> f32 {
-        in_registers!(_mm512_reduce_add_ps(self.0))
+        let halves = in_registers!([_mm512_castps512_ps256(self.0), _mm512_extractf32x8_ps::<1>(self.0)]);
+        (Eight(halves[0]) + Eight(halves[1])).sum()
     }
 
     #[inline(always)]

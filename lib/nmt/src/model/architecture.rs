@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::error::require;
-use crate::kernels::{Activation, Heads};
+use crate::kernels::{Activation, Frequencies, Heads, NO_WORD};
 
 /// Everything that decides which tensors a model has and what it computes. Pairs are the source's and the target's.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -33,11 +33,30 @@ pub struct Architecture {
     pub ties_output: bool,
     /// Whether the output layer has a bias.
     pub has_output_bias: bool,
+    /// Those of the position vectors.
+    pub frequencies: Frequencies,
+    /// Whether the decoder starts from one more row of the target's embeddings, or else from zeros.
+    pub has_start_vector: bool,
 }
 
 impl Architecture {
     pub(crate) fn heads(&self) -> Heads {
         Heads { count: self.heads, width: self.width / self.heads }
+    }
+
+    /// What the decoder is fed before a target's first word.
+    pub(crate) fn start_word(&self) -> u32 {
+        if self.has_start_vector { self.words[1] as u32 } else { NO_WORD }
+    }
+
+    /// The rows of a side's embeddings that are no words.
+    pub(crate) fn extra_rows(&self, side: usize) -> usize {
+        usize::from(self.has_start_vector && (side == 1 || self.ties_source))
+    }
+
+    /// Whether Marian computes it.
+    pub(crate) fn is_marians(&self) -> bool {
+        self.frequencies == Frequencies::Marian && !self.has_start_vector
     }
 
     /// Refuses one that cannot be computed.

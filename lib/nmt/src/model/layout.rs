@@ -9,7 +9,7 @@ use muster_cpu::mix;
 use crate::kernels::Buffer;
 
 /// Each tensor starts a cache line.
-const ALIGNMENT: usize = 16;
+pub const ALIGNMENT: usize = 16;
 
 /// A tensor's first values.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +56,11 @@ impl Layout {
     /// How many values are learnt.
     pub fn parameters(&self) -> usize {
         self.tensors.iter().map(|tensor| tensor.range.len()).sum()
+    }
+
+    /// Whether `tensor` maps rows to rows inside a block, unlike a vector, the embeddings and the output layer.
+    pub fn is_inner_matrix(&self, tensor: &Tensor) -> bool {
+        self.factors.iter().any(|factor| factor.range == tensor.range && !factor.is_transposed)
     }
 
     /// Untrained weights, which depend on `seed` alone.

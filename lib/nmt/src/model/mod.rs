@@ -23,7 +23,7 @@ mod workspace;
 
 pub use architecture::{Architecture, are_steps};
 pub use gradient::{BUCKET, Gradient, Receiver};
-pub use layout::Layout;
+pub use layout::{ALIGNMENT, Layout};
 pub use pass::Dropout;
 pub use plan::Transformer;
 pub use stack::SIDES;

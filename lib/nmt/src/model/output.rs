@@ -24,7 +24,7 @@ impl Output {
     pub fn new(layout: &mut Layout, shape: &Architecture, table: Range<usize>) -> Self {
         let (width, words) = (shape.width, shape.words[1]);
         let matrix = if shape.ties_output {
-            table
+            table.start..table.start + words * width
         } else {
             layout.add_matrix("decoder_ff_logit_out_Wt".into(), [words, width])
         };

@@ -24,7 +24,7 @@ impl Transformer {
         let add_table = |layout: &mut Layout, side: usize| {
             let name = if shape.ties_source { "Wemb".to_owned() } else { format!("{}_Wemb", SIDES[side]) };
             let start = Start::Uniform((3.0 / shape.width as f32).sqrt());
-            layout.add(name, [shape.words[side], shape.width], start)
+            layout.add(name, [shape.words[side] + shape.extra_rows(side), shape.width], start)
         };
         let mut table = add_table(&mut layout, 0);
         let encoder = Stack::new(&mut layout, shape, 0, table.clone());

@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::pass::Pass;
 use super::steps::{Steps, StepsTape};
 use crate::backend::{Backend, Floats};
-use crate::kernels::Positions;
+use crate::kernels::{Frequencies, Positions};
 
 pub const SIDES: [&str; 2] = ["encoder", "decoder"];
 
@@ -19,6 +19,7 @@ pub struct Stack {
     side: usize,
     width: usize,
     inner_width: usize,
+    frequencies: Frequencies,
     table: Range<usize>,
     word_site: u64,
     entry: Steps,
@@ -52,6 +53,7 @@ impl Stack {
             side,
             width,
             inner_width: shape.inner_widths[side],
+            frequencies: shape.frequencies,
             table,
             word_site: layout.add_site(),
             entry,
@@ -69,7 +71,7 @@ impl Stack {
     ) -> StackTape<B> {
         let count = if is_for_training { self.blocks.len() } else { 2 };
         StackTape {
-            positions: Positions::new(self.width, longest),
+            positions: Positions::new(self.width, self.frequencies, longest),
             entry: StepsTape::new(device, rows * self.width),
             blocks: (0..count).map(|_| BlockTape::new(device, rows, self.width, self.inner_width)).collect(),
             top: StepsTape::new(device, rows * self.width),

@@ -10,7 +10,8 @@ use crate::options::{Options, TRAINER};
 
 const WORDS: usize = 11;
 const SHAPES: [&str; 3] = [
-    "transformer-ffn-activation: swish, tied-embeddings-all: true",
+    "transformer-ffn-activation: swish, tied-embeddings-all: true, transformer-positions: transformers, \
+     transformer-start-vector: true",
     "transformer-ffn-activation: gelu, transformer-preprocess: nd, transformer-postprocess: ad, transformer-postprocess-top: dn",
     "transformer-ffn-activation: relu, transformer-preprocess: d, transformer-postprocess: dn, transformer-postprocess-emb: dn, \
      tied-embeddings-src: true, output-omit-bias: true, transformer-decoder-dim-ffn: 5",

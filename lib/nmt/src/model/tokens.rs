@@ -2,7 +2,7 @@
 
 use muster_cpu::mix;
 
-use crate::kernels::{NO_WORD, Span};
+use crate::kernels::Span;
 
 /// The rows of one side.
 #[derive(Debug, Default)]
@@ -59,13 +59,21 @@ pub struct Piece {
     pub(super) labels: Vec<u32>,
     /// Each target attending to its source.
     pub(super) context: Vec<Span>,
+    /// What stands before a target.
+    start_word: u32,
 }
 
 impl Piece {
     /// Room for `rows` tokens on each side.
-    pub fn with_capacity(rows: usize) -> Self {
+    pub fn new(rows: usize, start_word: u32) -> Self {
         let [source, target] = [(); 2].map(|()| Tokens::with_capacity(rows));
-        Self { source, target, labels: Vec::with_capacity(rows), context: Vec::with_capacity(rows) }
+        Self {
+            source,
+            target,
+            labels: Vec::with_capacity(rows),
+            context: Vec::with_capacity(rows),
+            start_word,
+        }
     }
 
     pub fn clear(&mut self) {
@@ -78,7 +86,7 @@ impl Piece {
     /// Adds a pair whose sides end in `</s>`. `key` decides its dropout.
     pub fn push(&mut self, [source, target]: [&[u32]; 2], key: u64) {
         let keys = self.source.push(source.iter().copied(), mix(key, 0));
-        let before_labels = [NO_WORD].into_iter().chain(target.iter().copied()).take(target.len());
+        let before_labels = [self.start_word].into_iter().chain(target.iter().copied()).take(target.len());
         let queries = self.target.push(before_labels, mix(key, 1));
         self.labels.extend_from_slice(target);
         self.context.push(Span { queries, keys });

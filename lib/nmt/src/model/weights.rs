@@ -24,8 +24,8 @@ impl<B: Backend> Weights<B> {
     pub fn new(device: B::Device, layout: &Layout, values: B::Buffer, is_for_training: bool) -> Self {
         let matrix = |factor: &Factor| Matrix {
             factor: factor.clone(),
-            forward: B::packed(factor.inputs, factor.outputs),
-            backward: is_for_training.then(|| B::packed(factor.outputs, factor.inputs)),
+            forward: B::packed(&device, factor.inputs, factor.outputs),
+            backward: is_for_training.then(|| B::packed(&device, factor.outputs, factor.inputs)),
         };
         let mut weights = Self { values, matrices: layout.factors.iter().map(matrix).collect(), device };
         weights.change(|_| ());

@@ -13,7 +13,7 @@ use super::stack::{Stack, StackTape};
 use super::tokens::Piece;
 use super::weights::Weights;
 use crate::backend::{Backend, Floats};
-use crate::kernels::Span;
+use crate::kernels::{NO_WORD, Span};
 
 /// All the memory that one thread's passes need. It is taken once, and no pass of training allocates.
 pub struct Workspace<B: Backend> {
@@ -32,6 +32,7 @@ pub struct Workspace<B: Backend> {
 }
 
 /// The next token of each hypothesis in a batch.
+#[derive(Clone, Copy)]
 pub struct Frontier<'a> {
     pub words: &'a [u32],
     pub position: usize,
@@ -54,7 +55,7 @@ impl<B: Backend> Workspace<B> {
         let inner_width = shape.inner_widths[0].max(shape.inner_widths[1]);
         let tape = |stack: &Stack| stack.tape(device, rows, longest, dropout.is_some());
         Self {
-            piece: Piece::with_capacity(rows),
+            piece: Piece::new(rows, shape.start_word()),
             model: model.clone(),
             dropout: dropout.unwrap_or_default(),
             kernels: B::new(device, shape.heads().width, longest),
@@ -128,7 +129,8 @@ impl<B: Backend> Workspace<B> {
         let Self { model, logits, caches, .. } = self;
         let tokens = &mut self.piece.target;
         tokens.clear();
-        tokens.words.extend_from_slice(words);
+        let start_word = model.architecture.start_word();
+        tokens.words.extend(words.iter().map(|&word| if word == NO_WORD { start_word } else { word }));
         tokens.positions.resize(words.len(), position as u32);
         let pass = &mut Pass::new(&mut self.kernels, weights, self.dropout, tokens, spans);
         model.decoder.forward(pass, Some((caches, histories)), &mut self.decoder);

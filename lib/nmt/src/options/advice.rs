@@ -16,6 +16,9 @@ impl Options {
             }
             Error::Memory { .. } => blame("dim-emb"),
             Error::NoSeed => blame("seed"),
+            Error::Int8InTraining => blame("precision") + "; give float32 or bfloat16",
+            Error::NoEnd => blame("after"),
+            Error::MuonOnGpu => blame("optimizer") + "; give --optimizer adam, or leave the GPUs out",
             Error::NoArchitecture => self.architecture().err().as_ref().unwrap_or(error).to_string(),
             Error::Checkpoint(_) => format!("{error}. Or add --restart to start afresh"),
             Error::Diverged { .. } => {
@@ -58,6 +61,8 @@ impl Options {
             }
             Defect::ReplacesInput { purpose, .. } => &format!("; give --{} another path", flag_of(purpose)),
             Defect::CopiesReplaceInput(_) | Defect::NoPlainFile => "; give --model another path",
+            Defect::OfTransformers => "; give their folder as --pretrained-model, and --model another path",
+            Defect::NoExport => "; give --out another folder",
             Defect::BeingTrained => ", or give --model another path",
             Defect::BeingWritten => ", or give --output another path",
             Defect::NoIndex => ", or give --corpus-index another path",
@@ -88,7 +93,11 @@ impl Options {
             Note::Skipped { flaw: Flaw::Overlong(_), .. } | Note::Cropped { .. } => {
                 text.replace("more than", "more than --max-length")
             }
-            Note::CutAtLimit(_) => text.replace("their limit", "--max-length-factor"),
+            Note::CutAtLimit(_) if self.has("max-length-factor") => {
+                text.replace("their limit", "--max-length-factor")
+            }
+            Note::CutAtLimit(_) => text.replace("their limit", "--max-output-length"),
+            Note::BatchFitted(_) => text + "; --global-batch-words sets another size",
             Note::LinesCut { file, lines, longest } => {
                 format!("{}: {lines} cut to --{} {longest}", file.display(), self.length_flag())
             }
@@ -99,8 +108,11 @@ impl Options {
     /// The message about the options that were given in vain, if any were.
     pub fn idle_note(&self) -> Option<String> {
         // Training is always synchronous, and tabs are seen by themselves.
-        let idle =
-            Vec::from_iter(self.idle().into_iter().filter(|name| !matches!(*name, "sync-sgd" | "tsv")));
+        let fits = self.fits_batch();
+        let idle = Vec::from_iter(self.idle().into_iter().filter(|name| {
+            !(matches!(*name, "sync-sgd" | "tsv")
+                || (fits && matches!(*name, "workspace" | "mini-batch-fit")))
+        }));
         (!idle.is_empty())
             .then(|| format!("these options of Marian have no effect here: {}", idle.join(", ")))
     }
@@ -131,6 +143,7 @@ fn flag_of(purpose: &Purpose) -> &'static str {
         Purpose::ValidationOutput => "valid-translation-output",
         Purpose::Gradient => "write-gradient",
         Purpose::Answers => "output",
+        Purpose::Export => "out",
         Purpose::Log => "log",
         Purpose::ValidationLog => "valid-log",
     }

@@ -9,10 +9,12 @@ use super::unused::UNSUPPORTED_MODELS;
 use super::{Options, yaml};
 use crate::model::are_steps;
 use crate::vocab::MOST_IDS;
-use crate::{Activation, Architecture, Defect, Error};
+use crate::{Activation, Architecture, Defect, Error, Frequencies};
 
 const ACTIVATIONS: [(&str, Activation); 3] =
     [("relu", Activation::Relu), ("swish", Activation::Swish), ("gelu", Activation::Gelu)];
+const FREQUENCIES: [(&str, Frequencies); 2] =
+    [("marian", Frequencies::Marian), ("transformers", Frequencies::Transformers)];
 
 impl Default for Architecture {
     /// Marian's.
@@ -58,6 +60,8 @@ impl Options {
             ties_source: ties_all || self.switch("tied-embeddings-src")?,
             ties_output: ties_all || self.switch("tied-embeddings")?,
             has_output_bias: !self.switch("output-omit-bias")?,
+            frequencies: self.choice("transformer-positions", &FREQUENCIES)?,
+            has_start_vector: self.switch("transformer-start-vector")?,
         })
     }
 
@@ -130,6 +134,7 @@ impl Architecture {
             one("tied-embeddings-src", &(self.ties_source && !self.ties_output)),
             one("tied-embeddings-all", &(self.ties_source && self.ties_output)),
             one("output-omit-bias", &!self.has_output_bias),
+            self.yaml_beyond_marian(),
             // Converters of Marian's models read these too.
             one("transformer-ffn-depth", &2),
             one("transformer-decoder-autoreg", &"self-attention"),
@@ -137,5 +142,14 @@ impl Architecture {
             one("transformer-guided-alignment-layer", &"last"),
         ]
         .concat()
+    }
+
+    /// The lines that Marian does not know. There are none for a model that it computes.
+    pub(crate) fn yaml_beyond_marian(&self) -> String {
+        let lines = [
+            (self.frequencies == Frequencies::Transformers, "transformer-positions: transformers\n"),
+            (self.has_start_vector, "transformer-start-vector: true\n"),
+        ];
+        lines.into_iter().filter_map(|(is_needed, line)| is_needed.then_some(line)).collect()
     }
 }

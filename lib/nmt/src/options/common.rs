@@ -82,6 +82,19 @@ impl Options {
         Ok(Some(self.number("threads", 0..=4096)?).filter(|&count| count > 0))
     }
 
+    fn wants_all_devices(&self) -> bool {
+        matches!(self.list("devices")[..], [only] if only.eq_ignore_ascii_case("all"))
+    }
+
+    /// The GPUs of this host that are named.
+    pub(super) fn devices(&self) -> Result<Vec<usize>, Error> {
+        match self.wants_all_devices() {
+            true if Gpu::has_driver() => Ok((0..Gpu::visible()?).collect()),
+            true => Ok(Vec::new()),
+            false => self.numbers("devices", 0..=4095),
+        }
+    }
+
     /// The numbers of the GPUs that are named for the process with this `share` of its host. `wants_gpu` overrules
     /// the options.
     pub fn gpus(
@@ -91,7 +104,10 @@ impl Options {
         note: impl Fn(String),
     ) -> Result<Vec<usize>, Error> {
         let Share { number, count } = share;
-        let listed = self.numbers::<usize>("devices", 0..=4095)?;
+        let listed = self.devices()?;
+        if self.wants_all_devices() && listed.is_empty() && wants_gpu.is_none() {
+            note("this runs on the CPU, as this machine has no NVIDIA driver".into());
+        }
         // Marian's configs name devices wherever they run, and CPU threads overrule those.
         let reason_for_cpu = match wants_gpu {
             Some(false) if !listed.is_empty() => Some("--device is cpu"),
@@ -114,8 +130,12 @@ impl Options {
 
     /// The `gpus` with their kernels loaded, or without any the CPU. What that cannot do goes to `note`.
     pub fn hardware(&self, gpus: &[Gpu], note: impl Fn(String)) -> Result<Hardware, Error> {
-        let precision = self.precision()?;
-        if !gpus.is_empty() {
+        let (precision, quantises) = self.precision()?.map_or((Precision::Float32, true), |own| (own, false));
+        if quantises && !gpus.is_empty() {
+            return Err(
+                self.fault("precision", "int8 runs only on the CPU; give bfloat16, or leave the GPUs out")
+            );
+        } else if !gpus.is_empty() {
             return Ok(Hardware::Gpus(
                 gpus.iter().map(|gpu| Device::new(gpu, precision)).collect::<Result<_, _>>()?,
             ));
@@ -126,6 +146,7 @@ impl Options {
         let cpu = Cpu {
             simd: name.map_or(Ok(Simd::fastest()), |name| self.choose("simd", name, &choices))?,
             precision,
+            quantises,
         };
         if precision != Precision::Float32 && !cpu.rounds_factors() {
             let wanted = if precision == Precision::BFloat16 { "bfloat16" } else { "tf32" };
@@ -134,7 +155,8 @@ impl Options {
         Ok(Hardware::Cpu(cpu))
     }
 
-    fn precision(&self) -> Result<Precision, Error> {
+    /// `None` is int8.
+    fn precision(&self) -> Result<Option<Precision>, Error> {
         let given = self.list("precision");
         if given.contains(&"float16") {
             return Err(self.fault("precision", "there is no float16 here; give bfloat16 or float32"));
@@ -143,6 +165,8 @@ impl Options {
         for value in given.iter().skip(1) {
             self.choose("precision", value, &PRECISIONS[..2])?;
         }
-        self.choose("precision", given.first().unwrap_or(&"float32"), &PRECISIONS)
+        let choices =
+            [&PRECISIONS.map(|(name, precision)| (name, Some(precision)))[..], &[("int8", None)]].concat();
+        self.choose("precision", given.first().unwrap_or(&"float32"), &choices)
     }
 }

@@ -69,17 +69,20 @@ pub struct Tool {
 
 /// `nmt-step`.
 pub const TRAINER: Tool = Tool {
-    groups: &[FILES, COMMON, MODEL, BATCHES, LEARNING, SCHEDULE, VALIDATION, SEARCH, PIPE],
+    groups: &[FILES, COMMON, RUNNING, MODEL, BATCHES, LEARNING, SCHEDULE, VALIDATION, SEARCH, PIPE],
     idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRAINING],
     unsupported: &[UNSUPPORTED, UNSUPPORTED_MODELS, UNSUPPORTED_TRAINING],
 };
 
 /// `nmt-translate`.
 pub const TRANSLATOR: Tool = Tool {
-    groups: &[TRANSLATION, COMMON, SEARCH, MODEL],
+    groups: &[TRANSLATION, COMMON, RUNNING, SEARCH, MODEL],
     idle: &[IDLE, IDLE_IN_MODELS, IDLE_IN_TRANSLATION],
     unsupported: &[UNSUPPORTED, UNSUPPORTED_MODELS, UNSUPPORTED_TRANSLATION],
 };
+
+/// `nmt-export`. It takes the configs of `nmt-translate`.
+pub const EXPORTER: Tool = Tool { groups: &[EXPORT, COMMON, SEARCH, MODEL], ..TRANSLATOR };
 
 #[rustfmt::skip]
 const COMMON: Group = ("Configuration", &[
@@ -87,13 +90,17 @@ const COMMON: Group = ("Configuration", &[
     switch("relative-paths", "In a config: its paths start from its own folder"),
     switch("interpolate-env-vars", "Replace ${NAME} in values by that environment variable"),
     one("dump-config", "", "Print the options as YAML and stop: those given (minimal), or all (full)").bare("full"),
-    many("vocabs", "", "The source's and the target's vocabulary: .spm, or Marian's .yml").short('v'),
+    many("vocabs", "", "The source's and the target's vocabulary: .spm, Marian's .yml, or the vocab.json of transformers").short('v'),
     many("segmenters", "", "The .spm files that cut text for .yml vocabularies, or none [default: source.spm and target.spm, if beside them]"),
     one("max-unknown", "0.5", "Refuse text if a larger share of its characters is <unk>"),
+]);
+
+#[rustfmt::skip]
+const RUNNING: Group = ("Running", &[
     one("log", "", "Append progress and messages to this file too, in Marian's form"),
     one("threads", "0", "Threads for each process; 0 is its cores, divided among the ranks on its host"),
-    many("devices", "", "The GPUs of this host, divided among its ranks. So far they have run only under emulation, never on a real GPU").short('d'),
-    many("precision", "float32", "What the factors of large products are rounded to: float32, bfloat16 where the CPU or a GPU has it, or on a GPU tf32"),
+    many("devices", "", "The GPUs of this host, or all, divided among its ranks. So far they have run only under emulation, never on a real GPU").short('d'),
+    many("precision", "float32", "What the factors of large products are rounded to: float32, bfloat16 where the CPU or a GPU has it, on a GPU tf32, or for translating on the CPU int8"),
     one("simd", "", "avx512, avx2 or portable [default: MUSTER_SIMD, or the fastest]"),
 ]);
 
@@ -116,6 +123,8 @@ pub(super) const MODEL: Group = ("Architecture, unless a model file supplies it"
     switch("tied-embeddings-src", "Source and target share their embeddings"),
     switch("tied-embeddings-all", "Both"),
     switch("output-omit-bias", "The output layer has no bias"),
+    one("transformer-positions", "marian", "Whose frequencies the position vectors have: marian or transformers"),
+    switch("transformer-start-vector", "The decoder starts from a learnt vector, and not from zeros"),
 ]);
 
 #[rustfmt::skip]
@@ -123,7 +132,7 @@ const FILES: Group = ("Files", &[
     one("model", "model.npz", "The model to write: .safetensors, or Marian's .npz. Its checkpoint lies beside it").short('m'),
     many("train-sets", "", "Source and target text, or one tab-separated file; plain or gzip; - is standard input").short('t'),
     many("task", "", "Presets: transformer-base, transformer-big, each also with -prenorm"),
-    one("pretrained-model", "", "Start from this model's architecture and weights"),
+    one("pretrained-model", "", "Start from the architecture and weights of this model, or of a folder of OPUS-MT or transformers"),
     switch("other-vocabs", "Accept vocabularies that --pretrained-model was not trained with, if they have its size"),
     switch("restart", "Start afresh in spite of a checkpoint, unless this same command wrote it and was stopped"),
     switch("no-restore-corpus", "If the corpus has changed, go on from the checkpoint with a new epoch"),
@@ -146,12 +155,20 @@ const BATCHES: Group = ("Batches", &[
 
 #[rustfmt::skip]
 const LEARNING: Group = ("Learning", &[
-    one("optimizer", "adam", "adam or sgd").short('o'),
-    many("optimizer-params", "0.9 0.999 1e-8 0", "Adam's two betas, epsilon and decoupled weight decay"),
-    one("learn-rate", "0.0001", "The learning rate after warm-up").short('l'),
-    one("lr-warmup", "0", "Raise the rate linearly for this long"),
+    one("recipe", "none", "fast picks the optimiser and its schedule for the length of the run, over a config's"),
+    one("optimizer", "adam", "adam, muon or sgd").short('o'),
+    many("optimizer-params", "0.9 0.999 1e-8 0", "The two betas, epsilon and decoupled weight decay. The first beta is Muon's momentum"),
+    one("learn-rate", "0.0001", "The learning rate after warm-up, or auto for the recipe's").short('l'),
+    one("lr-warmup", "0", "Raise the rate linearly for this long, or auto for the recipe's"),
     one("lr-warmup-start-rate", "0", "The rate that warm-up starts from"),
     many("lr-decay-inv-sqrt", "0", "Decay as the root of N over the time; a second value is when it starts"),
+    one("lr-final-decay", "0", "Lower the rate linearly to zero over this last share of the run").bare("1"),
+    one("lr-decay", "0", "Multiply the rate by this at times; 0 is never"),
+    one("lr-decay-strategy", "epoch+stalled", "Those times: epoch, batches, stalled, epoch+batches or epoch+stalled"),
+    many("lr-decay-start", "10 1", "The epoch, update or count of stalls at which they start; two for a strategy with +"),
+    one("lr-decay-freq", "50000", "The updates between them, for the strategy batches"),
+    switch("lr-decay-reset-optimizer", "Forget the optimiser's moments at each"),
+    switch("lr-decay-repeat-warmup", "Warm up again after each"),
     one("clip-norm", "1", "The greatest norm of the gradient; 0 is none"),
     switch("normalize-gradient", "The gradient is the mean over a batch's labels, and not their sum"),
     one("label-smoothing", "0", "The share of each label that is spread over all words"),
@@ -199,6 +216,8 @@ const SEARCH: Group = ("Beam search", &[
     one("normalize", "0", "Divide a score by the length to this power").short('n').bare("1"),
     one("word-penalty", "0", "Subtract this from a score for each token").bare("0"),
     one("max-length-factor", "", "Cut translations at this many lengths of their source [default: let them end]"),
+    one("max-output-length", "", "Cut translations at this many tokens"),
+    one("beam-rule", "marian", "marian narrows the beam as hypotheses end; transformers, transformers-early and transformers-late keep it full"),
     switch("allow-unk", "Let translations hold <unk>"),
 ]);
 
@@ -210,8 +229,9 @@ const PIPE: Group = ("One update as a pipe", &[
 
 #[rustfmt::skip]
 const TRANSLATION: Group = ("Translation", &[
-    many("model", "", "The model: .safetensors, Marian's .npz, or an OPUS-MT folder").short('m'),
-    one("input", "-", "Text to translate, plain or gzip").short('i'),
+    many("model", "", "The model: .safetensors, Marian's .npz, or a folder of OPUS-MT or transformers. Several are an ensemble").short('m'),
+    many("weights", "", "What each model's log-probabilities are multiplied by [default: 1]"),
+    one("input", "-", "Text to translate, plain or gzip. Ranks share a file").short('i'),
     one("output", "-", "Where to write. With an --input file, a stopped run resumes").short('o'),
     switch("n-best", "Print the whole beam, as Marian does: line ||| text ||| F0= log-probability ||| score"),
     many("score", "", "Print the log-probability of each pair of these two files, or of one with tabs"),
@@ -220,13 +240,20 @@ const TRANSLATION: Group = ("Translation", &[
     one("max-length-crop", "", "Whether a longer line is cut, or else refused [default: cut if --max-length is given]").bare("true"),
 ]);
 
+#[rustfmt::skip]
+const EXPORT: Group = ("Export", &[
+    many("model", "", "The model: .safetensors, Marian's .npz, or a folder of OPUS-MT or transformers").short('m'),
+    one("to", "", "marian, for Marian and CTranslate2's converter; or transformers"),
+    one("out", "", "The folder to write"),
+]);
+
 /// Other names of options: Marian's, and ours.
 pub const ALIASES: [(&str, &str); 3] =
     [("cpu-threads", "threads"), ("no-reload", "restart"), ("models", "model")];
 
 /// Options whose values are paths.
 pub(super) const PATHS: &str = "config model vocabs segmenters train-sets valid-sets pretrained-model corpus-index \
-    valid-translation-output valid-script-path input output score log valid-log";
+    valid-translation-output valid-script-path input output out score log valid-log";
 
 /// Options in which ranks may differ.
 pub(super) const OWN: &str = "config relative-paths interpolate-env-vars task vocabs segmenters corpus-index threads \
@@ -241,6 +268,10 @@ const PRE_NORM: &str =
 const EVERY_TASK: &str = "{enc-depth: 6, dec-depth: 6, tied-embeddings-all: true, transformer-ffn-activation: relu, \
     transformer-dropout: 0.1, max-length: 100, mini-batch: 1000, label-smoothing: 0.1, clip-norm: 0, \
     exponential-smoothing: 0.0001, beam-size: 8, normalize: 1}";
+
+/// What `--recipe fast` stands for.
+pub(super) const FAST: &str = "{optimizer: muon, optimizer-params: [0.9, 0.98, 1e-9, 0.1], learn-rate: auto, lr-warmup: auto, \
+    lr-warmup-start-rate: 0, lr-decay-inv-sqrt: 0, lr-decay: 0, lr-final-decay: 0.4}";
 
 /// The presets of `--task`, each as a few configs.
 pub(super) const TASKS: [(&str, &[&str]); 4] = [

@@ -7,8 +7,10 @@ mod advice;
 mod architecture;
 mod common;
 mod config;
+mod generation;
 mod keys;
-mod opus;
+mod learning;
+mod package;
 mod training;
 mod translation;
 mod unused;
@@ -20,7 +22,7 @@ use std::ops::RangeBounds;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub use keys::{ALIASES, Arity, Group, Key, TRAINER, TRANSLATOR, Tool};
+pub use keys::{ALIASES, Arity, EXPORTER, Group, Key, TRAINER, TRANSLATOR, Tool};
 use muster_formats::spelling::{self, excerpt};
 pub use training::Stage;
 pub use translation::Translation;
@@ -69,6 +71,7 @@ impl Options {
         }
         options.given.extend(command.given);
         options.add_presets()?;
+        options.add_recipe()?;
         for names in tool.unsupported {
             options.refuse_unsupported(names)?;
         }

@@ -7,12 +7,12 @@ use muster_formats::shards::Shards;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::keys::TRAINER;
-use super::opus::Package;
+use super::package::Package;
 use super::{Options, yaml};
 use crate::corpus::LONGEST_SENTENCE;
 use crate::metrics::Tokeniser;
 use crate::train::*;
-use crate::{BatchSize, Corpus, Dropout, Error, Purpose, Share, VocabularyFiles};
+use crate::{Corpus, Error, Purpose, Share, VocabularyFiles};
 
 /// They differ between the ends of the gradient pipe, which are one run, or do not bear on training.
 const NOT_OF_THE_RUN: [&str; 4] = ["write-gradient", "apply-gradient", "log", "valid-log"];
@@ -124,94 +124,27 @@ impl Options {
 
     /// The options with which a model is decoded as its validation did.
     fn decoder_config(&self) -> String {
-        let others = ["word-penalty", "max-length-factor", "allow-unk", "dim-vocabs"];
+        let others = [
+            "word-penalty",
+            "max-length-factor",
+            "max-output-length",
+            "beam-rule",
+            "allow-unk",
+            "dim-vocabs",
+        ];
         let keys =
             ["beam-size", "normalize"].into_iter().chain(others.into_iter().filter(|key| self.has(key)));
         let line = |key| yaml::line(key, &self.list(key), key == "dim-vocabs");
         keys.filter(|key| !self.list(key).is_empty()).map(line).collect()
     }
 
-    fn learning(&self, ranks: usize) -> Result<Learning, Error> {
-        let share = |name| self.number(name, 0.0..1.0);
-        Ok(Learning {
-            batch_size: self.batch_size(ranks)?,
-            shuffles: self.choice("shuffle", &[("data", true), ("none", false)])?
-                && !self.switch("no-shuffle")?,
-            dropout: Dropout {
-                steps: share("transformer-dropout")?,
-                attention: share("transformer-dropout-attention")?,
-                feed_forward: share("transformer-dropout-ffn")?,
-                words: [share("dropout-src")?, share("dropout-trg")?],
-            },
-            label_smoothing: share("label-smoothing")?,
-            normalises_gradient: self.switch("normalize-gradient")?,
-            clip_norm: self.number("clip-norm", 0.0..f64::INFINITY)?,
-            optimiser: self.optimiser()?,
-            rate: self.learning_rate()?,
-            // Older configs have it as a switch.
-            averaging: match self.switch("exponential-smoothing") {
-                Ok(true) if self.text("exponential-smoothing")? != "1" => 1e-4,
-                Ok(false) => 0.0,
-                _ => self.number("exponential-smoothing", 0.0..=1.0)?,
-            },
-        })
-    }
-
-    fn batch_size(&self, ranks: usize) -> Result<BatchSize, Error> {
-        let count = |name, least| self.number(name, least..=1u64 << 32);
-        let delay: f64 = self.number("optimizer-delay", 0.001..=1e6)?;
-        let of_all = |each: u64| (each as f64 * delay * ranks as f64).round() as u64;
-        Ok(match (count("global-batch-words", 0)?, count("mini-batch-words", 0)?) {
-            (0, _) if self.switch("mini-batch-fit")? => {
-                let fault = "Marian would size batches to fill its workspace, and Muster needs none; give the target \
-                             tokens of an update, such as --global-batch-words 25000, or leave it out";
-                return Err(self.fault("mini-batch-fit", fault));
-            }
-            (0, 0) => BatchSize::Pairs(of_all(count("mini-batch", 1)?)),
-            (0, words) => BatchSize::SourceTokens(of_all(words)),
-            (words, _) => BatchSize::TargetTokens(words),
-        })
-    }
-
-    fn optimiser(&self) -> Result<Optimiser, Error> {
-        if self.choice("optimizer", &[("adam", false), ("sgd", true)])? {
-            return Ok(Optimiser::Sgd);
-        }
-        let mut values = self.numbers("optimizer-params", 0.0..1.0)?;
-        values.extend([0.9, 0.999, 1e-8, 0.0].iter().skip(values.len()));
-        let cure = "give at most beta1, beta2, an epsilon above 0, and the weight decay";
-        match values[..] {
-            [first, second, epsilon, decay] if epsilon >= 1e-30 => {
-                Ok(Optimiser::Adam { betas: [first, second], epsilon, decay })
-            }
-            _ => Err(self.fault("optimizer-params", cure)),
-        }
-    }
-
-    fn periods(&self, name: &str) -> Result<Vec<Period>, Error> {
+    pub(super) fn periods(&self, name: &str) -> Result<Vec<Period>, Error> {
         let texts = self.list(name).into_iter().flat_map(|list| list.split(','));
         texts.map(|text| text.parse().map_err(|error| self.fault(name, error))).collect()
     }
 
-    fn period(&self, name: &str) -> Result<Period, Error> {
+    pub(super) fn period(&self, name: &str) -> Result<Period, Error> {
         self.text(name)?.parse().map_err(|error| self.fault(name, error))
-    }
-
-    fn learning_rate(&self) -> Result<LearningRate, Error> {
-        let [decay, decay_start] = match self.periods("lr-decay-inv-sqrt")?[..] {
-            [] => [Period { length: 0, unit: Unit::Updates }; 2],
-            [decay] => [decay; 2],
-            [decay, start] if decay.unit == start.unit => [decay, start],
-            _ => return Err(self.fault("lr-decay-inv-sqrt", "give one length, or two in the same unit")),
-        };
-        let warm_up = self.period("lr-warmup")?;
-        if warm_up.unit == Unit::Epochs && warm_up.length > 0 {
-            let fault = "the rate would stand still for whole epochs; count in updates (u) or labels (t)";
-            return Err(self.fault("lr-warmup", fault));
-        }
-        let first = self.number("lr-warmup-start-rate", 0.0..f64::INFINITY)?;
-        let peak = self.number("learn-rate", 0.0..f64::INFINITY)?;
-        Ok(LearningRate { first, peak, warm_up, decay, decay_start })
     }
 
     fn schedule(&self) -> Result<Schedule, Error> {

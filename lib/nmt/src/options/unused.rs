@@ -15,11 +15,10 @@ pub(super) const IDLE_IN_MODELS: &str = "dim-rnn enc-type enc-cell enc-cell-dept
     comet-augment-bad comet-pooler-ffn ulr-query-vectors ulr-keys-vectors ulr-trainable-transformation ulr-dim-emb \
     ulr-dropout ulr-softmax-temperature";
 
-/// `mini-batch-fit` is idle only where `global-batch-words` takes its place, which the settings check.
+/// `mini-batch-fit` and its `workspace` are idle only where `global-batch-words` takes their place.
 pub(super) const IDLE_IN_TRAINING: &str = "sync-sgd sigterm cost-type disp-label-counts tempdir sqlite sqlite-drop \
     no-nccl sharding sync-freq mini-batch-fit mini-batch-fit-step mini-batch-round-up gradient-checkpointing \
-    shuffle-in-ram lr-report lr-decay-strategy lr-decay-start lr-decay-freq lr-decay-reset-optimizer \
-    lr-decay-repeat-warmup factor-weight guided-alignment-cost guided-alignment-weight data-weighting-type \
+    shuffle-in-ram lr-report factor-weight guided-alignment-cost guided-alignment-weight data-weighting-type \
     embedding-normalization gradient-norm-average-window quantize-optimization-steps quantize-log-based \
     quantize-biases sentencepiece-max-lines valid-mini-batch quiet-validation";
 
@@ -39,14 +38,14 @@ pub(super) const UNSUPPORTED_MODELS: &str = "factors-dim-emb lemma-dependency le
 
 pub(super) const UNSUPPORTED_TRAINING: &str = "transformer-depth-scaling unlikelihood-loss no-optimizer-reload \
     sentencepiece-alphas sentencepiece-options all-caps-every english-title-case-every mini-batch-words-ref \
-    mini-batch-warmup mini-batch-track-lr lr-decay lr-warmup-cycle lr-warmup-at-reload \
+    mini-batch-warmup mini-batch-track-lr lr-warmup-cycle lr-warmup-at-reload \
     exponential-smoothing-replace-freq guided-alignment=none data-weighting embedding-vectors embedding-fix-src \
     embedding-fix-trg custom-fallbacks dynamic-gradient-scaling normalize-gradient-by-ratio train-embedder-rank \
     quantize-bits best-deep multi-loss-type=sum,scaled overwrite-checkpoint=true cost-scaling throw-on-divergence \
     fp16-fallback-to-fp32 check-gradient-nan n-best word-scores tsv-fields=0,2";
 
 pub(super) const UNSUPPORTED_TRANSLATION: &str = "allow-special alignment force-decode word-scores output-sampling \
-    encryption-key-path skip-cost shortlist weights=1,1.0 output-approx-knn optimize gemm-type=float32 \
+    encryption-key-path skip-cost shortlist output-approx-knn optimize gemm-type=float32 \
     tsv-fields=0,1,2";
 
 /// What to do instead of giving the unsupported option `name`.

@@ -8,8 +8,9 @@ use muster_tensor::Format;
 use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;
-use super::optimiser::State;
+use super::optimiser::{Optimiser, State};
 use super::patience::Standings;
+use super::rate::Course;
 use crate::corpus::Identity;
 use crate::files::marian::Description;
 use crate::files::native;
@@ -50,6 +51,14 @@ pub struct Record {
     pub longest_target: usize,
     /// Whether the gradient is the mean. A run that began in version 1 does not say, and its gradient always is.
     pub normalises_gradient: Option<bool>,
+    /// Whether the moments of the matrices inside blocks are Muon's.
+    #[serde(default)]
+    pub is_muon: bool,
+    /// Whether the run began with a model's weights.
+    #[serde(default)]
+    pub is_tuning: bool,
+    #[serde(default)]
+    pub course: Course,
     /// The updates since the last printed line.
     pub unshown: Tally,
     /// Those of that line.
@@ -86,6 +95,12 @@ impl Checkpoint {
             }
         }
         Ok(Self { model, record, weights, state })
+    }
+
+    /// Whether its state is that of such an `optimiser`.
+    pub fn suits(&self, optimiser: Optimiser) -> bool {
+        self.state.first_moment.is_none() == matches!(optimiser, Optimiser::Sgd)
+            && self.record.is_muon == matches!(optimiser, Optimiser::Muon { .. })
     }
 
     /// Gives every rank rank 0's, so that only that one reads files.

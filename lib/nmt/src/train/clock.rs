@@ -1,4 +1,4 @@
-//! Time in training, counted in updates, labels or epochs, and the learning rate that follows it.
+//! Time in training, counted in updates, labels or epochs.
 
 use std::str::FromStr;
 
@@ -59,7 +59,7 @@ fn cut_suffix<T: Copy, const N: usize>(text: &str, meanings: [(char, T); N], oth
 }
 
 impl Period {
-    fn read(self, clock: &Clock) -> u64 {
+    pub(super) fn read(self, clock: &Clock) -> u64 {
         match self.unit {
             Unit::Updates => clock.updates,
             Unit::Labels => clock.labels,
@@ -82,40 +82,15 @@ impl Period {
         self.length > 0 && self.read(clock) >= self.length
     }
 
+    /// How much of it has passed, where an epoch has so many `pairs`.
+    pub(super) fn share_passed(self, clock: &Clock, pairs: u64) -> f64 {
+        let begun = if self.unit == Unit::Epochs { clock.place.pairs as f64 / pairs as f64 } else { 0.0 };
+        if self.length == 0 { 0.0 } else { (self.read(clock) as f64 + begun) / self.length as f64 }
+    }
+
     /// Whether a multiple of it was crossed.
     pub(super) fn recurs_between(self, before: &Clock, after: &Clock) -> bool {
         self.length > 0 && self.read(before) / self.length != self.read(after) / self.length
-    }
-}
-
-/// The learning rate: a linear warm-up, times an inverse square root.
-#[derive(Clone, Copy, Debug)]
-pub struct LearningRate {
-    /// The rate that warm-up starts from.
-    pub first: f64,
-    /// The one that it ends at.
-    pub peak: f64,
-    /// How long it takes.
-    pub warm_up: Period,
-    /// The rate falls as the root of this over the time.
-    pub decay: Period,
-    /// When it starts to, in the same unit.
-    pub decay_start: Period,
-}
-
-impl LearningRate {
-    /// The rate of the update that brings training to `clock`.
-    pub(super) fn at(&self, clock: &Clock) -> f64 {
-        let mut rate = self.peak;
-        if self.warm_up.read(clock) < self.warm_up.length {
-            rate = self.first
-                + (rate - self.first) * self.warm_up.read(clock) as f64 / self.warm_up.length as f64;
-        }
-        if self.decay.length > 0 {
-            let since = self.decay.read(clock).saturating_sub(self.decay_start.length);
-            rate *= (self.decay.length as f64 / (self.decay.length + since) as f64).sqrt();
-        }
-        rate
     }
 }
 
@@ -131,15 +106,5 @@ mod tests {
         assert_eq!(read("10e"), Some((10, Unit::Epochs)));
         assert_eq!(read("16000"), Some((16_000, Unit::Updates)));
         assert!(["", "u", "-1u", "0.5e", "nan", "10x"].into_iter().all(|text| read(text).is_none()));
-    }
-
-    #[test]
-    fn the_rate_warms_up_holds_and_decays() {
-        let [warm_up, decay, decay_start] = ["10u", "100u", "50u"].map(|text| text.parse().unwrap());
-        let rate = LearningRate { first: 0.0, peak: 2.0, warm_up, decay, decay_start };
-        assert_eq!(
-            [1, 10, 50, 350].map(|updates| rate.at(&Clock { updates, ..Clock::default() })),
-            [0.2, 2.0, 2.0, 1.0]
-        );
     }
 }

@@ -1,7 +1,7 @@
 //! What a rank's devices do in an update. Each has a gradient of its own, and takes its share of a batch in pieces of
 //! a fixed size, so that memory does not grow with the batch.
 
-use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,28 +13,40 @@ use crate::corpus::Batch;
 use crate::decode::Placed;
 use crate::model::{Gradient, Receiver, Transformer, Weights, Workspace};
 
+/// A flat buffer, borrowed or made for the occasion.
+pub type Flat<'a> = Box<dyn Deref<Target = [f32]> + 'a>;
+
 /// This rank's devices. The gradient that its methods speak of is the one that was last computed or set. No result
 /// can be trusted until its weights have been [checked](Placed::check).
+///
+/// All ranks call a method that takes the collective together. Only rank 0 can count on a [`Flat`] from one.
 pub trait Engine {
-    /// Sums the batch's gradient over all devices and ranks.
+    /// Computes the batch's gradient, and exchanges it with the other ranks.
     fn compute(&mut self, batch: &Batch, collective: &dyn Collective) -> Computed;
 
-    fn gradient(&self) -> Cow<'_, [f32]>;
+    /// That of a rank that works alone.
+    fn gradient(&self) -> Flat<'_>;
 
     fn set_gradient(&mut self, gradient: &[f32]);
 
-    /// The norm of the gradient times `scale`.
-    fn norm(&mut self, scale: f32) -> f64;
+    /// Ends the gradient's sums, and returns its norm times `scale`.
+    fn complete_gradient(&mut self, scale: f32, collective: &dyn Collective) -> f64;
 
-    /// Moves the weights against the gradient, and their average after them.
-    fn apply(&mut self, change: Move);
+    /// Moves the weights against the gradient, and their average after them. Returns how long it waited for others.
+    fn apply(&mut self, change: Move, collective: &dyn Collective) -> Duration;
 
-    /// Lets the weights and their average change places, if one is kept.
-    fn swap_average(&mut self);
+    fn forget_moments(&mut self);
+
+    /// Puts the weights of the model's file in the place of those that training computes with, or back.
+    fn swap_smoothed(&mut self, collective: &dyn Collective);
 
     fn weights(&self) -> &dyn Placed;
 
-    fn state(&self) -> State<Cow<'_, [f32]>>;
+    fn exact_weights(&self, collective: &dyn Collective) -> Flat<'_>;
+
+    fn average(&self, collective: &dyn Collective) -> Option<Flat<'_>>;
+
+    fn state(&self, collective: &dyn Collective) -> State<Flat<'_>>;
 }
 
 pub struct Computed {

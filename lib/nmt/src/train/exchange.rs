@@ -1,4 +1,4 @@
-//! Sums gradients over threads and then over ranks, a bucket at a time, while the backward pass goes on.
+//! Sums gradients over threads and hands them on to other ranks, a bucket at a time, while the backward pass goes on.
 //!
 //! Threads meet in a binary tree: of two that share a node, the later adds the other's bucket and goes on, and
 //! the earlier returns to its pass. So nobody waits, and the order of the sums is fixed all the same.
@@ -8,8 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use muster_collective::Collective;
-
+use super::courier::Buckets;
 use crate::kernels::Cpu;
 use crate::model::BUCKET;
 
@@ -67,13 +66,12 @@ impl<'a> Exchange<'a> {
         self.talker.unpark();
     }
 
-    /// Runs `compute`, which contributes every bucket, while this thread sums the buckets over all ranks into
-    /// `total`. Returns how long that went on after `compute` had ended.
+    /// Runs `compute`, which contributes every bucket, while this thread lets `talk` take the buckets to the other
+    /// ranks, and tells it whether `compute` goes on. Returns how long `talk` went on after that had ended.
     pub fn overlap(
         &self,
         compute: impl FnOnce() + Send,
-        collective: &dyn Collective,
-        total: &mut [f32],
+        talk: impl FnOnce(Buckets<'_, 'a>, &dyn Fn() -> bool),
     ) -> Duration {
         /// Tells of the end however it comes, as a panic must not leave the talker waiting.
         struct End<'e, 'a>(&'e Exchange<'a>);
@@ -92,29 +90,28 @@ impl<'a> Exchange<'a> {
         if rayon::current_thread_index().is_some() {
             // This thread is needed in the pool, so it can talk only afterwards.
             compute();
-            self.talk(collective, total);
+            self.talk(talk);
         } else {
             rayon::in_place_scope(|scope| {
                 scope.spawn(|_| compute());
-                self.talk(collective, total);
+                self.talk(talk);
             });
         }
         computed_at.elapsed()
     }
 
-    fn talk(&self, collective: &dyn Collective, total: &mut [f32]) {
-        let has_computed = || self.has_computed.load(Ordering::Acquire);
-        for (bucket, total) in total.chunks_mut(BUCKET).enumerate().rev() {
-            let own = loop {
-                match (has_computed(), self.slot(bucket, 0).take()) {
-                    (_, Some(own)) => break own,
-                    (true, None) => return,
-                    (false, None) => {}
-                }
-                thread::park();
-            };
-            collective.sum_patiently(own, total, &|| !has_computed());
+    fn talk(&self, talk: impl FnOnce(Buckets<'_, 'a>, &dyn Fn() -> bool)) {
+        let is_computing = || !self.has_computed.load(Ordering::Acquire);
+        // Polling the network before there is anything to send would only take time from the passes.
+        while is_computing() && self.slot(self.slots.len() / self.threads - 1, 0).is_none() {
+            thread::park();
         }
+        let take = |bucket| match (is_computing(), self.slot(bucket, 0).take()) {
+            // A pass has panicked, and can say so only once the trade is over.
+            (false, None) => Some(vec![f32::NAN; BUCKET].leak()),
+            (_, sums) => sums,
+        };
+        talk(&take, &is_computing);
     }
 }
 

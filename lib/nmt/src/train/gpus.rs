@@ -1,14 +1,13 @@
 //! Training on this rank's GPUs. Each holds all of the state and applies the same sum, so weights never travel.
 
-use std::borrow::Cow;
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use muster_collective::{Collective, Floats};
 use muster_gpu::{Buffer, Pinned, Ring, Slice, launch};
 
 use super::checkpoint::Checkpoint;
-use super::engine::{Computed, Engine, Replica};
+use super::engine::{Computed, Engine, Flat, Replica};
 use super::optimiser::{Learning, Move, State};
 use crate::corpus::{Batch, Share};
 use crate::decode::{Placed, upload};
@@ -119,15 +118,15 @@ impl Engine for Gpus {
         }
     }
 
-    fn gradient(&self) -> Cow<'_, [f32]> {
-        self.workers[0].device.gpu().download(&self.workers[0].gradient).into()
+    fn gradient(&self) -> Flat<'_> {
+        Box::new(self.workers[0].device.gpu().download(&self.workers[0].gradient))
     }
 
     fn set_gradient(&mut self, gradient: &[f32]) {
         self.workers.iter_mut().for_each(|worker| worker.device.gpu().write(&mut worker.gradient, gradient));
     }
 
-    fn norm(&mut self, scale: f32) -> f64 {
+    fn complete_gradient(&mut self, scale: f32, _: &dyn Collective) -> f64 {
         let Worker { device, gradient, .. } = &self.workers[0];
         let blocks = NORM_BLOCKS.min(gradient.len().div_ceil(16 * muster_gpu::THREADS));
         // SAFETY: it reads below the gradient's length, and each of at most `NORM_BLOCKS` blocks writes its own share.
@@ -135,7 +134,8 @@ impl Engine for Gpus {
         device.gpu().download(&self.shares).iter().sum::<f64>().sqrt()
     }
 
-    fn apply(&mut self, Move { step: Step { scale, rate }, adam, averaging }: Move) {
+    fn apply(&mut self, change: Move, _: &dyn Collective) -> Duration {
+        let Move { step: Step { scale, rate }, adam, averaging, .. } = change;
         let Adam { betas, corrections, epsilon, decay } = adam.unwrap_or_default();
         for (Worker { device, gradient, state, .. }, weights) in
             self.workers.iter_mut().zip(&mut self.weights)
@@ -152,9 +152,17 @@ impl Engine for Gpus {
                 )}
             };
         }
+        Duration::ZERO
     }
 
-    fn swap_average(&mut self) {
+    fn forget_moments(&mut self) {
+        for Worker { device, state, .. } in &mut self.workers {
+            let moments = [&mut state.first_moment, &mut state.second_moment];
+            moments.into_iter().flatten().for_each(|moment| device.gpu().clear(moment));
+        }
+    }
+
+    fn swap_smoothed(&mut self, _: &dyn Collective) {
         for (worker, weights) in self.workers.iter_mut().zip(&mut self.weights) {
             if let Some(average) = &mut worker.state.average {
                 weights.change(|values| mem::swap(values, average));
@@ -166,8 +174,17 @@ impl Engine for Gpus {
         &self.weights
     }
 
-    fn state(&self) -> State<Cow<'_, [f32]>> {
+    fn exact_weights(&self, _: &dyn Collective) -> Flat<'_> {
+        Box::new(self.weights.values())
+    }
+
+    fn average(&self, _: &dyn Collective) -> Option<Flat<'_>> {
         let Worker { device, state, .. } = &self.workers[0];
-        state.map(|buffer| device.gpu().download(buffer).into())
+        Some(Box::new(device.gpu().download(state.average.as_ref()?)))
+    }
+
+    fn state(&self, _: &dyn Collective) -> State<Flat<'_>> {
+        let Worker { device, state, .. } = &self.workers[0];
+        state.map(|buffer| Box::new(device.gpu().download(buffer)) as Flat<'_>)
     }
 }

@@ -9,24 +9,26 @@ use muster_cpu::mix;
 use muster_tensor::Format;
 
 use super::checkpoint::{self, Checkpoint, Record, Tally};
-use super::clock::Clock;
-use super::engine::{Computed, Engine};
+use super::clock::{Clock, Period};
+use super::engine::{Computed, Engine, Flat};
 use super::gpus::Gpus;
 use super::optimiser::{Learning, Move};
+use super::recipe::{count_updates, fitting_tokens};
 use super::threads::Threads;
-use super::trainer::Rank;
+use super::trainer::{Rank, Trainer};
 use crate::corpus::{Batch, Batching, Index, Share};
 use crate::decode::Placed;
 use crate::files::marian::Description;
 use crate::files::native;
 use crate::model::Transformer;
-use crate::{Cpu, Defect, Error, Hardware, Model};
+use crate::{BatchSize, Cpu, Defect, Error, Hardware, Model};
 
 pub struct Learner {
     pub record: Record,
     pub model: Arc<Transformer>,
     pub index: Index,
-    learning: Learning,
+    pub learning: Learning,
+    limits: Vec<Period>,
     batching: Batching,
     batch: Batch,
     engine: Box<dyn Engine>,
@@ -39,30 +41,48 @@ pub struct Update {
     pub operations: u64,
     /// Per label, before clipping.
     pub gradient_norm: f64,
+    pub rate: f64,
     pub waited: Duration,
 }
 
 impl Learner {
-    pub fn new(mut start: Checkpoint, learning: Learning, index: Index, rank: Rank<'_>) -> Self {
+    /// All ranks call it together, and say whether any of them `has_gpus`.
+    pub fn new(
+        mut start: Checkpoint,
+        trainer: &Trainer,
+        index: Index,
+        rank: Rank<'_>,
+        has_gpus: bool,
+    ) -> Self {
         let model = start.model.clone();
         let record = start.record.clone();
-        let learning =
-            Learning { normalises_gradient: record.normalises_gradient.unwrap_or(true), ..learning };
+        let limits = trainer.schedule.limits.clone();
+        let mut learning =
+            Learning { normalises_gradient: record.normalises_gradient.unwrap_or(true), ..trainer.learning };
+        if let Some(bytes) = learning.recipe.workspace {
+            // Hosts may name unlike counts of GPUs, and all ranks must draw the same batch.
+            let bytes = rank.collective.gather(bytes)[0];
+            learning.batch_size = BatchSize::TargetTokens(fitting_tokens(bytes, &model.architecture));
+        }
+        let updates = count_updates(&limits, learning.batch_size, index.census());
+        learning.recipe.complete(&mut learning, model.architecture.width, updates, record.is_tuning);
         start.state = start.state.completed(&learning, &start.weights);
         let longest = index.census().longest_side();
         let engine: Box<dyn Engine> = match &rank.hardware {
-            Hardware::Cpu(cpu) => Box::new(Threads::new(*cpu, start, &learning, longest)),
+            Hardware::Cpu(cpu) => {
+                Box::new(Threads::new(*cpu, start, &learning, longest, (rank.collective, has_gpus)))
+            }
             Hardware::Gpus(devices) => Box::new(Gpus::new(devices, rank.ring, &start, &learning, longest)),
         };
         let seed = record.shuffles.then_some(record.seed);
         let batching =
             Batching { size: learning.batch_size, seed, work: model.work_per_token(), share: rank.share };
-        Self { record, model, index, learning, batching, batch: Batch::default(), engine }
+        Self { record, model, index, learning, limits, batching, batch: Batch::default(), engine }
     }
 
     /// All ranks call it together. After an error the weights are as they were.
     pub fn update(&mut self, collective: &dyn Collective) -> Result<Update, Error> {
-        self.compute(collective).and_then(|computed| self.apply(computed))
+        self.compute(collective).and_then(|computed| self.apply(computed, collective))
     }
 
     fn compute(&mut self, collective: &dyn Collective) -> Result<Computed, Error> {
@@ -81,23 +101,41 @@ impl Learner {
     }
 
     /// Applies the gradient, for the batch that was drawn last.
-    fn apply(&mut self, Computed { loss, waited }: Computed) -> Result<Update, Error> {
+    fn apply(
+        &mut self,
+        Computed { loss, mut waited }: Computed,
+        collective: &dyn Collective,
+    ) -> Result<Update, Error> {
         let before = self.record.clock;
         let [source, labels] = self.batch.tokens;
         let clock =
             Clock { updates: before.updates + 1, labels: before.labels + labels, place: self.batch.end };
-        let gradient_norm = self.engine.norm((labels as f64).recip() as f32);
+        let gradient_norm = self.engine.complete_gradient((labels as f64).recip() as f32, collective);
         self.engine.weights().check()?;
         if !gradient_norm.is_finite() {
             return Err(Error::Diverged { what: "gradient", update: clock.updates });
         }
-        self.engine.apply(Move::new(&self.learning, &clock, labels, gradient_norm));
+        let passed = self.limits.iter().map(|limit| limit.share_passed(&before, self.index.census().pairs));
+        let rate = self.learning.rate.at(&clock, passed.fold(0.0, f64::max), &self.record.course);
+        waited += self
+            .engine
+            .apply(Move::new(&self.learning, &self.record, rate, labels, gradient_norm), collective);
         self.record.clock = clock;
         self.record.unshown.loss += loss;
         self.record.unshown.labels += labels;
         // A multiply and an add, forward and twice backward.
         let operations = 6 * (source * self.batching.work[0] + labels * self.batching.work[1]);
-        Ok(Update { before, operations, gradient_norm, waited })
+        Ok(Update { before, operations, gradient_norm, rate, waited })
+    }
+
+    /// Cuts the rate if the update since `before` calls for that. `stalls` is the first metric's count, if it has grown.
+    pub fn consider_cut(&mut self, before: &Clock, stalls: Option<u64>) {
+        if let Some(cuts) = self.learning.rate.cuts
+            && cuts.follow(&mut self.record.course, [before, &self.record.clock], stalls)
+            && cuts.resets_optimiser
+        {
+            self.engine.forget_moments();
+        }
     }
 
     /// Writes the gradient of this rank's share of the next update, summed over its labels, as a tensor file.
@@ -120,35 +158,49 @@ impl Learner {
         let file = native::open(path)?;
         let (mut arrays, _) = native::contents(path, &file)?;
         self.engine.set_gradient(&native::take_buffer(path, &self.model.layout, "", &mut arrays)?);
-        self.apply(Computed { loss, waited: Duration::ZERO })
+        self.apply(Computed { loss, waited: Duration::ZERO }, &Solo)
     }
 
     /// Calls `use_weights` with the weights that are validated and saved: the average, if one is kept.
-    pub fn with_smoothed<T>(&mut self, use_weights: impl FnOnce(&Arc<Transformer>, &dyn Placed) -> T) -> T {
-        self.engine.swap_average();
+    /// All ranks call it together.
+    pub fn with_smoothed<T>(
+        &mut self,
+        collective: &dyn Collective,
+        use_weights: impl FnOnce(&Arc<Transformer>, &dyn Placed) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.engine.swap_smoothed(collective);
         let result = use_weights(&self.model, self.engine.weights());
-        self.engine.swap_average();
+        self.engine.swap_smoothed(collective);
         result
     }
 
-    /// Writes the model, with the smoothed weights.
-    pub fn write_model(&self, path: &Path) -> Result<(), Error> {
-        let values = self.engine.state().average.unwrap_or_else(|| self.engine.weights().values());
-        self.refuse_damage(&values)?;
+    /// Gives rank 0 those weights. All ranks call it together.
+    pub fn smoothed(&self, collective: &dyn Collective) -> Flat<'_> {
+        self.engine.average(collective).unwrap_or_else(|| self.engine.exact_weights(collective))
+    }
+
+    /// Writes the model, with the [smoothed](Learner::smoothed) `values`.
+    pub fn write_model(&self, path: &Path, values: &[f32]) -> Result<(), Error> {
+        self.refuse_damage(values)?;
         let description = Description {
             architecture: self.model.architecture.clone(),
             vocabularies: Some(self.record.corpus.vocabularies),
             longest_target: self.record.longest_target,
         };
-        Model::write(path, &self.model, &values, description.to_yaml())
+        Model::write(path, &self.model, values, description.to_yaml())
     }
 
-    pub fn write_checkpoint(&self, path: &Path) -> Result<(), Error> {
-        let weights = self.engine.weights().values();
-        let mut state = self.engine.state();
-        let mut buffers = vec![(checkpoint::WEIGHTS, &*weights)];
-        buffers
-            .extend(state.named().into_iter().filter_map(|(prefix, kept)| Some((prefix, kept.as_deref()?))));
+    /// All ranks call it together, and rank 0 writes.
+    pub fn write_checkpoint(&self, path: &Path, collective: &dyn Collective) -> Result<(), Error> {
+        let weights = self.engine.exact_weights(collective);
+        let mut state = self.engine.state(collective);
+        if collective.rank() > 0 {
+            return Ok(());
+        }
+        let mut buffers = vec![(checkpoint::WEIGHTS, &**weights)];
+        buffers.extend(
+            state.named().into_iter().filter_map(|(prefix, kept)| Some((prefix, &**kept.as_deref()?))),
+        );
         buffers.iter().try_for_each(|(_, buffer)| self.refuse_damage(buffer))?;
         checkpoint::write(path, &self.model, &self.record, &buffers)
     }

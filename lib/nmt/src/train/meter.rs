@@ -43,9 +43,8 @@ impl Meter {
 }
 
 /// The operations a second of all ranks' threads if they only multiplied and added, by the best of a few short runs.
-/// `None` if any rank has GPUs.
-pub fn peak(hardware: &Hardware, collective: &dyn Collective) -> Option<f64> {
-    let has_gpus = collective.any(matches!(hardware, Hardware::Gpus(_)));
+/// `None` if any rank `has_gpus`.
+pub fn peak(hardware: &Hardware, has_gpus: bool, collective: &dyn Collective) -> Option<f64> {
     let (Hardware::Cpu(cpu), false) = (hardware, has_gpus) else { return None };
     let mut kernels = Kernels::new(*cpu, 1, 1);
     let measure = |_| {

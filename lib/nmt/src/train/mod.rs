@@ -1,7 +1,8 @@
-//! Synchronous training: every rank holds the same weights, and applies the same summed gradient.
+//! Synchronous training: every rank computes with the same weights, which move against the gradient of all.
 
 mod checkpoint;
 mod clock;
+mod courier;
 mod engine;
 mod exchange;
 #[allow(unsafe_code)]
@@ -12,18 +13,23 @@ mod metric;
 mod optimiser;
 mod outputs;
 mod patience;
+mod rate;
+mod recipe;
 mod run;
 mod script;
 mod session;
+mod shards;
 mod start;
 mod threads;
 mod trainer;
 mod validator;
 
-pub use clock::{LearningRate, Period, Unit};
+pub use clock::{Period, Unit};
 pub use metric::{METRICS, Measure, Metric};
 pub use optimiser::{Learning, Optimiser};
 pub use patience::StallRule;
+pub use rate::{CutTimes, Cuts, LearningRate};
+pub use recipe::Recipe;
 pub use run::WrittenGradient;
 pub use script::Script;
 pub use session::Ending;

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::clock::{Clock, LearningRate};
-use crate::kernels::{Adam, Buffer, Step};
+use super::checkpoint::Record;
+use super::{LearningRate, Recipe};
+use crate::kernels::{Adam, Buffer, Muon, Step};
 use crate::{BatchSize, Dropout};
 
 /// What an update does.
@@ -25,6 +26,8 @@ pub struct Learning {
     pub optimiser: Optimiser,
     /// How long that is.
     pub rate: LearningRate,
+    /// What of `rate` is only a placeholder.
+    pub recipe: Recipe,
     /// The rate of a running average of the weights, which is validated and saved in their place; 0 is none.
     pub averaging: f32,
 }
@@ -35,6 +38,9 @@ pub struct Learning {
 pub enum Optimiser {
     /// With decoupled weight `decay`.
     Adam { betas: [f64; 2], epsilon: f64, decay: f64 },
+    /// Muon for the matrices inside blocks, with the first beta as its momentum; and Adam for the rest, which does
+    /// not `decay`.
+    Muon { betas: [f64; 2], epsilon: f64, decay: f64 },
     /// Plain gradient descent.
     Sgd,
 }
@@ -44,32 +50,46 @@ pub enum Optimiser {
 pub struct Move {
     pub step: Step,
     pub adam: Option<Adam>,
+    /// What takes the place of both for the matrices inside blocks.
+    pub muon: Option<Muon>,
     /// The share of the way to the new weights that their average goes.
     pub averaging: f32,
 }
 
 impl Move {
-    /// The update that brings training to `clock`, for a gradient that is a sum over `labels` and has `norm` per label.
-    pub fn new(learning: &Learning, clock: &Clock, labels: u64, norm: f64) -> Self {
+    /// The update after those of `record`, for a gradient that is a sum over `labels` and has `norm` per label.
+    pub fn new(learning: &Learning, record: &Record, rate: f64, labels: u64, norm: f64) -> Self {
+        let update = record.clock.updates + 1;
         let share = if learning.normalises_gradient { (labels as f64).recip() } else { 1.0 };
         let norm = if learning.normalises_gradient { norm } else { norm * labels as f64 };
         let is_clipped = learning.clip_norm > 0.0 && norm > learning.clip_norm;
         let scale = share * if is_clipped { learning.clip_norm / norm } else { 1.0 };
-        let correction =
-            |beta: f64| (1.0 - libm::pow((beta as f32).into(), clock.updates as f64)).recip() as f32;
-        Self {
-            step: Step { scale: scale as f32, rate: learning.rate.at(clock) as f32 },
-            adam: match learning.optimiser {
-                Optimiser::Sgd => None,
-                Optimiser::Adam { betas, epsilon, decay } => Some(Adam {
-                    betas: betas.map(|beta| beta as f32),
-                    corrections: betas.map(correction),
+        let step = Step { scale: scale as f32, rate: rate as f32 };
+        let gathered = (update - record.course.moments_since) as f64;
+        let adam = |betas: [f64; 2], epsilon: f64, decay: f64| Adam {
+            betas: betas.map(|beta| beta as f32),
+            corrections: betas.map(|beta| (1.0 - libm::pow((beta as f32).into(), gathered)).recip() as f32),
+            epsilon: epsilon as f32,
+            decay: decay as f32,
+        };
+        // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
+        let averaging = learning.averaging.max(9.0 / (update as f32 + 9.0));
+        let plain = Self { step, adam: None, muon: None, averaging };
+        match learning.optimiser {
+            Optimiser::Sgd => plain,
+            Optimiser::Adam { betas, epsilon, decay } => {
+                Self { adam: Some(adam(betas, epsilon, decay)), ..plain }
+            }
+            Optimiser::Muon { betas, epsilon, decay } => Self {
+                adam: Some(adam(betas, epsilon, 0.0)),
+                muon: Some(Muon {
+                    step,
+                    momentum: betas[0] as f32,
                     epsilon: epsilon as f32,
                     decay: decay as f32,
                 }),
+                ..plain
             },
-            // Early on the average forgets quickly, or it would hold the random start for thousands of updates.
-            averaging: learning.averaging.max(9.0 / (clock.updates as f32 + 9.0)),
         }
     }
 }
@@ -91,6 +111,14 @@ impl<T> State<T> {
         [("first-moment/", first_moment), ("second-moment/", second_moment), ("average/", average)]
     }
 
+    pub fn into_map<U>(self, change: impl Fn(T) -> U) -> State<U> {
+        State {
+            first_moment: self.first_moment.map(&change),
+            second_moment: self.second_moment.map(&change),
+            average: self.average.map(&change),
+        }
+    }
+
     pub fn map<'a, U>(&'a self, change: impl Fn(&'a T) -> U) -> State<U> {
         State {
             first_moment: self.first_moment.as_ref().map(&change),
@@ -101,16 +129,11 @@ impl<T> State<T> {
 }
 
 impl State<Buffer> {
-    /// Whether it is the state of such an `optimiser`.
-    pub fn suits(&self, optimiser: Optimiser) -> bool {
-        self.first_moment.is_some() == matches!(optimiser, Optimiser::Adam { .. })
-    }
-
     /// Goes on with the buffers that a checkpoint had, starts those that it lacked, and drops those that are not needed.
     pub fn completed(self, learning: &Learning, weights: &[f32]) -> Self {
-        let is_adam = matches!(learning.optimiser, Optimiser::Adam { .. });
+        let has_moments = !matches!(learning.optimiser, Optimiser::Sgd);
         let moment =
-            |kept: Option<Buffer>| is_adam.then(|| kept.unwrap_or_else(|| Buffer::zeroed(weights.len())));
+            |kept: Option<Buffer>| has_moments.then(|| kept.unwrap_or_else(|| Buffer::zeroed(weights.len())));
         let average = || self.average.unwrap_or_else(|| Buffer::copy_of(weights));
         Self {
             first_moment: moment(self.first_moment),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use muster_collective::Reduction;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Record, Tally};
@@ -38,8 +39,15 @@ impl Trainer {
         session.validate_given_weights()?;
         while !session.is_finished() {
             let began = Instant::now();
-            if collective.any(observer.wants_stop()) {
-                return session.pause();
+            let mut wishes = [observer.wants_stop(), session.is_long_unsaved()].map(i64::from);
+            collective.all_reduce(Reduction::Max, &mut wishes);
+            match wishes {
+                [1, _] => return session.pause(),
+                [_, 1] => {
+                    session.save()?;
+                    continue;
+                }
+                _ => {}
             }
             let agreeing = began.elapsed();
             let mut update = session.learner.update(collective)?;

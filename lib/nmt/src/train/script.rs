@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use muster_collective::Launcher;
 use muster_formats::text;
 use tempfile::NamedTempFile;
 
@@ -35,6 +36,7 @@ impl Script {
         let mut words = self.words().into_iter();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).arg(file).stdin(Stdio::null()).stderr(Stdio::inherit());
+        Launcher::hide_from(&mut command);
         let output =
             command.output().map_err(|error| Error::ScriptNotStarted { script: self.path.clone(), error })?;
         let printed = text::decode(&output.stdout).trim_end().lines().last().unwrap_or_default().to_owned();

@@ -11,11 +11,15 @@ use super::learner::{Learner, Update};
 use super::meter::{self, Meter};
 use super::metric::{Measure, Metric};
 use super::outputs::Outputs;
+use super::patience::StallRule;
 use super::start::{Origin, Start, open_vocabularies};
 use super::trainer::{Rank, Trainer};
 use super::validator::{Measured, Validator};
-use crate::corpus::{Index, check_length};
-use crate::{Cpu, Error, Event, Hardware, Note, Observer, Position, Purpose, Summary, Vocabularies};
+use crate::corpus::Index;
+use crate::{
+    BatchSize, Cpu, Error, Event, Hardware, Learning, Note, Observer, Position, Purpose, Recipe, Summary,
+    Vocabularies,
+};
 
 /// However seldom the schedule saves, a kill costs no more than this.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(600);
@@ -57,8 +61,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Error> {
         let collective = rank.collective;
         let is_first = collective.rank() == 0;
-        rank.hardware.check()?;
-        check_length(trainer.corpus.max_length)?;
+        trainer.check(&rank.hardware)?;
         let mut outputs = Outputs::claim(trainer, writes)?;
         // Rank 0 goes first, so that a missing vocabulary is made once for each folder.
         let open = || open_vocabularies(trainer, &outputs, observer);
@@ -92,10 +95,11 @@ impl<'a> Session<'a> {
             }
             validator.notes.drain(..).for_each(|note| observer.note(note));
         }
+        let has_gpus = collective.any(matches!(rank.hardware, Hardware::Gpus(_)));
         Ok(Self {
-            peak: meter::peak(&rank.hardware, collective),
+            peak: meter::peak(&rank.hardware, has_gpus, collective),
             hardware: rank.hardware.clone(),
-            learner: Learner::new(checkpoint, trainer.learning, index, rank),
+            learner: Learner::new(checkpoint, trainer, index, rank, has_gpus),
             origin,
             outputs,
             trainer,
@@ -128,6 +132,14 @@ impl<'a> Session<'a> {
                 (Cpu::default(), devices.iter().map(|one| one.gpu().name().into()).collect())
             }
         };
+        if let Learning {
+            recipe: Recipe { workspace: Some(_), .. },
+            batch_size: BatchSize::TargetTokens(tokens),
+            ..
+        } = self.learner.learning
+        {
+            self.observer.note(Note::BatchFitted(tokens));
+        }
         self.observer.event(Event::Started(&Summary {
             parameters: self.learner.model.layout.parameters(),
             pairs: census.pairs,
@@ -169,8 +181,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn after_update(&mut self, update: Update, began: Instant) -> Result<(), Error> {
-        let Update { before, operations, gradient_norm, waited } = update;
-        let Trainer { schedule, learning, .. } = self.trainer;
+        let Update { before, operations, gradient_norm, rate: learn_rate, waited } = update;
+        let schedule = &self.trainer.schedule;
         let record = &mut self.learner.record;
         let clock = record.clock;
         let labels = clock.labels - before.labels;
@@ -181,7 +193,6 @@ impl<'a> Session<'a> {
             record.shown = mem::take(&mut record.unshown);
             let loss = record.shown.mean();
             let speed = mem::take(&mut self.since_report).speed(self.peak);
-            let learn_rate = learning.rate.at(&clock);
             self.observer.event(Event::Updated {
                 at: self.position(),
                 loss,
@@ -190,24 +201,39 @@ impl<'a> Session<'a> {
                 speed,
             })?;
         }
+        let stalls_before = self.first_stalls();
         if schedule.validate.recurs_between(&before, &clock) {
             self.validate(true)?;
         }
+        self.learner
+            .consider_cut(&before, Some(self.first_stalls()).filter(|&stalls| stalls > stalls_before));
         let saves = schedule.save.recurs_between(&before, &clock);
         // The copy comes before the checkpoint, after which this update would not be made again.
-        if saves && schedule.keeps_copies && self.is_first() {
+        if saves && schedule.keeps_copies {
             self.write_model(&self.outputs.numbered(clock.updates))?;
         }
-        let is_due = saves || self.saved_at.elapsed() > CHECKPOINT_EVERY;
-        if is_due && !self.is_finished() { self.save() } else { Ok(()) }
+        if saves && !self.is_finished() { self.save() } else { Ok(()) }
+    }
+
+    fn first_stalls(&self) -> u64 {
+        self.learner.record.standings.stalled(&self.trainer.validation.metrics, StallRule::First)
+    }
+
+    /// Whether it is time for a checkpoint that the schedule does not ask for. The ranks have to agree on that.
+    pub fn is_long_unsaved(&self) -> bool {
+        self.saved_at.elapsed() > CHECKPOINT_EVERY
     }
 
     fn validate(&mut self, is_scheduled: bool) -> Result<(), Error> {
         let Some(validator) = &self.validator else { return Ok(()) };
         let validation = &self.trainer.validation;
-        let Measured { values, translations } = self.learner.with_smoothed(|model, weights| {
-            validator.measure(model, weights, &self.vocabularies.sides[1], self.collective)
-        })?;
+        let Measured { values, translations } =
+            self.learner.with_smoothed(self.collective, |model, weights| {
+                validator.measure(model, weights, &self.vocabularies.sides[1], self.collective)
+            })?;
+        if validation.metrics.iter().any(|metric| metric.measure == Measure::ScriptOnModel) {
+            self.write_model_with_config(&self.outputs.tagged("dev"))?;
+        }
         let mut completed = Vec::new();
         if self.is_first() {
             self.outputs.keep_translations(&self.learner.record.clock, &translations, self.observer)?;
@@ -226,7 +252,7 @@ impl<'a> Session<'a> {
             scores.extend(standings.score(metric, is_best));
         }
         let stalled = standings.stalled(&validation.metrics, validation.rule);
-        for score in scores.iter().filter(|score| score.is_best && validation.keeps_best && self.is_first()) {
+        for score in scores.iter().filter(|score| score.is_best && validation.keeps_best) {
             self.write_model_with_config(&self.outputs.tagged(&format!("best-{}", score.metric)))?;
         }
         self.observer.event(Event::Validated {
@@ -239,29 +265,32 @@ impl<'a> Session<'a> {
 
     fn run_script(&self, metric: Metric, translations: &str) -> Result<f64, Error> {
         let script = &self.trainer.validation.script;
-        if metric.measure == Measure::ScriptOnTranslations {
-            return script.score_text(translations);
+        match metric.measure {
+            Measure::ScriptOnTranslations => script.score_text(translations),
+            _ => script.score_file(&self.outputs.tagged("dev")),
         }
-        let path = self.outputs.tagged("dev");
-        self.write_model_with_config(&path)?;
-        script.score_file(&path)
     }
 
+    /// All ranks call it together, as each has a share of the weights.
     fn write_model(&self, path: &Path) -> Result<(), Error> {
+        let values = self.learner.smoothed(self.collective);
+        if !self.is_first() {
+            return Ok(());
+        }
         self.outputs.files.check_output(Purpose::Model, path)?;
-        self.learner.write_model(path)
+        self.learner.write_model(path, &values)
     }
 
     fn write_model_with_config(&self, path: &Path) -> Result<(), Error> {
         self.write_model(path)?;
-        self.outputs.write_decoder_config(path)
+        if self.is_first() { self.outputs.write_decoder_config(path) } else { Ok(()) }
     }
 
     /// The checkpoint comes first: a model without one would be taken for weights to start from.
-    fn save(&mut self) -> Result<(), Error> {
+    pub fn save(&mut self) -> Result<(), Error> {
         let update = Some(self.learner.record.clock.updates);
-        if self.is_first() && self.saved_update != update {
-            self.learner.write_checkpoint(&self.outputs.checkpoint)?;
+        if self.saved_update != update {
+            self.learner.write_checkpoint(&self.outputs.checkpoint, self.collective)?;
             self.write_model_with_config(&self.trainer.model)?;
         }
         self.saved_at = Instant::now();

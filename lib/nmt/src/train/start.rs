@@ -8,10 +8,11 @@ use muster_formats::{atomic, text};
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Checkpoint, Record};
-use super::optimiser::State;
+use super::optimiser::{Optimiser, State};
 use super::outputs::Outputs;
 use super::trainer::Trainer;
 use crate::corpus::{Identity, Index};
+use crate::files::transformers;
 use crate::model::Transformer;
 use crate::vocab;
 use crate::{Architecture, Change, Defect, Error, Model, Note, Observer, Purpose, Vocabularies};
@@ -73,6 +74,7 @@ impl Start<'_> {
             seed: self.trainer.seed.unwrap_or_else(clock),
             shuffles: learning.shuffles,
             normalises_gradient: Some(learning.normalises_gradient),
+            is_muon: matches!(learning.optimiser, Optimiser::Muon { .. }),
             restarted_by: restart.map(|restart| restart.key),
             ..Record::default()
         };
@@ -86,6 +88,7 @@ impl Start<'_> {
             }
         };
         record.longest_target = description.longest_target;
+        record.is_tuning = true;
         Ok((Checkpoint { model, record, weights, state: State::EMPTY }, Origin::Model))
     }
 
@@ -104,6 +107,9 @@ impl Start<'_> {
 
     fn read_own_model(self, vocabularies: &Vocabularies) -> Result<Model, Error> {
         let path = &self.trainer.model;
+        if transformers::is_weights(path) {
+            return Err(Defect::OfTransformers.at(path));
+        }
         self.observer.note(Note::NoCheckpoint(path.clone()));
         let model = self.read_model(path, vocabularies)?;
         self.refuse_other_architecture(model.architecture(), path)?;
@@ -152,13 +158,14 @@ impl Start<'_> {
     fn resume(self, mut checkpoint: Checkpoint, vocabularies: &Vocabularies) -> Result<Checkpoint, Error> {
         self.refuse_other_architecture(&checkpoint.model.architecture, self.checkpoint)?;
         let Trainer { corpus, seed, learning, validation, .. } = self.trainer;
+        let suits = checkpoint.suits(learning.optimiser);
         let record = &mut checkpoint.record;
         let now = Identity { vocabularies: vocabularies.fingerprints(), ..record.corpus };
         let changes = [
             record.corpus.difference(&now, corpus, vocabularies),
             seed.is_some_and(|seed| seed != record.seed).then_some(Change::Seed(record.seed)),
             (learning.shuffles != record.shuffles).then_some(Change::Shuffling),
-            (!checkpoint.state.suits(learning.optimiser)).then_some(Change::Optimiser),
+            (!suits).then_some(Change::Optimiser),
             (record.normalises_gradient == Some(!learning.normalises_gradient))
                 .then_some(Change::Normalising),
         ];

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use muster_collective::{Collective, Solo};
 use muster_gpu::Ring;
 
-use super::{Learning, Metric, Period, Script, StallRule};
+use super::{Learning, Metric, Optimiser, Period, Script, StallRule};
+use crate::corpus::check_length;
 use crate::metrics::Tokeniser;
-use crate::{Architecture, Corpus, FileSet, Hardware, Search, Share, VocabularyFiles};
+use crate::{Architecture, Corpus, Error, FileSet, Hardware, Search, Share, VocabularyFiles};
 
 /// What to train, and how. It goes on from the checkpoint beside `model`, or else from the weights in `model`, or else
 /// from `pretrained`, or else from `seed`.
@@ -41,6 +42,24 @@ pub struct Trainer {
     pub decoder_config: String,
     /// Those of the caller, which must not clash with the run's.
     pub other_files: FileSet,
+}
+
+impl Trainer {
+    /// Refuses settings that cannot work together, or on this `hardware`.
+    pub(super) fn check(&self, hardware: &Hardware) -> Result<(), Error> {
+        let Learning { optimiser, rate, recipe, .. } = self.learning;
+        hardware.check()?;
+        check_length(self.corpus.max_length)?;
+        let needs_end = rate.final_decay > 0.0 || recipe.picks_rate || recipe.picks_warm_up;
+        if needs_end && self.schedule.limits.iter().all(|limit| limit.length == 0) {
+            return Err(Error::NoEnd);
+        }
+        match (optimiser, hardware) {
+            (_, Hardware::Cpu(cpu)) if cpu.quantises => Err(Error::Int8InTraining),
+            (Optimiser::Muon { .. }, Hardware::Gpus(_)) => Err(Error::MuonOnGpu),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What tells one fresh start from another.

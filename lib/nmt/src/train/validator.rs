@@ -9,7 +9,7 @@ use super::metric::{METRICS, Measure, Metric};
 use super::patience::Standings;
 use super::trainer::Validation;
 use crate::corpus::{Intake, LONGEST_SENTENCE, LengthLimit, Pairs, check_length};
-use crate::decode::{Decoder, Placed};
+use crate::decode::{Decoder, Member, Placed};
 use crate::metrics::{Bleu, Chrf, Tokeniser};
 use crate::model::Transformer;
 use crate::vocab::Vocabulary;
@@ -127,7 +127,8 @@ impl<'a> Validator<'a> {
     ) -> Result<Measured, Error> {
         let Validation { metrics, search, output, .. } = self.settings;
         let longest = self.pairs.iter().flatten().map(Vec::len).max().unwrap_or(1);
-        let mut decoder = Decoder::new(model, weights, target, *search, longest, longest)?;
+        let mut decoder =
+            Decoder::new(vec![Member { model, weights, factor: 1.0 }], target, *search, longest, longest)?;
         let mut losses = [0; 3];
         if metrics.iter().any(|metric| metric.is_loss()) {
             // The cap keeps the sum from overflowing; a NaN takes it too, and so is never the best.

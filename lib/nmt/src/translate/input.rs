@@ -1,7 +1,7 @@
 //! The lines to answer, in stretches: long ones from a file, and whatever has come so far from a pipe.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -129,6 +129,14 @@ impl Input {
             Some(read.map(|(records, marks)| Stretch { records, end: marks[marks.len() - 1] }))
         })
     }
+}
+
+/// What tells a plain file from another, without reading all of it: its length, and a hash of its start.
+pub fn sample(path: &Path) -> Option<u64> {
+    let (file, mut start) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
+    let length = file.metadata().ok()?.len();
+    file.take(1 << 20).read_to_end(&mut start).ok()?;
+    Some(xxh3_64_with_seed(&start, length))
 }
 
 /// The file that standard input was redirected from, if it was, and how far that has been read.

@@ -23,16 +23,20 @@ use format::{EOS, Format, UNK};
 pub(crate) use punctuation::Punctuation;
 use sentencepiece::{Kind, Model, SPACE};
 pub use train::{Reading, Settings, Trained, train};
+pub(crate) use word_file::to_yaml;
 use words::Words;
 
 /// Symbols of other toolkits, which no translation holds.
-const MARKERS: [&str; 2] = ["<pad>", "<s>"];
+const MARKERS: [&str; 2] = [PAD, "<s>"];
+pub(crate) const PAD: &str = "<pad>";
 
 /// The ids of one side of a translation model.
 pub struct Vocabulary {
     layout: Layout,
     eos: u32,
     unk: u32,
+    /// The last id, if it is the padding of transformers, which no text has and a model need not have.
+    padding: Option<u32>,
 }
 
 enum Layout {
@@ -59,7 +63,7 @@ impl Vocabulary {
             }
             let model = Model::open(path)?;
             let eos = model.eos().ok_or_else(|| missing(EOS))?;
-            return Ok(Self { eos, unk: model.unk, layout: Layout::Pieces(model) });
+            return Ok(Self { eos, unk: model.unk, padding: None, layout: Layout::Pieces(model) });
         }
         let mut words = Words::new(word_file::read(path, format)?);
         if format != Format::Lines {
@@ -67,6 +71,7 @@ impl Vocabulary {
         }
         let eos = words.id(EOS).ok_or_else(|| missing(EOS))?;
         let unk = words.id(UNK).ok_or_else(|| missing(UNK))?;
+        let padding = words.id(PAD).filter(|&id| format == Format::Json && id as usize + 1 == words.size());
         let layout = match segmenter.map(Model::open).transpose()? {
             None => Layout::Words(words),
             Some(segmenter) => {
@@ -74,7 +79,7 @@ impl Vocabulary {
                 Layout::Segmented { segmenter, words, ids }
             }
         };
-        Ok(Self { layout, eos, unk })
+        Ok(Self { layout, eos, unk, padding })
     }
 
     /// The highest id, plus one.
@@ -98,6 +103,23 @@ impl Vocabulary {
                 ids.iter_mut().filter(|id| **id as usize >= size).for_each(|id| *id = self.unk);
             }
         }
+    }
+
+    /// Whether it has one id more than `size`, which is the padding of transformers.
+    pub(crate) fn pads(&self, size: usize) -> bool {
+        self.padding == Some(size as u32) && self.size() == size + 1
+    }
+
+    /// A word for each id below `size`, as another toolkit lists them. One that stands for no text gets a new name,
+    /// which keeps `<pad>` free.
+    pub(crate) fn words(&self, size: usize) -> Vec<String> {
+        let word = |id| match self.piece(id) {
+            _ if id == self.eos => EOS.to_owned(),
+            _ if id == self.unk => UNK.to_owned(),
+            Some((piece, _)) if piece != PAD => piece.to_owned(),
+            _ => format!("<unused-{id}>"),
+        };
+        (0..size as u32).map(word).collect()
     }
 
     /// The id of `</s>`.
@@ -125,6 +147,15 @@ impl Vocabulary {
         (0..self.size() as u32).filter(|&id| id != self.eos && id != self.unk && is_barred(id)).collect()
     }
 
+    /// The ids that a search among so many `words` passes over.
+    pub(crate) fn banned(&self, words: usize, allows_unk: bool) -> Vec<u32> {
+        let mut banned = self.never_produced();
+        banned.extend((!allows_unk).then_some(self.unk));
+        banned.extend(self.size() as u32..words as u32);
+        banned.retain(|&word| word < words as u32 && word != self.eos);
+        banned
+    }
+
     /// The id of a piece or a word.
     pub fn id(&self, piece: &str) -> Option<u32> {
         match &self.layout {
@@ -142,6 +173,7 @@ impl Vocabulary {
         let mut coverage =
             Coverage { characters, unknown: 0, cut_already: if is_cut_already { characters } else { 0 } };
         self.cut(text, |id, piece| {
+            let id = if Some(id) == self.padding { self.unk } else { id };
             ids.push(id);
             if id == self.unk {
                 coverage.unknown += count(piece);

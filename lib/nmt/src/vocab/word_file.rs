@@ -124,6 +124,16 @@ pub fn to_yaml<'a>(words: impl Iterator<Item = &'a str>) -> String {
 
 /// Every key is quoted, so that no reader takes `no` for false.
 fn quoted(word: &str) -> String {
+    // CTranslate2's converter knows few escapes: a lone \x, and none that could be taken for it.
+    if word.starts_with("\\x")
+        && word.chars().all(|character| character.is_ascii_graphic() && character != '\'')
+    {
+        return format!("'{word}'");
+    } else if let Ok(lone) = word.parse::<char>()
+        && lone.is_control()
+    {
+        return format!("\"\\x{:02x}\"", u32::from(lone));
+    }
     let mut key = String::from('"');
     for character in word.chars() {
         match character {

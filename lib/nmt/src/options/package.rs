@@ -1,4 +1,4 @@
-//! The folders in which OPUS-MT publishes its models.
+//! The folders in which OPUS-MT and transformers publish their models.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use muster_formats::atomic::folder_of;
 
 use super::Options;
 use super::keys::TRANSLATOR;
+use crate::files::transformers::{self, VOCABULARIES};
 use crate::vocabularies::segmenters_in;
 use crate::{Defect, Error};
 
@@ -16,12 +17,20 @@ pub struct Package {
     pub vocabularies: Option<[PathBuf; 2]>,
     /// The folder's `decoder.yml`, if that is of this model.
     decoder: Option<(PathBuf, Options)>,
+    is_of_transformers: bool,
 }
 
 impl Package {
     /// `path` is a model's file, or a folder.
     pub fn find(path: &Path) -> Result<Self, Error> {
         let folder = if path.is_dir() { path } else { folder_of(path) };
+        let weights = if path.is_dir() { transformers::weights_in(path) } else { Some(path.to_owned()) };
+        if let Some(model) = weights.filter(|weights| transformers::is_weights(weights)) {
+            let [source, target] =
+                VOCABULARIES.map(|name| Some(folder.join(name)).filter(|path| path.is_file()));
+            let vocabularies = source.map(|source| [source.clone(), target.unwrap_or(source)]);
+            return Ok(Self { model, vocabularies, decoder: None, is_of_transformers: true });
+        }
         let has_segmenters = segmenters_in(folder).is_some();
         let config = Some(folder.join("decoder.yml"))
             .filter(|config| config.is_file() && (path.is_dir() || has_segmenters));
@@ -46,17 +55,23 @@ impl Package {
             .ok()
             .filter(|paths| is_described && paths.iter().all(|path| path.is_file()))
             .or_else(|| vocabularies_by_name(folder).filter(|_| has_segmenters));
-        Ok(Self { model, vocabularies, decoder: config.filter(|_| is_described) })
+        Ok(Self { model, vocabularies, decoder: config.filter(|_| is_described), is_of_transformers: false })
     }
 
-    /// Gives `options` the search of `decoder.yml`, where they say nothing else.
+    /// Gives `options` the folder's search, where they say nothing else.
     pub fn complete(&self, options: &mut Options) -> Result<(), Error> {
+        if self.is_of_transformers {
+            options.put_over(&super::generation::read(folder_of(&self.model))?)?;
+        }
         self.decoder.iter().try_for_each(|(_, defaults)| options.put_over(defaults))
     }
 
     /// The config that was read for it.
-    pub fn config(&self) -> Option<PathBuf> {
-        self.decoder.as_ref().map(|(path, _)| path.clone())
+    pub fn config(&self) -> Vec<PathBuf> {
+        let of_transformers = [transformers::CONFIG, transformers::GENERATION_CONFIG]
+            .map(|name| self.model.with_file_name(name));
+        let of_transformers = of_transformers.into_iter().filter(|_| self.is_of_transformers);
+        of_transformers.chain(self.decoder.iter().map(|(path, _)| path.clone())).collect()
     }
 }
 
