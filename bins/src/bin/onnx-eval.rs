@@ -10,12 +10,12 @@ use muster_cli::destination::spare_inputs;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, finish};
 use muster_formats::paths::identity;
-use muster_quant::{Benchmark, Model, Reference, Runtime, Samples};
+use muster_quant::{Benchmark, Model, PERPLEXITY, Reference, Runtime, Samples};
 use serde_json::json;
 
-/// Runs an ONNX model on tensor files, and prints one line of metrics.
+/// Runs an ONNX model on sentences, pictures or tensors, and prints one line of metrics.
 ///
-/// Labels give accuracy and top5, or r2. A --reference gives fidelity, agreement, cosine and kl.
+/// Labels give accuracy and top5, or r2. A language model gives perplexity. A --reference gives fidelity, agreement, cosine and kl.
 #[derive(Debug, Parser)]
 #[command(name = "onnx-eval", version)]
 #[command(
@@ -79,7 +79,7 @@ fn run(flags: &Flags) -> Result<(), Failure> {
     if flags.kernels {
         return emit(&runtime.kernels(&model)?);
     }
-    let mut samples = scoring.data.as_ref().map(Samples::open).transpose()?;
+    let mut samples = scoring.reading.open_any(scoring.data.as_ref(), &model)?;
     let mut held_out = None;
     if let Some((all, part)) = samples.as_mut().zip(flags.part) {
         let division = all.divide(None)?;
@@ -96,7 +96,8 @@ fn run(flags: &Flags) -> Result<(), Failure> {
     }
 
     let metric = flags.metric.as_deref().or(config.metric.as_deref()).unwrap_or("accuracy");
-    let float = flags.reference.as_deref().filter(|path| !path.is_dir()).map(Model::open).transpose()?;
+    let is_model = |path: &&Path| !path.is_dir() || Model::in_folder(path).is_some();
+    let float = flags.reference.as_deref().filter(is_model).map(Model::open).transpose()?;
     if let Some((folder, samples)) = flags.save_outputs.as_deref().zip(samples.as_ref()) {
         let models = Vec::from_iter(model.paths().chain(float.iter().flat_map(Model::paths)));
         check_outputs(flags, folder, samples, &models)?;
@@ -104,7 +105,7 @@ fn run(flags: &Flags) -> Result<(), Failure> {
     let reference = float.as_ref().map(Reference::Model).or(flags.reference.as_deref().map(Reference::Kept));
     let scorer = Scorer { flags: scoring, runtime, samples: samples.as_ref(), reference, metric };
     let mut metrics = scorer.score(&model, flags.save_outputs.as_deref())?;
-    let has_score = ["accuracy", "r2", "fidelity"].iter().any(|name| metrics.contains_key(*name));
+    let has_score = ["accuracy", "r2", "fidelity", PERPLEXITY].iter().any(|name| metrics.contains_key(*name));
     if !has_score && scoring.command.is_empty() && flags.save_outputs.is_none() {
         let data = scoring.data.clone().unwrap_or_default();
         let cure = "add a tensor \"label\", or give the float model as --reference, or a command after --";

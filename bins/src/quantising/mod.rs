@@ -1,6 +1,7 @@
 //! What the two ONNX tools share.
 
 mod command;
+pub mod reading;
 pub mod scoring;
 
 use std::num::NonZeroUsize;
@@ -32,6 +33,10 @@ pub fn with_cure(error: Error) -> Failure {
             Problem::NoSampleAxis(_) => "give --batch-size 1",
             Problem::NoFloatOutput | Problem::LabelShape { .. } => "give a command as the metric",
             Problem::NoMetric(_) => "give it labels like those of --data",
+            Problem::NoTokenizer => "give --tokenizer",
+            Problem::NoTextColumn(_) => "name it with --text",
+            Problem::UnknownLabel { nearest: None, .. } => "give every row its class's number, from 0",
+            Problem::NoPreprocessing(_) => "give --preprocessor, or --picture-size, --mean and --std",
             Problem::AllSearched => "give others as --test",
             _ => return error.into(),
         },

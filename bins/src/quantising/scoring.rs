@@ -10,13 +10,12 @@ use muster_formats::jsonl::Object;
 use muster_quant::{
     Evaluation, LARGEST_BATCH, MOST_THREADS, Model, PotConfig, Reference, Runtime, Samples, scratch,
 };
-use muster_search::pot::QUANTIZATION_RATIO;
+use muster_search::pot::{QUANTIZATION_RATIO, SIZE};
 use tempfile::TempDir;
 
+use super::reading::ReadFlags;
 use super::{command, count_up_to, load_config, with_cure};
 
-/// The metric of a model's files.
-pub const SIZE: &str = "size_bytes";
 /// The metric that counts the samples that were kept from a trial.
 pub const HELD_OUT: &str = "held_out";
 const MODEL: &str = "{model}";
@@ -26,7 +25,7 @@ const DATA: &str = "{data}";
 /// How a model is scored.
 #[derive(Args, Debug)]
 pub struct ScoreFlags {
-    /// A tensor file or a folder of them: a tensor for each input, with samples along the first axis, and `label`
+    /// Sentences, a folder of pictures, or tensor files with a tensor for each input, samples along the first axis, and `label`
     #[arg(long, value_name = "FILE|DIR")]
     pub data: Option<PathBuf>,
 
@@ -42,13 +41,17 @@ pub struct ScoreFlags {
     #[arg(long, value_name = "NAME")]
     pub output: Option<String>,
 
-    /// Samples a run, for a model that does not fix that [default: 16 if the model names its batch axis, else 1]
+    /// Samples a run, for a model that does not fix that [default: 16 if the model names its batch axis and is not dynamic, else 1]
     #[arg(long, value_name = "N", value_parser = count_up_to::<LARGEST_BATCH>)]
     pub batch_size: Option<NonZeroUsize>,
 
     /// The runtime's threads [default: the cores; for timing, first the config's nthreads]
     #[arg(long, value_name = "N", value_parser = count_up_to::<MOST_THREADS>)]
     pub threads: Option<NonZeroUsize>,
+
+    /// How sentences and pictures are read.
+    #[command(flatten)]
+    pub reading: ReadFlags,
 
     /// Your own metric, whose last line is a number or a JSON object. In it {model} is the model's file, {data} a
     /// folder with the samples to score, and {outputs} one with the model's outputs for each of those files

@@ -28,7 +28,8 @@ const SHRUNK: [(&str, &str); 13] = [
     ("\"max_trials\": 50", "\"max_trials\": 2"),
     ("\"max\": 50", "\"max\": 50000"),
     ("tune-translation 40 3000", "tune-translation 2 2"),
-    ("quantize --model", "quantize --trials 4 --accuracy-loss 50 --share-host --model"),
+    // Which of two tiny models is faster is the machine's affair.
+    ("quantize --model", "quantize --trials 4 --accuracy-loss 50 --minimize size --share-host --model"),
     ("--MASTER_ADDR first", "--MASTER_ADDR 127.0.0.1 --MASTER_PORT $PORT"),
     ("   # on first", " &"),
     ("   # on second", "; wait $!"),
@@ -80,6 +81,7 @@ fn the_page_on_forecasting() {
 #[test]
 fn the_pages_on_translation_and_tensors() {
     ["translation", "tensors"].iter().for_each(|page| run_page(&format!("docs/{page}.md"), ""));
+    run_page("docs/interchange.md", "cp -r $TESTDATA/hub/joint opus-mt-en-de");
 }
 
 #[test]

@@ -18,3 +18,4 @@ printf '#!/bin/sh\necho {\\"things\\":1}\n' >count-things; chmod +x python train
 echo '{"space": {"lr": {"type": "float", "low": 0.1, "high": 1}}, "optimizer": {"params": {"max_trials": 2}}}' >study.json
 for rank in 0 1 2 3; do cp $TESTDATA/transformer/v1.safetensors grad.$rank.safetensors; done
 cp $TESTDATA/digits/float.onnx net.onnx; cp $TESTDATA/digits/calibration.safetensors calib.safetensors; cp $TESTDATA/digits/test.safetensors eval.safetensors
+cp -r $TESTDATA/sentences minilm; cp minilm/lines.txt sentences.txt

@@ -6,6 +6,8 @@ mod bench;
 mod onnx_bad_input;
 mod onnx_graphs;
 mod onnx_judging;
+mod onnx_reading;
 mod onnx_rewriting;
 mod onnx_scoring;
 mod onnx_searching;
+mod onnx_transformers;

@@ -257,7 +257,7 @@ fn the_one_fragile_layer_among_too_many_to_try_each_is_ranked_first_and_tried_in
     let layers = scratch.json(&format!("{CALIBRATE} >/dev/null && onnx-quant layers --statistics stats"));
     assert_eq!((layers.len(), layers[0]["layer"].as_str()), (170, Some("l84")));
     let study = scratch.one("onnx-quant space --model float.onnx --statistics stats");
-    assert!(study["space"].as_object().unwrap().len() < 20);
+    assert!(study["space"].as_object().unwrap().len() < 25);
     let floats = |point: &Value| {
         Vec::from_iter(
             point

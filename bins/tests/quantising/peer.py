@@ -33,7 +33,9 @@ def build(*options: str) -> None:
             if model.ir_version > 3:
                 model.graph.input.remove(value)
         elif value.type.tensor_type.elem_type == onnx.TensorProto.INT64:
-            data[value.name] = random.integers(0, 2, [61, *shape[1:]])
+            data[value.name] = random.integers(
+                0, 160 if "words" in options else 2, [61, *shape[1:]]
+            )
         else:
             data[value.name] = random.normal(size=[61, *shape[1:]]).astype("f")
     np.savez("data.npz", **data)
@@ -81,5 +83,11 @@ def check(*paths: str) -> None:
         print(json.dumps(figures))
 
 
+def perplexity(path: str) -> None:
+    logits, tokens = run(path)[:, :-1], np.load("data.npz")["input_ids"][:, 1:, None]
+    chosen = np.take_along_axis(logits, tokens, -1)[..., 0]
+    print(np.exp((np.log(np.exp(logits).sum(-1)) - chosen).mean()))
+
+
 if __name__ == "__main__":
-    {"build": build, "check": check}[sys.argv[1]](*sys.argv[2:])
+    {"build": build, "check": check, "perplexity": perplexity}[sys.argv[1]](*sys.argv[2:])

@@ -20,6 +20,8 @@ pub enum Error {
     Scratch(io::Error),
     #[error(transparent)]
     Config(#[from] muster_formats::jsonc::Error),
+    #[error(transparent)]
+    Table(#[from] muster_table::Error),
     #[error("the parameter {name:?} is {value}; give {allowed}")]
     Parameter { name: String, value: String, allowed: &'static str },
     #[error("the parameter {name:?} is {value}; there is no such parameter; {advice}")]
@@ -55,6 +57,8 @@ pub enum Problem {
     Unreadable(#[from] io::Error),
 
     // A model.
+    #[error("this folder has no model.onnx or onnx/model.onnx; name the model's file")]
+    NoModelFile,
     #[error("an ONNX file holds at most 2 GiB; export it with external weights")]
     TooLarge,
     #[error("this is no ONNX model, or it is cut short ({0}); export or copy it again")]
@@ -111,7 +115,7 @@ pub enum Problem {
     // Samples.
     #[error(transparent)]
     Tensors(#[from] muster_tensor::Error),
-    #[error("this folder has no .safetensors, .npy or .npz file; check the path")]
+    #[error("this folder has no .safetensors, .npy or .npz file, and no picture; check the path")]
     NoTensorFile,
     #[error("it holds no sample; add some")]
     NoSample,
@@ -151,6 +155,41 @@ pub enum Problem {
     AllSearched,
     #[error("it gives no {0}")]
     NoMetric(String),
+
+    // Sentences.
+    #[error("there is no tokenizer.json beside the model to read it with")]
+    NoTokenizer,
+    #[error("it does not serve as a tokenizer ({0}); give the model's tokenizer.json")]
+    Tokenizer(String),
+    #[error("sentences give nothing for its input {0:?}; export it without that, or give tensor files")]
+    NoTextInput(String),
+    #[error("any of its columns {0:.20?} might hold the sentences")]
+    NoTextColumn(Vec<String>),
+    #[error(
+        "the label {label:?} is no number, and no class in the model's config.json{}",
+        suggestion(nearest)
+    )]
+    UnknownLabel { label: String, nearest: Option<String> },
+
+    // Pictures.
+    #[error("pictures need a model with one input, of four axes and 1 or 3 channels; give tensor files")]
+    NoPictureInput,
+    #[error("no preprocessor_config.json gives a usable {0} for its pictures")]
+    NoPreprocessing(&'static str),
+    #[error(
+        "pictures of {sides:?} cannot be cut from ones of {resized:?}; resize them to no less, and to at most {most}"
+    )]
+    PictureSize { sides: [u32; 2], resized: [u32; 2], most: u32 },
+    #[error("this picture cannot be read ({0}); remove or replace it")]
+    Picture(String),
+    #[error("this picture lies beside the folders of the classes; move it into one")]
+    PictureWithoutClass,
+    #[error(
+        "this is no class in the model's config.json, which has {classes} for {folders} folders; name each folder after its class or that class's number"
+    )]
+    UnknownFolder { classes: usize, folders: usize },
+    #[error("it has {count} pictures, and the most of this size is {most}; give a folder with some of them")]
+    TooManyPictures { count: usize, most: usize },
 
     // Statistics.
     #[error("these are no statistics of a calibration; check the path")]

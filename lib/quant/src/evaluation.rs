@@ -9,12 +9,14 @@ use muster_formats::spelling;
 use muster_tensor::Array;
 
 use crate::arrays::rows_of;
-use crate::metrics::{Accuracy, Likeness, Scores};
+use crate::metrics::{Accuracy, Likeness, Perplexity, Scores};
 use crate::samples::{Batch, Part, SampleFile};
 use crate::{Error, Model, Problem, Result, Runtime, Samples, scratch};
 
 /// The metrics that come from comparing with a reference, and are 1 for the reference itself.
 pub const LIKENESS: [&str; 3] = ["agreement", "cosine", "fidelity"];
+/// The metric of a language model, and the only one of which less is better.
+pub const PERPLEXITY: &str = "perplexity";
 const USUAL_BATCH: usize = 16;
 
 /// What a model's outputs are compared with.
@@ -47,7 +49,7 @@ pub struct Evaluation<'a> {
 
 /// What an evaluation finds.
 pub struct Report {
-    /// `samples`; with labels `accuracy` and `top5`, or `r2`; with a reference `kl` and those of [`LIKENESS`].
+    /// `samples`; with labels `accuracy` and `top5`, or `r2`; of a language model `perplexity`; with a reference `kl` and those of [`LIKENESS`].
     pub metrics: Object,
     /// What a model that ignores its input can score.
     pub(crate) of_constant: HashMap<&'static str, f64>,
@@ -55,10 +57,11 @@ pub struct Report {
 }
 
 impl Report {
-    fn new(samples: usize, accuracy: &Accuracy<'_>, likeness: Likeness) -> Self {
+    fn new(samples: usize, accuracy: &Accuracy<'_>, perplexity: &Perplexity, likeness: Likeness) -> Self {
         let mut metrics = Object::from_iter([("samples".to_owned(), samples.into())]);
         let mut of_constant = HashMap::from([("agreement", likeness.constant_agreement())]);
-        for (name, value, constant) in accuracy.metrics() {
+        let perplexity = perplexity.get().map(|(value, words)| (PERPLEXITY, value, words));
+        for (name, value, constant) in accuracy.metrics().chain(perplexity) {
             metrics.insert(name.to_owned(), value.into());
             of_constant.entry(name).or_insert(constant);
         }
@@ -88,12 +91,14 @@ impl Evaluation<'_> {
             if let Some(Reference::Kept(folder)) = self.reference { Some(folder) } else { None };
         kept_reference.or(self.keep_in).map(|_| samples.check_stems()).transpose()?;
         let mut runner = runtime.load(model)?;
-        let usual_size = if runner.takes_any_batch() { USUAL_BATCH } else { 1 };
+        // A range that is found in each run makes a sample's result depend on the others of its batch.
+        let is_batched = runner.takes_any_batch() && !model.has_operator("DynamicQuantizeLinear");
+        let usual_size = if is_batched { USUAL_BATCH } else { 1 };
         let size = self.batch_size.map_or(usual_size, NonZeroUsize::get);
         let parts = samples.parts.iter().zip(samples.batches(&runner.inputs, size)?);
         let all_labels = samples.parts.iter().filter_map(|part| part.file.labels()).collect();
         let mut accuracy = Accuracy::new(all_labels, self.top_k.map_or(1, NonZeroUsize::get));
-        let mut likeness = Likeness::default();
+        let (mut likeness, mut perplexity) = (Likeness::default(), Perplexity::default());
         let in_model = &Error::in_file(model.path());
         for (Part { file, rows }, batches) in parts.filter(|(part, _)| !part.rows.is_empty()) {
             let in_samples = &Error::in_file(&file.path);
@@ -108,6 +113,11 @@ impl Evaluation<'_> {
                     let outputs = outputs.iter().map(|output| by_sample(output, &batch).map_err(in_model));
                     let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
                     let scored = || self.scored(&outputs).map_err(in_model);
+                    let main =
+                        outputs.iter().find(|output| self.output.is_none_or(|name| name == output.name));
+                    main.filter(|_| !self.ignores_labels)
+                        .into_iter()
+                        .for_each(|logits| perplexity.add(logits, &batch));
                     if let Some(labels) = labels {
                         accuracy.add(&scored()?[0], &rows_of(labels, batch.rows)).map_err(in_samples)?;
                     }
@@ -121,7 +131,7 @@ impl Evaluation<'_> {
             }
             self.keep_in.map(|folder| file.save_in(folder, &kept)).transpose()?;
         }
-        Ok(Report::new(samples.count(), &accuracy, likeness))
+        Ok(Report::new(samples.count(), &accuracy, &perplexity, likeness))
     }
 
     /// The chosen output, or else all of floats: at least one.

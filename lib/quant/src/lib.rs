@@ -1,8 +1,8 @@
 //! Quantises a trained ONNX model to int8, and scores it with ONNX Runtime.
 //!
 //! A float [`Model`] runs once on some [`Samples`], which gives its [`Statistics`]. From those alone a [`Quantiser`]
-//! writes the model for any [`Settings`], as standard QuantizeLinear and DequantizeLinear pairs that a runtime fuses
-//! into integer kernels. An [`Evaluation`] tells what that has cost. The [`Runtime`] runs the models.
+//! writes the model for any [`Settings`], in forms that a runtime turns into integer kernels.
+//! An [`Evaluation`] tells what that has cost. The [`Runtime`] runs the models.
 //!
 //! ```
 //! use muster_quant::{Evaluation, Model, Quantiser, Reference, Runtime, Samples, Settings, Statistics};
@@ -28,6 +28,7 @@ mod arrays;
 mod calibration;
 mod error;
 mod evaluation;
+mod fusion;
 mod metrics;
 mod network;
 mod onnx;
@@ -41,13 +42,13 @@ mod timing;
 
 pub use arrays::float_array;
 pub use error::{Error, Mismatch, Problem, Result};
-pub use evaluation::{Evaluation, LIKENESS, Reference, Report};
+pub use evaluation::{Evaluation, LIKENESS, PERPLEXITY, Reference, Report};
 pub use muster_tensor::Array;
 pub use onnx::Model;
 pub use pot::PotConfig;
 pub use rewrite::{Quantised, Quantiser};
 pub use runtime::{MOST_THREADS, Runtime, scratch};
-pub use samples::{Division, LARGEST_BATCH, Samples};
-pub use settings::{Estimator, Granularity, INPUTS, Mode, Precision, Settings};
+pub use samples::{Division, LARGEST_BATCH, Reading, Samples};
+pub use settings::{Estimator, Granularity, Harm, INPUTS, Mode, Precision, Settings};
 pub use statistics::{Sensitivity, Statistics};
 pub use timing::Benchmark;

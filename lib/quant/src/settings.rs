@@ -51,15 +51,57 @@ pub enum Estimator {
 /// What a part of the model runs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Precision {
+    /// Quantised; a layer, by the model's [scheme](Settings::scheme).
     Int8,
+    /// As it was.
     Float,
+    /// Weights and input in int8, with the input's range from calibration.
+    Static,
+    /// The same, with the range of each run's own input. A convolution has no fast kernel for that, and is static.
+    Dynamic,
+    /// Only the weights, in 8 bits.
+    Weights8,
+    /// Only the weights, in 4 bits.
+    Weights4,
+}
+
+/// How the harm of quantising a layer is measured at the model's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Harm {
+    /// Over their variance.
+    SquaredError,
+    /// Of the probabilities that they give.
+    Divergence,
+    /// One less the cosine.
+    Cosine,
+}
+
+impl Harm {
+    /// The one that moves with a metric, but smoothly, so that a few samples show it.
+    pub fn suiting(metric: &str) -> Self {
+        match metric {
+            "accuracy" | "top5" | "agreement" | crate::PERPLEXITY => Self::Divergence,
+            "cosine" => Self::Cosine,
+            _ => Self::SquaredError,
+        }
+    }
 }
 
 /// One way to quantise a model. The fields are the parameters of the same names.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Settings {
+    /// How layers are quantised: static, dynamic, or weights alone.
+    pub scheme: Precision,
+    /// The tables that Gather reads.
+    pub embeddings: Precision,
+    /// Whether outlying channels of a layer's input are scaled down, and their weights up.
+    pub smoothing: bool,
+    /// Whether attention, GELU and layers with weights alone become operators that only ONNX Runtime has.
+    pub fused: bool,
+    /// Keeps the runtime from fusing a layer norm with the sum before it, which is slower in some of its versions.
+    pub separate_norms: bool,
     /// Of weights.
     pub granularity: Granularity,
     /// 8, or 7, with which x86 processors without VNNI cannot overflow.
@@ -80,8 +122,12 @@ pub struct Settings {
     pub products: Precision,
     /// Sums, averages and the like between layers.
     pub between_layers: Precision,
-    /// How many of the most sensitive layers stay in float, among those that `layers` does not name.
+    /// How many of the most sensitive layers are spared, among those that `layers` does not name.
     pub float_layers: usize,
+    /// What those run in.
+    pub spared_layers: Precision,
+    /// What makes a layer sensitive.
+    pub ranking: Harm,
     /// Single layers, and other nodes.
     #[serde(skip)]
     pub layers: BTreeMap<String, Precision>,
@@ -90,6 +136,13 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            scheme: Precision::Static,
+            embeddings: Precision::Float,
+            smoothing: false,
+            fused: false,
+            separate_norms: false,
+            spared_layers: Precision::Float,
+            ranking: Harm::SquaredError,
             granularity: Granularity::PerChannel,
             weight_bits: 7,
             weight_mode: Mode::Symmetric,
@@ -139,9 +192,22 @@ impl Settings {
             T::deserialize(value).ok()
         }
         let give = |allowed| Error::Parameter { name: name.to_owned(), value: value.to_string(), allowed };
-        let precision = || read(value).ok_or(give("int8 or float"));
+        let is_plain = |way: &Precision| matches!(way, Precision::Int8 | Precision::Float);
+        let precision = || read(value).filter(is_plain).ok_or(give("int8 or float"));
+        let way = || read(value).ok_or(give("int8, float, static, dynamic, weights8 or weights4"));
+        let flag = || read(value).ok_or(give("true or false"));
         let mode = || read(value).ok_or(give("symmetric or asymmetric"));
         match name {
+            "scheme" => {
+                let scheme = read(value).filter(|way| !is_plain(way));
+                self.scheme = scheme.ok_or(give("static, dynamic, weights8 or weights4"))?;
+            }
+            "embeddings" => self.embeddings = precision()?,
+            "smoothing" => self.smoothing = flag()?,
+            "fused" => self.fused = flag()?,
+            "separate_norms" => self.separate_norms = flag()?,
+            "spared_layers" => self.spared_layers = way()?,
+            "ranking" => self.ranking = read(value).ok_or(give("squared_error, divergence or cosine"))?,
             "granularity" => self.granularity = read(value).ok_or(give("per_channel or per_tensor"))?,
             "weight_bits" => {
                 self.weight_bits = read(value).filter(|bits| (7..=8).contains(bits)).ok_or(give("7 or 8"))?;
@@ -155,7 +221,7 @@ impl Settings {
                 let share = read(value).filter(|share| OUTLIER_PROBS.contains(share));
                 self.outlier_prob = share.ok_or(give("a share from 0 to below 0.5"))?;
             }
-            "bias_correction" => self.bias_correction = read(value).ok_or(give("true or false"))?,
+            "bias_correction" => self.bias_correction = flag()?,
             "matmul_outputs" => self.matmul_outputs = precision()?,
             "products" => self.products = precision()?,
             "between_layers" => self.between_layers = precision()?,
@@ -169,7 +235,7 @@ impl Settings {
                         advice,
                     });
                 };
-                self.layers.insert(layer.to_owned(), precision()?);
+                self.layers.insert(layer.to_owned(), way()?);
             }
         }
         Ok(())

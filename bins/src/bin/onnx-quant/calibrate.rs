@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use muster::quantising::reading::ReadFlags;
 use muster::quantising::{count_up_to, load_config};
 use muster::search::flags::Place;
 use muster_cli::destination::Destination;
@@ -23,7 +24,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
 
-    /// A tensor file or a folder of them, with typical inputs; a few hundred are enough
+    /// Typical sentences, pictures or tensors; a few hundred are enough
     #[arg(long, value_name = "FILE|DIR")]
     calibration: PathBuf,
 
@@ -53,6 +54,9 @@ pub struct Flags {
 
     #[command(flatten)]
     place: Place,
+
+    #[command(flatten)]
+    reading: ReadFlags,
 }
 
 fn show_progress(done: usize, count: usize) {
@@ -66,10 +70,13 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
     let config = load_config(flags.place.config.as_deref())?;
     let model = Model::open(&flags.model)?;
     Statistics::check(&model)?;
-    let mut samples = Samples::open(&flags.calibration)?;
-    let others = flags.data.as_ref().or(flags.test.as_ref()).map(Samples::open).transpose()?;
+    let mut samples = flags.reading.open(&flags.calibration, &model)?;
+    let others = flags.reading.open_any(flags.data.as_ref().or(flags.test.as_ref()), &model)?;
     let inputs = model.paths().chain(samples.paths()).chain(others.iter().flat_map(Samples::paths));
-    check_output(&flags.out, &Vec::from_iter(inputs.chain(flags.place.config.as_deref())))?;
+    check_output(
+        &flags.out,
+        &Vec::from_iter(inputs.chain(flags.place.config.as_deref()).chain(flags.reading.paths())),
+    )?;
     let held_out = match others {
         Some(data) if flags.test.is_none() => data.divide(None).ok().map(|division| division.held_out),
         test => test,

@@ -51,11 +51,12 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
     let scoring = &flags.scoring;
     let data = scoring.data.as_deref().expect("--out requires it");
     let float = &Model::open(&flags.source.model)?;
-    let all = Samples::open(data)?;
-    let test = flags.test.as_ref().map(Samples::open).transpose()?;
+    let all = scoring.reading.open(data, float)?;
+    let test = scoring.reading.open_any(flags.test.as_ref(), float)?;
     let mut inputs =
         Vec::from_iter(float.paths().chain(all.paths()).chain(test.iter().flat_map(Samples::paths)));
     inputs.push(&flags.source.statistics);
+    inputs.extend(scoring.reading.paths());
     inputs.extend(flags.place.config.as_deref().into_iter().chain(scoring.command.iter().map(Path::new)));
     check_output(&flags.out, &inputs)?;
     if flags.test.is_some() && !scoring.can_hold_out() {
@@ -121,10 +122,10 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
 
     let made = quantiser.quantise(&Settings::from_params(&verdict.params)?)?;
     save(&made.model, &flags.out, false, &inputs)?;
-    report(&verdict, &flags.out)
+    report(&verdict, &flags.out, made.model.is_portable())
 }
 
-fn report(verdict: &Verdict, path: &Path) -> Result<(), Failure> {
+fn report(verdict: &Verdict, path: &Path, is_portable: bool) -> Result<(), Failure> {
     let row = |name: &str, accuracy: f64, latency: f64, size: u64| {
         format!("{name:<10} {} {accuracy:.4}  {latency:9.3} ms  {:9.3} MB", verdict.metric, size as f64 / 1e6)
     };
@@ -134,14 +135,14 @@ fn report(verdict: &Verdict, path: &Path) -> Result<(), Failure> {
         0 => "the command's own samples also chose this model, so they flatter it; let it score {data} to have some held out".to_owned(),
         count => format!("these scores are of {count} samples that the search never saw"),
     });
-    let mut line = object(json!({"model": path.to_string_lossy()}));
+    let mut line = object(json!({"model": path.to_string_lossy(), "portable": is_portable}));
     line.extend(object(verdict));
     // A reader that has gone must not turn a missed target into success.
     let printed = emit(&line);
     if verdict.missed.is_empty() {
         return printed;
     }
-    let is_slower = verdict.speedup < 1.0;
+    let is_slower = verdict.missed.iter().any(|target| target == finalists::SPEED);
     let cure = if is_slower { "keep the float model on this machine" } else { "allow more, or add trials" };
     let missed = verdict.missed.join(" and ");
     let message = format!("{} is the closest model, but misses {missed}; {cure}", path.display());

@@ -13,8 +13,8 @@ use muster_quant::{Model, Quantiser, Statistics};
 /// A float model and its statistics.
 #[derive(Args, Debug)]
 pub struct Source {
-    /// The float model
-    #[arg(long, value_name = "FILE")]
+    /// The float model, or its folder
+    #[arg(long, value_name = "FILE|DIR")]
     pub model: PathBuf,
 
     /// What `calibrate` wrote for it

@@ -5,16 +5,18 @@
 
 use std::collections::BTreeMap;
 
-use muster::quantising::scoring::{SIZE, Scorer};
+use muster::quantising::scoring::Scorer;
 use muster::search::command::take_turn;
 use muster_cli::exit::Failure;
 use muster_cli::output::note;
 use muster_formats::jsonl::Object;
 use muster_process::host::Use;
 use muster_process::latency::Summary;
-use muster_quant::{Benchmark, LIKENESS, Model, Quantised, Quantiser, Reference, Samples, Settings, scratch};
+use muster_quant::{
+    Benchmark, LIKENESS, Model, PERPLEXITY, Quantised, Quantiser, Reference, Samples, Settings, scratch,
+};
 use muster_search::Bounds;
-use muster_search::pot::{AccuracyAndLatency, Anchors, LATENCY, QUANTIZATION_RATIO};
+use muster_search::pot::{AccuracyAndLatency, Anchors, LATENCY, QUANTIZATION_RATIO, SIZE};
 use muster_study::{State, Trial};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -22,8 +24,12 @@ use tempfile::TempDir;
 const FINALISTS: usize = 5;
 /// A trial that was this much slower than an accurate one has no chance.
 const OUT_OF_REACH: f64 = 1.25;
-/// Latencies this close cannot be told apart, so the fewest float layers win, and then likeness to the float model.
+/// Latencies this close cannot be told apart,
 const TIE: f64 = 1.05;
+/// and nobody minds such a difference in size.
+const SIZE_TIE: f64 = 1.01;
+/// The target that a slower model misses.
+pub const SPEED: &str = "the float model's speed";
 
 /// The winner beside the float model.
 #[derive(Deserialize, Serialize)]
@@ -69,7 +75,8 @@ struct Baseline<'a> {
     scorer: Scorer<'a>,
     anchors: Anchors,
     accuracy: f64,
-    outputs: TempDir,
+    /// A language model's would fill the disk.
+    outputs: Option<TempDir>,
 }
 
 impl Baseline<'_> {
@@ -78,7 +85,7 @@ impl Baseline<'_> {
         let folder = scratch()?;
         let file = folder.path().join("model.onnx");
         model.save(&file)?;
-        let reference = Some(Reference::Kept(self.outputs.path()));
+        let reference = self.outputs.as_ref().map(|kept| Reference::Kept(kept.path()));
         Scorer { reference, ..self.scorer }.score(&Model::open(&file)?, None)
     }
 }
@@ -106,7 +113,7 @@ impl<'a> Selection<'a> {
         let mut float = self.baseline(self.samples)?;
         let finalists = self.finalists(&float)?;
         drop(turn);
-        let Finalist { trial, made, mut metrics } = self.fastest(finalists)?;
+        let Finalist { trial, made, mut metrics } = self.winner(finalists)?;
         let [float_latency_ms, latency_ms] = self.time(&[self.float, &made.model])?[..] else {
             unreachable!("two were timed")
         };
@@ -123,9 +130,11 @@ impl<'a> Selection<'a> {
         missed_in_search.retain(|target| !missed.contains(target));
         missed.extend(missed_in_search.iter().map(|target| format!("{target} in the search")));
         let speedup = float_latency_ms / latency_ms;
-        if speedup < self.target.latency_reduce {
+        let shrinking = self.float.size_of_files() as f64 / number(&metrics, SIZE);
+        if if self.minimises_size() { shrinking } else { speedup } < self.target.latency_reduce {
             missed.push(match self.target.latency_reduce {
-                1.0 => "the float model's speed".to_owned(),
+                1.0 if self.minimises_size() => "the float model's size".to_owned(),
+                1.0 => SPEED.to_owned(),
                 wanted => format!("latency_reduce {wanted}"),
             });
         }
@@ -151,8 +160,8 @@ impl<'a> Selection<'a> {
 
     fn baseline(&self, samples: &'a Samples) -> Result<Baseline<'a>, Failure> {
         let scorer = Scorer { samples: Some(samples), ..self.scorer };
-        let outputs = scratch()?;
-        let mut metrics = scorer.score(self.float, Some(outputs.path()))?;
+        let outputs = (self.target.metric != PERPLEXITY).then(scratch).transpose()?;
+        let mut metrics = scorer.score(self.float, outputs.as_ref().map(TempDir::path))?;
         LIKENESS.into_iter().for_each(|name| _ = metrics.entry(name).or_insert(1.into()));
         let accuracy = self.accuracy(&metrics);
         if accuracy == f64::MIN {
@@ -164,19 +173,18 @@ impl<'a> Selection<'a> {
         Ok(Baseline { scorer, anchors: Anchors { baseline: Some(metrics), preset: None }, accuracy, outputs })
     }
 
-    /// The fastest trials that meet the target on this machine, or else the one that comes closest.
+    /// The fastest or smallest trials that meet the target on this machine, or else the one that comes closest.
     fn finalists(&self, float: &Baseline<'_>) -> Result<Vec<Finalist<'a>>, Failure> {
-        let latency = |trial: &Trial| number(&trial.metrics, LATENCY);
+        let cost = |trial: &Trial| number(&trial.metrics, self.target.cost());
         let has_passed = |trial: &&Trial| self.misses(&trial.metrics, float).is_empty();
         let (mut hopeful, mut doubtful) = self.candidates.iter().copied().partition::<Vec<_>, _>(has_passed);
-        hopeful.sort_by(|one, other| latency(one).total_cmp(&latency(other)));
-        doubtful.sort_by(|one, other| self.accuracy(&other.metrics).total_cmp(&self.accuracy(&one.metrics)));
+        hopeful.sort_by(|one, other| cost(one).total_cmp(&cost(other)));
+        doubtful.sort_by(|one, other| self.merit(&other.metrics).total_cmp(&self.merit(&one.metrics)));
         let mut passed = Vec::<Finalist<'_>>::new();
         let mut closest = None::<Finalist<'_>>;
         for trial in hopeful.into_iter().chain(doubtful.into_iter().take(FINALISTS)) {
-            let has_no_chance = |best: &Finalist<'_>| {
-                !has_passed(&trial) || latency(trial) > OUT_OF_REACH * latency(best.trial)
-            };
+            let has_no_chance =
+                |best: &Finalist<'_>| !has_passed(&trial) || cost(trial) > OUT_OF_REACH * cost(best.trial);
             if passed.len() == FINALISTS || passed.first().is_some_and(has_no_chance) {
                 break;
             }
@@ -192,26 +200,38 @@ impl<'a> Selection<'a> {
                 let Trial { number, node, .. } = trial;
                 note(format!("trial {number} had {there} on {node}, but has {here} on this machine"));
             }
-            if closest.as_ref().is_none_or(|closest| here > self.accuracy(&closest.metrics)) {
+            if closest.as_ref().is_none_or(|closest| self.merit(&metrics) > self.merit(&closest.metrics)) {
                 closest = Some(Finalist { trial, made, metrics });
             }
         }
         Ok(if passed.is_empty() { Vec::from_iter(closest) } else { passed })
     }
 
-    fn fastest<'t>(&self, mut finalists: Vec<Finalist<'t>>) -> Result<Finalist<'t>, Failure> {
-        if finalists.len() == 1 {
-            return Ok(finalists.remove(0));
+    /// Ties go to the other of speed and size, then to the fewest float layers, and then to likeness to the float model.
+    fn winner<'t>(&self, mut finalists: Vec<Finalist<'t>>) -> Result<Finalist<'t>, Failure> {
+        if finalists.len() > 1 {
+            let latencies =
+                self.time(&Vec::from_iter(finalists.iter().map(|finalist| &finalist.made.model)))?;
+            for (finalist, latency) in finalists.iter_mut().zip(latencies) {
+                finalist.metrics.insert(LATENCY.to_owned(), latency.into());
+            }
+            let mut costs = [(LATENCY, TIE), (SIZE, SIZE_TIE)];
+            costs.rotate_left(self.minimises_size().into());
+            for (name, tie) in costs {
+                let least =
+                    finalists.iter().map(|finalist| number(&finalist.metrics, name)).fold(f64::MAX, f64::min);
+                finalists.retain(|finalist| number(&finalist.metrics, name) <= tie * least);
+            }
         }
-        let latencies = self.time(&Vec::from_iter(finalists.iter().map(|finalist| &finalist.made.model)))?;
-        let least = latencies.iter().copied().fold(f64::MAX, f64::min);
-        let tied = finalists.into_iter().zip(latencies).filter(|(_, latency)| *latency <= TIE * least);
-        let likeness = |finalist: &Finalist<'_>| number(&finalist.metrics, "fidelity");
+        let likeness = |Finalist { metrics, .. }: &Finalist<'_>| match metrics.contains_key("fidelity") {
+            true => number(metrics, "fidelity"),
+            false => self.merit(metrics),
+        };
         let floats = |finalist: &Finalist<'_>| finalist.made.float_layers.len();
         let order = |one: &Finalist<'_>, other: &Finalist<'_>| {
             floats(other).cmp(&floats(one)).then(likeness(one).total_cmp(&likeness(other)))
         };
-        Ok(tied.map(|(finalist, _)| finalist).max_by(order).expect("a candidate was scored"))
+        Ok(finalists.into_iter().max_by(order).expect("a candidate was scored"))
     }
 
     /// Median latencies, with the host to itself.
@@ -224,6 +244,16 @@ impl<'a> Selection<'a> {
 
     fn accuracy(&self, metrics: &Object) -> f64 {
         Some(number(metrics, &self.target.metric)).filter(|accuracy| accuracy.is_finite()).unwrap_or(f64::MIN)
+    }
+
+    /// The accuracy, turned so that more is better.
+    fn merit(&self, metrics: &Object) -> f64 {
+        let merit = -self.target.direction().cost(number(metrics, &self.target.metric));
+        if merit.is_finite() { merit } else { f64::MIN }
+    }
+
+    fn minimises_size(&self) -> bool {
+        self.target.cost() == SIZE
     }
 
     /// The bounds on accuracy and the constraints that `metrics` break.

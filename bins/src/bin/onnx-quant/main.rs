@@ -4,6 +4,7 @@ mod calibrate;
 mod choose;
 mod files;
 mod finalists;
+mod samples;
 mod space;
 mod store;
 
@@ -11,13 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use muster::quantising::scoring::SIZE;
 use muster::quantising::with_cure;
 use muster_cli::exit::{Exit, Failure};
 use muster_cli::output::{emit, finish};
 use muster_formats::jsonc;
 use muster_formats::jsonl::Object;
-use muster_quant::{Model, Quantised, Settings, Statistics};
+use muster_quant::{Harm, Model, Quantised, Settings, Statistics};
+use muster_search::pot::SIZE;
 use serde_json::{Value, json};
 
 use crate::files::{Source, check_output, save};
@@ -36,6 +37,11 @@ struct Flags {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Write sentences or pictures as tensor files, so that they are prepared only once
+    #[command(
+        after_help = "Example:\n  onnx-quant samples --model minilm/ --data sentences.txt --out tensors"
+    )]
+    Samples(samples::Flags),
     /// Gather the statistics that all trials use, and rank the layers by sensitivity
     #[command(
         after_help = "Example:\n  onnx-quant calibrate --model net.onnx --calibration calib.safetensors --out net.stats"
@@ -47,13 +53,17 @@ enum Command {
         /// What `calibrate` wrote
         #[arg(long, value_name = "FILE")]
         statistics: PathBuf,
+
+        /// Rank them as a search does that keeps this metric
+        #[arg(long, value_name = "NAME", default_value = "fidelity")]
+        metric: String,
     },
     /// Print a study's config: the model's search space, its baselines and its presets
     #[command(
         after_help = "Example:\n  onnx-quant space --model net.onnx --statistics net.stats > study.json"
     )]
     Space(space::Flags),
-    /// Write the QDQ model of a trial's parameters
+    /// Write the model of a trial's parameters
     #[command(
         after_help = "Example:\n  onnx-quant write --model net.onnx --statistics net.stats --params {params} --out {dir}/model.onnx"
     )]
@@ -93,7 +103,10 @@ fn main() -> ExitCode {
 fn run(flags: Flags) -> Result<(), Failure> {
     match flags.command {
         Command::Calibrate(flags) => calibrate::run(&flags),
-        Command::Layers { statistics } => Statistics::open(statistics)?.ranking.iter().try_for_each(emit),
+        Command::Samples(flags) => samples::run(&flags),
+        Command::Layers { statistics, metric } => {
+            Statistics::open(statistics)?.ranked(Harm::suiting(&metric)).into_iter().try_for_each(emit)
+        }
         Command::Space(flags) => space::run(&flags),
         Command::Write(flags) => write(&flags),
         Command::Choose(flags) => choose::run(&flags),
@@ -122,5 +135,7 @@ fn write(flags: &WriteFlags) -> Result<(), Failure> {
     let Quantised { model, int8_layers, float_layers } = &made.map_err(with_cure)?;
     let size = save(model, &flags.out, flags.external_weights, &inputs)?;
     let path = flags.out.to_string_lossy();
-    emit(&json!({"model": path, SIZE: size, "int8_layers": int8_layers, "float_layers": float_layers}))
+    emit(
+        &json!({"model": path, SIZE: size, "int8_layers": int8_layers, "float_layers": float_layers, "portable": model.is_portable()}),
+    )
 }

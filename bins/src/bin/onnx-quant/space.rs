@@ -11,7 +11,7 @@ use muster::search::flags::{DEFAULT_WAIT, Place, seconds};
 use muster::search::stage::Stage;
 use muster_cli::exit::Failure;
 use muster_cli::output::{emit, note};
-use muster_quant::{INPUTS, Model, Runtime, Samples};
+use muster_quant::{INPUTS, Model, Runtime};
 use muster_study::{LoadMethod, Role, Study};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE|DIR", requires = "data")]
     test: Option<PathBuf>,
 
-    /// accuracy, top5, r2, agreement, cosine or fidelity [default: the config's, or what suits the outputs and labels]
+    /// accuracy, top5, r2, perplexity, agreement, cosine or fidelity [default: the config's, or what suits the outputs and labels]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
 
@@ -41,6 +41,14 @@ pub struct Flags {
     /// The allowed drop, in per cent of the float model's metric [default: the config's, 1]
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     accuracy_loss: Option<f64>,
+
+    /// What the winner has least of [default: the config's, latency]
+    #[arg(long, value_parser = ["latency", "size"])]
+    minimize: Option<String>,
+
+    /// Keep to standard ONNX, without the operators that only ONNX Runtime has
+    #[arg(long)]
+    portable: bool,
 
     /// Refuse to go on if the store has this study for another model or other samples. A client waits for it
     #[arg(long)]
@@ -72,10 +80,12 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
     config.metric = flags.metric.clone().or(config.metric);
     config.accuracy_loss = flags.accuracy_loss;
     config.max_trials = flags.trials;
+    config.minimises_size = flags.minimize.as_ref().map_or(config.minimises_size, |cost| cost == "size");
+    config.is_portable = flags.portable;
     let model = &Model::open(&flags.source.model)?;
     let quantiser = flags.source.quantiser(model)?;
-    let data = scoring.data.as_ref().map(Samples::open).transpose()?;
-    let test = flags.test.as_ref().map(Samples::open).transpose()?;
+    let data = scoring.reading.open_any(scoring.data.as_ref(), model)?;
+    let test = scoring.reading.open_any(flags.test.as_ref(), model)?;
     if let Some(data) = data.as_ref().filter(|_| scoring.can_hold_out() && !flags.own_metric) {
         // Too few samples must show before the search, and not after it.
         data.divide(test.as_ref()).map_err(with_cure)?;
@@ -119,6 +129,12 @@ fn check(flags: &Flags, inputs: &Value) -> Result<(), Failure> {
                 "the study {:?} in {} is not of this model and these samples; give every node the same files, or use another --study",
                 study.tag(),
                 study.address()
+            )))
+        }
+        Some(study) if flags.portable && !json!(study.definition().space)["fused"].is_null() => {
+            let tag = study.tag();
+            Err(Failure::bad_input(format!(
+                "the study {tag:?} was started without --portable; use another --study"
             )))
         }
         _ => Ok(()),

@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::probe::{Outputs, Probe, relative_error};
+use super::outputs::{Outputs, relative_error};
+use super::probe::Probe;
 use crate::network::Scheme;
 use crate::onnx::graph::Index;
 use crate::onnx::proto::Node;
@@ -60,7 +61,7 @@ impl Check<'_> {
             activation_mode: Mode::Symmetric,
             ..Settings::widest()
         };
-        // Between them, these use every kernel that a trial can.
+        // Between them, these use every kernel that the runtime puts in the place of a QDQ graph.
         for settings in [Settings::default(), widest] {
             let made = self.quantiser.with_schemes(&settings, schemes)?;
             match self.runs_as_written(&made.model) {

@@ -1,7 +1,9 @@
 //! Runs a float model on samples, to find its [`Statistics`].
 
+mod fusing;
 mod kernels;
 mod observing;
+mod outputs;
 mod preparing;
 mod probe;
 mod sensitivity;
@@ -44,6 +46,7 @@ impl Statistics {
         let statistics = Self { model: model.fingerprint(), ranks, checks, ..observed };
         let mut quantiser = Quantiser { original: model.clone(), network, statistics };
         quantiser.statistics.checks.faulty = kernels::faulty(varied, &quantiser)?;
+        quantiser.statistics.checks.fused = fusing::verified(varied, &quantiser.network.model)?;
         let few = Probe { runtime, samples: &samples.at_most(FEW_SAMPLES) };
         sensitivity::rank(few, &mut quantiser, progress)?;
         Ok(Self { fingerprint: xxh3_64(&quantiser.statistics.to_bytes()), ..quantiser.statistics })

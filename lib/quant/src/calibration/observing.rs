@@ -1,15 +1,15 @@
 //! Runs a model with inner tensors among its outputs, one sample at a time, and keeps only their statistics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_tensor::{Array, Dtype};
 use rayon::prelude::*;
 
 use super::probe::Probe;
 use crate::arrays::floats_of;
-use crate::network::{Layer, Network, Scheme, Unit};
+use crate::network::{Channels, Layer, Network, Scheme, Unit};
 use crate::statistics::LayerInput;
-use crate::statistics::histogram::Tally;
+use crate::statistics::histogram::{Histogram, Tally};
 use crate::{Result, Settings, Statistics};
 
 /// Sums over a layer's input.
@@ -19,6 +19,9 @@ struct InputSums<'a> {
     /// By channel.
     sums: Vec<f64>,
     terms: usize,
+    /// By channel too, but not for a convolution.
+    channel_squares: Vec<f64>,
+    extremes: Vec<[f32; 2]>,
     /// Over all channels.
     squares: f64,
     /// Of the squared differences between neighbours, of which there are `pairs`.
@@ -40,7 +43,17 @@ fn sum_over(one: &[f32], other: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
 
 impl<'a> InputSums<'a> {
     fn new((unit, layer): (&'a Unit, &'a Layer)) -> Self {
-        Self { layer, input: &unit.inputs[0], sums: Vec::new(), terms: 0, squares: 0.0, steps: 0.0, pairs: 0 }
+        Self {
+            layer,
+            input: &unit.inputs[0],
+            sums: Vec::new(),
+            terms: 0,
+            channel_squares: Vec::new(),
+            extremes: Vec::new(),
+            squares: 0.0,
+            steps: 0.0,
+            pairs: 0,
+        }
     }
 
     fn add(&mut self, array: &Array<'_>, values: &[f32]) {
@@ -56,14 +69,13 @@ impl<'a> InputSums<'a> {
         }
         self.sums.resize(channels, 0.0);
         self.terms += values.len() / channels;
+        if !self.layer.is_convolution {
+            return self.add_rows(values, run);
+        }
         // Neighbours along the first axis of space lie this far apart.
         let apart: usize = inner.iter().skip(1).product();
         for block in values.chunks(channels * run) {
             for (sum, values) in self.sums.iter_mut().zip(block.chunks(run)) {
-                if !self.layer.is_convolution {
-                    *sum += values.iter().copied().map(f64::from).sum::<f64>();
-                    continue;
-                }
                 *sum += sum_over(values, values, |value, _| value);
                 self.squares += sum_over(values, values, |value, _| value * value);
                 let step = |one, next| (one - next) * (one - next);
@@ -71,6 +83,30 @@ impl<'a> InputSums<'a> {
                 self.pairs += run - apart;
             }
         }
+    }
+
+    /// Of a product's input, in which each channel has `run` values in a row.
+    fn add_rows(&mut self, values: &[f32], run: usize) {
+        let channels = self.sums.len();
+        self.channel_squares.resize(channels, 0.0);
+        self.extremes.resize(channels, [0.0; 2]);
+        for block in values.chunks(channels * run) {
+            let tallies = self.sums.iter_mut().zip(&mut self.channel_squares).zip(&mut self.extremes);
+            for (((sum, squares), [low, high]), values) in tallies.zip(block.chunks(run)) {
+                for &value in values {
+                    *sum += f64::from(value);
+                    *squares += f64::from(value).powi(2);
+                    (*low, *high) = (low.min(value), high.max(value));
+                }
+            }
+        }
+    }
+
+    fn channels(&self) -> Channels {
+        let terms = self.terms as f64;
+        let variance = |(sum, squares): (&f64, &f64)| (squares / terms - (sum / terms).powi(2)) as f32;
+        let variances = self.sums.iter().zip(&self.channel_squares).map(variance).collect();
+        Channels { extremes: self.extremes.clone(), means: self.finish().means, variances }
     }
 
     fn finish(&self) -> LayerInput {
@@ -86,10 +122,35 @@ impl<'a> InputSums<'a> {
 
 /// A histogram of each tensor that any settings could quantise, and what each layer reads.
 pub fn statistics(probe: Probe<'_>, network: &Network) -> Result<Statistics> {
-    let watched = network.place(&network.all(Scheme::Int8), &Settings::widest(), |_| true).tensors;
-    let mut tallies: Vec<(&str, Tally)> = watched.iter().map(|&name| (name, Tally::default())).collect();
+    let all = network.all(Scheme::Int8);
     let mut sums: Vec<InputSums<'_>> = network.layers().map(InputSums::new).collect();
-    probe.run(&network.model, &watched, |batch, outputs| {
+    let mut histograms =
+        observe(probe, network, &network.place(&all, &Settings::widest(), |_| true).tensors, &mut sums)?;
+    let inputs = sums.iter().map(|sums| (sums.layer.name.clone(), sums.finish())).collect();
+    let smoothing =
+        network.best_smoothing(&sums.iter().map(|sums| (&*sums.layer.name, sums.channels())).collect());
+    if !smoothing.is_empty() {
+        let (smoothed, _) = &network.smoothed(&smoothing, &all);
+        let layers = smoothed.layers().filter(|(_, layer)| smoothed.mean_factors.contains_key(&layer.name));
+        histograms.extend(observe(
+            probe,
+            smoothed,
+            &layers.map(|(unit, _)| &*unit.inputs[0]).collect(),
+            &mut [],
+        )?);
+    }
+    Ok(Statistics { samples: probe.samples.count(), histograms, inputs, smoothing, ..Statistics::default() })
+}
+
+/// The histograms of the `watched` tensors that are ever finite.
+fn observe(
+    probe: Probe<'_>,
+    network: &Network,
+    watched: &BTreeSet<&str>,
+    sums: &mut [InputSums<'_>],
+) -> Result<BTreeMap<String, Histogram>> {
+    let mut tallies: Vec<(&str, Tally)> = watched.iter().map(|&name| (name, Tally::default())).collect();
+    probe.run(&network.model, watched, |batch, outputs| {
         let floats = batch.arrays.iter().chain(outputs).filter(|array| array.dtype == Dtype::F32);
         let seen: HashMap<&str, _> =
             floats.filter_map(|array| Some((&*array.name, (array, floats_of(array)?)))).collect();
@@ -101,8 +162,5 @@ pub fn statistics(probe: Probe<'_>, network: &Network) -> Result<Statistics> {
         });
         Ok(())
     })?;
-    let histograms =
-        tallies.iter().filter_map(|(name, tally)| Some(((*name).to_owned(), tally.finish()?))).collect();
-    let inputs = sums.iter().map(|sums| (sums.layer.name.clone(), sums.finish())).collect();
-    Ok(Statistics { samples: probe.samples.count(), histograms, inputs, ..Statistics::default() })
+    Ok(tallies.iter().filter_map(|(name, tally)| Some(((*name).to_owned(), tally.finish()?))).collect())
 }

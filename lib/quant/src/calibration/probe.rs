@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use muster_tensor::{Array, Dtype};
 
+use super::outputs::{Outputs, own_floats};
 use crate::arrays::floats_of;
 use crate::onnx::graph::Additions;
 use crate::onnx::proto::{Graph, ValueInfo};
@@ -17,9 +18,6 @@ use crate::{Model, Result, Runtime, Samples};
 
 /// Of a float tensor's largest value. Less than this is lost in a step of int8.
 const TOLERANCE: f32 = 1.0 / 256.0;
-
-/// The values of a model's float outputs, sample after sample.
-pub type Outputs = Vec<Vec<f32>>;
 
 /// Makes random nodes draw the same numbers in every session.
 fn seed(graph: &mut Graph) {
@@ -42,25 +40,6 @@ fn seed(graph: &mut Graph) {
 pub struct Probe<'a> {
     pub runtime: &'a Runtime,
     pub samples: &'a Samples,
-}
-
-fn own_floats(model: &Model, outputs: &[Array<'_>]) -> Outputs {
-    let own: HashSet<&str> = model.graph().output.iter().map(|output| &*output.name).collect();
-    outputs.iter().filter(|array| own.contains(&*array.name)).filter_map(floats_of).map(Into::into).collect()
-}
-
-/// The mean over samples and outputs of the squared error, over the variance.
-pub fn relative_error(exact: &Outputs, found: &Outputs) -> f64 {
-    let of_output = |(exact, found): (&Vec<f32>, &Vec<f32>)| {
-        let mean = exact.iter().map(|&value| f64::from(value)).sum::<f64>() / exact.len().max(1) as f64;
-        let spread: f64 = exact.iter().map(|&value| (f64::from(value) - mean).powi(2)).sum();
-        let squares = exact.iter().zip(found).map(|(&exact, &found)| f64::from(exact - found).powi(2));
-        // A single number has no spread, and an output whose shape changed is wholly wrong.
-        let error = squares.sum::<f64>() / if spread > 0.0 { spread } else { 1.0 + mean * mean };
-        if exact.len() == found.len() && error.is_finite() { error } else { 1.0 }
-    };
-    let errors: Vec<f64> = exact.iter().zip(found).map(of_output).collect();
-    errors.iter().sum::<f64>() / errors.len().max(1) as f64
 }
 
 /// How far two forms of a tensor lie apart, over all samples.

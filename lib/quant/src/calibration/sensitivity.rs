@@ -3,7 +3,8 @@
 //! Each measurement loads the whole model. So that their count does not grow with the model, the layers of a very deep
 //! one are measured in groups, and the worst groups are halved. Small errors add up, so a group's is shared out.
 
-use super::probe::{Probe, relative_error};
+use super::outputs::{cosine_distance, mean_divergence, relative_error};
+use super::probe::Probe;
 use crate::network::{Layer, Scheme, Unit};
 use crate::{Problem, Quantiser, Result, Sensitivity, Settings};
 
@@ -26,6 +27,8 @@ fn work_of(unit: &Unit, layer: &Layer, quantiser: &Quantiser) -> f64 {
 struct Group<'a> {
     layers: &'a [(&'a Unit, &'a Layer)],
     error: f64,
+    divergence: f64,
+    cosine_distance: f64,
 }
 
 /// Fills in the ranking of the `quantiser`'s statistics.
@@ -39,15 +42,18 @@ pub fn rank(probe: Probe<'_>, quantiser: &mut Quantiser, progress: impl Fn(usize
     let exact = &probe.outputs_of(&quantiser.network.model)?;
     let count = layers.len().min(GROUPS);
     let halvings = (layers.len() - count).min(HALVINGS);
-    let all_float = quantiser.schemes(|_| false);
+    let all_float = quantiser.schemes(|_| Scheme::Float);
     let mut done = 0..;
     let mut measure = |layers| {
         progress(done.next().unwrap_or(0), count + 2 * halvings);
-        let mut group = Group { layers, error: 0.0 };
+        let mut group = Group { layers, error: 0.0, divergence: 0.0, cosine_distance: 0.0 };
         let mut schemes = all_float.clone();
         group.layers.iter().for_each(|(unit, _)| schemes[unit.node] = Scheme::Int8);
         let alone = quantiser.with_schemes(&Settings::default(), &schemes)?;
-        group.error = relative_error(exact, &probe.outputs_of(&alone.model)?);
+        let found = &probe.outputs_of(&alone.model)?;
+        group.error = relative_error(exact, found);
+        group.divergence = mean_divergence(exact, found);
+        group.cosine_distance = cosine_distance(exact, found);
         Ok(group)
     };
     let edge = |place: usize| place * layers.len() / count;
@@ -63,10 +69,12 @@ pub fn rank(probe: Probe<'_>, quantiser: &mut Quantiser, progress: impl Fn(usize
     progress(1, 1);
 
     let mut ranking = Vec::new();
-    for Group { layers, error } in groups {
+    for Group { layers, error, divergence, cosine_distance } in groups {
         ranking.extend(layers.iter().map(|(unit, layer)| Sensitivity {
             layer: layer.name.clone(),
             error: error / layers.len() as f64,
+            divergence: divergence / layers.len() as f64,
+            cosine_distance: cosine_distance / layers.len() as f64,
             work: work_of(unit, layer, quantiser),
         }));
     }

@@ -43,7 +43,15 @@ fn log_probabilities(row: &[f32], are_probabilities: bool) -> Vec<f64> {
     row.map(|score| score - log_total).collect()
 }
 
-fn cosine(one: &[f32], other: &[f32]) -> f64 {
+/// Of a `row` of scores from the `exact` one, in nats; and the greatest exact probability.
+pub fn divergence(row: &[f32], exact: &[f32]) -> (f64, f64) {
+    let are_probabilities = are_probabilities(exact);
+    let [row, exact] = [row, exact].map(|row| log_probabilities(row, are_probabilities));
+    let terms = exact.iter().zip(row).map(|(exact, found)| exact.exp() * (exact - found));
+    (terms.sum::<f64>().max(0.0), exact.iter().copied().fold(f64::MIN, f64::max).exp())
+}
+
+pub fn cosine(one: &[f32], other: &[f32]) -> f64 {
     let dot = |one: &[f32], other: &[f32]| {
         one.iter().zip(other).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>()
     };
@@ -80,13 +88,11 @@ impl Likeness {
     }
 
     fn add_row(&mut self, row: &[f32], exact: &[f32]) {
-        let (best, are_probabilities) = (first_greatest(exact), are_probabilities(exact));
+        let (best, (divergence, confidence)) = (first_greatest(exact), divergence(row, exact));
         self.agreement.add(first_greatest(row) == best);
-        let [row, exact] = [row, exact].map(|row| log_probabilities(row, are_probabilities));
         self.winners.add(best as u64);
-        self.confidence.add(exact[best].exp());
-        let terms = exact.iter().zip(row).map(|(exact, found)| exact.exp() * (exact - found));
-        self.kl.add(terms.sum::<f64>().max(0.0));
+        self.confidence.add(confidence);
+        self.kl.add(divergence);
     }
 
     /// Each metric that means something for these outputs.

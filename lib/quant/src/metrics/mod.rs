@@ -3,6 +3,7 @@
 mod explained;
 mod labels;
 mod likeness;
+mod perplexity;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,7 +11,8 @@ use std::collections::HashMap;
 use muster_tensor::Array;
 
 pub use self::labels::Accuracy;
-pub use self::likeness::Likeness;
+pub use self::likeness::{Likeness, cosine, divergence};
+pub use self::perplexity::Perplexity;
 use crate::arrays::floats_of;
 
 /// A float output, as rows of scores along its last axis that is longer than 1.
@@ -71,7 +73,7 @@ fn are_probabilities(row: &[f32]) -> bool {
     row.len() > 1 && row.iter().all(|&score| score >= 0.0) && (total - 1.0).abs() < 5e-3
 }
 
-fn longer_axes(shape: &[usize]) -> Vec<usize> {
+pub fn longer_axes(shape: &[usize]) -> Vec<usize> {
     shape.iter().copied().filter(|&length| length != 1).collect()
 }
 

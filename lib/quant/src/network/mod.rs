@@ -2,11 +2,15 @@
 
 mod placement;
 mod simplify;
+mod smoothing;
+mod table;
 mod unit;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use placement::{Placement, Scheme};
+pub use smoothing::{Channels, Smoothing};
+pub use table::Table;
 pub use unit::{Kind, Layer, Unit, has_faulty_kernel};
 
 use crate::onnx::graph::Index;
@@ -55,12 +59,13 @@ impl<'a> Normalised<'a> {
         opset::raise(&mut model, checks.operator_set, ranks)?;
         simplify::fold_into_layers(model.graph_mut(), ranks, &checks.unfolded);
         let index = Index::new(model.graph());
-        let mut units = Vec::from_iter((0..index.graph.node.len()).filter_map(|at| Unit::at(at, &index)));
+        let mut units = Unit::all(&index);
         if !units.iter().any(|unit| unit.layer().is_some()) {
             return Err(model.fault(Problem::NoLayer));
         }
         name_layers(&mut units);
-        Ok(Network { model, units })
+        let tables = table::find(&index, &units);
+        Ok(Network { model, units, tables, mean_factors: BTreeMap::new() })
     }
 }
 
@@ -80,6 +85,9 @@ pub struct Network {
     pub model: Model,
     /// In the graph's order.
     pub units: Vec<Unit>,
+    pub tables: Vec<Table>,
+    /// For each layer that has been smoothed, what that multiplies the means of its input's channels by.
+    pub mean_factors: BTreeMap<String, Vec<f32>>,
 }
 
 impl Network {

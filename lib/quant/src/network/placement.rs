@@ -14,6 +14,10 @@ use crate::{Precision, Settings};
 pub enum Scheme {
     /// With calibrated ranges, if it has an integer kernel and the settings allow that.
     Int8,
+    /// A layer whose input's range is found in each run.
+    Dynamic,
+    /// A layer whose weights have so many bits, and whose input stays as it is.
+    Weights(u8),
     /// For a layer, which needs less to stay in float than other nodes do.
     Float,
     /// In float, between nodes that keep the runtime from giving it an integer kernel.

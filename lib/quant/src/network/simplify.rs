@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::onnx::graph::{Additions, Index};
 use crate::onnx::opset::Ranks;
 use crate::onnx::proto::{Graph, Node, Tensor};
+use crate::onnx::tensor::transposed;
 
 /// An initializer that is also an input could be overridden, so a runtime would not treat it as constant.
 pub fn drop_constant_inputs(graph: &mut Graph, in_subgraphs: bool) {
@@ -37,10 +38,7 @@ fn constant_made_by(node: &Node, input: Option<&Tensor>) -> Option<Tensor> {
         "Identity" => input.cloned(),
         "Transpose" if node.find("perm").is_none_or(|order| order.ints == [1, 0]) => {
             let [rows, columns] = input?.float_shape()?[..] else { return None };
-            let values = input?.floats()?;
-            let turned: Vec<f32> =
-                (0..values.len()).map(|at| values[at % rows * columns + at / rows]).collect();
-            Some(Tensor::of(&[columns, rows], &turned))
+            Some(Tensor::of(&[columns, rows], &transposed(&input?.floats()?, rows)))
         }
         _ => None,
     }

@@ -49,8 +49,13 @@ impl Unit {
         if let Kind::Layer(layer) = &self.kind { Some(layer) } else { None }
     }
 
+    /// In the graph's order.
+    pub fn all(index: &Index<'_>) -> Vec<Self> {
+        (0..index.graph.node.len()).filter_map(|at| Self::at(at, index)).collect()
+    }
+
     /// The unit of the node at `at`, unless it must stay in float.
-    pub fn at(at: usize, index: &Index<'_>) -> Option<Self> {
+    fn at(at: usize, index: &Index<'_>) -> Option<Self> {
         let node = &index.graph.node[at];
         let (kind, activations) = match node.operator() {
             _ if has_faulty_kernel(node) => return None,

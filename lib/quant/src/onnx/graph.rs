@@ -39,6 +39,16 @@ impl<'a> Index<'a> {
         self.constant(name)?.floats()
     }
 
+    /// The value of a constant that is one float, and so changes no shape.
+    pub fn scalar(&self, name: &str) -> Option<f32> {
+        matches!(self.float_shape(name)?[..], [] | [1]).then(|| Some(self.floats(name)?[0]))?
+    }
+
+    /// The nodes that read `name`.
+    pub fn readers(&self, name: &str) -> impl Iterator<Item = &'a Node> {
+        self.readers.get(name).into_iter().flatten().flatten().map(|&at| &self.graph.node[at])
+    }
+
     pub fn producer(&self, name: &str) -> Option<&'a Node> {
         self.producers.get(name).map(|&at| &self.graph.node[at])
     }

@@ -8,11 +8,15 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::external;
 use super::graph::Index;
-use super::proto::{Graph, ModelProto};
+use super::node::{RUNTIME_DOMAIN, is_standard};
+use super::proto::{Graph, ModelProto, Node, OperatorSet, ValueInfo};
+use super::tensor::Element;
 use crate::{Error, Problem, Result};
 
 /// Protocol Buffers' limit on a message.
 const LARGEST_FILE: usize = i32::MAX as usize;
+/// Weights that are stored as codes become floats within so many nodes.
+const LONGEST_UNPACKING: usize = 16;
 
 /// An ONNX model whose weights are mapped, so that copies of it are cheap.
 #[derive(Clone)]
@@ -23,9 +27,14 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads a model and its external weights.
+    /// Reads a model and its external weights. `path` is its file, or [its folder](Model::in_folder).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        let path = &match path.as_ref() {
+            folder if folder.is_dir() => {
+                Self::in_folder(folder).ok_or_else(|| Problem::NoModelFile.at(folder))?
+            }
+            file => file.to_owned(),
+        };
         let file = external::map(path)?;
         if file.bytes.len() > LARGEST_FILE {
             return Err(Problem::TooLarge.at(path));
@@ -40,9 +49,48 @@ impl Model {
         Ok(Self { proto, files: std::iter::once(file).chain(weights).collect() })
     }
 
+    /// A folder's `model.onnx` or `onnx/model.onnx`, as the Hugging Face hub lays them out.
+    pub fn in_folder(folder: &Path) -> Option<PathBuf> {
+        ["model.onnx", "onnx/model.onnx"].iter().map(|name| folder.join(name)).find(|file| file.exists())
+    }
+
     /// The file that it was read or made from.
     pub fn path(&self) -> &Path {
         &self.files[0].path
+    }
+
+    /// A file that belongs to it, in its folder; or above that, if it is the `onnx` folder of a model from the hub.
+    pub(crate) fn companion(&self, name: &str) -> Option<PathBuf> {
+        let own = std::path::absolute(atomic::folder_of(self.path())).ok()?;
+        let above = own.parent().filter(|_| own.ends_with("onnx"));
+        [&*own].into_iter().chain(above).map(|folder| folder.join(name)).find(|file| file.exists())
+    }
+
+    /// Those that are no constants.
+    pub(crate) fn inputs(&self) -> Vec<&ValueInfo> {
+        let index = Index::new(self.graph());
+        self.graph().input.iter().filter(|input| index.constant(&input.name).is_none()).collect()
+    }
+
+    pub(crate) fn has_operator(&self, operator: &str) -> bool {
+        self.graph().all_nodes().iter().any(|node| node.op_type == operator)
+    }
+
+    /// Whether it has only standard operators, so that any runtime takes it.
+    pub fn is_portable(&self) -> bool {
+        let is_defined = |node: &Node| self.proto.functions.iter().any(|own| own.domain == node.domain);
+        let nodes = self.graph().all_nodes().into_iter();
+        nodes
+            .chain(self.proto.functions.iter().flat_map(|function| &function.node))
+            .all(|node| is_standard(&node.domain) || node.domain == "ai.onnx.ml" || is_defined(node))
+    }
+
+    /// Lists ONNX Runtime's operators among its sets, if it uses any.
+    pub(crate) fn import_runtime_operators(&mut self) {
+        let uses = self.graph().node.iter().any(|node| node.domain == RUNTIME_DOMAIN);
+        if uses && !self.proto.opset_import.iter().any(|set| set.domain == RUNTIME_DOMAIN) {
+            self.proto.opset_import.push(OperatorSet { domain: RUNTIME_DOMAIN.to_owned(), version: 1 });
+        }
     }
 
     /// The files that it was read from.
@@ -103,15 +151,23 @@ impl Model {
         Ok(weights + bytes.len() as u64)
     }
 
-    /// The share of its Conv, MatMul and Gemm nodes whose first two inputs are dequantised.
+    /// The share of its convolutions and products of matrices that are quantised, if only in their weights.
     pub fn quantisation_ratio(&self) -> f64 {
         let index = Index::new(self.graph());
         let is_dequantised =
             |name| index.producer(name).is_some_and(|node| node.op_type == "DequantizeLinear");
-        let layers =
-            index.graph.node.iter().filter(|node| matches!(node.operator(), "Conv" | "MatMul" | "Gemm"));
-        let quantised =
-            layers.clone().filter(|node| (0..2).all(|place| is_dequantised(node.input_at(place))));
-        quantised.count() as f64 / layers.count().max(1) as f64
+        let is_unpacked = |name: &str| {
+            let sources = std::iter::successors(Some(name), |&name| Some(index.producer(name)?.input_at(0)));
+            let sources = sources.take(LONGEST_UNPACKING).filter_map(|name| index.constant(name));
+            sources.into_iter().any(|codes| codes.data_type == u8::CODE)
+        };
+        let verdicts = Vec::from_iter(index.graph.node.iter().filter_map(|node| match &*node.op_type {
+            "Conv" | "MatMul" | "Gemm" => Some(
+                (0..2).all(|place| is_dequantised(node.input_at(place))) || is_unpacked(node.input_at(1)),
+            ),
+            "MatMulInteger" | "ConvInteger" | "MatMulNBits" | "DynamicQuantizeMatMul" => Some(true),
+            _ => None,
+        }));
+        verdicts.iter().filter(|&&is_quantised| is_quantised).count() as f64 / verdicts.len().max(1) as f64
     }
 }

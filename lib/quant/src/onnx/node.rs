@@ -7,6 +7,9 @@ const FLOAT: i32 = 1;
 const INT: i32 = 2;
 const STRING: i32 = 3;
 
+/// The domain of ONNX Runtime's own operators.
+pub const RUNTIME_DOMAIN: &str = "com.microsoft";
+
 /// Whether a domain is that of ONNX's own operators.
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
@@ -20,6 +23,16 @@ impl Node {
             output: vec![output.to_owned()],
             ..Self::default()
         }
+    }
+
+    /// With one of ONNX Runtime's own operators.
+    pub fn of_runtime(operator: &str, inputs: &[&str], output: &str) -> Self {
+        Self { domain: RUNTIME_DOMAIN.to_owned(), ..Self::new(operator, inputs, output) }
+    }
+
+    pub fn with_integer(mut self, name: &str, value: i64) -> Self {
+        self.set_integer(name, value);
+        self
     }
 
     /// Its operator if that is a standard one, and else nothing, since another domain may reuse any name.

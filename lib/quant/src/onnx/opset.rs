@@ -12,6 +12,8 @@ use crate::{Problem, Result};
 
 /// The first operator set with scales per channel.
 pub const PER_CHANNEL: i64 = 13;
+/// The first with DynamicQuantizeLinear.
+pub const DYNAMIC: i64 = 11;
 /// The first with QuantizeLinear.
 pub const PER_TENSOR: i64 = 10;
 const OLDEST: i64 = 7;

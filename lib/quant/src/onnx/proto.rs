@@ -257,8 +257,13 @@ impl ValueInfo {
         Self { kind: Some(kind.encode_to_vec().into()), ..Self::untyped(name) }
     }
 
+    /// The length of each axis that has a fixed one, if its rank is known.
+    pub fn shape(&self) -> Option<Vec<Option<usize>>> {
+        let axes = Type::decode(self.kind.clone()?).ok()?.tensor?.shape?.axes;
+        Some(axes.iter().map(|axis| axis.length?.try_into().ok().filter(|&length| length > 0)).collect())
+    }
+
     pub fn has_fixed_shape(&self) -> bool {
-        let shape = self.kind.clone().and_then(|kind| Type::decode(kind).ok()?.tensor?.shape);
-        shape.is_some_and(|shape| shape.axes.iter().all(|axis| axis.length > Some(0)))
+        self.shape().is_some_and(|axes| axes.iter().all(Option::is_some))
     }
 }

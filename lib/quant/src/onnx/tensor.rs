@@ -54,3 +54,18 @@ impl Tensor {
         })
     }
 }
+
+/// The values of a matrix of so many `rows`, column after column.
+pub fn transposed<T: Copy + Default>(values: &[T], rows: usize) -> Vec<T> {
+    // So many rows stay in the cache while their columns are written.
+    const BAND: usize = 32;
+    let (columns, mut turned) = (values.len() / rows, vec![T::default(); values.len()]);
+    for (band, values) in values.chunks(BAND * columns).enumerate() {
+        for (column, line) in turned.chunks_mut(rows).enumerate() {
+            for (slot, row) in line[band * BAND..].iter_mut().zip(values.chunks(columns)) {
+                *slot = row[column];
+            }
+        }
+    }
+    turned
+}

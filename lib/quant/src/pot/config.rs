@@ -36,6 +36,10 @@ pub struct PotConfig {
     pub max_trials: Option<u64>,
     /// The name of the first metric.
     pub metric: Option<String>,
+    /// Whether the smallest model wins, and not the fastest.
+    pub minimises_size: bool,
+    /// Whether to keep to standard ONNX.
+    pub is_portable: bool,
     /// How to time.
     pub benchmark: Benchmark,
     /// The algorithms' keys that mean nothing here.
@@ -101,7 +105,16 @@ enum EstimatorTopic {
 struct OptimizerParams {
     eval_subset_size: Option<NonZeroUsize>,
     metrics: Vec<Metric>,
+    minimize: Cost,
     benchmark: BenchmarkKeys,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Cost {
+    #[default]
+    LatencyMs,
+    SizeBytes,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +155,8 @@ impl PotConfig {
             eval_subset_size: params.eval_subset_size,
             accuracy_loss: None,
             max_trials: None,
+            minimises_size: params.minimize == Cost::SizeBytes,
+            is_portable: false,
             metric: params.metrics.into_iter().next().map(|metric| metric.name),
             scope: compression.scope().map_err(|problem| problem.at(path))?,
             benchmark: params.benchmark.checked().map_err(|problem| problem.at(path))?,

@@ -1,4 +1,4 @@
-//! A model's search space, and the points that a search should try before it guesses.
+//! A model's search space.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ignored::Ignored;
+use super::presets::{Aim, ModelKind, Presets};
+use crate::fusion::residual_sums;
 use crate::network::{Kind, Unit};
 use crate::settings::LAYER_PREFIX;
 use crate::{Error, Estimator, Granularity, INPUTS, Mode, Precision, Quantiser, Result, Settings};
@@ -48,21 +50,25 @@ impl Scope {
         self.topics.as_ref().is_none_or(|topics| topics.contains(&topic))
     }
 
-    /// The `space`, `baseline`, `preset` and `first` of a study's config. `inputs` is the one value of [`INPUTS`].
-    pub fn space_and_points(&self, quantiser: &Quantiser, inputs: &str) -> Result<Object> {
+    /// The `space`, `baseline`, `preset`, `first` and `labels` of a study's config. `inputs` is the one value of [`INPUTS`].
+    pub fn space_and_points(&self, quantiser: &Quantiser, inputs: &str, aim: Aim) -> Result<Object> {
         let mut ignored = BTreeSet::new();
         for entry in &self.ignored {
             ignored.extend(entry.nodes(quantiser)?);
         }
-        let ranked = quantiser.statistics.ranking.iter().map(|ranked| &*ranked.layer);
+        let ranked = quantiser.statistics.ranked(aim.harm).into_iter().map(|ranked| &*ranked.layer);
         let ranked: Vec<&str> = ranked.filter(|&name| !ignored.contains(name)).collect();
         if ranked.is_empty() {
             return Err(Error::AllIgnored);
         }
+        let kind = ModelKind::of(quantiser);
         let singles = if self.varies(Topic::Layer) { ranked.len().min(SINGLE_LAYERS) } else { 0 };
         let mut space = self.parameters(quantiser, inputs);
+        let spared = self.add_schemes(&mut space, quantiser, kind, aim);
         let layer = |name: &str, ways: &[Precision]| (format!("{LAYER_PREFIX}{name}"), choice(ways));
-        space.extend(ranked[..singles].iter().map(|name| layer(name, &PRECISIONS)));
+        space.extend(
+            ranked[..singles].iter().map(|name| layer(name, &[&[Precision::Int8], &spared[..]].concat())),
+        );
         space.extend(ignored.iter().map(|name| layer(name, &[Precision::Float])));
         let others = if singles > 0 { ranked.len() - singles } else { 0 };
         space.insert("float_layers".to_owned(), json!({"type": "int", "low": 0, "high": others}));
@@ -70,14 +76,62 @@ impl Scope {
         let presets = Presets { base: &self.base, ranked, singles };
         // Presets that differ only in what is not searched fall together.
         let mut points: Vec<Object> = Vec::new();
-        for point in presets.all().iter().map(|preset| nearest_point(preset, &space)) {
+        for point in presets.all(kind, aim).iter().map(|preset| nearest_point(preset, &space)) {
             if !points.contains(&point) {
                 points.push(point);
             }
         }
-        let mut baseline = nearest_point(&presets.in_float(presets.ranked.len()), &space);
+        let mut baseline = nearest_point(&presets.float(), &space);
         baseline.get_mut("products").into_iter().for_each(|products| *products = json!(Precision::Float));
-        Ok(object(json!({"space": space, "baseline": baseline, "preset": points[0], "first": points[1..]})))
+        let mut study =
+            object(json!({"space": space, "baseline": baseline, "preset": points[0], "first": points[1..]}));
+        if self.topics.is_none() && ignored.is_empty() {
+            let recipes = presets.recipes(kind, aim).into_iter();
+            let labels =
+                recipes.map(|(name, recipe)| (name.to_owned(), nearest_point(&recipe, &space).into()));
+            study.insert("labels".to_owned(), Value::Object(labels.collect()));
+        }
+        Ok(study)
+    }
+
+    /// Adds the parameters of the other schemes that can pay, and returns the ways to spare a layer.
+    fn add_schemes(
+        &self,
+        space: &mut Object,
+        quantiser: &Quantiser,
+        kind: ModelKind,
+        aim: Aim,
+    ) -> Vec<Precision> {
+        use Precision::{Dynamic, Float, Int8, Static, Weights4, Weights8};
+        let (statistics, network) = (&quantiser.statistics, &quantiser.network);
+        // A convolution is only faster when it is static.
+        let (schemes, spared) = match kind {
+            _ if !self.varies(Topic::Layer) => (vec![], vec![Float]),
+            ModelKind::Convolutional if !aim.minds_size => (vec![], vec![Float]),
+            ModelKind::Convolutional => (vec![Static, Weights8, Weights4], vec![Float, Weights8]),
+            ModelKind::Dense | ModelKind::Transformer => {
+                (vec![Static, Dynamic, Weights8, Weights4], vec![Float, Weights8, Dynamic])
+            }
+        };
+        let can_fuse =
+            !statistics.checks.fused.is_empty() || (kind != ModelKind::Convolutional && !schemes.is_empty());
+        let flag = json!([false, true]);
+        for (name, matters, choices) in [
+            ("ranking", true, json!([aim.harm])),
+            ("scheme", !schemes.is_empty(), json!(schemes)),
+            ("spared_layers", spared.len() > 1, json!(spared)),
+            ("embeddings", self.varies(Topic::Layer) && !network.tables.is_empty(), json!([Float, Int8])),
+            (
+                "smoothing",
+                self.varies(Topic::RangeEstimator) && !statistics.smoothing.is_empty(),
+                flag.clone(),
+            ),
+            ("fused", can_fuse && !aim.is_portable, flag.clone()),
+            ("separate_norms", !residual_sums(network.model.graph()).is_empty(), flag),
+        ] {
+            matters.then(|| space.insert(name.to_owned(), choice(choices)));
+        }
+        spared
     }
 
     /// The parameters that matter to this model, but for those of its layers.
@@ -134,46 +188,4 @@ fn nearest_point(settings: &Settings, space: &Object) -> Object {
         (value, None) => value.cloned().unwrap_or_default(),
     };
     space.iter().map(|(name, domain)| (name.clone(), within(name, domain))).collect()
-}
-
-/// The settings that are tried first.
-struct Presets<'a> {
-    base: &'a Settings,
-    /// The most sensitive first.
-    ranked: Vec<&'a str>,
-    /// How many of them have a parameter of their own.
-    singles: usize,
-}
-
-impl Presets<'_> {
-    fn in_float(&self, count: usize) -> Settings {
-        let way = |place| if place < count { Precision::Float } else { Precision::Int8 };
-        let layers = (0..self.singles).map(|place| (self.ranked[place].to_owned(), way(place))).collect();
-        Settings { layers, float_layers: count.saturating_sub(self.singles), ..self.base.clone() }
-    }
-
-    /// The base, then single changes to it. Some keep layers in float, so that a short search finds something accurate.
-    fn all(&self) -> Vec<Settings> {
-        let count = self.ranked.len();
-        let base = || self.in_float(0);
-        let most = if self.singles > 0 { count - 1 } else { 0 };
-        let in_float = |layers: usize| self.in_float(layers.min(most));
-        vec![
-            base(),
-            Settings { weight_bits: 8, ..base() },
-            in_float(1),
-            in_float(count / 2),
-            Settings { range_estimator: Estimator::Quantile, ..base() },
-            Settings { products: Precision::Int8, ..base() },
-            in_float(count.div_ceil(8).max(2)),
-            Settings { matmul_outputs: Precision::Int8, ..base() },
-            in_float(count - 1),
-            Settings { range_estimator: Estimator::MinMax, ..base() },
-            Settings { range_estimator: Estimator::MeanMinMax, ..base() },
-            in_float(count / 4),
-            Settings { granularity: Granularity::PerTensor, ..base() },
-            in_float(count * 3 / 4),
-            Settings { between_layers: Precision::Float, ..base() },
-        ]
-    }
 }

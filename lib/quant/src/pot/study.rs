@@ -5,7 +5,11 @@ use muster_formats::spelling;
 use serde_json::{Value, json};
 
 use super::PotConfig;
-use crate::{Error, Evaluation, LIKENESS, Model, Problem, Quantiser, Reference, Result, Runtime, Samples};
+use super::presets::Aim;
+use crate::{
+    Error, Evaluation, Harm, LIKENESS, Model, PERPLEXITY, Problem, Quantiser, Reference, Result, Runtime,
+    Samples,
+};
 
 const USUAL_TRIALS: u64 = 30;
 const OF_LABELS: [&str; 3] = ["accuracy", "top5", "r2"];
@@ -13,11 +17,12 @@ const OF_LABELS: [&str; 3] = ["accuracy", "top5", "r2"];
 const SURELY_SEEN: f64 = 0.05;
 /// Of the test samples, to show a wrong name, shape or label before the search.
 const TRIED_SAMPLES: usize = 16;
+const SIZE: &str = "size_bytes";
 
 impl PotConfig {
     /// Refuses a `metric` that an [`Evaluation`] does not give, and takes POT's names for those that it does.
     pub fn require_built_in_metric(&mut self) -> Result<()> {
-        let known = [OF_LABELS, LIKENESS].concat();
+        let known = [&OF_LABELS[..], &LIKENESS, &[PERPLEXITY]].concat();
         match self.metric.as_deref() {
             Some("accuracy@top1") => self.metric = Some("accuracy".to_owned()),
             Some("accuracy@top5") => self.metric = Some("top5".to_owned()),
@@ -42,6 +47,16 @@ impl PotConfig {
         data: &Samples,
         test: Option<&Samples>,
     ) -> Result<Option<String>> {
+        if self.metric.as_deref().is_none_or(|name| name == PERPLEXITY) {
+            // A language model's outputs are too large to go through the other metrics for nothing.
+            let report = evaluation.run(runtime, float, &data.at_most(TRIED_SAMPLES))?;
+            let foresees =
+                report.get(PERPLEXITY).is_some_and(|own| 2.0 * own < report.of_constant[PERPLEXITY]);
+            if foresees && (self.metric.is_some() || report.get("accuracy").is_none()) {
+                self.metric = Some(PERPLEXITY.to_owned());
+                return Ok(None);
+            }
+        }
         let evaluation = Evaluation { reference: Some(Reference::Itself), ..evaluation };
         let report = evaluation.run(runtime, float, &self.subset(data))?;
         if !report.likeness.varies() {
@@ -56,7 +71,7 @@ impl PotConfig {
                 Some("the samples have no \"label\"".to_owned())
             }
             (None, _) => Some(format!("these outputs and samples have no {wanted}")),
-            (Some(own), Some(&constant)) if constant >= own - own.abs() * unseen => {
+            (Some(own), Some(&constant)) if wanted == PERPLEXITY || constant >= own - own.abs() * unseen => {
                 Some(format!("the float model's {wanted} is {own:.4}, and a constant answer's {constant:.4}"))
             }
             _ => None,
@@ -82,7 +97,8 @@ impl PotConfig {
         if let Some(key) = ["space", "objective", "baseline", "preset", "first"].into_iter().find(is_given) {
             return Err(Problem::ComesFromModel(key).at(&self.path));
         }
-        params.retain(|key, _| !matches!(key.as_str(), "benchmark" | "eval_subset_size"));
+        params.retain(|key, _| !matches!(key.as_str(), "benchmark" | "eval_subset_size" | "minimize"));
+        params.extend(self.minimises_size.then(|| ("minimize".to_owned(), json!(SIZE))));
         params.insert("metrics".to_owned(), json!([{"name": self.metric.as_deref().unwrap_or("accuracy")}]));
         params.extend(self.accuracy_loss.map(|loss| ("accuracy_loss".to_owned(), json!(loss))));
         params.extend(self.max_trials.map(|trials| ("max_trials".to_owned(), json!(trials))));
@@ -96,7 +112,12 @@ impl PotConfig {
         study.extend(written.get("constraints").map(|given| ("constraints".to_owned(), given.clone())));
         let inputs =
             quantiser.statistics.fingerprint ^ data.map_or(0, |data| self.subset(data).fingerprint());
-        study.extend(self.scope.space_and_points(quantiser, &format!("{inputs:016x}"))?);
+        let aim = Aim {
+            harm: Harm::suiting(self.metric.as_deref().unwrap_or("accuracy")),
+            minds_size: self.minimises_size || !written["constraints"][SIZE].is_null(),
+            is_portable: self.is_portable,
+        };
+        study.extend(self.scope.space_and_points(quantiser, &format!("{inputs:016x}"), aim)?);
         Ok(study)
     }
 }

@@ -13,6 +13,10 @@ const LARGEST_BIAS_CODE: f32 = (1 << 30) as f32;
 /// Adding and taking away this much rounds a small float to the nearest even integer, in any vector unit.
 const ROUNDER: f32 = 12_582_912.0;
 
+pub fn nearest(value: f32) -> f32 {
+    (value + ROUNDER) - ROUNDER
+}
+
 /// A layer's float constants, and what is known of its input.
 pub struct Float<'a> {
     pub layer: &'a Layer,
@@ -90,9 +94,8 @@ impl Float<'_> {
         // Without VNNI, x86 adds two products in 16 bits, which 2 * 255 * 64 just fits.
         let last_code = if settings.weight_bits == 7 { 64.0 } else { 127.0 };
         let (mut scales, zero_point) = self.grids(settings, last_code);
-        let code = |weight: f32, scale: f32| {
-            ((weight / scale + ROUNDER) - ROUNDER + zero_point).clamp(-last_code, last_code)
-        };
+        let code =
+            |weight: f32, scale: f32| (nearest(weight / scale) + zero_point).clamp(-last_code, last_code);
         let (mut codes, mut shifts) = (vec![0; self.weights.len()], vec![0.0; scales.len()]);
         let width = self.weights.len() / self.layer.shape[0];
         let rows = self.weights.chunks(width).zip(codes.chunks_mut(width)).enumerate();

@@ -1,5 +1,6 @@
 //! One file of samples. All of them have one shape, so it takes several files to give shapes that vary.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ self_cell::self_cell! {
 
 pub struct SampleFile {
     pub path: PathBuf,
+    /// What tells it from the other files of its samples.
+    pub stem: OsString,
     tensors: Tensors,
 }
 
@@ -38,12 +41,13 @@ impl SampleFile {
             Some(file) if file.holds_binary() => file.arrays(),
             _ => Err(muster_tensor::Error::NotTensors),
         });
-        Ok(Self { path: path.to_owned(), tensors: tensors.map_err(Error::in_file(path))? })
+        let stem = path.file_stem().unwrap_or_default().to_owned();
+        Ok(Self { path: path.to_owned(), stem, tensors: tensors.map_err(Error::in_file(path))? })
     }
 
     /// `path` names the arrays in messages.
-    pub fn in_memory(path: &Path, arrays: Arrays<'static>) -> Self {
-        Self { path: path.to_owned(), tensors: Tensors::new(None, |_| arrays) }
+    pub fn in_memory(path: &Path, stem: &str, arrays: Arrays<'static>) -> Self {
+        Self { path: path.to_owned(), stem: stem.into(), tensors: Tensors::new(None, |_| arrays) }
     }
 
     pub fn arrays(&self) -> &[Array<'_>] {
@@ -72,7 +76,7 @@ impl SampleFile {
 
     /// Where the tensors that belong to this file lie in `folder`.
     pub fn path_in(&self, folder: &Path) -> PathBuf {
-        folder.join(Path::new(self.path.file_name().unwrap_or_default()).with_extension("safetensors"))
+        folder.join(&self.stem).with_added_extension("safetensors")
     }
 
     /// Writes `arrays` there.

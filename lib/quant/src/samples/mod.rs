@@ -2,7 +2,11 @@
 
 mod batch;
 mod file;
+mod pictures;
+mod preprocessing;
+mod reading;
 mod selection;
+mod sentences;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -14,7 +18,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub use self::batch::{Batch, Input, LARGEST_BATCH};
 use self::batch::{Batches, batches};
 pub use self::file::{Part, SampleFile};
+pub use self::reading::Reading;
 pub use self::selection::Division;
+pub use self::sentences::{MASK, TOKENS};
 use crate::arrays::rows_of;
 use crate::{Error, Problem, Result};
 
@@ -63,7 +69,7 @@ impl Samples {
                 return Err(Problem::Tensors(unfit).at(path));
             }
         }
-        Self::of_files(path, vec![SampleFile::in_memory(path, arrays)])
+        Self::of_files(path, vec![SampleFile::in_memory(path, "arrays", arrays)])
     }
 
     fn of_files(path: &Path, files: Vec<SampleFile>) -> Result<Self> {
@@ -99,8 +105,7 @@ impl Samples {
     /// Refuses two files that would be saved under one name.
     pub(crate) fn check_stems(&self) -> Result<()> {
         let mut stems = HashSet::new();
-        let twin =
-            self.parts.iter().find(|part| !part.rows.is_empty() && !stems.insert(part.file.path.file_stem()));
+        let twin = self.parts.iter().find(|part| !part.rows.is_empty() && !stems.insert(&part.file.stem));
         twin.map_or(Ok(()), |twin| Err(Problem::SameStem.at(&twin.file.path)))
     }
 

@@ -61,8 +61,8 @@ impl Samples {
         });
         let chosen = [self.at_most(limit), firsts.at_most(shapes)];
         let kept: HashSet<_> =
-            chosen.iter().flat_map(Self::each).map(|(file, row)| (&file.path, row)).collect();
-        self.filter(|file, row| kept.contains(&(&file.path, row)))
+            chosen.iter().flat_map(Self::each).map(|(file, row)| (std::ptr::from_ref(file), row)).collect();
+        self.filter(|file, row| kept.contains(&(std::ptr::from_ref(file), row)))
     }
 
     /// Each of them `times` in a row.
@@ -118,7 +118,7 @@ mod tests {
     fn sides(values: &[f32], per_file: usize) -> [BTreeSet<u32>; 2] {
         let path = Path::new("x");
         let file =
-            |values: &[f32]| SampleFile::in_memory(path, vec![float_array("", &[values.len()], values)]);
+            |values: &[f32]| SampleFile::in_memory(path, "", vec![float_array("", &[values.len()], values)]);
         let all = Samples::of_files(path, values.chunks(per_file).map(file).collect()).unwrap();
         let Division { search, held_out } = all.divide(None).unwrap();
         assert_eq!(search.count() + held_out.count(), values.len());

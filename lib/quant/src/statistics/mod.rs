@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::histogram::Histogram;
+use crate::fusion::Verified;
+use crate::network::Smoothing;
 use crate::onnx::opset::{self, Ranks};
-use crate::{Error, Model, Problem, Result, Samples};
+use crate::{Error, Harm, Model, Problem, Result, Samples};
 
 /// Fields are stored by their places, so new ones go last.
 const FORMAT: Format = Format { magic: b"MUSTER ONNX STATISTICS\n", version: 2 };
@@ -35,6 +37,8 @@ pub struct Statistics {
     /// Files of version 1 have none.
     #[serde(default)]
     pub(crate) checks: Checks,
+    #[serde(default)]
+    pub(crate) smoothing: Smoothing,
     /// A hash of its file.
     #[serde(skip)]
     pub fingerprint: u64,
@@ -49,11 +53,18 @@ pub struct Checks {
     pub unfolded: BTreeSet<String>,
     /// The outputs of the nodes that the runtime gets wrong in int8.
     pub faulty: BTreeSet<String>,
+    #[serde(default)]
+    pub fused: Verified,
 }
 
 impl Default for Checks {
     fn default() -> Self {
-        Self { operator_set: opset::PER_CHANNEL, unfolded: BTreeSet::new(), faulty: BTreeSet::new() }
+        Self {
+            operator_set: opset::PER_CHANNEL,
+            unfolded: BTreeSet::new(),
+            faulty: BTreeSet::new(),
+            fused: Verified::new(),
+        }
     }
 }
 
@@ -75,9 +86,27 @@ pub struct Sensitivity {
     pub error: f64,
     /// Its estimated share of all layers' time.
     pub work: f64,
+    /// From the float model's probabilities, in nats; 0 if the first output has no rows of scores.
+    #[serde(default)]
+    pub divergence: f64,
+    /// One less the cosine with the float model's outputs.
+    #[serde(default)]
+    pub cosine_distance: f64,
 }
 
 impl Statistics {
+    /// The layers, those that do the most `harm` for the least work first.
+    pub fn ranked(&self, harm: Harm) -> Vec<&Sensitivity> {
+        let of = |layer: &Sensitivity| match harm {
+            Harm::SquaredError => layer.error / layer.work,
+            Harm::Divergence => layer.divergence / layer.work,
+            Harm::Cosine => layer.cosine_distance / layer.work,
+        };
+        let mut layers = Vec::from_iter(&self.ranking);
+        layers.sort_by(|one, other| of(other).total_cmp(&of(one)));
+        layers
+    }
+
     /// A name for what [`Statistics::gather`] would find.
     pub fn key(model: &Model, samples: &Samples) -> String {
         let parts = [model.fingerprint(), samples.fingerprint(), FORMAT.version.into()];
