@@ -70,6 +70,31 @@ fn a_metric_that_any_model_would_pass_is_not_used() {
 }
 
 #[test]
+fn a_normalised_embedding_is_no_classifier_however_peaked_it_is() {
+    for (end, metric) in [("LayerNormalization(h, gain)", "fidelity"), ("Mul(h, gain)", "agreement")] {
+        let graph = format!(
+            "g (float[N,8] x, float[8,3] w) => (float[N,3] y) <float[3] gain = {{9, 9, 9}}> {{ h = MatMul(x, w) y = {end} }}"
+        );
+        let scratch = Scratch::with_graph(17, &graph, "");
+        scratch.exits(0, CALIBRATE);
+        assert_eq!(metric_for(&scratch, "--data data.npz"), metric, "{end}");
+    }
+}
+
+#[test]
+fn few_samples_leave_a_margin_unless_the_config_has_one() {
+    let scratch = linear(3);
+    scratch.exits(0, CALIBRATE);
+    scratch.write("none.json", json!({"optimizer": {"params": {"accuracy_margin": 0}}}).to_string());
+    // Of 41 samples: d + 1.645 √(d / 41) = 1% at d = 0.1179%, and d + 1.645 d / √41 = 1% at d = 0.7956%.
+    for (flags, margin) in [("", 0.8821), ("--metric fidelity", 0.2044), ("--config none.json", 0.0)] {
+        let study =
+            scratch.one(&format!("onnx-quant space --model float.onnx --statistics stats --data data.npz {flags}"));
+        assert_eq!(number(&study["optimizer"]["params"], "accuracy_margin"), margin, "{flags}");
+    }
+}
+
+#[test]
 fn outputs_that_are_not_finite_get_no_score() {
     let scratch = Scratch::with_graph(17, "g (float[N,8] x) => (float[N,8] y) { y = Log(x) }", "");
     let sound = Scratch::with_graph(17, "g (float[N,8] x) => (float[N,8] y) { y = Abs(x) }", "");

@@ -54,19 +54,22 @@ pub struct Report {
     /// What a model that ignores its input can score.
     pub(crate) of_constant: HashMap<&'static str, f64>,
     pub(crate) likeness: Likeness,
+    /// Those that a perplexity is of.
+    pub(crate) tokens: u64,
 }
 
 impl Report {
     fn new(samples: usize, accuracy: &Accuracy<'_>, perplexity: &Perplexity, likeness: Likeness) -> Self {
         let mut metrics = Object::from_iter([("samples".to_owned(), samples.into())]);
         let mut of_constant = HashMap::from([("agreement", likeness.constant_agreement())]);
+        let tokens = perplexity.tokens();
         let perplexity = perplexity.get().map(|(value, words)| (PERPLEXITY, value, words));
         for (name, value, constant) in accuracy.metrics().chain(perplexity) {
             metrics.insert(name.to_owned(), value.into());
             of_constant.entry(name).or_insert(constant);
         }
         metrics.extend(likeness.metrics().map(|(name, value)| (name.to_owned(), value.into())));
-        Self { metrics, of_constant, likeness }
+        Self { metrics, of_constant, likeness, tokens }
     }
 
     /// One of the `metrics`.

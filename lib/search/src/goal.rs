@@ -198,7 +198,7 @@ impl Judge<'_> {
             let preference = |&index: &usize| {
                 (loss.assess(metrics(&results[index]), self.anchors))
                     .filter(|found| found.is_accurate && scores[index].is_feasible())
-                    .map_or((f64::INFINITY, 0.0), |found| (-found.speedup, found.accuracy_drop))
+                    .map_or((f64::INFINITY, 0.0), |found| (-found.worth, found.accuracy_drop))
             };
             order.sort_by(|one, other| {
                 let ((slowness, drop), (other_slowness, other_drop)) = (preference(one), preference(other));

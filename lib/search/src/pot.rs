@@ -28,6 +28,9 @@ pub struct AccuracyAndLatency {
     pub baseline_value: Option<f64>,
     /// The allowed relative drop, in per cent.
     pub accuracy_loss: f64,
+    /// The last part of that drop, also in per cent. A trial that needs it may well lose too much on other samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accuracy_margin: Option<f64>,
     /// The wanted speed-up, as a ratio.
     pub latency_reduce: f64,
     /// Applies only while the drop is too large.
@@ -47,6 +50,7 @@ impl Default for AccuracyAndLatency {
             minimize: None,
             baseline_value: None,
             accuracy_loss: 1.0,
+            accuracy_margin: None,
             latency_reduce: 1.0,
             accuracy_weight: 1.0,
             latency_weight: 1.0,
@@ -77,6 +81,12 @@ pub struct Assessment {
     /// Whether the drop is allowed.
     #[serde(skip)]
     pub is_accurate: bool,
+    /// Whether it is allowed, but needs the margin.
+    #[serde(skip)]
+    pub is_marginal: bool,
+    /// The speed-up that trials are ranked by. A marginal one's counts half, on a scale of logarithms.
+    #[serde(skip)]
+    pub worth: f64,
     /// Whether the speed-up is the wanted one or more.
     #[serde(skip)]
     pub is_fast: bool,
@@ -132,6 +142,9 @@ impl AccuracyAndLatency {
         let preset_speedup = if preset_speedup == 1.0 { self.latency_reduce } else { preset_speedup };
         let (is_accurate, is_fast) =
             (drop <= allowed_drop + ROUNDING, speedup >= self.latency_reduce - ROUNDING);
+        let safe_drop = allowed_drop - self.accuracy_margin.unwrap_or(0.0) / 100.0;
+        let is_marginal = is_accurate && drop > safe_drop + ROUNDING;
+        let worth = if is_marginal { speedup.sqrt().min(speedup) } else { speedup };
 
         let mut accuracy_weight = if is_accurate { 0.0 } else { self.accuracy_weight };
         if [accuracy_weight, self.latency_weight, self.quantization_ratio_weight] == [0.0; 3] {
@@ -148,12 +161,12 @@ impl AccuracyAndLatency {
             (true, true) => 0.0,
         };
         let loss = accuracy_weight * 10.0 * growth(drop) / scale(growth(preset_drop))
-            + self.latency_weight * 10.0 * (preset_speedup / speedup).ln() / scale(preset_speedup.ln())
+            + self.latency_weight * 10.0 * (preset_speedup / worth).ln() / scale(preset_speedup.ln())
             - self.quantization_ratio_weight
                 * 5.0
                 * (3.0 * (ratio - expected) / expected.min(1.0 - expected)).tanh()
             + penalty;
-        Some(Assessment { accuracy_drop: drop, speedup, loss, is_accurate, is_fast })
+        Some(Assessment { accuracy_drop: drop, speedup, loss, is_accurate, is_marginal, worth, is_fast })
     }
 }
 
@@ -168,6 +181,7 @@ impl fmt::Display for AccuracyAndLatency {
         }
         let usual = Self::default();
         self.baseline_value.iter().try_for_each(|value| write!(out, ", baseline_value {value}"))?;
+        self.accuracy_margin.iter().try_for_each(|margin| write!(out, ", accuracy_margin {margin}"))?;
         let mut unusual = |name: &str, of: fn(&Self) -> f64| {
             if of(self) == of(&usual) { Ok(()) } else { write!(out, ", {name} {}", of(self)) }
         };
@@ -223,6 +237,16 @@ mod tests {
             [(-0.0125, true, 4.0), (0.025, false, 4.0)]
         );
         assert_eq!(loss.target_of("perplexity", &of(100.0, 1)), Some(101.0));
+    }
+
+    #[test]
+    fn a_trial_that_needs_the_margin_must_be_much_faster_to_lead() {
+        let anchors = Anchors { baseline: Some(result(0.0, 1.0)), preset: Some(result(0.02, 4.0)) };
+        let settings = AccuracyAndLatency { accuracy_margin: Some(0.5), ..AccuracyAndLatency::default() };
+        let [safe, marginal, slow] = [(0.005, 2.1), (0.006, 4.0), (0.0, 1.9)]
+            .map(|(drop, speedup)| settings.assess(&result(drop, speedup), &anchors).unwrap());
+        assert!(marginal.is_accurate && marginal.is_marginal && !safe.is_marginal);
+        assert!(safe.loss < marginal.loss && marginal.loss < slow.loss && marginal.worth == 2.0);
     }
 
     #[test]

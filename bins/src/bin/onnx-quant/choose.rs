@@ -97,6 +97,7 @@ pub fn run(flags: &Flags) -> Result<(), Failure> {
     }
     let selection = Selection {
         candidates: &candidates,
+        study: &study,
         float,
         quantiser,
         scorer: Scorer { flags: scoring, runtime, samples: None, reference: None, metric: &target.metric },

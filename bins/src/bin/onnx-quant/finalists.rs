@@ -17,7 +17,7 @@ use muster_quant::{
 };
 use muster_search::Bounds;
 use muster_search::pot::{AccuracyAndLatency, Anchors, LATENCY, QUANTIZATION_RATIO, SIZE};
-use muster_study::{State, Trial};
+use muster_study::{State, Study, Trial};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -58,6 +58,8 @@ pub struct Verdict {
 pub struct Selection<'a> {
     /// At least one.
     pub candidates: &'a [&'a Trial],
+    /// Theirs.
+    pub study: &'a Study,
     pub float: &'a Model,
     pub quantiser: &'a Quantiser,
     pub scorer: Scorer<'a>,
@@ -176,17 +178,24 @@ impl<'a> Selection<'a> {
     /// The fastest or smallest trials that meet the target on this machine, or else the one that comes closest.
     fn finalists(&self, float: &Baseline<'_>) -> Result<Vec<Finalist<'a>>, Failure> {
         let cost = |trial: &Trial| number(&trial.metrics, self.target.cost());
+        let assessed = |trial: &Trial| self.study.assess(trial);
+        let is_marginal = |trial: &Trial| assessed(trial).is_some_and(|found| found.is_marginal);
+        let worth = |trial: &Trial| assessed(trial).map_or(cost(trial).recip(), |found| found.worth);
         let has_passed = |trial: &&Trial| self.misses(&trial.metrics, float).is_empty();
         let (mut hopeful, mut doubtful) = self.candidates.iter().copied().partition::<Vec<_>, _>(has_passed);
-        hopeful.sort_by(|one, other| cost(one).total_cmp(&cost(other)));
+        hopeful.sort_by(|one, other| worth(other).total_cmp(&worth(one)));
         doubtful.sort_by(|one, other| self.merit(&other.metrics).total_cmp(&self.merit(&one.metrics)));
         let mut passed = Vec::<Finalist<'_>>::new();
         let mut closest = None::<Finalist<'_>>;
         for trial in hopeful.into_iter().chain(doubtful.into_iter().take(FINALISTS)) {
-            let has_no_chance =
-                |best: &Finalist<'_>| !has_passed(&trial) || cost(trial) > OUT_OF_REACH * cost(best.trial);
+            // Finalists are told apart by their cost alone, so none may be riskier than the first.
+            let has_no_chance = |best: &Finalist<'_>| {
+                !has_passed(&trial)
+                    || cost(trial) > OUT_OF_REACH * cost(best.trial)
+                    || (is_marginal(trial) && !is_marginal(best.trial))
+            };
             if passed.len() == FINALISTS || passed.first().is_some_and(has_no_chance) {
-                break;
+                continue;
             }
             let made = self.quantiser.quantise(&Settings::from_params(&trial.params)?)?;
             let mut metrics = trial.metrics.clone();

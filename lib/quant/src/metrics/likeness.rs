@@ -117,13 +117,20 @@ impl Likeness {
         self.explained.values().any(Explained::varies)
     }
 
-    /// Whether the reference has one output, and that looks like a row of scores for classes.
-    pub fn classifies(&self) -> bool {
-        let [classes] = self.shape[..] else { return false };
-        self.explained.len() == 1
-            && self.confidence.get() >= Some(LEAST_CONFIDENCE)
-            && self.constant_agreement() <= LARGEST_SHARE
-            && self.winners.0.len() >= classes.min(CLASSES_IN_USE)
+    /// How many rows of scores were compared.
+    pub fn rows(&self) -> u64 {
+        self.agreement.count
+    }
+
+    /// The reference's only output, if its values look like a row of scores for classes.
+    pub fn classifying_output(&self) -> Option<&str> {
+        let [classes] = self.shape[..] else { return None };
+        self.main.as_deref().filter(|_| {
+            self.explained.len() == 1
+                && self.confidence.get() >= Some(LEAST_CONFIDENCE)
+                && self.constant_agreement() <= LARGEST_SHARE
+                && self.winners.0.len() >= classes.min(CLASSES_IN_USE)
+        })
     }
 }
 

@@ -50,6 +50,11 @@ impl Perplexity {
         Some(())
     }
 
+    /// How many tokens were foreseen.
+    pub fn tokens(&self) -> u64 {
+        self.surprise.count
+    }
+
     /// With that of a model to which all words are alike.
     pub fn get(&self) -> Option<(f64, f64)> {
         let mean = self.surprise.get().filter(|mean| !self.is_unfit && mean.is_finite())?;

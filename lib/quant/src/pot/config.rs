@@ -44,6 +44,8 @@ pub struct PotConfig {
     pub benchmark: Benchmark,
     /// The algorithms' keys that mean nothing here.
     pub unused_keys: Vec<String>,
+    /// In per cent, once the metric is chosen.
+    pub(super) margin: Option<f64>,
     pub(super) scope: Scope,
     pub(super) written: Value,
     pub(super) path: PathBuf,
@@ -154,6 +156,7 @@ impl PotConfig {
             stat_subset_size: compression.algorithms().find_map(|params| params.stat_subset_size),
             eval_subset_size: params.eval_subset_size,
             accuracy_loss: None,
+            margin: None,
             max_trials: None,
             minimises_size: params.minimize == Cost::SizeBytes,
             is_portable: false,

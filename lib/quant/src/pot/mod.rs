@@ -2,6 +2,7 @@
 
 mod config;
 mod ignored;
+mod margin;
 mod presets;
 mod space;
 mod study;

@@ -78,6 +78,7 @@ pub(super) fn of_pot(given: &Settings, has_baseline: bool) -> Result<Objective> 
         // As in POT, a measured baseline overrules a stated one.
         baseline_value: metric.and_then(|metric| metric.baseline_value).filter(|_| !has_baseline),
         accuracy_loss: not_negative("accuracy_loss", given.accuracy_loss)?.unwrap_or(usual.accuracy_loss),
+        accuracy_margin: not_negative("accuracy_margin", given.accuracy_margin)?,
         latency_reduce: positive("latency_reduce", given.latency_reduce)?.unwrap_or(usual.latency_reduce),
         accuracy_weight: not_negative("accuracy_weight", given.accuracy_weight)?
             .unwrap_or(usual.accuracy_weight),

@@ -92,6 +92,7 @@ pub(super) struct Settings {
     pub baseline: Option<Params>,
     pub preset: Option<Params>,
     pub accuracy_loss: Option<f64>,
+    pub accuracy_margin: Option<f64>,
     pub minimize: Option<String>,
     pub latency_reduce: Option<f64>,
     pub accuracy_weight: Option<f64>,
@@ -184,6 +185,7 @@ impl Settings {
     pub fn loss_keys(&self) -> impl Iterator<Item = &'static str> {
         present([
             ("accuracy_loss", self.accuracy_loss.is_some()),
+            ("accuracy_margin", self.accuracy_margin.is_some()),
             ("minimize", self.minimize.is_some()),
             ("latency_reduce", self.latency_reduce.is_some()),
             ("accuracy_weight", self.accuracy_weight.is_some()),

@@ -130,7 +130,7 @@ impl Study {
     }
 
     /// A complete trial against the baseline, in a study that uses POT's loss.
-    pub(crate) fn assess(&self, trial: &Trial) -> Option<Assessment> {
+    pub fn assess(&self, trial: &Trial) -> Option<Assessment> {
         match &self.definition.goal.objective {
             Objective::AccuracyAndLatency(loss) if trial.state == State::Complete => {
                 loss.assess(&trial.metrics, &self.ledger().anchors)
