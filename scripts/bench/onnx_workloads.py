@@ -1,65 +1,115 @@
-"""The models and tensor files of the quantisation benchmark.
+"""The models and samples of the quantisation benchmark.
 
-Each workload is a folder with `float.onnx`, and with folders of samples: `calibration`, `search`
-and `unseen`, of which no two share a picture or a pair of sentences.
+Each function fills a folder as a user would: a model as the hub lays it out, and sentences or
+pictures. It returns other samples, which the search never sees.
 """
 
 import csv
 import gzip
-import io
-import shutil
-from collections import defaultdict
+import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+import transformers
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors.numpy import save_file
 from sklearn.linear_model import LogisticRegression
-from tokenizers import Tokenizer
 
-Floats = NDArray[np.float32]
-RESNET, MINILM = "resnet18.a1_in1k", "Xenova/all-MiniLM-L6-v2"
-
-
-def save(folder: Path, name: str, **tensors: NDArray[Any]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    save_file(tensors, folder / f"{name}.safetensors")
+Feed = dict[str, NDArray[Any]]
+TOKENS = ["input_ids", "attention_mask"]
+MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-def pixels(images: Sequence[Image.Image], side: int) -> Floats:
-    sized = [
-        image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for image in images
-    ]
-    scaled = (np.stack(sized) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), dtype=np.float32)
+@dataclass
+class Workload:
+    # What `quantize` gets as --data, within the folder.
+    data: str
+    unseen: list[Feed]
+    # How the unseen samples are scored.
+    metric: str
+    # The model's type in the runtime's optimiser, if it is a transformer.
+    kind: str | None
+    labels: Sequence[int] = ()
 
 
-def export(model: Any, side: int, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    stream = io.BytesIO()
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any, is_pooled: bool = False) -> None:
+        super().__init__()
+        self.model, self.is_pooled = model, is_pooled
+
+    def forward(self, tokens: Any, mask: Any) -> Any:
+        output = self.model(input_ids=tokens, attention_mask=mask)[0]
+        return (output * mask[..., None]).sum(1) if self.is_pooled else output
+
+
+def export(model: Any, example: dict[str, Any], axes: dict[int, str], folder: Path) -> None:
     torch.onnx.export(
         model.eval(),
-        (torch.zeros(1, 3, side, side),),
-        stream,
-        input_names=["image"],
-        output_names=["logits"],
-        dynamic_axes={"image": {0: "batch"}, "logits": {0: "batch"}},
-        opset_version=17,
+        tuple(example.values()),
+        folder / "model.onnx",
+        input_names=list(example),
+        dynamic_axes=dict.fromkeys(example, axes),
         dynamo=False,
     )
-    (folder / "float.onnx").write_bytes(stream.getvalue())
 
 
-def photographs(folder: Path, source: Path) -> None:
-    """ResNet-18 as it is, on the unlabelled pictures under `source`, each on a white square."""
-    images = []
-    for path in sorted(source.rglob("*")):
+def of_text(source: str, kind: Any, folder: Path, unseen: Sequence[str]) -> list[Feed]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    model = kind.from_pretrained(source)
+    model.config.use_cache = False
+    tokenizer.save_pretrained(folder)
+    model.config.save_pretrained(folder)
+    example = [torch.ones(2, 9, dtype=torch.int64), torch.tril(torch.ones(9, 9).long())[-2:]]
+    wrapped = FirstOutput(model, kind is transformers.AutoModel)
+    export(wrapped, dict(zip(TOKENS, example, strict=True)), {0: "batch", 1: "length"}, folder)
+    encoded = (tokenizer(sentence, return_tensors="np") for sentence in unseen)
+    return [{key: tokens[key] for key in TOKENS} for tokens in encoded]
+
+
+def shuffled(items: list[Any]) -> list[Any]:
+    return [items[at] for at in np.random.default_rng(1).permutation(len(items))]
+
+
+def unseen_lines(folder: Path, source: Path) -> list[str]:
+    """Writes 300 lines of `source` for the search, and returns 450 others."""
+    lines = shuffled(sorted(set(source.read_text("utf-8").splitlines()) - {""}))
+    (folder / "sentences.txt").write_text("\n".join(lines[:300]), "utf-8")
+    return lines[300:750]
+
+
+def minilm(folder: Path, source: Path) -> Workload:
+    name, lines = "sentence-transformers/all-MiniLM-L6-v2", unseen_lines(folder, source)
+    feeds = of_text(name, transformers.AutoModel, folder, lines)
+    return Workload("sentences.txt", feeds, "cosine", "bert")
+
+
+def distilgpt2(folder: Path, source: Path) -> Workload:
+    name, lines = "distilbert/distilgpt2", unseen_lines(folder, source)
+    feeds = of_text(name, transformers.AutoModelForCausalLM, folder, lines)
+    return Workload("sentences.txt", feeds, "perplexity", "gpt2")
+
+
+def distilbert(folder: Path, source: Path) -> Workload:
+    """`source` is a CSV file with a sentence and a label, 0 or 1, in each row after its header."""
+    header, *rows = csv.reader(source.read_text("utf-8").splitlines())
+    rows = shuffled(rows)
+    with (folder / "reviews.csv").open("w", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows[:300]])
+    sentences, labels = zip(*rows[300:1300], strict=True)
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    feeds = of_text(name, transformers.AutoModelForSequenceClassification, folder, sentences)
+    return Workload("reviews.csv", feeds, "accuracy", "bert", [int(label) for label in labels])
+
+
+def vit(folder: Path, source: Path) -> Workload:
+    """The unlabelled pictures under `source`, each on a white square."""
+    name, images = "google/vit-base-patch16-224", []
+    for path in shuffled(sorted(source.rglob("*"))):
         if path.suffix.lower() in (".png", ".jpg", ".jpeg") and "_mirror" not in path.name:
             image = Image.open(path).convert("RGBA")
             if min(image.size) >= 64:
@@ -67,19 +117,23 @@ def photographs(folder: Path, source: Path) -> None:
                 corner = (square.width - image.width) // 2, (square.height - image.height) // 2
                 square.paste(image, corner, image)
                 images.append(square)
-    shuffled = np.random.default_rng(1).permutation(pixels(images, 224))
-    half = (len(shuffled) + 100) // 2
-    save(folder / "calibration", "all", image=shuffled[:100])
-    save(folder / "search", "all", image=shuffled[100:half])
-    save(folder / "unseen", "all", image=shuffled[half:])
-    export(timm.create_model(RESNET, pretrained=True), 224, folder)
+    (folder / "pictures").mkdir()
+    for number, image in enumerate(images[:90]):
+        image.save(folder / "pictures" / f"{number}.png")
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    processor.save_pretrained(folder)
+    model = transformers.AutoModelForImageClassification.from_pretrained(name)
+    export(model, {"pixel_values": torch.zeros(1, 3, 224, 224)}, {0: "batch"}, folder)
+    pixels = (processor(image, return_tensors="pt")["pixel_values"] for image in images[90:240])
+    feeds = [{"pixel_values": own.numpy()} for own in pixels]
+    return Workload("pictures", feeds, "agreement", "vit")
 
 
-def clothes(folder: Path, source: Path) -> None:
+def resnet(folder: Path, source: Path) -> Workload:
     """ResNet-18 with its last layer fitted to Fashion-MNIST, whose four files are in `source`."""
-    side = 112
+    side, bicubic = 112, Image.Resampling.BICUBIC
 
-    def read(part: str, start: int, end: int) -> tuple[Floats, NDArray[np.uint8]]:
+    def read(part: str, count: int) -> tuple[list[Image.Image], list[int]]:
         images, labels = (
             np.frombuffer(gzip.decompress((source / name).read_bytes()), np.uint8, offset=header)
             for name, header in [
@@ -87,48 +141,28 @@ def clothes(folder: Path, source: Path) -> None:
                 (f"{part}-labels-idx1-ubyte.gz", 8),
             ]
         )
-        squares = images.reshape(-1, 28, 28)[start:end]
-        return pixels([Image.fromarray(square) for square in squares], side), labels[start:end]
+        squares = images.reshape(-1, 28, 28)[:count]
+        return [Image.fromarray(square) for square in squares], labels[:count].tolist()
 
-    model = timm.create_model(RESNET, pretrained=True, num_classes=0).eval()
-    images, labels = read("train", 0, 5000)
+    def pixels(images: Sequence[Image.Image]) -> NDArray[np.float32]:
+        sized = np.stack([image.convert("RGB").resize((side, side), bicubic) for image in images])
+        scaled = (sized / 255 - MEAN) / STD
+        return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), dtype=np.float32)
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    images, labels = read("train", 3000)
     with torch.no_grad():
-        features = torch.cat([model(batch) for batch in torch.from_numpy(images).split(50)])
+        features = torch.cat([model(part) for part in torch.from_numpy(pixels(images)).split(50)])
         head = LogisticRegression(C=0.1, max_iter=1000).fit(features.numpy(), labels)
         model.reset_classifier(10)
         model.fc.weight.copy_(torch.from_numpy(head.coef_))
         model.fc.bias.copy_(torch.from_numpy(head.intercept_))
-    save(folder / "calibration", "all", image=images[:300])
-    for name, start, end in [("search", 0, 2000), ("unseen", 2000, 10000)]:
-        images, labels = read("t10k", start, end)
-        save(folder / name, "all", image=images, label=labels)
-    export(model, side, folder)
-
-
-def sentences(folder: Path, source: Path) -> None:
-    """MiniLM on STS-B, whose dev.csv and test.csv are in `source`. A file holds one length."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    dev, test = (
-        list(csv.reader((source / name).read_text("utf-8").splitlines()))
-        for name in ("dev.csv", "test.csv")
-    )
-    searched = [row for number, row in enumerate(dev) if number % 10]
-    for name, rows in [("calibration", dev[::10]), ("search", searched), ("unseen", test)]:
-        by_length = defaultdict(list)
-        for pair, row in enumerate(rows):
-            for sentence in row[:2]:
-                encoded = tokenizer.encode(sentence)
-                ids = encoded.ids[: sum(encoded.attention_mask)]
-                by_length[len(ids)].append((ids, pair, float(row[2])))
-        for length, group in by_length.items():
-            ids_of, pairs, scores = (np.array(column) for column in zip(*group, strict=True))
-            save(
-                folder / name,
-                f"{length:03}",
-                input_ids=ids_of,
-                attention_mask=np.ones_like(ids_of),
-                token_type_ids=np.zeros_like(ids_of),
-                pair=pairs,
-                score=scores,
-            )
-    shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), folder / "float.onnx")
+    export(model, {"image": torch.zeros(1, 3, side, side)}, {0: "batch"}, folder)
+    settings = {"size": side, "resample": bicubic.value, "image_mean": MEAN, "image_std": STD}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    images, labels = read("t10k", 4500)
+    for number, (image, label) in enumerate(zip(images[:1500], labels, strict=False)):
+        (folder / "pictures" / str(label)).mkdir(parents=True, exist_ok=True)
+        image.save(folder / "pictures" / str(label) / f"{number}.png")
+    feeds = [{"image": own[None]} for own in pixels(images[1500:])]
+    return Workload("pictures", feeds, "accuracy", None, labels[1500:])

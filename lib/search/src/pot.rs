@@ -166,7 +166,16 @@ impl AccuracyAndLatency {
                 * 5.0
                 * (3.0 * (ratio - expected) / expected.min(1.0 - expected)).tanh()
             + penalty;
-        Some(Assessment { accuracy_drop: drop, speedup, loss, is_accurate, is_marginal, worth, is_fast })
+        // Adding zero takes the sign from a drop of -0.
+        Some(Assessment {
+            accuracy_drop: drop + 0.0,
+            speedup,
+            loss,
+            is_accurate,
+            is_marginal,
+            worth,
+            is_fast,
+        })
     }
 }
 
