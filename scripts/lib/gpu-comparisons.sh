@@ -41,11 +41,13 @@ case_trees() {
   same_model --train three.csv --target Price
   # A fit that chooses its trees, on so few rows that it soon stops.
   head -n 61 credit.csv >few.csv
-  local chosen=(--train few.csv --target Price --max-leaves 4 --max-bin 8 --learning-rate 0.5 --early-stopping-rounds 1)
-  fit "${chosen[@]}" --model cpu
-  fit "${chosen[@]}" --model gpu -d gpu
-  grep -q '"chosen"' lines
-  cmp cpu gpu
+  local constraint chosen=(--train few.csv --target Price --max-leaves 4 --max-bin 16 --learning-rate 0.5 --early-stopping-rounds 1)
+  for constraint in '' '--monotone-constraints=Amount=1,Age=-1'; do
+    fit "${chosen[@]}" ${constraint:+"$constraint"} --model cpu
+    fit "${chosen[@]}" ${constraint:+"$constraint"} --model gpu -d gpu
+    grep -q '"chosen"' lines
+    cmp cpu gpu
+  done
 }
 
 case_losses() {
@@ -138,6 +140,12 @@ case_translation_on_two_gpus() {
     step "${long[@]}" --after 2u --model gpu.safetensors $layout
     close gpu.safetensors cpu.safetensors 1e-4
   done
+  # Its gradient has three buckets, of which NCCL sums the first two during the backward pass.
+  local wide=(--train-sets pairs.src pairs.trg --dim-emb 128 --transformer-dim-ffn 2048 --enc-depth 2 --dec-depth 2
+    --global-batch-words 12 --optimizer sgd --learn-rate 0.1 --after 2u)
+  step "${wide[@]}" --model wide-cpu.safetensors
+  step "${wide[@]}" --model wide-gpu.safetensors --device gpu --processes 2 --backend nccl
+  close wide-gpu.safetensors wide-cpu.safetensors 1e-4
   translate --model post.npz --beam-size 2 --devices 0 1 <pairs.src | cmp - <(translate --model post.npz --beam-size 2 <pairs.src)
 }
 

@@ -75,6 +75,23 @@ fn emulated_gpus_sum_through_mpi_and_nccl() {
     compare("translation_on_two_gpus");
 }
 
+#[test]
+fn emulated_histograms_stay_on_the_device_and_gradients_pass_between_peers() {
+    let scratch = with_inputs();
+    let count = |line: &str, name: &str| {
+        let counted =
+            format!("{} rm -f counts; EMULATED_COUNTS=counts {line} >/dev/null; cat counts", emulated());
+        let counts: serde_json::Value = serde_json::from_str(&scratch.exits(0, &counted).0).unwrap();
+        counts[name].as_u64().unwrap()
+    };
+    let table = "awk 'BEGIN { for (i = 0; i < 600; i++) { for (j = 0; j < 20; j++) printf \"%s,\", (i ? rand() : \"x\" j); print (i ? rand() : \"y\") } }' >t.csv";
+    scratch.exits(0, table);
+    // Two trees of 8 leaves search 26 leaves, each of which has 20 features of 256 bins.
+    let fit = "pgbm-fit --train t.csv --target y --n-estimators 2 --max-leaves 8 --variance leaves --model model -d gpu";
+    assert!(count(fit, "bytes_to_host") < 26 * 2 * 256 * 8);
+    assert!(count(&format!("{STEP} --devices 0 1"), "bytes_between_peers") > 0);
+}
+
 /// The others run on sm_90. A device that is newer than NVRTC gets PTX.
 #[test]
 fn emulated_devices_get_every_kernel_for_sm_80_and_for_a_later_one() {
@@ -160,8 +177,13 @@ fn emulated_machines_without_cuda_or_a_part_of_it_say_which() {
     ] {
         scratch.refuses(&line, "driver (libcuda.so.1) is not installed");
     }
+    let examined = scratch.exits(0, &format!("{} muster doctor --only cuda", emulated())).0;
+    assert!(examined.matches("\"ok\"").count() == 4 && examined.contains("emulated GPU 3"), "{examined}");
     let only_driver =
         format!("{} mkdir -p lib; ln -sf {EMULATOR}/libcuda.so lib; LD_LIBRARY_PATH=lib", emulated());
+    assert!(
+        scratch.exits(4, &format!("{only_driver} muster doctor --only cuda")).0.contains("nvidia-cuda-nvrtc")
+    );
     scratch.refuses(&format!("{only_driver} {FIT} -d gpu"), "NVRTC");
     scratch.refuses(&format!("{only_driver}:{} {FIT} -d gpu -b nccl", nvrtc()), "NCCL");
     scratch.refuses(&format!("{only_driver}:{} {STEP} -d 0", nvrtc()), "cuBLAS");

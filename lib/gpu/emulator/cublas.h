@@ -21,6 +21,7 @@ extern "C" int cublasGemmEx(long handle, int of_a, int of_b, int m, int n, int k
   if (handle != context) fault("this handle is another device's");
   if (a_type != R_32F || b_type != R_32F || c_type != R_32F || algorithm != GEMM_DEFAULT) fault("this is not emulated");
   if (compute != COMPUTE_32F && compute != COMPUTE_32F_FAST_16BF && compute != COMPUTE_32F_FAST_TF32) fault("a compute type", compute);
+  count_launch();
   u32 dropped = compute == COMPUTE_32F ? 0 : compute == COMPUTE_32F_FAST_TF32 ? 13 : 16;
   const float *a = of_a == OP_T ? matrix(a_address, k, m, lda) : matrix(a_address, m, k, lda);
   const float *b = of_b == OP_T ? matrix(b_address, n, k, ldb) : matrix(b_address, k, n, ldb);

@@ -5,7 +5,6 @@
 
 #include <fstream>
 #include <sstream>
-#include <vector>
 
 constexpr int INVALID_USAGE = 5, NCCL_SUM = 0, NCCL_INT64 = 4, NCCL_FLOAT32 = 7;
 
@@ -77,13 +76,19 @@ int ncclCommInitRank(Communicator **result, int size, UniqueId id, int rank) {
   return SUCCESS;
 }
 
-int ncclAllReduce(u64 from, u64 to, u64 count, int type, int operation, Communicator *own, void *stream) {
+int ncclAllReduce(u64 from, u64 to, u64 count, int type, int operation, Communicator *own, Stream *stream) {
   ENTER;
-  if (!is_in_group || operation != NCCL_SUM || stream || (type != NCCL_INT64 && type != NCCL_FLOAT32)) fault("this is not emulated");
+  if (!is_in_group || operation != NCCL_SUM || (type != NCCL_INT64 && type != NCCL_FLOAT32)) fault("this is not emulated");
   u64 bytes = count * (type == NCCL_INT64 ? 8 : 4);
-  own->offer(std::string(reach(from, bytes, own->device), bytes));
-  deferred.push_back([=] { return type == NCCL_INT64 ? sum_offers<i64>(own, to, count) : sum_offers<float>(own, to, count); });
-  return SUCCESS;
+  std::string terms(reach(from, bytes, own->device), bytes);
+  own->offer(terms);
+  auto finish = [=, then = *own]() mutable {
+    if (memcmp(reach(from, bytes, own->device), terms.data(), bytes)) fault("values have changed while they were summed");
+    return type == NCCL_INT64 ? sum_offers<i64>(&then, to, count) : sum_offers<float>(&then, to, count);
+  };
+  if (stream && stream->follows != counts.launches) fault("a sum does not wait for the kernels before it");
+  (stream ? stream->queue : deferred).push_back(finish);
+  return queued_aside += stream != nullptr, SUCCESS;
 }
 
 }  // extern "C"

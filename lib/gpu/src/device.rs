@@ -31,7 +31,13 @@ impl Gpu {
             let (driver, properties) = cuda::open(number)?;
             Ok(Self { driver, properties: properties.into(), failure: failure.clone() })
         };
-        numbers.iter().map(open).collect()
+        let gpus: Vec<Self> = numbers.iter().map(open).collect::<Result<_, Error>>()?;
+        // Copies between them would otherwise pass through the host.
+        for (gpu, own) in gpus.iter().zip(numbers) {
+            let mut peers = gpus.iter().zip(numbers).filter(|(_, number)| *number != own);
+            peers.try_for_each(|(peer, &number)| gpu.driver.reach(number, peer.driver.context()))?;
+        }
+        Ok(gpus)
     }
 
     /// The first failure of this device, or of one that was opened with it.

@@ -61,12 +61,15 @@ pub trait Driver: Send + Sync {
     fn pin(&self, bytes: usize) -> Result<*mut u8, Error>;
     fn unpin(&self, memory: *mut u8);
     fn clear(&self, address: Address, bytes: usize) -> Result<(), Error>;
+    /// A few bytes join the queue. More wait for all earlier work.
     fn write(&self, address: Address, bytes: &[u8]) -> Result<(), Error>;
     /// Waits for all earlier work.
     fn read(&self, address: Address, bytes: &mut [u8]) -> Result<(), Error>;
     /// From the device whose context is `source`, which may be this one.
     fn copy(&self, to: Address, from: Address, source: Handle, bytes: usize) -> Result<(), Error>;
     fn context(&self) -> Handle;
+    /// Lets it reach the memory of the device `number`, whose context is `peer`, if the hardware can.
+    fn reach(&self, number: usize, peer: Handle) -> Result<(), Error>;
 
     fn load(&self, source: &str, rounding: Rounding) -> Result<Handle, Error>;
     fn kernel(&self, module: Handle, name: &str) -> Result<Handle, Error>;
@@ -76,11 +79,20 @@ pub trait Driver: Send + Sync {
     fn load_products(&self) -> Result<(), Error>;
     fn multiply(&self, gemm: Gemm) -> Result<(), Error>;
 
+    fn load_ring(&self) -> Result<(), Error>;
     fn new_ring_id(&self) -> Result<RingId, Error>;
     /// One thread's NCCL calls for several devices must lie between the two ends of a group.
     fn group(&self, is_start: bool) -> Result<(), Error>;
     /// The device takes the place `rank` among `size`, once the group ends.
     fn join_ring(&self, id: RingId, rank: usize, size: usize) -> Result<(), Error>;
-    /// Sums `count` values in place, which are `f32` or else `i64`.
-    fn sum_in_ring(&self, address: Address, count: usize, is_float: bool) -> Result<(), Error>;
+    /// Sums `count` values in place, which are `f32` or else `i64`. If it `is_aside`, later work does not wait for it.
+    fn sum_in_ring(
+        &self,
+        address: Address,
+        count: usize,
+        is_float: bool,
+        is_aside: bool,
+    ) -> Result<(), Error>;
+    /// Makes later work wait for the sums that were set aside.
+    fn rejoin(&self) -> Result<(), Error>;
 }

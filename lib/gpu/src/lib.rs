@@ -3,7 +3,8 @@
 //! A [`Gpu`] holds a [`Buffer`] for each array, and runs the kernels of a [`Module`] on their [`Slice`]s. A [`Ring`] sums over
 //! the devices of all ranks.
 //!
-//! All of a device's work goes to its default stream, and so happens in the order of the calls. A device reports
+//! All of a device's work goes to its default stream, and so happens in the order of the calls. Only a ring's
+//! sums may be set aside. A device reports
 //! a fault long after the call that caused it, so calls return nothing: the device keeps its first failure, later calls do
 //! nothing, and [`Gpu::check`] must be asked before any result is trusted.
 //!

@@ -149,6 +149,14 @@ impl Gpu {
         Buffer { gpu: self.clone(), length, address: OnceLock::new(), values: PhantomData }
     }
 
+    /// The first `length` values of `buffer`. If it is too short, a longer one of zeros takes its place.
+    pub fn room<'a, T: Pod>(&self, buffer: &'a mut Buffer<T>, length: usize) -> &'a mut Slice<T> {
+        if buffer.len() < length {
+            *buffer = self.zeroed(length + length / 4);
+        }
+        &mut buffer[..length]
+    }
+
     /// `length` zeros on the host.
     pub fn pinned(&self, length: usize) -> Pinned {
         let start = self.attempt(|driver| driver.pin(length * size_of::<f32>())).map(<*mut u8>::cast::<f32>);

@@ -117,6 +117,7 @@ pub trait Backend: Sized + Send + 'static {
     );
 
     fn log_probabilities(&mut self, logits: &Self::Floats, labels: &[u32], output: &mut [f32]);
+    /// Turns the logits into their slopes. Returns the loss, but for what it leaves to [`Backend::take_loss`].
     fn cross_entropy(
         &mut self,
         logits: &mut Self::Floats,
@@ -124,6 +125,10 @@ pub trait Backend: Sized + Send + 'static {
         smoothing: f32,
         bias_sums: Option<&mut Self::Floats>,
     ) -> f64;
+    /// A device keeps its losses until this is called, as it must finish all its work to hand them over.
+    fn take_loss(&mut self) -> f64 {
+        0.0
+    }
     /// Merges the best extensions of the hypotheses in `rows` into those of each sentence. It spoils the logits.
     fn extend_beams(
         &mut self,

@@ -1,9 +1,19 @@
 // The work on rows of a tree. Sums are integers and no product is fused, so every result has the CPU's bits.
 //
-// `order` lists the rows group by group, and a group is a segment of it. Within one, their order does not matter.
+// `order` has two halves, each with room for all rows. A node of the tree is a segment of one, in which the order of
+// the rows does not matter. A split moves them to the same place in the other half.
 
 struct Segment {
-  u32 start, end;
+  // It has grown from its anchor: forwards, or backwards from there.
+  u32 anchor, rows, is_backwards, half;
+
+  __device__ u32 place() const { return anchor - is_backwards * rows; }
+  __device__ u64 start(u64 order_length) const { return half * (order_length / 2) + place(); }
+};
+
+// The rows that end a tree together.
+struct Group {
+  u32 node, leaf;
 };
 
 // Where a feature's codes lie, in bytes.
@@ -115,61 +125,51 @@ KERNEL pack(u64 lanes, u64 count_bits, double gradient_scale, double hessian_sca
 }
 
 KERNEL start_tree(Slice<u32> order, Slice<Segment> segments) {
-  FOR_EACH(at, order.length) order[at] = at;
-  if (blockIdx.x == 0 && threadIdx.x == 0) segments[0] = {0, (u32)order.length};
+  FOR_EACH(at, order.length / 2) order[at] = at;
+  FOR_EACH(node, segments.length) segments[node] = {0, node ? 0 : (u32)(order.length / 2), 0, 0};
 }
 
-// Writes the rows of `group` that pass to the front of its segment in `moved`, and the others to the back.
+// Gives the rows of `node` that pass to the empty node `sides`, and the others to the next.
 // A code passes if its bit in `among` is set, or if that is empty, if it lies from `low` to `high`.
-KERNEL divide_rows(u64 group, u64 feature, u64 low, u64 high, Slice<const u64> among, Slice<const u8> codes,
-                   Slice<const Column> columns, Slice<const Segment> segments, Slice<const u32> order, Slice<u32> moved,
-                   Slice<u32> counts) {
+KERNEL divide_rows(u64 node, u64 sides, u64 feature, u64 low, u64 high, Slice<const u64> among, Slice<const u8> codes,
+                   Slice<const Column> columns, Slice<Segment> segments, Slice<u32> order) {
   __shared__ u32 own[2], before[2];
-  Segment segment = segments[group];
+  Segment whole = segments[node];
   Column column = columns[feature];
-  for (u64 first = segment.start + (u64)blockIdx.x * THREADS; first < segment.end; first += (u64)gridDim.x * THREADS) {
+  u64 from = whole.start(order.length), to = (1 - whole.half) * (order.length / 2) + whole.place();
+  if (blockIdx.x == 0 && threadIdx.x < 2) {
+    Segment &side = segments[sides + threadIdx.x];
+    side.anchor = whole.place() + threadIdx.x * whole.rows, side.is_backwards = threadIdx.x, side.half = 1 - whole.half;
+  }
+  for (u64 first = (u64)blockIdx.x * THREADS; first < whole.rows; first += (u64)gridDim.x * THREADS) {
     if (threadIdx.x < 2) own[threadIdx.x] = 0;
     __syncthreads();
-    bool has_row = first + threadIdx.x < segment.end;
+    bool has_row = first + threadIdx.x < whole.rows;
     u32 row = 0, side = 0, place = 0;
     if (has_row) {
-      row = order[first + threadIdx.x];
+      row = order[from + first + threadIdx.x];
       u32 code = code_of(codes, column, row);
       side = among.length ? !(among[code / 64] >> code % 64 & 1) : code < low || code > high;
       place = atomicAdd(&own[side], 1u);
     }
     __syncthreads();
-    if (threadIdx.x < 2) before[threadIdx.x] = atomicAdd(&counts[threadIdx.x], own[threadIdx.x]);
+    if (threadIdx.x < 2) before[threadIdx.x] = atomicAdd(&segments[sides + threadIdx.x].rows, own[threadIdx.x]);
     __syncthreads();
-    if (has_row) moved[side ? segment.end - 1 - (before[1] + place) : segment.start + before[0] + place] = row;
+    if (has_row) order[to + (side ? whole.rows - 1 - (before[1] + place) : before[0] + place)] = row;
   }
 }
 
-KERNEL take_moved(u64 group, Slice<const Segment> segments, Slice<const u32> moved, Slice<u32> order) {
-  Segment segment = segments[group];
-  FOR_EACH(at, segment.end - segment.start) order[segment.start + at] = moved[segment.start + at];
-}
-
-// Gives the back of `group` to `new_group`, and leaves `counts` at zero.
-KERNEL cut_segment(u64 group, u64 new_group, Slice<u32> counts, Slice<Segment> segments) {
-  if (threadIdx.x > 0) return;
-  Segment whole = segments[group];
-  segments[group].end = whole.start + counts[0];
-  segments[new_group] = {whole.start + counts[0], whole.end};
-  counts[0] = counts[1] = 0;
-}
-
-// Adds the cells of `group` to `histogram`. A block takes one window. Neighbouring threads take one row's features,
+// Adds the cells of `node` to `histogram`. A block takes one window. Neighbouring threads take one row's features,
 // so they read neighbouring codes, and do not contend for a bin.
-KERNEL sum_by_bin(u64 group, u64 lanes, Slice<const Window> windows, Slice<const Slot> slots, Slice<const u8> codes,
+KERNEL sum_by_bin(u64 node, u64 lanes, Slice<const Window> windows, Slice<const Slot> slots, Slice<const u8> codes,
                   Slice<const Column> columns, Slice<const Segment> segments, Slice<const u32> order, Slice<const u64> cells,
                   Slice<u64> histogram) {
   // Shared memory adds 32 bits in one step, and 64 only in a loop. So values are kept in halves, with a carry.
   __shared__ u32 tally[2 * TALLY_VALUES];
-  Segment segment = segments[group];
+  Segment segment = segments[node];
   Window window = windows[blockIdx.x];
   // A block that has few rows would spend its time on clearing and adding its tally.
-  u64 rows = segment.end - segment.start, blocks = least((u64)gridDim.y, (rows + 1023) / 1024);
+  u64 rows = segment.rows, start = segment.start(order.length), blocks = least((u64)gridDim.y, (rows + 1023) / 1024);
   if (blockIdx.y >= blocks) return;
   for (u32 at = threadIdx.x; at < 2 * lanes * window.bins; at += THREADS) tally[at] = 0;
   __syncthreads();
@@ -179,7 +179,7 @@ KERNEL sum_by_bin(u64 group, u64 lanes, Slice<const Window> windows, Slice<const
   Column column = columns[slot.feature];
   u64 first = own_row < rows_at_once ? blockIdx.y * rows_at_once + own_row : rows;
   for (u64 at = first; at < rows; at += blocks * rows_at_once) {
-    u32 row = order[segment.start + at], bin = slot.first_bin + code_of(codes, column, row) - window.first_bin;
+    u32 row = order[start + at], bin = slot.first_bin + code_of(codes, column, row) - window.first_bin;
     if (bin >= window.bins) continue;
     for (u32 lane = 0; lane < lanes; lane++) {
       u64 value = cells[row * lanes + lane];
@@ -196,20 +196,21 @@ KERNEL sum_by_bin(u64 group, u64 lanes, Slice<const Window> windows, Slice<const
 }
 
 // The rows of the group that the block's x names, which the blocks along y share.
-#define FOR_EACH_IN_GROUP(at, segments)                                                              \
-  for (u64 at = segments[blockIdx.x].start + (u64)blockIdx.y * THREADS + threadIdx.x; at < segments[blockIdx.x].end; \
-       at += (u64)gridDim.y * THREADS)
+#define FOR_EACH_IN_GROUP(at)                                                   \
+  Segment segment = segments[groups[blockIdx.x].node];                          \
+  u64 start = segment.start(order.length), end = start + segment.rows;          \
+  for (u64 at = start + (u64)blockIdx.y * THREADS + threadIdx.x; at < end; at += (u64)gridDim.y * THREADS)
 
-KERNEL label_rows(Slice<const u16> leaves, Slice<const Segment> segments, Slice<const u32> order, Slice<u16> labels) {
-  FOR_EACH_IN_GROUP(at, segments) labels[order[at]] = leaves[blockIdx.x];
+KERNEL label_rows(Slice<const Group> groups, Slice<const Segment> segments, Slice<const u32> order, Slice<u16> labels) {
+  FOR_EACH_IN_GROUP(at) labels[order[at]] = groups[blockIdx.x].leaf;
 }
 
 // Adds to each leaf's gradient², hessian² and their product, each as four sums of 32 bits of the 128.
-KERNEL sum_squares(u64 lanes, u64 count_bits, u64 has_hessians, Slice<const u16> leaves, Slice<const Segment> segments,
+KERNEL sum_squares(u64 lanes, u64 count_bits, u64 has_hessians, Slice<const Group> groups, Slice<const Segment> segments,
                    Slice<const u32> order, Slice<const i64> cells, Slice<u64> limbs) {
   u64 sums[3][4] = {};
   u32 products = has_hessians ? 3 : 1;
-  FOR_EACH_IN_GROUP(at, segments) {
+  FOR_EACH_IN_GROUP(at) {
     u64 cell = order[at] * lanes;
     i64 gradient = cells[cell] >> (lanes == 1 ? count_bits : 0);
     i64 hessian = has_hessians ? cells[cell + 1] >> (lanes == 2 ? count_bits : 0) : 0;
@@ -222,7 +223,7 @@ KERNEL sum_squares(u64 lanes, u64 count_bits, u64 has_hessians, Slice<const u16>
   for (u32 limb = 0; limb < 12; limb++) {
     if (limb / 4 >= products) continue;
     u64 sum = over_warp(sums[limb / 4][limb % 4], Sum());
-    if (threadIdx.x % WARP == 0 && sum) atomicAdd(&limbs[12 * leaves[blockIdx.x] + limb], sum);
+    if (threadIdx.x % WARP == 0 && sum) atomicAdd(&limbs[12 * groups[blockIdx.x].leaf + limb], sum);
   }
 }
 

@@ -1,20 +1,22 @@
-//! A rank's rows on a GPU. Only histograms and a few numbers for each leaf come back, and the host searches them.
+//! A rank's rows on a GPU. Only a few bins and numbers for each leaf come back, unless the host must sum the ranks' histograms.
 //!
 //! The kernels index by what the buffers hold, so launches rely on what [`GpuRows`] keeps true:
 //! - a buffer "by row" has a value for each of the table's rows, or is empty where its kernel tests for that;
-//! - `order` holds row numbers, and the first `groups` of `segments` are disjoint ranges of it;
-//! - `leaves` is as long as `segments`, and it and `labels` hold numbers below `leaf_count`;
+//! - `order` has two places for each row, and the `segments` of `nodes` are disjoint ranges of it that hold row numbers;
+//! - `groups` is as long as `segments`, and it and `labels` hold leaves below `leaf_count`;
 //! - `cells` has `packing.lanes` values for each row, and `codes` a code below its feature's bins for each cell.
 
+mod search;
 mod table;
 
 use muster_collective::Collective;
-use muster_gpu::{Buffer, Gpu, Module, Ring, Rounding, launch};
+use muster_gpu::{Buffer, Gpu, Module, Ring, Rounding, Slice, launch};
 
-use crate::grow::{Layout, OnHost, Packing, RowWork, Sizes, Squares};
+use crate::grow::{Layout, OnHost, Packing, Resident, RowWork, Sizes, Squares};
 use crate::model::{Split, Test, Tree};
 use crate::random::Stream;
 use crate::{BinnedTable, Derivatives, Error, LossOnRows, Pointwise, Rows, Simd};
+use search::Kept;
 use table::{Codes, Windows};
 
 /// A GPU that is ready to grow trees.
@@ -26,7 +28,8 @@ pub struct Accelerator {
 impl Accelerator {
     /// With a `ring`, NCCL sums the ranks' histograms. Without, the collective does, on the host.
     pub fn new(gpu: &Gpu, ring: Option<Ring>) -> Result<Self, Error> {
-        Ok(Self { kernels: gpu.compile(include_str!("kernels.cu"), Rounding::Separate)?, ring })
+        let source = concat!(include_str!("kernels.cu"), include_str!("search.cu"));
+        Ok(Self { kernels: gpu.compile(source, Rounding::Separate)?, ring })
     }
 }
 
@@ -37,7 +40,7 @@ pub struct GpuRows<'a> {
     table: &'a BinnedTable,
     loss: &'a dyn LossOnRows,
     codes: Codes,
-    windows: Option<Windows>,
+    windows: Windows,
     /// For a built-in loss. Each is empty if it is not needed, as the hessians and the counts are.
     targets: Buffer<f64>,
     weights: Buffer<f64>,
@@ -49,15 +52,16 @@ pub struct GpuRows<'a> {
     packing: Packing,
     cells: Buffer<i64>,
     order: Buffer<u32>,
-    moved: Buffer<u32>,
-    segments: Buffer<[u32; 2]>,
-    groups: usize,
-    /// How many rows of a split have passed and failed so far.
-    sides: Buffer<u32>,
+    /// For each node of the tree.
+    segments: Buffer<[u32; 4]>,
+    /// Of each group.
+    nodes: Vec<usize>,
     among: Buffer<u64>,
-    histogram: Buffer<i64>,
-    /// By group, and by row.
-    leaves: Buffer<u16>,
+    /// A histogram that is being summed. Between uses it is all zero.
+    summed: Buffer<i64>,
+    kept: Kept,
+    /// The node and the leaf of each group, and the leaf of each row.
+    groups: Buffer<[u32; 2]>,
     labels: Buffer<u16>,
     leaf_count: usize,
     /// For the few values that go to or come from one kernel.
@@ -97,7 +101,7 @@ impl<'a> GpuRows<'a> {
             table,
             loss,
             codes: Codes::new(gpu, table),
-            windows: None,
+            windows: Windows::new(gpu),
             targets: gpu.upload(if is_built_in { targets } else { &[] }),
             weights: gpu.upload(weights.as_deref().filter(|_| is_built_in).unwrap_or_default()),
             counts: gpu.upload(&counts.unwrap_or_default()),
@@ -107,14 +111,13 @@ impl<'a> GpuRows<'a> {
             bag: gpu.upload(&vec![u64::MAX; table.words()]),
             packing: Packing::default(),
             cells: gpu.zeroed(0),
-            order: gpu.zeroed(rows),
-            moved: gpu.zeroed(rows),
+            order: gpu.zeroed(2 * rows),
             segments: gpu.zeroed(2 * most_leaves),
-            groups: 0,
-            sides: gpu.zeroed(2),
+            nodes: Vec::new(),
             among: gpu.zeroed(crate::settings::MAX_BINS / 64),
-            histogram: gpu.zeroed(3 * table.edges.iter().map(|edges| edges.bins()).sum::<usize>()),
-            leaves: gpu.zeroed(2 * most_leaves),
+            summed: gpu.zeroed(3 * table.edges.iter().map(|edges| edges.bins()).sum::<usize>()),
+            kept: Kept::new(gpu),
+            groups: gpu.zeroed(2 * most_leaves),
             labels: gpu.zeroed(rows),
             leaf_count: 1,
             small: gpu.zeroed(LIMBS * 2 * most_leaves),
@@ -128,7 +131,7 @@ impl<'a> GpuRows<'a> {
 
     /// The blocks that share each group's rows. Groups are uneven, so there are more than an even share.
     fn blocks_per_group(&self) -> usize {
-        (4 * self.blocks()).div_ceil(self.groups).min(self.blocks())
+        (4 * self.blocks()).div_ceil(self.nodes.len()).min(self.blocks())
     }
 
     fn survey(&mut self, of_hessians: bool) -> Sizes {
@@ -139,6 +142,66 @@ impl<'a> GpuRows<'a> {
         let mut sizes = [0; 3];
         self.gpu.read(&self.small[..3], bytemuck::cast_slice_mut(&mut sizes));
         sizes
+    }
+
+    fn divide(&mut self, Split { leaf: group, rule }: &Split) {
+        let sides = 2 * self.nodes.len() - 1;
+        // A tree that is replayed may be larger than those that are grown.
+        if sides + 2 > self.segments.len() {
+            let room = 2 * (sides + 2);
+            let mut segments = self.gpu.zeroed(room);
+            self.gpu.copy(&mut segments[..sides], (self.gpu, &self.segments[..sides]));
+            self.segments = segments;
+            self.groups = self.gpu.zeroed(room);
+            self.small = self.gpu.zeroed(LIMBS * room);
+        }
+        let (edges, mut among) = (&self.table.edges[rule.feature], Vec::new());
+        let (low, high) = match rule.test {
+            Test::Below(threshold) => (usize::from(!rule.missing_passes), edges.last_bin_below(threshold)),
+            Test::Among(_) => {
+                among.resize(edges.bins().div_ceil(64), 0);
+                rule.by_bin(edges.bins())
+                    .enumerate()
+                    .for_each(|(bin, passes)| among[bin / 64] |= u64::from(passes) << (bin % 64));
+                (0, 0)
+            }
+        };
+        self.gpu.write(&mut self.among[..among.len()], &among);
+        let node = std::mem::replace(&mut self.nodes[*group], sides);
+        self.nodes.push(sides + 1);
+        let Codes { codes, columns } = &self.codes;
+        // SAFETY: the node and the feature exist, and `among` is empty or has a bit for each bin. The two sides have
+        // segments with no rows yet, so the node's rows land within its place in the other half of `order`.
+        unsafe {
+            launch! { self.kernels, divide_rows[self.blocks()](
+                node, sides, rule.feature, low, high, self.among[..among.len()], **codes, **columns,
+                *self.segments, *self.order
+            ) }
+        };
+    }
+
+    /// Adds the rows of `group` to `summed`, in the windows' layout; with a ring, those of all ranks.
+    fn sum(&mut self, group: usize) {
+        let blocks = self.blocks();
+        let Windows { windows, slots, count, length, .. } = &self.windows;
+        let summed = &mut self.summed[..*length];
+        // SAFETY: a block takes one window, whose slots and bins are the layout's and fit its tally. It skips a code
+        // outside its window. `Layout::new` has looked each feature up in the table.
+        unsafe {
+            launch! { self.kernels, sum_by_bin[*count, blocks.div_ceil(*count)](
+                self.nodes[group], self.packing.lanes, **windows, **slots, *self.codes.codes, *self.codes.columns,
+                *self.segments, *self.order, *self.cells, *summed
+            ) }
+        };
+        self.ring.inspect(|ring| ring.sum([summed]));
+    }
+
+    /// A copy of what follows from such sums.
+    fn fetch(&self, values: &Slice<i64>) -> Vec<i64> {
+        let copy = self.gpu.download(values);
+        // Without the sums this rank would grow another tree, and wait for the others in MPI while they wait in NCCL.
+        self.ring.inspect(|ring| ring.leave_if_failed());
+        copy
     }
 }
 
@@ -218,76 +281,30 @@ impl RowWork for GpuRows<'_> {
     }
 
     fn reset(&mut self) {
-        self.groups = 1;
-        // SAFETY: it writes `order` up to its length, and one of at least two segments.
+        self.nodes = vec![0];
+        // SAFETY: it writes both up to their lengths.
         unsafe { launch!(self.kernels, start_tree[self.blocks().max(1)](*self.order, *self.segments)) };
     }
 
-    fn split(&mut self, Split { leaf: group, rule }: &Split) {
-        assert!(*group < self.groups, "a split divides a group that there is");
-        // A tree that is replayed may be larger than those that are grown.
-        if self.groups == self.segments.len() {
-            let room = 2 * self.groups;
-            let mut segments = self.gpu.zeroed(room);
-            self.gpu.copy(&mut segments[..self.groups], (self.gpu, &self.segments));
-            self.segments = segments;
-            self.leaves = self.gpu.zeroed(room);
-            self.small = self.gpu.zeroed(LIMBS * room);
-        }
-        let (edges, mut among) = (&self.table.edges[rule.feature], Vec::new());
-        let (low, high) = match rule.test {
-            Test::Below(threshold) => (usize::from(!rule.missing_passes), edges.last_bin_below(threshold)),
-            Test::Among(_) => {
-                among.resize(edges.bins().div_ceil(64), 0);
-                rule.by_bin(edges.bins())
-                    .enumerate()
-                    .for_each(|(bin, passes)| among[bin / 64] |= u64::from(passes) << (bin % 64));
-                (0, 0)
-            }
-        };
-        self.gpu.write(&mut self.among[..among.len()], &among);
-        let (Codes { codes, columns }, blocks) = (&self.codes, self.blocks());
-        // SAFETY: the group and the feature exist, and `among` is empty or has a bit for each bin. `sides` starts at
-        // zero and counts the segment's rows, so they land within that segment of `moved`, which is by row. There is
-        // room for one more segment.
-        unsafe {
-            launch! { self.kernels, divide_rows[blocks](
-                *group, rule.feature, low, high, self.among[..among.len()], **codes, **columns,
-                *self.segments, *self.order, *self.moved, *self.sides
-            ) };
-            launch!(self.kernels, take_moved[blocks](*group, *self.segments, *self.moved, *self.order));
-            launch!(self.kernels, cut_segment[1](*group, self.groups, *self.sides, *self.segments));
-        }
-        self.groups += 1;
+    fn split(&mut self, split: &Split) {
+        self.divide(split);
     }
 
     fn split_and_sum(&mut self, split: Option<&Split>, group: usize, layout: &Layout, out: &mut Vec<i64>) {
-        split.inspect(|split| self.split(split));
-        assert!(group < self.groups, "a histogram is of a group that there is");
+        split.inspect(|split| self.divide(split));
         let lanes = self.packing.lanes;
-        let blocks = self.blocks();
-        self.windows.take_if(|windows| !windows.are_for(layout, lanes));
-        let Windows { windows, slots, .. } =
-            self.windows.get_or_insert_with(|| Windows::new(self.gpu, layout, lanes));
-        let histogram = &mut self.histogram[..layout.bins() * lanes];
-        self.gpu.clear(histogram);
-        // SAFETY: a block takes one window, whose slots and bins are the layout's and fit its tally. It skips a code
-        // outside its window. `Layout::new` has looked each feature up in the table.
-        unsafe {
-            launch! { self.kernels, sum_by_bin[windows.len(), blocks.div_ceil(windows.len())](
-                group, lanes, **windows, **slots, *self.codes.codes, *self.codes.columns,
-                *self.segments, *self.order, *self.cells, *histogram
-            ) }
-        };
-        self.ring.inspect(|ring| ring.sum([&mut *histogram]));
-        out.resize(histogram.len(), 0);
-        self.gpu.read(histogram, out);
-        // Without the sums this rank would grow another tree, and wait for the others in MPI while they wait in NCCL.
-        self.ring.inspect(|ring| ring.leave_if_failed());
+        self.windows.fit(self.gpu, layout, lanes);
+        self.sum(group);
+        *out = self.fetch(&self.summed[..self.windows.length]);
+        self.gpu.clear(&mut self.summed[..out.len()]);
         for slot in &layout.slots {
             (slot.bins.start * lanes + lanes..slot.bins.end * lanes)
                 .for_each(|at| out[at] += out[at - lanes]);
         }
+    }
+
+    fn as_resident(&mut self) -> Option<&mut dyn Resident> {
+        Some(self)
     }
 
     fn sums_over_ranks(&self) -> bool {
@@ -295,13 +312,15 @@ impl RowWork for GpuRows<'_> {
     }
 
     fn label(&mut self, leaves: &[u16]) {
-        self.gpu.write(&mut self.leaves[..leaves.len()], leaves);
-        assert_eq!(leaves.len(), self.groups, "each group has a leaf");
+        assert_eq!(leaves.len(), self.nodes.len(), "each group has a leaf");
+        let groups =
+            Vec::from_iter(self.nodes.iter().zip(leaves).map(|(&node, &leaf)| [node as u32, leaf.into()]));
+        self.gpu.write(&mut self.groups[..groups.len()], &groups);
         self.leaf_count = leaves.iter().max().map_or(1, |&last| usize::from(last) + 1);
         let blocks = self.blocks_per_group();
         // SAFETY: there is a leaf and a segment for each block along x, and `labels` is by row. The segments cover all rows.
         unsafe {
-            launch!(self.kernels, label_rows[self.groups, blocks](*self.leaves, *self.segments, *self.order, *self.labels))
+            launch!(self.kernels, label_rows[groups.len(), blocks](*self.groups, *self.segments, *self.order, *self.labels))
         };
     }
 
@@ -313,8 +332,8 @@ impl RowWork for GpuRows<'_> {
         self.gpu.clear(limbs);
         // SAFETY: as for the labels, and `limbs` has `LIMBS` for each leaf. A packing with hessians has two lanes or more.
         unsafe {
-            launch! { self.kernels, sum_squares[self.groups, blocks](
-                lanes, count_bits as usize, hessian_scale.is_some(), *self.leaves, *self.segments, *self.order, *self.cells, *limbs
+            launch! { self.kernels, sum_squares[self.nodes.len(), blocks](
+                lanes, count_bits as usize, hessian_scale.is_some(), *self.groups, *self.segments, *self.order, *self.cells, *limbs
             ) }
         };
         let whole = |limbs: &[u64; 4]| {

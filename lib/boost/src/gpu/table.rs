@@ -40,21 +40,38 @@ impl Codes {
 pub struct Windows {
     features: Vec<usize>,
     lanes: usize,
+    /// The integers of a histogram.
+    pub length: usize,
+    pub count: usize,
     pub windows: Buffer<[u32; 4]>,
     pub slots: Buffer<[u32; 2]>,
 }
 
 impl Windows {
-    pub fn new(gpu: &Gpu, layout: &Layout, lanes: usize) -> Self {
-        let features = layout.slots.iter().map(|slot| slot.feature).collect();
-        let slots = layout.slots.iter().map(|slot| [slot.feature as u32, slot.bins.start as u32]);
-        let windows = gpu.upload(&cut(layout, TALLY_VALUES / lanes));
-        Self { features, lanes, windows, slots: gpu.upload(&Vec::from_iter(slots)) }
+    pub fn new(gpu: &Gpu) -> Self {
+        Self {
+            features: Vec::new(),
+            lanes: 0,
+            length: 0,
+            count: 0,
+            windows: gpu.zeroed(0),
+            slots: gpu.zeroed(0),
+        }
     }
 
-    /// Within one table, a layout's features decide its bins.
-    pub fn are_for(&self, layout: &Layout, lanes: usize) -> bool {
-        self.lanes == lanes && layout.slots.iter().map(|slot| &slot.feature).eq(&self.features)
+    /// Makes them those of `layout`. Within one table, its features decide its bins.
+    pub fn fit(&mut self, gpu: &Gpu, layout: &Layout, lanes: usize) {
+        let features = Vec::from_iter(layout.slots.iter().map(|slot| slot.feature));
+        if self.lanes == lanes && self.features == features {
+            return;
+        }
+        let slots =
+            Vec::from_iter(layout.slots.iter().map(|slot| [slot.feature as u32, slot.bins.start as u32]));
+        let windows = cut(layout, TALLY_VALUES / lanes);
+        gpu.write(gpu.room(&mut self.slots, slots.len()), &slots);
+        gpu.write(gpu.room(&mut self.windows, windows.len()), &windows);
+        (self.features, self.lanes) = (features, lanes);
+        (self.length, self.count) = (layout.bins() * lanes, windows.len());
     }
 }
 

@@ -13,6 +13,7 @@ pub mod monotone;
 mod partition;
 mod parts;
 mod random_split;
+mod resident;
 mod split;
 mod symmetric;
 mod work;
@@ -26,9 +27,11 @@ use muster_cpu::{Simd, dispatch};
 use rayon::prelude::*;
 
 pub use gradients::{Packing, Sizes, counts};
-pub use histogram::Layout;
+pub use histogram::{Layout, Slot};
 pub use moments::{Spread, Squares};
 pub use parts::Parts;
+pub use resident::{Chances, Ranking, Resident, Searched, Shortlist};
+pub use split::Search;
 pub use work::{OnHost, RowWork};
 
 use crate::bins::BinnedTable;
@@ -39,7 +42,7 @@ use crate::{FitSettings, TreeShape};
 use division::Division;
 use gradients::{Sums, with_lanes};
 use monotone::Bounds;
-use split::{Candidate, Search};
+use split::Candidate;
 
 /// What a tree is grown from.
 #[derive(Clone, Copy)]
@@ -91,6 +94,8 @@ pub struct Grower<'a> {
     /// For each group of the tree that is growing, or that grew last. One is empty once nothing needs it.
     histograms: Vec<Vec<i64>>,
     keeps_histograms: bool,
+    /// Whether they are on a device, which leaves those here empty.
+    is_resident: bool,
     /// The last tree's leaf for each group.
     leaves: Vec<u16>,
     /// The next tree's root histogram, if it could be worked out from the last tree's leaves.
@@ -112,6 +117,7 @@ impl<'a> Grower<'a> {
             rows,
             histograms: Vec::new(),
             keeps_histograms: false,
+            is_resident: false,
             leaves: Vec::new(),
             next_root: None,
             spare_histograms: Vec::new(),
@@ -126,6 +132,13 @@ impl<'a> Grower<'a> {
         self.clear();
         self.keeps_histograms =
             will_shift && cells > (self.settings.max_leaves * sample.layout.bins()) as u64;
+        // Histograms that the host sums over ranks are on the host anyway.
+        let needs_no_sums = self.summing(sample.collective).size() == 1;
+        let settings = self.settings;
+        self.is_resident = needs_no_sums
+            && self.rows.as_resident().is_some_and(|device| {
+                device.make_room(sample.layout, settings.max_leaves, &settings.monotone)
+            });
         with_lanes!(sample.packing, |LANES| self.grow_in_lanes::<LANES>(sample))
     }
 
@@ -210,13 +223,19 @@ impl<'a> Grower<'a> {
     }
 
     fn root<const LANES: usize>(&mut self, round: &Round) -> OpenLeaf {
-        let histogram = self.next_root.take().unwrap_or_else(|| {
-            let mut histogram = [self.sum_own_rows(round.sample, None, 0)];
-            round.division.sum(&mut histogram);
-            mem::take(&mut histogram[0])
-        });
-        let last_bin =
-            round.division.own.slots.first().map(|slot| histogram.as_chunks::<LANES>().0[slot.bins.end - 1]);
+        let known = self.next_root.take();
+        let (histogram, last_bin) = if let Some(device) = self.resident() {
+            (Vec::new(), device.root(known.is_some()).first_chunk::<LANES>().copied())
+        } else {
+            let histogram = known.unwrap_or_else(|| {
+                let mut histogram = [self.sum_own_rows(round.sample, None, 0)];
+                round.division.sum(&mut histogram);
+                mem::take(&mut histogram[0])
+            });
+            let first = round.division.own.slots.first();
+            let last_bin = first.map(|slot| histogram.as_chunks::<LANES>().0[slot.bins.end - 1]);
+            (histogram, last_bin)
+        };
         let sums = round.division.total(last_bin.map(|bin| round.sample.packing.unpack(bin)));
         self.histograms.push(histogram);
         let mut root = OpenLeaf {
@@ -247,13 +266,15 @@ impl<'a> Grower<'a> {
             let may_split_again =
                 !is_full && sides.iter().any(|side| round.search.has_rows_to_split(side.sums));
             self.histograms.push(Vec::new());
-            if may_split_again || self.keeps_histograms {
-                let smaller = usize::from(sides[0].sums.rows > sides[1].sums.rows);
-                summed.push(self.sum_own_rows(round.sample, Some(&split), sides[smaller].group));
-                groups.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
-            } else {
+            let smaller = usize::from(sides[0].sums.rows > sides[1].sums.rows);
+            if !may_split_again && !self.keeps_histograms {
                 self.rows.split(&split);
                 self.recycle(leaf.group);
+            } else if let Some(device) = self.resident() {
+                device.split_and_keep(&split, sides[smaller].group);
+            } else {
+                summed.push(self.sum_own_rows(round.sample, Some(&split), sides[smaller].group));
+                groups.push([leaf.group, sides[smaller].group, sides[1 - smaller].group]);
             }
             divided.push((sides, may_split_again));
         }
@@ -302,13 +323,20 @@ impl<'a> Grower<'a> {
         if leaves.is_empty() || self.settings.shape == TreeShape::Symmetric {
             return;
         }
-        let own = leaves.iter().map(|leaf| {
-            let (histogram, _) = self.histograms[leaf.group].as_chunks::<LANES>();
-            match self.settings.shape {
-                TreeShape::Random => {
-                    search.best_of_random(&division.own, histogram, leaf, self.settings.max_leaves)
-                }
-                _ => search.best(&division.own, histogram, leaf.sums, leaf.bounds),
+        let ranking = match self.settings.shape {
+            TreeShape::Random => Ranking::Random { share: search.random_share(self.settings.max_leaves) },
+            _ => Ranking::Best,
+        };
+        let shortlists = self.shortlists(search, ranking, leaves.iter().map(|leaf| &**leaf));
+        let own = leaves.iter().enumerate().map(|(at, leaf)| {
+            let (layout, histogram) = match &shortlists {
+                Some(lists) => (&lists[at].layout, &lists[at].histogram),
+                None => (&division.own, &self.histograms[leaf.group]),
+            };
+            let (histogram, _) = histogram.as_chunks::<LANES>();
+            match ranking {
+                Ranking::Random { share } => search.best_of_random(layout, histogram, leaf, share),
+                _ => search.best(layout, histogram, leaf.sums, leaf.bounds),
             }
         });
         let found = division.best(own.collect());
@@ -374,6 +402,10 @@ impl<'a> Grower<'a> {
 
     fn shifted_root<const LANES: usize>(&mut self, packing: &Packing, shifts: &[i64]) -> Option<Vec<i64>> {
         let length = self.keeps_histograms.then(|| self.histograms[0].len())?;
+        if let Some(device) = self.resident() {
+            device.shift_root();
+            return Some(Vec::new());
+        }
         let mut root = self.spare_histograms.pop().unwrap_or_default();
         root.clear();
         root.resize(length, 0);

@@ -11,6 +11,10 @@ pub struct Bounds(f64, f64);
 impl Bounds {
     pub const NONE: Self = Self(f64::NEG_INFINITY, f64::INFINITY);
 
+    pub fn ends(self) -> [f64; 2] {
+        [self.0, self.1]
+    }
+
     #[inline(always)]
     pub fn clamp(self, value: f64) -> f64 {
         value.max(self.0).min(self.1)

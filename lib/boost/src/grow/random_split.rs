@@ -14,16 +14,19 @@ const FEW_LEAVES: usize = 8;
 const FEW_FEATURES: usize = 3;
 
 impl Search<'_> {
-    /// The split of a `leaf` in a tree of up to `max_leaves`, if any is allowed and gains enough.
+    /// The share of the features that a leaf tries, in a tree of up to `max_leaves`.
+    pub fn random_share(&self, max_leaves: usize) -> f64 {
+        if max_leaves > FEW_LEAVES && self.edges.len() > FEW_FEATURES { FEATURE_SHARE } else { 1.0 }
+    }
+
+    /// The split of a `leaf` among that `share`, if any is allowed and gains enough.
     pub fn best_of_random<const LANES: usize>(
         &self,
         layout: &Layout,
         histogram: &[[i64; LANES]],
         leaf: &OpenLeaf,
-        max_leaves: usize,
+        share: f64,
     ) -> Option<Candidate> {
-        let share =
-            if max_leaves > FEW_LEAVES && self.edges.len() > FEW_FEATURES { FEATURE_SHARE } else { 1.0 };
         let slots = layout.slots.iter().filter(|slot| leaf.stream.chance(2 * slot.feature as u64, share));
         match self.monotone.is_empty() {
             _ if !self.has_rows_to_split(leaf.sums) => None,

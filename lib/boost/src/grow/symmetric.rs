@@ -11,10 +11,9 @@ use super::gradients::Sums;
 use super::histogram::Slot;
 use super::monotone::Bounds;
 use super::split::{Candidate, Search, TASK_FEATURES};
-use super::{Grower, OpenLeaf, Round, take_sides};
+use super::{Chances, Grower, OpenLeaf, Ranking, Round, take_sides};
 use crate::bins::MISSING_BIN;
 use crate::model::Split;
-use crate::random::Stream;
 
 /// A tree tries at most one of these counts of thresholds for each feature.
 const GRIDS: [usize; 3] = [usize::MAX, 16, 6];
@@ -33,11 +32,7 @@ struct Member<'a, const LANES: usize> {
 struct Level<'a, const LANES: usize> {
     search: Search<'a>,
     members: Vec<Member<'a, LANES>>,
-    most_thresholds: usize,
-    /// Where each feature's grid starts.
-    offsets: Stream,
-    noises: Stream,
-    noise: f64,
+    chances: Chances,
 }
 
 impl Grower<'_> {
@@ -52,23 +47,24 @@ impl Grower<'_> {
         let noise = NOISE * gradient * (root.rows as f64 / root.hessian.max(1) as f64).sqrt();
         for number in 1..=depth {
             let open = leaves.iter().enumerate().filter(|(_, leaf)| search.has_rows_to_split(leaf.sums));
-            let members = open.map(|(position, &OpenLeaf { sums, bounds, group, .. })| Member::<LANES> {
-                position,
-                histogram: self.histograms[group].as_chunks().0,
-                sums,
-                bounds,
-            });
-            let level = Level {
-                search: *search,
-                members: members.collect(),
+            let chances = Chances {
                 most_thresholds: GRIDS[(sample.stream.bits(0) % GRIDS.len() as u64) as usize],
                 offsets: sample.stream.fork(1),
                 noises: sample.stream.fork(2).fork(number.into()),
                 noise,
             };
+            let shortlists =
+                self.shortlists(search, Ranking::Level(chances), open.clone().map(|(_, leaf)| leaf));
+            let members = open.enumerate().map(|(at, (position, &OpenLeaf { sums, bounds, group, .. }))| {
+                let histogram =
+                    shortlists.as_ref().map_or(&self.histograms[group], |lists| &lists[at].histogram);
+                Member::<LANES> { position, histogram: histogram.as_chunks().0, sums, bounds }
+            });
+            let level = Level { search: *search, members: members.collect(), chances };
+            let layout = shortlists.iter().flatten().next().map_or(&division.own, |list| &list.layout);
             let own = match search.monotone.is_empty() {
-                true => level.best::<false>(&division.own.slots),
-                false => level.best::<true>(&division.own.slots),
+                true => level.best::<false>(&layout.slots),
+                false => level.best::<true>(&layout.slots),
             };
             let mut chosen = Vec::new();
             for (member, best) in level.members.iter().zip(division.best(own)) {
@@ -151,9 +147,9 @@ impl<const LANES: usize> Level<'_, LANES> {
                 }
             }
         }
-        let draws = self.noises.fork(feature as u64);
+        let draws = self.chances.noises.fork(feature as u64);
         let about_normal = 2.0 * (draws.uniform(0) + draws.uniform(1) + draws.uniform(2) - 1.5);
-        Some((best.0.sqrt() + self.noise * about_normal, best.1?))
+        Some((best.0.sqrt() + self.chances.noise * about_normal, best.1?))
     }
 
     /// Adds what one member gains from each bin's cut that this tree tries.
@@ -181,7 +177,7 @@ impl<const LANES: usize> Level<'_, LANES> {
         }
         let left_out =
             if leaves_out_missing { search.packing.unpack(bins[MISSING_BIN]) } else { Sums::default() };
-        let step = (bins.len() - 1).div_ceil(self.most_thresholds);
+        let step = (bins.len() - 1).div_ceil(self.chances.most_thresholds);
         if step == 1 {
             let allowed = search.allowed_bins(bins, left_out.rows, total.rows);
             let allowed = allowed.start..allowed.end.max(allowed.start);
@@ -191,7 +187,7 @@ impl<const LANES: usize> Level<'_, LANES> {
                 *sum += gain(search.packing.unpack(cell) - left_out, bin);
             }
         } else {
-            let first = 1 + (self.offsets.bits(feature as u64) % step as u64) as usize;
+            let first = 1 + (self.chances.offsets.bits(feature as u64) % step as u64) as usize;
             for bin in [MISSING_BIN].into_iter().chain((first..bins.len() - 1).step_by(step)) {
                 gains[bin] += gain(search.packing.unpack(bins[bin]) - left_out, bin);
             }

@@ -3,7 +3,7 @@
 use muster_collective::Collective;
 use rayon::prelude::*;
 
-use super::{Layout, Packing, Sizes, Squares};
+use super::{Layout, Packing, Resident, Sizes, Squares};
 use crate::Error;
 use crate::model::{Split, Tree};
 use crate::random::Stream;
@@ -44,6 +44,11 @@ pub trait RowWork: Send {
     /// Whether those histograms are of all ranks' rows already.
     fn sums_over_ranks(&self) -> bool {
         false
+    }
+
+    /// Itself, if it can also keep histograms and search them.
+    fn as_resident(&mut self) -> Option<&mut dyn Resident> {
+        None
     }
 
     /// Ends a tree's splits, with the tree's leaf for each group. The methods below need it.

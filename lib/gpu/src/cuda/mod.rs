@@ -8,13 +8,23 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::fmt::Debug;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cudarc::cublas::sys as blas;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use crate::driver::{Address, Driver, Gemm, Handle, Properties, RingId};
 use crate::{Argument, Error, Precision, Rounding, THREADS};
+
+/// Copies of up to this many bytes from the host are queued.
+const FEW_BYTES: usize = 64 << 10;
+
+/// A stream beside the default one, and the event by which each waits for the other.
+#[derive(Clone, Copy)]
+struct Side {
+    stream: Handle,
+    event: Handle,
+}
 
 struct Device {
     number: usize,
@@ -24,6 +34,7 @@ struct Device {
     products: Mutex<Option<Handle>>,
     /// NCCL writes it when a group ends.
     ring: AtomicPtr<c_void>,
+    side: OnceLock<Result<Side, Error>>,
 }
 
 fn failure(number: usize, call: &str, reason: impl Debug) -> Error {
@@ -80,13 +91,30 @@ pub fn open(number: usize) -> Result<(Arc<dyn Driver>, Properties), Error> {
         processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
     };
     let (context, products, ring) = (context as Handle, Mutex::default(), AtomicPtr::default());
-    Ok((Arc::new(Device { number, context, capability, products, ring }), properties))
+    Ok((Arc::new(Device { number, context, capability, products, ring, side: OnceLock::new() }), properties))
 }
 
 impl Device {
     /// Makes it the calling thread's device, and returns its number.
     fn enter(&self) -> Result<usize, Error> {
         call!(self.number, cuCtxSetCurrent(self.context as _)).map(|()| self.number)
+    }
+
+    fn side(&self) -> Result<Side, Error> {
+        let create = || {
+            let (number, mut stream, mut event) = (self.enter()?, ptr::null_mut(), ptr::null_mut());
+            call!(number, cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            call!(number, cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
+            Ok(Side { stream: stream as Handle, event: event as Handle })
+        };
+        self.side.get_or_init(create).clone()
+    }
+
+    /// Makes the later work of one stream wait for what is in another now. The default stream is 0.
+    fn order(&self, earlier: Handle, later: Handle) -> Result<(), Error> {
+        let (number, event) = (self.enter()?, self.side()?.event);
+        call!(number, cuEventRecord(event as _, earlier as _))?;
+        call!(number, cuStreamWaitEvent(later as _, event as _, 0))
     }
 
     fn check_products(&self, call: &str, status: blas::cublasStatus_t) -> Result<(), Error> {
@@ -138,7 +166,12 @@ impl Driver for Device {
 
     fn write(&self, address: Address, bytes: &[u8]) -> Result<(), Error> {
         let number = self.enter()?;
-        call!(number, cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()))
+        if bytes.len() > FEW_BYTES {
+            return call!(number, cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()));
+        }
+        // The driver takes a copy of pageable memory before it returns, but would read pinned memory later.
+        let pageable = bytes.to_vec();
+        call!(number, cuMemcpyHtoDAsync_v2(address, pageable.as_ptr().cast(), bytes.len(), ptr::null_mut()))
     }
 
     fn read(&self, address: Address, bytes: &mut [u8]) -> Result<(), Error> {
@@ -156,6 +189,23 @@ impl Driver for Device {
 
     fn context(&self) -> Handle {
         self.context
+    }
+
+    fn reach(&self, other: usize, peer: Handle) -> Result<(), Error> {
+        let (number, mut devices, mut is_possible) = (self.enter()?, [0; 2], 0);
+        call!(number, cuDeviceGet(&mut devices[0], number as c_int))?;
+        call!(number, cuDeviceGet(&mut devices[1], other as c_int))?;
+        call!(number, cuDeviceCanAccessPeer(&mut is_possible, devices[0], devices[1]))?;
+        // SAFETY: it takes no pointer of the host's.
+        match (is_possible != 0).then(|| unsafe { sys::cuCtxEnablePeerAccess(peer as _, 0) }) {
+            None
+            | Some(
+                CUresult::CUDA_SUCCESS
+                | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+                | CUresult::CUDA_ERROR_TOO_MANY_PEERS,
+            ) => Ok(()),
+            Some(status) => Err(failure(number, "cuCtxEnablePeerAccess", status)),
+        }
     }
 
     fn load(&self, source: &str, rounding: Rounding) -> Result<Handle, Error> {
@@ -267,6 +317,10 @@ impl Driver for Device {
         self.check_products("cublasGemmEx", status)
     }
 
+    fn load_ring(&self) -> Result<(), Error> {
+        nccl::load()
+    }
+
     fn new_ring_id(&self) -> Result<RingId, Error> {
         nccl::new_id(self.enter()?)
     }
@@ -279,7 +333,21 @@ impl Driver for Device {
         nccl::join(self.enter()?, &self.ring, id, [rank, size])
     }
 
-    fn sum_in_ring(&self, address: Address, count: usize, is_float: bool) -> Result<(), Error> {
-        nccl::sum(self.enter()?, &self.ring, (address, count), is_float)
+    fn sum_in_ring(
+        &self,
+        address: Address,
+        count: usize,
+        is_float: bool,
+        is_aside: bool,
+    ) -> Result<(), Error> {
+        let stream = if is_aside { self.side()?.stream } else { 0 };
+        if is_aside {
+            self.order(0, stream)?;
+        }
+        nccl::sum(self.enter()?, &self.ring, (address, count), is_float, stream)
+    }
+
+    fn rejoin(&self) -> Result<(), Error> {
+        self.order(self.side()?.stream, 0)
     }
 }

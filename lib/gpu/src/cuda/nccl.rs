@@ -1,14 +1,13 @@
 //! NCCL. It is loaded here, as `cudarc` does not look for the name under which it is installed.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use libloading::{Library, Symbol};
 
 use crate::Error;
-use crate::driver::{Address, RingId};
+use crate::driver::{Address, Handle, RingId};
 
 const FILE: &str = "libnccl.so.2";
 /// The numbers of `nccl.h`.
@@ -44,6 +43,11 @@ fn check(number: usize, call: &str, status: c_int) -> Result<(), Error> {
     Err(Error::Call { number, call: call.to_owned(), reason })
 }
 
+pub fn load() -> Result<(), Error> {
+    // SAFETY: this is its type.
+    unsafe { function::<unsafe extern "C" fn() -> c_int>("ncclGroupStart") }.map(drop)
+}
+
 pub fn new_id(number: usize) -> Result<RingId, Error> {
     let (name, mut id) = ("ncclGetUniqueId", UniqueId([0; _]));
     // SAFETY: this is its type, and it writes one id.
@@ -76,6 +80,7 @@ pub fn sum(
     ring: &AtomicPtr<c_void>,
     (address, count): (Address, usize),
     is_float: bool,
+    stream: Handle,
 ) -> Result<(), Error> {
     type Function = unsafe extern "C" fn(
         *const c_void,
@@ -88,7 +93,7 @@ pub fn sum(
     ) -> c_int;
     let (name, values, kind) =
         ("ncclAllReduce", address as *mut c_void, if is_float { FLOAT32 } else { INT64 });
-    let (ring, stream) = (ring.load(Ordering::Relaxed), ptr::null_mut());
+    let (ring, stream) = (ring.load(Ordering::Relaxed), stream as *mut c_void);
     // SAFETY: this is its type, and the only host pointer is NCCL's own.
     check(number, name, unsafe {
         function::<Function>(name)?(values, values, count, kind, SUM, ring, stream)

@@ -44,19 +44,17 @@ pub struct GpuKernels {
     positions: Buffer<f32>,
     scratch: Buffer<f32>,
     candidates: Buffer<u64>,
+    /// Of the first `waiting_losses` labels since they were last taken.
+    losses: Buffer<f32>,
+    waiting_losses: usize,
 }
+
+/// The labels whose losses may wait on the device.
+const WAITING_LOSSES: usize = 1 << 17;
 
 /// The blocks that give each of `items` a warp.
 fn warps(items: usize) -> usize {
     items.div_ceil(THREADS / WARP)
-}
-
-/// The start of `buffer`, which grows if it must.
-fn room<'a, T: bytemuck::Pod>(gpu: &Gpu, buffer: &'a mut Buffer<T>, length: usize) -> &'a mut Slice<T> {
-    if buffer.len() < length {
-        *buffer = gpu.zeroed(length + length / 4);
-    }
-    &mut buffer[..length]
 }
 
 fn plain(values: &Values) -> Factor<'_> {
@@ -146,7 +144,17 @@ impl Backend for GpuKernels {
         let gpu = device.gpu();
         let [ones, positions, scratch] = [(); 3].map(|()| gpu.zeroed(0));
         let candidates = gpu.zeroed(0);
-        Self { device: device.clone(), uploads: Uploads::new(gpu), ones, positions, scratch, candidates }
+        let losses = gpu.zeroed(WAITING_LOSSES);
+        Self {
+            device: device.clone(),
+            uploads: Uploads::new(gpu),
+            ones,
+            positions,
+            scratch,
+            candidates,
+            losses,
+            waiting_losses: 0,
+        }
     }
 
     fn device(&self) -> &Device {
@@ -279,7 +287,7 @@ impl Backend for GpuKernels {
         let rows = input.len() / scale.len();
         self.prepare_sums(rows);
         self.add_rows(slopes, bias_sums);
-        let terms = room(self.device.gpu(), &mut self.scratch, input.len());
+        let terms = self.device.gpu().room(&mut self.scratch, input.len());
         assert_eq!([input.len(), slopes.len()], [rows * scale.len(); 2]);
         // SAFETY: the three matrices are whole rows of the scale's length, and a warp past the last does nothing.
         unsafe {
@@ -330,7 +338,7 @@ impl Backend for GpuKernels {
         let (spans, [tokens, seen]) = self.spans(input);
         assert!(slopes.len().min(of_queries.len()) >= tokens * count * width);
         assert!(of_keys.len().min(of_values.len()) >= seen * count * width);
-        let notes = room(self.device.gpu(), &mut self.scratch, 2 * tokens * count);
+        let notes = self.device.gpu().room(&mut self.scratch, 2 * tokens * count);
         // SAFETY: both touch only rows that the spans name, which every matrix has, and two notes for each head of a query.
         unsafe {
             launch_masked! { self, mask, attend_backward_queries[warps(tokens * count)](
@@ -366,7 +374,7 @@ impl Backend for GpuKernels {
         let words = logits.len() / rows;
         assert!(are_below(labels, words));
         let labels = self.uploads.of(labels);
-        let scores = room(self.device.gpu(), &mut self.scratch, rows);
+        let scores = self.device.gpu().room(&mut self.scratch, rows);
         // SAFETY: each block has a row of logits, a label within it, and a score.
         unsafe { launch!(self.device.kernels, log_probabilities[rows](words, *logits, labels, *scores)) };
         self.device.gpu().read(scores, output);
@@ -382,7 +390,9 @@ impl Backend for GpuKernels {
         let rows = labels.len();
         let words = logits.len() / rows;
         let labels = self.uploads.of(labels);
-        let losses = room(self.device.gpu(), &mut self.scratch, rows);
+        let earlier = if self.waiting_losses + rows > WAITING_LOSSES { self.take_loss() } else { 0.0 };
+        let losses = &mut self.losses[self.waiting_losses..][..rows];
+        self.waiting_losses += rows;
         // SAFETY: each block has a row of logits, a loss, and a label, which is no index.
         unsafe {
             launch!(self.device.kernels, cross_entropy[rows](words, smoothing, labels, *logits, *losses))
@@ -391,7 +401,12 @@ impl Backend for GpuKernels {
             self.prepare_sums(rows);
             self.add_rows(logits, bias_sums);
         }
-        self.gpu().download(&self.scratch[..rows]).into_iter().map(f64::from).sum()
+        earlier
+    }
+
+    fn take_loss(&mut self) -> f64 {
+        let count = std::mem::take(&mut self.waiting_losses);
+        self.gpu().download(&self.losses[..count]).into_iter().map(f64::from).sum()
     }
 
     fn extend_beams(
@@ -407,7 +422,7 @@ impl Backend for GpuKernels {
         assert!(words > 0 && are_below(beams.banned, words));
         let banned = self.uploads.of(beams.banned);
         let scores = self.uploads.of(&beams.scores[rows.clone()]);
-        let found = room(self.device.gpu(), &mut self.candidates, rows.len() * most);
+        let found = self.device.gpu().room(&mut self.candidates, rows.len() * most);
         // SAFETY: each block has a score, `most` places, and a row of logits that holds every word it bans or picks.
         unsafe {
             launch!(self.device.kernels, best_words[rows.len()](words, most, banned, scores, *logits, *found))

@@ -94,6 +94,11 @@ impl<B: Backend> Workspace<B> {
         loss
     }
 
+    /// The part of the pieces' loss that `learn` has not returned.
+    pub fn take_loss(&mut self) -> f64 {
+        self.kernels.take_loss()
+    }
+
     /// The log-probability of each target in the piece.
     pub fn score(&mut self, weights: &Weights<B>) -> Vec<f64> {
         self.forward(weights);

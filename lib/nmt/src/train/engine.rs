@@ -101,5 +101,6 @@ impl<B: Backend> Replica<B> {
         }
         gradient.hand_over_to(receiver);
         gradient.finish_from(0);
+        self.loss += self.space.take_loss();
     }
 }

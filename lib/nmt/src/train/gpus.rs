@@ -86,32 +86,35 @@ impl Gpus {
         }
         others.iter_mut().for_each(|other| other.device.gpu().copy(&mut other.gradient, (gpu, gradient)));
     }
-
-    fn wait(&self) {
-        self.workers.iter().for_each(|worker| _ = worker.device.gpu().download(&worker.gradient[..1]));
-    }
 }
 
 impl Engine for Gpus {
     fn compute(&mut self, batch: &Batch, collective: &dyn Collective) -> Computed {
         let count = self.workers.len();
+        let overlapping = self.ring.as_ref().filter(|ring| ring.can_overlap());
+        let sum_bucket =
+            &|_, bucket: &mut Slice<f32>| overlapping.into_iter().for_each(|ring| ring.sum_aside(bucket));
         // A thread for each device, as launching its kernels keeps one busy.
         std::thread::scope(|scope| {
             for (number, Worker { device, replica, gradient, .. }) in self.workers.iter_mut().enumerate() {
                 let weights = &self.weights[number];
                 scope.spawn(move || {
                     device.gpu().clear(gradient);
-                    replica.compute(weights, batch.share(Share { number, count }), gradient, &|_, _| ());
+                    replica.compute(weights, batch.share(Share { number, count }), gradient, sum_bucket);
                 });
             }
         });
-        self.wait();
         let computed = Instant::now();
         match &self.ring {
+            Some(ring) if ring.can_overlap() => ring.rejoin(),
             Some(ring) => ring.sum(self.workers.iter_mut().map(|worker| &mut *worker.gradient)),
             None => self.sum_through_host(collective),
         }
-        self.wait();
+        if collective.size() > 1 {
+            // Only so does the time of waiting show.
+            let Worker { device, gradient, .. } = &self.workers[0];
+            device.gpu().download(&gradient[..1]);
+        }
         Computed {
             loss: self.workers.iter().map(|worker| worker.replica.loss).sum(),
             waited: computed.elapsed(),
