@@ -99,6 +99,13 @@ python_packages() {
     cp "$2" "$1/requirements.txt"
 }
 
+# conda_packages FOLDER PACKAGE...: installs them there from conda-forge.
+conda_packages() {
+  local installer
+  installer=$(command -v micromamba || command -v conda) && say "installing ${*:2} from conda-forge" &&
+    "$installer" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
 # Links the library of Microsoft's package to where onnx-quant and onnx-eval look: the lib beside their folder.
 set_up_onnx_runtime() {
   local package=$root/.tools/onnxruntime

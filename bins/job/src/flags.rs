@@ -14,7 +14,7 @@ const LETTERS: [(&str, char); 4] = [("nodes", 'n'), ("processes", 'p'), ("backen
 
 #[derive(Args, Clone, Debug, Default)]
 #[group(skip)]
-#[command(about = None, long_about = None, next_help_heading = "Nodes and devices")]
+#[command(next_help_heading = "Nodes and devices")]
 pub struct NodeFlags {
     /// How many nodes run this command, in place of mpirun
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=4096))]

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use muster_cli::exit::{Exit, Failure};
-use muster_cli::output::{finish, note};
+use muster_cli::output::{emit, finish, note};
 use muster_cli::usage;
 use muster_collective::{Flavour, Launcher, World};
 
@@ -56,6 +56,10 @@ pub fn run<Flags: Parser>(
 ) -> ExitCode {
     if let Some(played) = nodes::play_helper() {
         return finish(played.map(|()| Exit::Done).map_err(Failure::failed));
+    }
+    if std::env::args_os().skip(1).eq(["--mpi-library"]) {
+        let name = Flavour::loaded().map(|flavour| flavour.name);
+        return finish(emit(&serde_json::json!({"mpi": name})).map(|()| Exit::Done));
     }
     let mut command = Flags::command();
     if start != Start::Launched {

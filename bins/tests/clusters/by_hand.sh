@@ -87,8 +87,10 @@ test_a_node_with_another_secret_is_turned_away_and_the_job_goes_on() {
 
 test_a_signal_to_any_node_saves_and_a_killed_node_ends_the_rest() {
   FIT+=" --n-estimators 1000000 --max-leaves 4 --model model -n 2 $P"
-  start() { rm -f 0.out; for k in 0 1; do node $k $FIT -nr $k; done; shows progress 0.out; }
+  start() { rm -f 0.out; for k in 0 1; do node $k env WHOSE=$k $FIT -nr $k; done; shows progress 0.out; }
   start
+  # Each rank has its own node's environment.
+  [[ $(for rank in $(ranks_of ${pids[0]}; ranks_of ${pids[1]}); do grep -z ^WHOSE= /proc/$rank/environ; done | sort -z | xargs -0) == 'WHOSE=0 WHOSE=1' ]]
   node 2 $FIT -nr 1; ends 2 ${pids[2]}; say 'runs already' 2.err
   kill -TERM ${pids[1]}; ends 75 ${pids[0]} ${pids[1]}; say 'trees saved' 0.err
   start; grep -q resumed 0.out

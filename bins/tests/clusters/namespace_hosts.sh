@@ -70,3 +70,14 @@ test_a_search_on_own_mongod_runs_its_budget_after_a_cut_link_and_a_killed_node()
   search 1; search 2; ends 0 ${pids[@]}
   (on 2 tpe-study trials) | grep '"state":"complete"' | grep -o '"loss":[0-9]*' | cut -d: -f2 | sort -n | cmp - <(seq 12)
 }
+
+test_hosts_of_one_name_train_or_are_refused_for_it() {
+  on_hosts 2
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  start sh -c 'hostname twin; exec "$@"' - $FIT --n-estimators 2 --model model
+  if [[ $(allreduce --mpi-library) == *'Open MPI v5'* ]]; then
+    ends 2 ${pids[@]}; say 'both have the host name "twin"' host?/job.err
+  else
+    ends 0 ${pids[@]}; test -s host0/model
+  fi
+}

@@ -25,4 +25,4 @@ say() { local file; for file in "${@:2}"; do [[ $(grep -c -- "^[a-z-]*: .*$1" $f
 # fails COMMAND...: unlike `! COMMAND`, which never ends a script.
 fails() { if "$@"; then echo "it has not failed: $*" >&2; return 1; fi; }
 # ranks_of PID: the ranks that a supervisor has started.
-ranks_of() { local child; for child in $(pgrep -P $1); do pgrep -P $child -x 'pgbm-fit|nmt-step' || true; done; }
+ranks_of() { local child; for child in $(pgrep -P $1); do pgrep -P $child -x 'pgbm-fit' || pgrep -P $child -x nmt-step || ranks_of $child; done; }

@@ -16,7 +16,7 @@ pub(crate) fn own_mpi_session() -> PathBuf {
 /// Whether a variable tells a process that it is a rank of a running job. A trial that inherited one would try to
 /// join its node's job. The user's own settings, such as `OMPI_MCA_btl`, are none of these.
 pub(crate) fn belongs_to_a_launcher(name: &str) -> bool {
-    const PREFIXES: [&str; 14] = [
+    const PREFIXES: [&str; 15] = [
         "OMPI_COMM_WORLD_",
         "OMPI_MCA_ess",
         "OMPI_MCA_orte_app_num",
@@ -27,22 +27,25 @@ pub(crate) fn belongs_to_a_launcher(name: &str) -> bool {
         "OMPI_MCA_orte_local_daemon_uri",
         "OMPI_MCA_orte_num_",
         "OMPI_MCA_orte_precondition_",
+        "OMPI_WORLD_",
         "PMI_",
         "MPI_LOCAL",
         "SLURM_PMI",
         "SLURM_STEP",
     ];
-    const NAMES: [&str; 12] = [
+    const NAMES: [&str; 14] = [
         "OMPI_APP_CTX_NUM_PROCS",
         "OMPI_ARGV",
         "OMPI_COMMAND",
         "OMPI_FILE_LOCATION",
         "OMPI_FIRST_RANKS",
         "OMPI_MCA_initial_wdir",
+        "OMPI_MCA_num_procs",
         "OMPI_MCA_orte_launch",
         "OMPI_MCA_pmix",
         "OMPI_NUM_APP_CTX",
         "OMPI_UNIVERSE_SIZE",
+        "OPAL_USER_PARAMS_GIVEN",
         "PRTE_LAUNCHED",
         "SLURM_PROCID",
     ];

@@ -91,7 +91,8 @@ impl Report {
 
 /// While it aborts a job, Open MPI sometimes logs troubles of its own, after its host and process id.
 fn is_launchers_log(line: &str) -> bool {
-    let marks = ["ORTE_ERROR_LOG", "PMIX ERROR", "sent help message", "orte_base_help_aggregate"];
+    let marks =
+        ["ORTE_ERROR_LOG", "PRTE ERROR", "PMIX ERROR", "sent help message", "orte_base_help_aggregate"];
     line.starts_with('[') && marks.iter().any(|mark| line.contains(mark))
 }
 

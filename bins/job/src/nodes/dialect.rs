@@ -10,13 +10,13 @@ use std::process::{Command, Stdio};
 use muster_collective::{Family, Flavour};
 
 use super::Verdict;
-use super::folder::{AGENT, Folder, RANK, VARIABLE};
+use super::folder::{AGENT, Folder, LODGED, RANK, VARIABLE};
 use super::meeting::Members;
 
 /// With these, a launcher would take the made-up hosts for a scheduler's, or itself for another's rank.
 const OUTER_VARIABLES: [&str; 6] = ["SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI_", "PMIX_"];
 
-const OPEN_MPI_SETTINGS: [(&str, &str); 8] = [
+const ORTE_SETTINGS: [(&str, &str); 8] = [
     ("plm", "rsh"),
     ("plm_rsh_no_tree_spawn", "1"),
     ("plm_rsh_num_concurrent", "65536"),
@@ -27,8 +27,28 @@ const OPEN_MPI_SETTINGS: [(&str, &str); 8] = [
     ("rtc", "^hwloc"),
 ];
 
+const PRRTE_SETTINGS: [(&str, &str); 6] = [
+    ("plm", "ssh"),
+    ("plm_ssh_no_tree_spawn", "1"),
+    ("plm_ssh_num_concurrent", "65536"),
+    ("prte_do_not_resolve", "1"),
+    ("prte_leave_session_attached", "1"),
+    ("prte_keep_fqdn_hostnames", "1"),
+];
+
+/// What starts an MPI's ranks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Starter {
+    /// Of Open MPI 4.
+    Orte,
+    /// Of Open MPI 5.
+    Prrte,
+    /// Of MPICH.
+    Hydra,
+}
+
 pub struct Dialect {
-    family: Family,
+    starter: Starter,
     launcher: PathBuf,
     daemon: PathBuf,
 }
@@ -49,56 +69,85 @@ pub fn addressee(arguments: &[String], nodes: usize) -> Option<(usize, &[String]
 impl Dialect {
     /// Several MPIs may be installed, and `mpirun` is only one's. These names tell them apart.
     pub fn find(flavour: &Flavour) -> Result<Self, Verdict> {
-        let names = match flavour.family {
-            Family::OpenMpi => ["orterun", "orted"],
-            _ => ["mpiexec.hydra", "hydra_pmi_proxy"],
+        let refuse = |fault: String| {
+            let library = &flavour.name;
+            Verdict::bad_input(format!(
+                "--nodes and --processes, on {library}, {fault} start the ranks with mpirun"
+            ))
+        };
+        let (starter, names) = match (flavour.family, flavour.release()) {
+            (Family::OpenMpi, Some(5..)) => (Starter::Prrte, ["prterun", "prted"]),
+            (Family::OpenMpi, _) => (Starter::Orte, ["orterun", "orted"]),
+            (Family::Mpich, _) => (Starter::Hydra, ["mpiexec.hydra", "hydra_pmi_proxy"]),
+            _ => return Err(refuse("do not work, as they need Open MPI or MPICH;".to_owned())),
         };
         let path = env::var_os("PATH").unwrap_or_default();
-        let candidates = env::split_paths(&path).map(|folder| names.map(|name| folder.join(name)));
-        match candidates.into_iter().find(|programs| programs.iter().all(|program| program.is_file())) {
-            Some([launcher, daemon]) => Ok(Self { family: flavour.family, launcher, daemon }),
-            None => Err(Verdict::bad_input(format!(
-                "--nodes and --processes need {} of Open MPI 4 or MPICH, and this is {}; put its folder on the PATH, \
-                 or start the ranks with mpirun",
-                names.join(" and "),
-                flavour.name
-            ))),
+        // Only Intel MPI has this program. Its others have MPICH's names.
+        let folders = env::split_paths(&path)
+            .filter(|folder| starter != Starter::Hydra || !folder.join("hydra_bstrap_proxy").exists());
+        let mut candidates = folders.map(|folder| names.map(|name| folder.join(name)));
+        match candidates.find(|programs| programs.iter().all(|program| program.is_file())) {
+            Some([launcher, daemon]) => Ok(Self { starter, launcher, daemon }),
+            None => {
+                Err(refuse(format!("need its {}; put their folder on the PATH, or", names.join(" and "))))
+            }
         }
+    }
+
+    /// Open MPI 5 takes daemons with one host name for one, and keeps them off loopback.
+    pub fn needs_distinct_hosts(&self) -> bool {
+        self.starter == Starter::Prrte
+    }
+
+    /// Whether node 0's launcher starts the ranks of all nodes itself.
+    pub fn needs_no_daemons(&self, members: &Members) -> bool {
+        self.needs_distinct_hosts() && members.share_a_machine()
     }
 
     fn command(program: &PathBuf, folder: &Folder) -> Command {
         let mut command = Command::new(program);
         let path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([folder.path().to_owned()].into_iter().chain(env::split_paths(&path)));
-        for (name, _) in env::vars_os() {
-            let text = name.to_string_lossy();
-            if OUTER_VARIABLES.iter().any(|start| text.starts_with(start)) && !text.starts_with("PMIX_MCA_") {
-                command.env_remove(name);
-            }
-        }
+        command.env_clear().envs(inherited());
         command
             .env("PATH", path.unwrap_or_default())
             .env("TMPDIR", folder.path())
             .env(VARIABLE, folder.path());
         // In a group of its own, it gets no signal that was meant for the supervisor.
-        command.env_remove("MUSTER_SECRET").stdin(Stdio::null()).process_group(0);
+        command.stdin(Stdio::null()).process_group(0);
         command
     }
 
     pub fn launcher(&self, members: &Members, folder: &Folder) -> Command {
         let hosts =
             members.processes.iter().enumerate().map(|(node, ranks)| format!("{}:{ranks}", host(node)));
-        let (hosts, ranks) =
-            (Vec::from_iter(hosts).join(","), members.processes.iter().sum::<usize>().to_string());
+        let mut hosts = Vec::from_iter(hosts).join(",");
+        let ranks = members.processes.iter().sum::<usize>().to_string();
         let (mut command, agent) = (Self::command(&self.launcher, folder), folder.path().join(AGENT));
-        if self.family == Family::OpenMpi {
+        match self.starter {
+            Starter::Orte => {
+                command.args(ORTE_SETTINGS.iter().flat_map(|&(name, value)| ["--mca", name, value]));
+                command.args(["--mca", "plm_rsh_agent"]).arg(agent);
+                command.envs(interface_setting("oob", members.own));
+            }
+            Starter::Prrte => {
+                command.args(["--personality", "ompi"]);
+                command.args(PRRTE_SETTINGS.iter().flat_map(|&(name, value)| ["--prtemca", name, value]));
+                command.args(["--prtemca", "plm_ssh_agent"]).arg(agent);
+                if self.needs_no_daemons(members) {
+                    hosts = format!("localhost:{ranks}");
+                    command.env(LODGED, "1");
+                } else if let Some(name) = daemons_interface(members.own) {
+                    command.args(["--prtemca", "prte_if_include", &name]);
+                }
+            }
+            Starter::Hydra => {
+                command.args(["-localhost", &members.own.to_string(), "-genvnone", "-hosts", &hosts]);
+                command.args(["-launcher", "rsh", "-launcher-exec"]).arg(agent);
+            }
+        }
+        if self.starter != Starter::Hydra {
             command.args(["--allow-run-as-root", "--host", &hosts, "--bind-to", "none", "--map-by", "slot"]);
-            command.args(OPEN_MPI_SETTINGS.iter().flat_map(|&(name, value)| ["--mca", name, value]));
-            command.args(["--mca", "plm_rsh_agent"]).arg(agent);
-            command.envs(interface_setting("oob", members.own));
-        } else {
-            command.args(["-localhost", &members.own.to_string(), "-genvnone", "-hosts", &hosts]);
-            command.args(["-launcher", "rsh", "-launcher-exec"]).arg(agent);
         }
         command.args(["-wdir", "/", "-n", &ranks, RANK]);
         command
@@ -107,11 +156,16 @@ impl Dialect {
     /// This node's own daemon, with the arguments that the launcher's shell `line` has for it. No shell sees them.
     pub fn daemon(&self, line: &[String], members: &Members, folder: &Folder) -> Option<Command> {
         let mut words = arguments_of(self.daemon.file_name()?.to_str()?, line)?;
+        // It must stay in its process group, to end with this node.
+        words.retain(|word| word != "--daemonize");
         for at in 1..words.len() {
             match (&*words[at - 1], words[at].rsplit_once(':')) {
                 ("--control-port", Some((_, port))) => words[at] = format!("{}:{port}", members.master),
                 // The launcher passes on its own interface, which may have another name here.
                 ("oob_tcp_if_include", _) if !is_chosen_by_user("oob") => words[at] = interface(members.own)?,
+                ("prte_if_include", _) => {
+                    words[at] = daemons_interface(members.own).unwrap_or(words[at].clone())
+                }
                 _ => {}
             }
         }
@@ -124,9 +178,10 @@ impl Dialect {
     pub fn rank_variables(&self, members: &Members, folder: &Folder) -> Vec<(OsString, Option<OsString>)> {
         let mut set =
             vec![("MPIR_CVAR_CH3_INTERFACE_HOSTNAME".to_owned(), OsString::from(members.own.to_string()))];
-        if self.family == Family::OpenMpi {
+        if self.starter != Starter::Hydra {
             // Nodes that share a machine would give their shared memory the same names.
-            set = vec![("OMPI_MCA_btl_vader_backing_directory".to_owned(), folder.path().into())];
+            let transport = if self.starter == Starter::Orte { "vader" } else { "sm" };
+            set = vec![(format!("OMPI_MCA_btl_{transport}_backing_directory"), folder.path().into())];
             set.extend(interface_setting("btl", members.own).map(|(name, value)| (name, value.into())));
         }
         let restored = ["PATH", "TMPDIR"].map(|name| (name.into(), env::var_os(name)));
@@ -137,9 +192,19 @@ impl Dialect {
     }
 }
 
+/// What MPI's programs and the ranks get of this node's environment.
+pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    env::vars_os().filter(|(name, _)| {
+        let name = name.to_string_lossy();
+        let is_outer = OUTER_VARIABLES.iter().any(|start| name.starts_with(start));
+        name != "MUSTER_SECRET" && (!is_outer || name.starts_with("PMIX_MCA_"))
+    })
+}
+
 fn arguments_of(daemon: &str, line: &[String]) -> Option<Vec<String>> {
     let mut words = shlex::split(&line.join(" "))?.into_iter();
-    words.find(|word| word.rsplit('/').next() == Some(daemon))?;
+    // Open MPI 5 sets variables before it, with no blank after their semicolons.
+    words.find(|word| word.rsplit(['/', ';']).next() == Some(daemon))?;
     Some(words.take_while(|word| word != ")").collect())
 }
 
@@ -158,6 +223,13 @@ fn is_chosen_by_user(part: &str) -> bool {
 fn interface_setting(part: &str, address: IpAddr) -> Option<(String, String)> {
     let name = interface(address).filter(|_| !is_chosen_by_user(part))?;
     Some((format!("OMPI_MCA_{part}_tcp_if_include"), name))
+}
+
+/// The same for Open MPI 5's daemons.
+fn daemons_interface(address: IpAddr) -> Option<String> {
+    let is_chosen =
+        ["include", "exclude"].iter().any(|way| env::var_os(format!("PRTE_MCA_prte_if_{way}")).is_some());
+    interface(address).filter(|_| !is_chosen && !is_chosen_by_user("oob"))
 }
 
 fn interface(address: IpAddr) -> Option<String> {

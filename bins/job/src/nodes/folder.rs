@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -14,11 +15,18 @@ pub const RANK: &str = "muster-rank";
 pub const SOCKET: &str = "socket";
 /// Gives the folder's path to all that a supervisor starts.
 pub const VARIABLE: &str = "MUSTER_NODE_FOLDER";
+/// Set for ranks that node 0's launcher has started for other nodes too. Each finds its own by a link in that folder.
+pub const LODGED: &str = "MUSTER_NODE_LODGED";
 
 const PREFIX: &str = "muster-node.";
 const LOG: &str = "log";
 /// A socket that nobody listens to is a killed node's if it is this old, and not one that is starting.
 const STALE: Duration = Duration::from_secs(60);
+
+/// The link in node 0's `folder` to that of a rank's own node.
+pub fn link_of(rank: usize, folder: &Path) -> PathBuf {
+    folder.join(format!("rank{rank}"))
+}
 
 pub struct Folder(TempDir);
 
@@ -41,6 +49,11 @@ impl Folder {
 
     pub fn path(&self) -> &Path {
         self.0.path()
+    }
+
+    /// Leads these `ranks` from node 0's folder to this one.
+    pub fn lodge(&self, mut ranks: Range<usize>, in_folder: &Path) -> io::Result<()> {
+        ranks.try_for_each(|rank| symlink(self.path(), link_of(rank, in_folder)))
     }
 
     /// Takes what the launcher and the daemon print, which is shown only if nothing better explains a failure.

@@ -9,15 +9,20 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 use std::{env, thread};
 
 use muster_collective::Launcher;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{AGENT, RANK, SOCKET, VARIABLE};
+use super::folder::{AGENT, LODGED, RANK, SOCKET, VARIABLE, link_of};
 use super::verdict::{Report, Verdict};
 use super::{Event, link};
+
+/// How the names of Open MPI 5's variables start.
+const OF_LAUNCHER: [&str; 4] = ["OMPI_", "OPAL_", "PMIX_", "PRTE_"];
+const LOOK: Duration = Duration::from_millis(5);
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -35,6 +40,8 @@ pub struct Orders {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub folder: OsString,
+    /// For a rank that would otherwise have another node's.
+    pub environment: Vec<(OsString, OsString)>,
     pub variables: Vec<(OsString, Option<OsString>)>,
 }
 
@@ -77,9 +84,23 @@ fn wait_for_end(mut stream: &UnixStream) {
     let _ = stream.read_to_end(&mut Vec::new());
 }
 
-fn ask(request: &Request) -> io::Result<UnixStream> {
+/// The folder of this process's node.
+fn own_folder() -> io::Result<PathBuf> {
     let folder = PathBuf::from(env::var_os(VARIABLE).ok_or(io::ErrorKind::NotFound)?);
-    let stream = UnixStream::connect(folder.join(SOCKET))?;
+    let Some(launcher) = Launcher::detect().filter(|_| env::var_os(LODGED).is_some()) else {
+        return Ok(folder);
+    };
+    loop {
+        match link_of(launcher.rank, &folder).read_link() {
+            // Its node may not have heard from node 0 yet.
+            Err(_) if UnixStream::connect(folder.join(SOCKET)).is_ok() => thread::sleep(LOOK),
+            found => return found,
+        }
+    }
+}
+
+fn ask(request: &Request) -> io::Result<UnixStream> {
+    let stream = UnixStream::connect(own_folder()?.join(SOCKET))?;
     link::write(&stream, request).map(|()| stream)
 }
 
@@ -100,7 +121,7 @@ pub fn play_helper() -> Option<io::Result<()>> {
 fn become_rank() -> io::Result<()> {
     let stream = ask(&Request::Orders)?;
     let [input, output, errors] = receive_streams(&stream)?;
-    let Orders { program, arguments, folder, variables } = link::read(&stream)?;
+    let Orders { program, arguments, folder, environment, variables } = link::read(&stream)?;
     let mut command = Command::new(program);
     command.arg0(&arguments[0]).args(&arguments[1..]).current_dir(folder).stdout(output).stderr(errors);
     command.stdin(if Launcher::detect().is_some_and(|own| own.rank == 0) {
@@ -108,6 +129,12 @@ fn become_rank() -> io::Result<()> {
     } else {
         Stdio::null()
     });
+    if env::var_os(LODGED).is_some() {
+        let is_launchers =
+            |name: &OsString| OF_LAUNCHER.iter().any(|start| name.to_string_lossy().starts_with(start));
+        command.env_clear().envs(environment).envs(env::vars_os().filter(|(name, _)| is_launchers(name)));
+        command.env(VARIABLE, own_folder()?);
+    }
     for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),

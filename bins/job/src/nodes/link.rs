@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -35,6 +36,10 @@ pub enum Message {
     Start(Vec<usize>),
     /// From node 0: the command line that MPI's launcher has for the node.
     Daemon(Vec<String>),
+    /// From node 0: its launcher starts all ranks, which look for their nodes in this folder.
+    Lodge(PathBuf),
+    /// To node 0: the node's host name.
+    Host(String),
     /// To node 0: all the node's ranks have finished.
     Finished,
     /// To node 0 a proposal, and from it the end.

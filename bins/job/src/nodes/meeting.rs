@@ -30,6 +30,13 @@ pub struct Members {
     pub master: IpAddr,
 }
 
+impl Members {
+    /// Only node 0 can tell.
+    pub fn share_a_machine(&self) -> bool {
+        self.links.values().all(|link| link.peer.ip().is_loopback() || link.peer.ip() == link.local.ip())
+    }
+}
+
 struct Meeting<'a> {
     plan: &'a Plan,
     program: String,

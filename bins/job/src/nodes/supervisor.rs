@@ -1,11 +1,12 @@
 //! One node's watch over a running job. Any node may propose its end, and node 0 decides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 
@@ -35,10 +36,16 @@ struct Supervisor<'a> {
     ranks: BTreeSet<i32>,
     finished_ranks: BTreeSet<i32>,
     finished_nodes: usize,
+    /// The node that has each host name.
+    hosts: BTreeMap<String, usize>,
     code: u8,
     is_stopping: bool,
     suspicion: Option<(Instant, Verdict)>,
     verdict: Option<Verdict>,
+}
+
+fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn run(plan: &Plan, dialect: &Dialect, members: Members, events: &Events) -> Verdict {
@@ -51,6 +58,7 @@ pub fn run(plan: &Plan, dialect: &Dialect, members: Members, events: &Events) ->
         ranks: BTreeSet::new(),
         finished_ranks: BTreeSet::new(),
         finished_nodes: 0,
+        hosts: BTreeMap::from([(host_name(), 0)]),
         code: 0,
         is_stopping: false,
         suspicion: None,
@@ -77,13 +85,35 @@ impl Supervisor<'_> {
             program: std::env::current_exe()?.into(),
             arguments: self.plan.arguments.clone(),
             folder: std::env::current_dir()?.into(),
+            environment: dialect::inherited().collect(),
             variables: self.dialect.rank_variables(&self.members, &folder),
         };
         inside::serve(listener, orders, &self.events.sender);
-        if self.plan.node == 0 {
-            self.spawn(self.dialect.launcher(&self.members, &folder), &folder)?;
+        if self.plan.node > 0 {
+            self.tell(0, &Message::Host(host_name()));
+            return Ok(folder);
         }
+        if self.dialect.needs_no_daemons(&self.members) {
+            self.lodge(&folder, folder.path())?;
+            self.members.links.values().for_each(|link| link.send(&Message::Lodge(folder.path().to_owned())));
+        }
+        self.spawn(self.dialect.launcher(&self.members, &folder), &folder)?;
         Ok(folder)
+    }
+
+    fn lodge(&self, own: &Folder, in_folder: &Path) -> io::Result<()> {
+        let first = self.members.processes[..self.plan.node].iter().sum();
+        own.lodge(first..first + self.plan.processes, in_folder)
+    }
+
+    fn check_host(&mut self, node: usize, name: String) {
+        let is_trouble = self.dialect.needs_distinct_hosts() && !self.members.share_a_machine();
+        if let Some(other) = self.hosts.insert(name.clone(), node).filter(|_| is_trouble) {
+            self.propose(Verdict::bad_input(format!(
+                "nodes {other} and {node} both have the host name {name:?}, so Open MPI 5 cannot tell them apart; \
+                 rename one, or if they are one machine, start one node there with --processes"
+            )));
+        }
     }
 
     fn spawn(&mut self, mut command: Command, folder: &Folder) -> io::Result<()> {
@@ -117,10 +147,17 @@ impl Supervisor<'_> {
             Event::Heard(_, Message::Daemon(line)) if node > 0 => {
                 folder.into_iter().for_each(|folder| self.start_daemon(&line, folder));
             }
-            Event::Heard(id, message) if self.members.links.values().any(|link| link.id == id) => {
-                match message {
-                    Message::Verdict(verdict) => self.verdict = Some(verdict),
-                    Message::Finished => self.count_finished_node(),
+            Event::Heard(_, Message::Lodge(in_folder)) if node > 0 => {
+                if let Some(Err(error)) = folder.map(|own| self.lodge(own, &in_folder)) {
+                    self.cannot_start(&error);
+                }
+            }
+            Event::Heard(id, message) => {
+                let sender = self.members.links.iter().find(|(_, link)| link.id == id).map(|(&node, _)| node);
+                match (sender, message) {
+                    (Some(_), Message::Verdict(verdict)) => self.verdict = Some(verdict),
+                    (Some(_), Message::Finished) => self.count_finished_node(),
+                    (Some(other), Message::Host(name)) => self.check_host(other, name),
                     _ => {}
                 }
             }
@@ -155,7 +192,7 @@ impl Supervisor<'_> {
                 self.signal_ranks(Signal::SIGUSR1);
             }
             Event::Signal(_) if self.finished_ranks.is_empty() => self.propose(Verdict::interrupted(node)),
-            Event::Signal(_) | Event::Heard(..) | Event::Refused(_) => {}
+            Event::Signal(_) | Event::Refused(_) => {}
         }
     }
 
@@ -257,6 +294,8 @@ impl Supervisor<'_> {
             }
         }
         for child in &mut self.children {
+            // Open MPI 5's daemon works in a child of its own.
+            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
             let _ = child.kill().and_then(|()| child.wait());
         }
     }

@@ -61,10 +61,18 @@ struct Terms {
 }
 
 /// With more ranks than slots, Open MPI yields inside every poll, which beside a busy program costs a time slice.
+/// Version 5 does so whatever it is told, but can sleep instead. It also offers a shared window to UCX, which
+/// cannot make one, and says so on standard error.
 #[allow(unsafe_code)]
-fn keep_open_mpi_from_yielding() {
-    // SAFETY: no other thread reads the environment yet. Starting MPI, which comes next, changes it too.
-    unsafe { std::env::set_var("OMPI_MCA_mpi_yield_when_idle", "0") };
+fn set_up_open_mpi() {
+    for (name, value) in [
+        ("OMPI_MCA_mpi_yield_when_idle", "0"),
+        ("OMPI_MCA_threads_pthreads_yield_strategy", "nanosleep"),
+        ("OMPI_MCA_osc", "sm"),
+    ] {
+        // SAFETY: no other thread reads the environment yet. Starting MPI, which comes next, changes it too.
+        unsafe { std::env::set_var(name, value) };
+    }
 }
 
 impl Mpi {
@@ -79,7 +87,7 @@ impl Mpi {
             return Err(Error::NoPmix { launcher, library });
         }
         if family == Family::OpenMpi {
-            keep_open_mpi_from_yielding();
+            set_up_open_mpi();
         }
         let (universe, _) =
             mpi::initialize_with_threading(Threading::Funneled).expect("a process joins one job");
