@@ -20,5 +20,6 @@ test_unpacking_gives_every_script_and_a_page_and_completions_for_every_tool() {
 }
 
 test_the_manuals_page_of_flags_is_what_muster_flags_prints() {
+  fails grep -x '\.' $SCRIPTS/../docs/flags.md
   muster flags | diff - $SCRIPTS/../docs/flags.md >&2
 }

@@ -43,6 +43,13 @@ shell_tests!(cron under "" =>
     real_drift_stops_the_nights_until_it_is_accepted
 );
 
+#[cfg(feature = "mpi")]
+shell_tests!(doctor under "" =>
+    a_sound_node_passes_and_nothing_is_left_behind
+    the_other_mpis_launcher_and_other_faults_have_their_cures
+    a_clock_that_faketime_has_moved_is_named
+);
+
 shell_tests!(files under "" =>
     a_private_model_stays_private_with_all_that_lies_beside_it
     a_model_is_written_and_locked_through_a_link
@@ -80,6 +87,7 @@ shell_tests!(namespace_hosts under crate::site::isolation() =>
     boosting_ends_in_the_same_bytes_after_a_cut_link_and_a_killed_rank
     translation_ends_in_the_same_bits_after_a_cut_link_and_a_killed_rank
     nodes_need_a_secret_and_may_each_hold_a_shard
+    hosts_of_one_name_train_or_are_refused_for_it
     a_search_on_own_mongod_runs_its_budget_after_a_cut_link_and_a_killed_node
 );
 

@@ -88,8 +88,8 @@ fn few_samples_leave_a_margin_unless_the_config_has_one() {
     scratch.write("none.json", json!({"optimizer": {"params": {"accuracy_margin": 0}}}).to_string());
     // Of 41 samples: d + 1.645 √(d / 41) = 1% at d = 0.1179%, and d + 1.645 d / √41 = 1% at d = 0.7956%.
     for (flags, margin) in [("", 0.8821), ("--metric fidelity", 0.2044), ("--config none.json", 0.0)] {
-        let study =
-            scratch.one(&format!("onnx-quant space --model float.onnx --statistics stats --data data.npz {flags}"));
+        let study = scratch
+            .one(&format!("onnx-quant space --model float.onnx --statistics stats --data data.npz {flags}"));
         assert_eq!(number(&study["optimizer"]["params"], "accuracy_margin"), margin, "{flags}");
     }
 }

@@ -137,6 +137,26 @@ fn own_mongod_with_a_password_and_tls_works_and_the_password_stays_out() {
     );
     assert!(![stdout, stderr, stored].concat().contains("hunter"));
 
+    let with = |options: &str| format!("tpe-study status --store '{}&{options}'", lab.store);
+    let key = keys.path("locked.pem").display().to_string();
+    keys.exits(0, "{ openssl x509 -in server.pem; openssl pkcs8 -topk8 -in server.key -passout pass:walnut; } >locked.pem");
+    for options in [
+        "compressors=zstd,zlib&w=1&timeoutMS=20000".to_owned(),
+        "compressors=snappy&tlsAllowInvalidHostnames=false".to_owned(),
+        format!("tlsCertificateKeyFile={key}&tlsCertificateKeyFilePassword=walnut"),
+    ] {
+        assert_eq!(lab.one(&with(&options))["complete"], 1, "{options}");
+    }
+    for (option, words) in [
+        ("tlsAllowInvalidHostnames=true", "a name that the server's certificate has"),
+        ("authMechanism=MONGODB-AWS", "authMechanism is not supported"),
+        ("retryWrite=true", "retrywrite is an invalid option"),
+    ] {
+        lab.says(2, &with(option), words);
+    }
+    let (examined, _) = lab.exits(0, "muster doctor --only store");
+    assert!(examined.matches("\"ok\"").count() == 3 && !examined.contains("hunter"), "{examined}");
+
     for login in ["ann:wrong@", "ann@", ""] {
         lab.says(1, &format!("tpe-study status --store '{}'", url(login)), "MUSTER_STORE");
     }

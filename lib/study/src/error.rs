@@ -41,7 +41,7 @@ pub enum Error {
 
     #[error("the store {store} {fault}; give a folder or a mongodb:// URL")]
     BadAddress { store: String, fault: &'static str },
-    #[error("{store} is no valid MongoDB URL: {reason}")]
+    #[error("{store} is no MongoDB URL that can be used: {reason}")]
     BadUrl { store: String, reason: String },
     #[error(
         "{0} needs MongoDB's driver, which this build lacks; build it again with the Cargo feature \"mongodb\""

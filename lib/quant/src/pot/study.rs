@@ -100,7 +100,8 @@ impl PotConfig {
             }
             _ => None,
         };
-        let classifies = report.likeness.classifying_output().is_some_and(|name| comes_from_a_layer(name, float));
+        let classifies =
+            report.likeness.classifying_output().is_some_and(|name| comes_from_a_layer(name, float));
         let other = if classifies { "agreement" } else { "fidelity" };
         let metric = if flaw.is_some() { other } else { wanted }.to_owned();
         if let Some(few) = test.map(|test| test.at_most(TRIED_SAMPLES))
@@ -127,7 +128,9 @@ impl PotConfig {
         params.extend(self.minimises_size.then(|| ("minimize".to_owned(), json!(SIZE))));
         params.insert("metrics".to_owned(), json!([{"name": self.metric.as_deref().unwrap_or("accuracy")}]));
         params.extend(self.accuracy_loss.map(|loss| ("accuracy_loss".to_owned(), json!(loss))));
-        self.margin.into_iter().for_each(|margin| _ = params.entry("accuracy_margin").or_insert(json!(margin)));
+        self.margin
+            .into_iter()
+            .for_each(|margin| _ = params.entry("accuracy_margin").or_insert(json!(margin)));
         params.extend(self.max_trials.map(|trials| ("max_trials".to_owned(), json!(trials))));
         if !params.get("max_minutes").is_some_and(|minutes| minutes.as_f64() > Some(0.0)) {
             params.entry("max_trials").or_insert(json!(USUAL_TRIALS));

@@ -17,15 +17,19 @@ pub enum Address {
     Mongo(String),
 }
 
+/// The place of the question mark before the options. A password that was not percent-encoded may hold one too, so
+/// it must start a `?KEY=`.
+pub(super) fn start_of_options(url: &str) -> Option<usize> {
+    let is_key = |text: &str| text.chars().all(|letter| letter.is_ascii_alphabetic());
+    let starts_options = |at: &usize| url[at + 1..].split_once('=').is_some_and(|(key, _)| is_key(key));
+    url.match_indices('?').map(|(at, _)| at).rfind(starts_options)
+}
+
 /// `url` without its password, and without the options that hold secrets.
 fn redacted(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("mongodb", url));
-    // A password that was not percent-encoded must stay hidden too. So the options start at `?KEY=` and not at any
-    // question mark, and the login ends at the last `@` before them.
-    let is_key = |text: &str| text.chars().all(|letter| letter.is_ascii_alphabetic());
-    let starts_options = |at: &usize| rest[at + 1..].split_once('=').is_some_and(|(key, _)| is_key(key));
-    let start = rest.match_indices('?').map(|(at, _)| at).rfind(starts_options);
-    let (authority, options) = start.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
+    let (authority, options) = start_of_options(rest).map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
+    // A password that was not percent-encoded must stay hidden too, so the login ends at the last `@`.
     let (user, hosts) = match authority.rsplit_once('@') {
         Some((login, hosts)) => (format!("{}@", login.split(':').next().unwrap_or_default()), hosts),
         None => (String::new(), authority),

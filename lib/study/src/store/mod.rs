@@ -28,6 +28,17 @@ pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 /// Writes a file's content. It may be called again after a failure.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 
+/// What a trial of a store has shown.
+#[derive(Debug)]
+pub struct Health {
+    /// Whether the second of two claims on one name failed.
+    pub is_exclusive: bool,
+    /// Its own time, in seconds since 1970.
+    pub now: f64,
+    /// The room that is left, if it tells.
+    pub free_bytes: Option<u64>,
+}
+
 /// The operations that a study needs from its store.
 ///
 /// Any number of processes on any number of machines may call them at once, and may die at any moment.
@@ -36,6 +47,9 @@ pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 pub trait Store: Send + Sync {
     /// The names of the studies that have a log.
     fn studies(&self) -> Result<Vec<String>>;
+
+    /// Tries the store out, and leaves nothing in it.
+    fn examine(&self) -> Result<Health>;
 
     /// Puts `record`, one line of text, at `position` of a study's log unless another is there.
     ///

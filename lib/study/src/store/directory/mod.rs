@@ -23,7 +23,7 @@ use muster_formats::atomic::{AtomicFile, DRAFT_PREFIX};
 use self::leases::{Leases, is_lease_file};
 use self::log::Log;
 use self::nfs::{creating_in, entries, if_present, is_transient, modified};
-use super::{ABANDONED_AFTER, Fill, Store};
+use super::{ABANDONED_AFTER, Fill, Health, Store};
 use crate::{Error, Result};
 
 const LOG: &str = "log";
@@ -75,6 +75,19 @@ impl Store for DirectoryStore {
     fn studies(&self) -> Result<Vec<String>> {
         let names = entries(&self.root).map_err(Error::at_path(&self.root))?;
         Ok(names.into_iter().filter(|name| self.root.join(name).join(LOG).is_dir()).collect())
+    }
+
+    fn examine(&self) -> Result<Health> {
+        let folder = self.root.ancestors().find(|folder| folder.exists()).unwrap_or(&self.root);
+        let scratch = tempfile::Builder::new()
+            .prefix(DRAFT_PREFIX)
+            .tempdir_in(folder)
+            .map_err(Error::at_path(folder))?;
+        let trial = Self::new(scratch.path().to_owned());
+        let is_exclusive = trial.append("trial", 0, "first")? && !trial.append("trial", 0, "second")?;
+        let sizes = nix::sys::statvfs::statvfs(folder).ok();
+        let free_bytes = sizes.map(|sizes| sizes.blocks_available() * sizes.fragment_size());
+        Ok(Health { is_exclusive, free_bytes, now: trial.now("trial")? })
     }
 
     fn append(&self, study: &str, position: u64, record: &str) -> Result<bool> {

@@ -8,6 +8,7 @@
 //! | `muster.files`, `muster.chunks` (GridFS) | `STUDY/NAME/TIME-TOKEN` | the summary and uploads |
 
 mod server;
+mod url;
 
 use std::io::{self, Read, Write};
 use std::time::Duration;
@@ -20,7 +21,7 @@ use mongodb::options::GridFsBucketOptions;
 use mongodb::{Collection, Database};
 
 use self::server::Server;
-use super::{ABANDONED_AFTER, Fill, PAGE, Store, WIDEST_GAP};
+use super::{ABANDONED_AFTER, Fill, Health, PAGE, Store, WIDEST_GAP};
 use crate::{Error, Notify, Result};
 
 const DUPLICATE_KEY: i32 = 11000;
@@ -91,6 +92,21 @@ impl Store for MongoStore {
         // Names become folders on the nodes, so one that we did not make is passed over.
         let names = self.ids("studies", doc! {})?.into_iter();
         Ok(names.filter(|name| !name.contains('/') && !name.starts_with('.')).collect())
+    }
+
+    fn examine(&self) -> Result<Health> {
+        // No study's name starts with a dot.
+        let (claims, claim) =
+            (self.collection("leases"), doc! {"_id": format!(".doctor/{}", crate::token())});
+        let second = self.server.ask(async {
+            claims.insert_one(&claim).await?;
+            let second = claims.insert_one(&claim).await;
+            claims.delete_many(claim.clone()).await.map(|_| second)
+        })?;
+        let sizes = self.server.ask(async { self.database.run_command(doc! {"dbStats": 1}).await }).ok();
+        let size = |name| sizes.as_ref()?.get_f64(name).ok();
+        let free = size("fsTotalSize").zip(size("fsUsedSize")).map(|(total, used)| (total - used) as u64);
+        Ok(Health { is_exclusive: second.is_err(), free_bytes: free, now: self.now(".doctor")? })
     }
 
     fn append(&self, study: &str, position: u64, record: &str) -> Result<bool> {

@@ -1,4 +1,6 @@
-//! `muster`: the scripts, recipes, man pages and completions that come with the tools.
+//! `muster`: a check of the node, and the scripts, recipes, man pages and completions that come with the tools.
+
+mod doctor;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -17,7 +19,7 @@ const TOOLS: &str = "muster tpe-study tpe-suggest trial-run latency-bench trial-
     pgbm-predict pgbm-forecast pgbm-inspect nmt-vocab nmt-step nmt-translate nmt-export allreduce tensor-cat";
 
 macro_rules! scripts {
-    ($($path:literal)+) => { [$(($path, include_str!(concat!("../../../scripts/", $path)))),+] };
+    ($($path:literal)+) => { [$(($path, include_str!(concat!("../../../../scripts/", $path)))),+] };
 }
 
 /// Those without a folder are commands.
@@ -34,13 +36,17 @@ const DOCUMENTS: [(&str, &str); 4] = [
     ("fish", "share/fish/vendor_completions.d/{}.fish"),
 ];
 
-/// Gives the scripts, recipes, man pages and shell completions that come with Muster's tools
+/// Checks a node, and gives the scripts, recipes, man pages and shell completions that come with Muster's tools
 ///
 /// Search: tpe-study, tpe-suggest, trial-run, latency-bench, trial-push, onnx-quant, onnx-eval.
 /// Boosting: pgbm-fit, pgbm-predict, pgbm-forecast, pgbm-inspect. Translation: nmt-vocab, nmt-step, nmt-translate,
 /// nmt-export. Tensor files: allreduce, tensor-cat.
 #[derive(Parser)]
-#[command(name = "muster", version, after_help = "Example:\n  muster unpack ~/.cargo")]
+#[command(
+    name = "muster",
+    version,
+    after_help = "Example:\n  muster doctor --store /shared/store\n  muster unpack ~/.cargo"
+)]
 struct Flags {
     #[command(subcommand)]
     action: Action,
@@ -48,6 +54,8 @@ struct Flags {
 
 #[derive(Subcommand)]
 enum Action {
+    /// Checks MPI, the store, the secret, CUDA, ONNX Runtime and the processor; exit 4 if one is broken
+    Doctor(doctor::Flags),
     /// Prints a script or a recipe
     Script {
         /// Which one
@@ -74,6 +82,7 @@ fn main() -> ExitCode {
 fn run(Flags { action }: Flags) -> Result<(), Failure> {
     let print = |text: &[u8]| Destination::open(Path::new("-"))?.put(text);
     match action {
+        Action::Doctor(flags) => doctor::run(&flags),
         Action::Script { name } => SCRIPTS
             .iter()
             .filter(|(path, _)| name_of(path) == name)
