@@ -3,11 +3,15 @@
 
 use muster_formats::jsonl;
 use muster_process::{Values, score};
-use muster_search::Space;
+use muster_search::{Comparison, Space};
 use muster_study::{TrialLine, store::Address};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let _ = (Space::from_shorthand(&Vec::from_iter(text.lines())), Address::parse(text));
+    let _ = (
+        Space::from_shorthand(&Vec::from_iter(text.lines())),
+        Address::parse(text),
+        text.parse::<Comparison>(),
+    );
     let _ = (score::metrics_in(text, "loss"), score::progress_in(text, "loss", None));
     let params = &jsonl::object(serde_json::json!({"lr": 0.5, "amp": true}));
     let _ = Values { params, inactive: &["momentum"], builtins: &[("dir", "here".to_owned())] }
