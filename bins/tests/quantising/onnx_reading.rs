@@ -62,12 +62,19 @@ fn labels_come_from_a_column_by_number_or_by_the_models_names() {
     let scratch = with_sentences(ENCODER);
     scratch.write("named.csv", "Id;Text;Label\n1;a;positive\n\n2;a a;Negative\n");
     scratch.write("numbered.jsonl", "{\"body\": \"a\", \"y\": 1}\n{\"body\": \"a a\", \"y\": 0}\n");
-    for data in ["named.csv", "numbered.jsonl --label y"] {
+    scratch.write("commas.csv", "sentence;label\nwell, a, b, c;1\n;1\nwell, a, b, c, d;0\n");
+    for data in ["named.csv", "numbered.jsonl --label y", "commas.csv"] {
         assert_eq!(scratch.rows(data, "label"), json!([1.0, 0.0]));
     }
     assert_eq!(scratch.one("onnx-eval --model hub --data named.csv --reference hub")["samples"], 2);
     scratch.write("odd.csv", "text,label\na,positiv\n");
     scratch.refuses("onnx-eval --model hub --data odd.csv", "did you mean \"positive\"");
+    for (rows, words) in
+        [("a,1\nb,\n", "the label \"\""), ("a,NaN\n", "the label \"NaN\""), (",1\n,0\n", "no sample")]
+    {
+        scratch.write("gaps.csv", format!("text,label\n{rows}"));
+        scratch.refuses("onnx-eval --model hub --data gaps.csv", words);
+    }
     scratch.refuses("onnx-eval --model hub --data numbered.jsonl", "--text");
     scratch.refuses("rm hub/tokenizer.json; onnx-eval --model hub --data named.csv", "--tokenizer");
 }

@@ -29,6 +29,7 @@ const TEXT_COLUMNS: [&[&str]; 7] = [
     &["sentence"],
     &["review"],
 ];
+const LABEL_COLUMNS: [&str; 2] = ["label", "labels"];
 const USUAL_LENGTH: usize = 512;
 /// transformers writes 10³⁰ for a length that it does not know.
 const LONGEST: f64 = 1e6;
@@ -46,11 +47,22 @@ fn lines(path: &Path) -> Result<Vec<Row>> {
     Ok(lines.map(|line| Row { sentences: vec![line.to_owned()], label: None }).collect())
 }
 
+/// Sentences hold commas of their own, so only the name of a column shows which row and delimiter make the header.
+fn open_table(path: &Path, reading: &Reading) -> Result<Source> {
+    let given = reading.text.iter().chain(&reading.label).map(String::as_str);
+    for name in given.chain(LABEL_COLUMNS).chain(TEXT_COLUMNS.map(|names| names[0])) {
+        let source = Source::open(path, &Options { expected_column: Some(name), ..Options::default() })?;
+        if source.has_column(name) {
+            return Ok(source);
+        }
+    }
+    Ok(Source::open(path, &Options::default())?)
+}
+
 fn table(path: &Path, model: &Model, reading: &Reading) -> Result<Vec<Row>> {
-    let source = Source::open(path, &Options::default())?;
+    let source = open_table(path, reading)?;
     let usual = TEXT_COLUMNS.into_iter().find(|names| names.iter().all(|name| source.has_column(name)));
-    let label =
-        reading.label.as_deref().or(["label", "labels"].into_iter().find(|name| source.has_column(name)));
+    let label = reading.label.as_deref().or(LABEL_COLUMNS.into_iter().find(|name| source.has_column(name)));
     let label = label.map(|name| source.column(name)).transpose()?;
     let others = Vec::from_iter((0..source.names().len()).filter(|&column| Some(column) != label));
     let columns: Vec<usize> = match usual {
@@ -63,7 +75,11 @@ fn table(path: &Path, model: &Model, reading: &Reading) -> Result<Vec<Row>> {
     };
     let classes = Classes::of(model)?.by_name();
     let class_of = |name: &str| {
-        let class = name.trim().parse().ok().or_else(|| classes.get(&plain(name)).copied());
+        let class = name
+            .parse()
+            .ok()
+            .filter(|number: &f32| number.is_finite())
+            .or_else(|| classes.get(&plain(name)).copied());
         class.ok_or_else(|| {
             let nearest =
                 spelling::nearest(&plain(name), classes.keys().map(String::as_str)).map(str::to_owned);
@@ -71,15 +87,19 @@ fn table(path: &Path, model: &Model, reading: &Reading) -> Result<Vec<Row>> {
         })
     };
     let requests =
-        columns.iter().copied().chain(label).map(|column| Request { column, kind: Kind::WordOrNa });
+        columns.iter().copied().chain(label).map(|column| Request { column, kind: Kind::Verbatim });
     let mut rows = Vec::new();
     for batch in source.batches(requests.collect()) {
         let batch = batch?;
         let texts = Vec::from_iter((0..columns.len()).map(|column| batch.texts(column)));
         let labels = label.map(|_| batch.texts(columns.len()));
-        for row in (0..batch.rows()).filter(|&row| texts.iter().any(|column| !column[row].is_empty())) {
-            let label = labels.as_ref().map(|labels| class_of(labels[row])).transpose()?;
-            rows.push(Row { sentences: texts.iter().map(|column| column[row].to_owned()).collect(), label });
+        for row in (0..batch.rows()).filter(|&row| texts.iter().any(|column| !column[row].trim().is_empty()))
+        {
+            let label = labels.as_ref().map(|labels| class_of(labels[row].trim())).transpose()?;
+            rows.push(Row {
+                sentences: texts.iter().map(|column| column[row].trim().to_owned()).collect(),
+                label,
+            });
         }
     }
     Ok(rows)
