@@ -41,9 +41,10 @@ fn first_line(folder: &Path, line: &str) -> Result<Value, Trouble> {
             .lines()
             .find_map(|line| line.strip_prefix("allreduce: ").or(line.strip_prefix("pgbm-fit: ")));
         let words = notes.split_whitespace().filter(|word| !word.starts_with("-----")).take(60);
+        // Only our own messages have a cure after their semicolon.
         let message = match output.status.code() {
             Some(TIMED_OUT) => format!("it has not ended in {SECONDS} s"),
-            _ => ours.map_or_else(|| Vec::from_iter(words).join(" "), str::to_owned),
+            _ => ours.map_or_else(|| Vec::from_iter(words).join(" ").replace("; ", ", "), str::to_owned),
         };
         Trouble { code: output.status.code(), message }
     })
