@@ -15,14 +15,13 @@ const ELSEWHERE: [&str; 8] = [
 ];
 
 /// What makes an example small enough.
-const SHRUNK: [(&str, &str); 20] = [
+const SHRUNK: [(&str, &str); 19] = [
     ("--size 8000", "--size 120"),
     (
         "--task transformer-base",
         "--task transformer-base --dim-emb 16 --transformer-dim-ffn 16 --enc-depth 1 --dec-depth 1",
     ),
     ("--n-estimators 400 ", ""),
-    ("pgbm-fit --train", "pgbm-fit --n-estimators 3 --train"),
     ("--after 10e", "--after 1e"),
     ("--trials 100", "--trials 3"),
     ("--trials 30", "--trials 3"),
@@ -54,10 +53,11 @@ fn blocks_of(page: &str) -> Vec<String> {
     blocks.into_iter().map(shrunk).collect()
 }
 
-/// Runs a page's blocks after `before`, each with a store of its own.
+/// Runs a page's blocks after `before`, each with a store of its own, and with few trees.
 #[track_caller]
 fn run_page(page: &str, before: &str) {
     let script = blocks_of(page).join("rm -rf .muster\n");
+    let script = script.replace("pgbm-fit --train", "pgbm-fit --n-estimators 3 --train");
     Scratch::site().script("", "manual", &format!("{before}\n{script}"));
 }
 
