@@ -23,7 +23,7 @@ pub enum Format {
 
 impl Format {
     pub fn of(path: &Path) -> Self {
-        match path.extension().and_then(|extension| extension.to_str()) {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("spm" | "model") => Self::SentencePiece,
             Some("yml" | "yaml") => Self::Yaml,
             Some("json") => Self::Json,

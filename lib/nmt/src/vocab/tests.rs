@@ -109,7 +109,7 @@ fn marians_file_gives_marians_ids_however_it_was_saved() {
     let words = words.trim_end_matches('\n');
     let original = committed("marian.yml");
     assert_eq!(ids(&original, words), (2..original.size() as u32).collect::<Vec<_>>());
-    let resaved = open("a.yaml", format!("\u{feff}{}", yaml.replace('\n', "\r\n"))).unwrap();
+    let resaved = open("A.YAML", format!("\u{feff}{}", yaml.replace('\n', "\r\n"))).unwrap();
     assert_eq!(resaved.fingerprint(), original.fingerprint());
     let all: Vec<&str> = words.split(' ').collect();
     let by_frequency: Vec<String> = (1..=all.len()).map(|end| all[..end].join(" ")).collect();
