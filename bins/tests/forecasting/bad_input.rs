@@ -15,6 +15,8 @@ fn a_fault_in_a_table_is_named_by_both_tools() {
         ("3s/2024/2042/", format!("{series} has a row for 2042-01-01, which is")),
         ("3s/^[^,]*//", format!("a row of {series} has nothing in column \"date\"")),
         ("3s/north//", "has nothing in column \"store\"".to_owned()),
+        ("3s/north/North/", format!("item=\"item1\" and {series} differ only in letter case")),
+        ("3s/item1/item\u{200b}1/", format!("{series} and the series")),
         ("3s/[0-9]*$/many/", "line 3: column \"sold\" holds numbers".to_owned()),
         ("2,$d", "no row has a value for \"sold\"".to_owned()),
         ("1s/item/article/", "there is no column \"item\"".to_owned()),
@@ -31,6 +33,12 @@ fn a_fault_in_a_table_is_named_by_both_tools() {
     scratch.refuses(&forecast("3s/brand1/brand2/"), &format!("column \"brand\" changes within {series}"));
     scratch.refuses(&forecast("/north,item1/s/[0-9]*$//"), &format!("{series} has no value for \"sold\""));
     scratch.refuses(&format!("{FORECAST} --sum-by promo"), "column \"promo\" changes within");
+}
+
+#[test]
+fn keys_that_differ_by_letter_case_are_two_series_if_they_share_a_time() {
+    let rows = "mW,1,5\nmW,2,5\nMW,2,900\nMW,3,900\nab,1,1\nAB,3,2\n";
+    assert_eq!(Scratch::empty().forecasts(rows, "--horizon 1").len(), 4);
 }
 
 #[test]

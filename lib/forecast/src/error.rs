@@ -33,6 +33,10 @@ pub enum Error {
     )]
     TwoRows { file: String, series: String, time: String },
     #[error(
+        "{file}: {one} and {other} differ only in letter case or in hidden characters, and share no time; spell them alike, or rename one if they are two"
+    )]
+    TwoSpellings { file: String, one: String, other: String },
+    #[error(
         "{file}: {series} has a row for {time}, but the others are {step} apart; correct its time, or sum the rows by step"
     )]
     Irregular { file: String, series: String, time: String, step: String },

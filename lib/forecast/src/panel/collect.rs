@@ -6,6 +6,7 @@ use muster_collective::Collective;
 use rayon::prelude::*;
 
 use super::piece::Piece;
+use super::spellings::split_series;
 use super::{Column, Layout, Series, hash_of, series_name};
 use crate::Error;
 use crate::calendar::Spacing;
@@ -207,12 +208,16 @@ impl<'a> Collector<'a> {
         Error::EmptyCell { file: self.file.to_owned(), series, column: column.name.clone() }
     }
 
-    pub fn finish(mut self) -> Collected {
+    pub fn finish(mut self) -> Result<Collected, Error> {
         let series = &mut self.collected.series;
+        if let Some(keys) = split_series(series, self.collective) {
+            let [one, other] = keys.map(|key| series_name(&self.wanted.keys, key));
+            return Err(Error::TwoSpellings { file: self.file.to_owned(), one, other });
+        }
         series.retain(|raw| raw.is_own);
         series.sort_by(|one, other| (one.hash, &one.key).cmp(&(other.hash, &other.key)));
         series.par_iter_mut().filter(|raw| !raw.times.is_sorted()).for_each(Raw::sort);
-        self.collected
+        Ok(self.collected)
     }
 }
 

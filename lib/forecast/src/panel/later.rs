@@ -44,7 +44,7 @@ fn collect(source: Source, wanted: &Wanted, reading: Reading) -> Result<Collecte
         let mut collector = Collector::new(wanted, &file, &Solo);
         pieces.into_iter().try_for_each(|piece| collector.add(piece))?;
         reader.join().expect("reading does not panic")?;
-        Ok(collector.finish())
+        collector.finish()
     })
 }
 

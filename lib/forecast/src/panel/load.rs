@@ -59,7 +59,7 @@ impl Spec {
             collector.add(piece)
         })?;
         drop(share);
-        let collected = collector.finish();
+        let collected = collector.finish()?;
 
         let no_values = || Error::NoValues { file: file.clone(), target: roles.target.name.clone() };
         let (span, spacing) =

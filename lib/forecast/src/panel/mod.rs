@@ -8,6 +8,7 @@ mod later;
 mod load;
 mod piece;
 mod spec;
+mod spellings;
 
 use muster_boost::{Purpose, Stream};
 use muster_formats::spelling::excerpt;
