@@ -131,6 +131,32 @@ fn odd_series_get_forecasts_within_their_support() {
 }
 
 #[test]
+fn series_that_repeat_themselves_exactly_leave_the_intervals_of_others_alone() {
+    // Evenly spread from 90 to 110, so that 80% intervals are 16 wide, and those of a sum of four steps about 30.
+    let noisy = |at: usize| 90.0 + (at * at * at % 10007 % 1000) as f64 / 50.0;
+    let row = |series: usize, t: usize| match series % 5 {
+        0 => format!("noisy{series},{t},{}\n", noisy(100 + 120 * series + t)),
+        1 | 2 => format!("constant{series},{t},{series}\n"),
+        3 => format!("periodic{series},{t},{}\n", 1 + series + t % 4),
+        _ => format!("fee{series},{t},{}\n", if t < 3 * series { 20 } else { 25 }),
+    };
+    let scratch = Scratch::empty();
+    scratch.forecasts(
+        &String::from_iter((0..40).flat_map(|series| (0..120).map(move |t| row(series, t)))),
+        "--season 4 --horizon 4",
+    );
+    for (flag, kind, least, most) in
+        [("", "noisy", 14.0, 19.0), ("--cumulative", "noisy", 24.0, 38.0), ("", "constant", 0.0, 0.01)]
+    {
+        let lines =
+            scratch.json(&format!("pgbm-forecast --model model --history t.csv --quantiles 0.1,0.9 {flag}"));
+        let own = lines.iter().filter(|line| line["step"] == 4 && place(line).0.starts_with(kind));
+        let width = mean(own.map(|line| list(line, "quantiles")).map(|ends| ends[1] - ends[0]));
+        assert!((least..most).contains(&width), "{kind} {flag}: {width}");
+    }
+}
+
+#[test]
 fn a_new_series_is_forecast_as_its_like_is() {
     let scratch = Scratch::with_model();
     let lines = scratch.json(&format!("sed -i s/item2/new/ sales.csv plan.csv; {FORECAST}"));

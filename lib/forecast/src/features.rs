@@ -22,6 +22,9 @@ const OF_KNOWN: usize = 15;
 const OF_PAST: usize = 3;
 /// How far to each side of a step its known cells are looked at.
 const NEARBY: usize = 16;
+/// A series stands still if this share of so many latest values repeat the one before, or that of the last season.
+const STILL_SHARE: f64 = 0.8;
+const STILL_WINDOW: usize = 48;
 
 /// The features of a layout, each named after the column that it comes from.
 pub fn list(layout: &Layout) -> Vec<Feature> {
@@ -68,6 +71,8 @@ pub struct Frame {
     pub support: Support,
     /// Whether the series has had no value for longer than the horizon.
     pub is_stale: bool,
+    /// Whether it mostly repeats itself exactly, as a fee or a timetable does.
+    pub is_still: bool,
 }
 
 /// A series as it was at one time.
@@ -78,6 +83,7 @@ pub struct Origin<'a> {
     framing: Framing,
     baseline: Baseline,
     support: Support,
+    is_still: bool,
     means: [f64; WINDOWS.len()],
     quantiles: [f64; LEVELS.len()],
     /// The share of zeros lately and in all, the steps since the last value that was not 0, and those since the last high one.
@@ -107,6 +113,16 @@ fn quantiles_of(values: &[f64]) -> [f64; LEVELS.len()] {
     })
 }
 
+/// Whether the latest `values` are mostly those of `lag` steps before. Zero after zero tells nothing, as sparse series have that too.
+fn repeats(values: &[f64], lag: usize) -> bool {
+    let pairs = values.iter().rev().zip(values.iter().rev().skip(lag)).take(STILL_WINDOW);
+    let telling = pairs.filter(|(after, before)| after.abs() + before.abs() > 0.0);
+    let (same, count) = telling
+        .fold((0.0, 0.0), |(same, count), (after, before)| (same + f64::from(after == before), count + 1.0));
+    // One more, so that a few values do not agree by chance.
+    same >= STILL_SHARE * (count + 1.0)
+}
+
 impl<'a> Origin<'a> {
     /// `period` is not before the start of `series`.
     pub fn of(series: &'a Series, period: i64, layout: &'a Layout, framing: Framing, simd: Simd) -> Self {
@@ -131,6 +147,7 @@ impl<'a> Origin<'a> {
             period,
             framing,
             support: Support::of(window, layout),
+            is_still: repeats(window, 1) || repeats(window, seasons.short),
             means: WINDOWS.map(|length| latest(adjusted, length)),
             quantiles,
             rarity: [
@@ -196,6 +213,7 @@ impl<'a> Origin<'a> {
             scale,
             support: self.support,
             is_stale: self.period - baseline.last > layout.horizon as i64,
+            is_still: self.is_still,
         };
         let per_scale = scale.recip();
         let (beside, sized) = (|value: f64| (value - frame.base) * per_scale, |value: f64| value * per_scale);

@@ -143,6 +143,8 @@ pub struct Law {
     /// In ascending order.
     pub anchors: [f64; ANCHORS],
     pub support: Support,
+    /// Whether its series mostly repeats itself exactly.
+    pub is_still: bool,
 }
 
 /// What sums need of a forecast.
@@ -225,33 +227,43 @@ pub struct Calibrations {
     by_step: Vec<Calibration>,
     /// For [sparse](Law::is_sparse) forecasts.
     sparse: Calibration,
+    /// By step, for [still](Law::is_still) forecasts. Most of those are exactly right, which would narrow the intervals of all others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    still: Vec<Calibration>,
 }
 
 impl Calibrations {
     /// From each outcome's step, forecast and position. So many outcomes tell as much as one independent `case`.
     pub fn learn<'a>(outcomes: impl Iterator<Item = (usize, &'a Law, f64)>, per_case: f64) -> Self {
-        let (mut by_step, mut sparse) = (Vec::<Vec<f64>>::new(), Vec::new());
+        let (mut usual, mut still, mut sparse) = (Vec::<Vec<f64>>::new(), Vec::new(), Vec::new());
         for (step, law, position) in outcomes {
+            let by_step = if law.is_still { &mut still } else { &mut usual };
             by_step.resize(by_step.len().max(step.ilog2() as usize + 1), Vec::new());
-            if law.is_sparse() { &mut sparse } else { &mut by_step[step.ilog2() as usize] }.push(position);
+            if law.is_sparse() && !law.is_still { &mut sparse } else { &mut by_step[step.ilog2() as usize] }
+                .push(position);
         }
-        let learn = |positions: Vec<f64>, per_case: f64, prior: &Calibration| {
+        let learn = |positions: Vec<f64>, prior: &Calibration| {
             let cases = positions.len() as f64 / per_case;
             Calibration::learn(positions, cases, prior)
         };
-        let all = learn(by_step.concat(), per_case, &Calibration::default());
-        Self {
-            by_step: by_step.into_iter().map(|own| learn(own, per_case, &all)).collect(),
-            sparse: learn(sparse, per_case, &all),
-        }
+        let learn_by_step = |by_step: Vec<Vec<f64>>| {
+            let all = learn(by_step.concat(), &Calibration::default());
+            (by_step.into_iter().map(|own| learn(own, &all)).collect(), all)
+        };
+        let (by_step, all) = learn_by_step(usual);
+        Self { by_step, sparse: learn(sparse, &all), still: learn_by_step(still).0 }
     }
 
     pub fn of(&self, law: &Law, step: usize) -> &Calibration {
-        let own = self.by_step.get(step.ilog2() as usize).or(self.by_step.last());
-        own.filter(|_| !law.is_sparse()).unwrap_or(&self.sparse)
+        let by_step = match law.is_still && !self.still.is_empty() {
+            true => &self.still,
+            false if law.is_sparse() => return &self.sparse,
+            false => &self.by_step,
+        };
+        by_step.get(step.ilog2() as usize).or(by_step.last()).unwrap_or(&self.sparse)
     }
 
     pub fn is_sound(&self) -> bool {
-        self.by_step.iter().chain([&self.sparse]).all(Calibration::is_sound)
+        self.by_step.iter().chain(&self.still).chain([&self.sparse]).all(Calibration::is_sound)
     }
 }

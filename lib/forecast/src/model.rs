@@ -64,7 +64,7 @@ impl Trees {
         let (means, inputs) = self.with_means(examples, simd);
         let anchors = Vec::from_iter(self.anchors.iter().map(|model| model.means_of(&inputs, simd)));
         let law = |(row, case): (usize, &Case)| {
-            let Frame { base, scale, support, is_stale } = case.frame;
+            let Frame { base, scale, support, is_stale, is_still } = case.frame;
             // The trees have hardly seen such a series, and would be as sure of it as of one whose latest values they know.
             let anchors = if is_stale { &[] } else { &anchors[..] };
             let offset = |anchor: usize| {
@@ -72,7 +72,7 @@ impl Trees {
             };
             let mut anchors: [f64; ANCHORS] = std::array::from_fn(|anchor| base + scale * offset(anchor));
             anchors.sort_unstable_by(f64::total_cmp);
-            Law { mean: support.clamp(base + scale * means[row]), anchors, support }
+            Law { mean: support.clamp(base + scale * means[row]), anchors, support, is_still }
         };
         examples.cases.iter().enumerate().map(law).collect()
     }

@@ -23,6 +23,7 @@ struct Run<'a> {
     series: usize,
     groups: &'a [u64],
     support: Support,
+    is_still: bool,
     terms: Vec<Term>,
     values: Vec<f64>,
     /// The errors, and the loadings.
@@ -47,6 +48,7 @@ fn runs<'a>(
             series,
             groups: &groups[series],
             support: law.support,
+            is_still: law.is_still,
             terms,
             values,
             weighted: Default::default(),
@@ -213,11 +215,14 @@ impl Dependence {
 
     /// By the sums of each group at each of the `ways`, and of each series over its steps.
     fn calibrate(&mut self, by_origin: &[Vec<Run>], ways: &[Sharing], horizon: usize) {
+        let are_all_still = by_origin.iter().flatten().all(|run| run.is_still);
         let positions = |way: Sharing, is_cumulative: bool| {
+            // A sum of still series is exactly right, and would narrow the intervals of the others.
             let groups = Vec::from_iter(
                 by_origin
                     .iter()
-                    .flat_map(|runs| grouped(runs, |run| way.group(run.series as u64, run.groups))),
+                    .flat_map(|runs| grouped(runs, |run| way.group(run.series as u64, run.groups)))
+                    .filter(|group| are_all_still || group.iter().any(|run| !run.is_still)),
             );
             let of_group = |group: &Vec<&Run>| {
                 let (sums, mut value) =
