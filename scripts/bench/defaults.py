@@ -62,6 +62,8 @@ class Result:
     scores: dict[str, float]
     fit_seconds: float
     predict_seconds: float
+    # The share of held-out targets in their 90% intervals.
+    cover: float | None = None
 
 
 def has_classes(table: Any) -> bool:
@@ -104,11 +106,14 @@ def ours(train: Any, test: Any, many: Any) -> Result:
         levels = ",".join(f"{level:.3f}" for level in LEVELS)
         seconds(f"pgbm-predict --model model --input test --quantiles {levels} --output rows")
         rows = [json.loads(line) for line in Path(folder, "rows").read_text().splitlines()]
+        inspect = ["pgbm-inspect", "--model", "model", "--input", "test"]
+        scored = subprocess.run(inspect, cwd=folder, capture_output=True, check=True)
     if has_classes(train):
         chances = pd.DataFrame([row["probabilities"] for row in rows])
         return Result(scores_of_classes(test.target, chances), fit, predict)
     means, quantiles = (np.array([row[field] for row in rows]) for field in ("mean", "quantiles"))
-    return Result(scores_of_amounts(test.target.to_numpy(float), means, quantiles), fit, predict)
+    scores = scores_of_amounts(test.target.to_numpy(float), means, quantiles)
+    return Result(scores, fit, predict, json.loads(scored.stdout)["coverage"])
 
 
 def peer(train: Any, test: Any, many: Any, texts: list[str]) -> Result:
@@ -152,7 +157,7 @@ def compare(name: str, train: Any, test: Any, texts: list[str]) -> dict[str, flo
     ratios["fit"] = own.fit_seconds / other.fit_seconds
     ratios["predict"] = own.predict_seconds / other.predict_seconds
     shown = f"{len(train):,} x {train.shape[1] - 1}", f"{own.fit_seconds:.1f} s"
-    print_ratios([name, *shown], ratios)
+    print_ratios([name, *shown, f"{own.cover:.3f}" if own.cover else ""], ratios)
     if texts:
         print(f"AUC {own.scores['AUC']:.3f}, and CatBoost's {other.scores['AUC']:.3f}")
     return ratios
@@ -175,8 +180,8 @@ def tables() -> None:
         is_test = np.arange(len(table)) % 4 == 0
         found.append(compare(line.split()[1], table[~is_test], table[is_test], []))
     ratios = pd.DataFrame(found)
-    print_ratios(["Geometric mean", "", ""], dict(np.exp(np.log(ratios).mean())))
-    print_ratios(["Worst", "", ""], dict(ratios.max()))
+    print_ratios(["Geometric mean", "", "", ""], dict(np.exp(np.log(ratios).mean())))
+    print_ratios(["Worst", "", "", ""], dict(ratios.max()))
 
 
 def million() -> None:
@@ -193,7 +198,8 @@ def text() -> None:
 
 
 if __name__ == "__main__":
-    print_header(["Table", "Rows", "Fit", "RMSE", "CRPS", "Log loss", "Fit's time", "Predicting"])
+    ratios = ["RMSE", "CRPS", "Log loss", "Fit's time", "Predicting"]
+    print_header(["Table", "Rows", "Fit", "90% cover", *ratios])
     for part in (tables, text, million):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

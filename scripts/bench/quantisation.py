@@ -6,6 +6,7 @@ not given is left out.
 """
 
 import argparse
+import json
 import logging
 import os
 import shutil
@@ -122,12 +123,12 @@ def latencies(files: dict[str, Path], feeds: list[Feed]) -> dict[str, float]:
     return {name: statistics.median(samples) for name, samples in found.items()}
 
 
-def compare(name: str, folder: Path, source: Path) -> None:
+def compare(name: str, folder: Path, source: Path, loss: float) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     workload: Workload = getattr(onnx_workloads, name)(folder, source)
-    config = '{"optimizer": {"params": {"seed": 1, "benchmark": {"nthreads": 1}}}}'
-    (folder / "study.json").write_text(config)
+    params = {"seed": 1, "accuracy_loss": loss, "benchmark": {"nthreads": 1}}
+    (folder / "study.json").write_text(json.dumps({"optimizer": {"params": params}}))
     line = f"--model . --data {workload.data} --config study.json --out ours.onnx"
     started = time.monotonic()
     done = subprocess.run(
@@ -150,6 +151,7 @@ def main() -> None:
     parser.add_argument("--photographs", type=Path, help="a folder of 240 pictures or more")
     parser.add_argument("--clothes", type=Path, help="the folder of Fashion-MNIST")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--accuracy-loss", type=float, default=1, help="in per cent")
     parser.add_argument("--work", type=Path, default=SCRIPTS.parent / ".tools" / "quantisation")
     flags = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -158,7 +160,7 @@ def main() -> None:
         parser.error("give the data of a model")
     print_header(["Model", "Form", "Score", "ms", "MB"])
     for name, source in given.items():
-        compare(name, flags.work / name, source)
+        compare(name, flags.work / name, source, flags.accuracy_loss)
 
 
 if __name__ == "__main__":
