@@ -86,6 +86,28 @@ fn trend_and_season_go_on_in_short_series() {
 }
 
 #[test]
+fn a_wild_cell_does_not_hide_the_effect_of_a_known_column() {
+    let (scratch, price) = (Scratch::empty(), |t: usize| 2.0 + (t * t % 11) as f64 / 10.0);
+    let fit = "pgbm-fit --train t.csv --target y --time t --known price --horizon 6 --model model >&2";
+    for wild in [["inf"; 2], ["9999"; 2], ["-999", "250"], ["-inf", "9999"]] {
+        let row = |t: usize| {
+            let sold =
+                if t < 60 { (200.0 - 50.0 * price(t) + (t % 3) as f64).to_string() } else { String::new() };
+            format!(
+                "{t},{},{sold}\n",
+                if t % 25 == 20 { wild[t / 25].to_owned() } else { price(t).to_string() }
+            )
+        };
+        scratch.write("t.csv", format!("t,price,y\n{}", String::from_iter((0..66).map(row))));
+        for (t, line) in
+            (60..).zip(scratch.json(&format!("{fit}; pgbm-forecast --model model --history t.csv")))
+        {
+            assert!((number(&line, "mean") - (201.0 - 50.0 * price(t))).abs() < 4.0, "{wild:?}: {line}");
+        }
+    }
+}
+
+#[test]
 fn odd_series_get_forecasts_within_their_support() {
     let noisy = |t: usize| 20 + (t * t * t % 1009) % 9;
     let mut rows = String::from_iter((0..6).flat_map(|series| {

@@ -5,6 +5,8 @@ use super::{LEAST_FACTOR, mean_of};
 /// Values are compared within blocks of so many steps or seasons, so that two trends do not pass for an effect.
 const BLOCK_STEPS: usize = 12;
 const BLOCK_SEASONS: usize = 8;
+/// A cell may be wild, as an infinite price or a code for "none" is, if it is so many times the size of most.
+const WILD: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Effect {
@@ -16,6 +18,8 @@ pub struct Effect {
     range: [f64; 2],
     /// Words count as whether they are the `usual` one, which is then none or the most frequent.
     usual_word: Option<f64>,
+    /// Cells of this size or more are wild, and count as usual ones.
+    wild: Option<f64>,
 }
 
 impl Effect {
@@ -32,8 +36,26 @@ impl Effect {
         let usual_word = are_words.then(|| if count(-1.0) > count(0.0) { -1.0 } else { 0.0 });
         let mut effect = Self { usual_word, is_ratio, ..Self::default() };
         cells.iter_mut().for_each(|cell| *cell = effect.number(*cell));
-        effect.usual = mean_of(&cells, |cell| cell);
-        effect.range =
+        let (mut explained, mut tame) = (effect.regress(values, &cells, season), effect);
+        // One wild cell would flatten the line. A large one that the values answer to explains more than the rest.
+        while let Some(others) = tame.drop_largest(&cells) {
+            let own = tame.regress(values, &others, season);
+            if own > explained {
+                (explained, effect) = (own, tame);
+            }
+        }
+        effect.slope /= if is_ratio { mean_of(values, |value| value).max(f64::MIN_POSITIVE) } else { 1.0 };
+        for (value, cell) in values.iter_mut().zip(cells) {
+            let part = effect.of_number(cell);
+            *value = if is_ratio { *value / (1.0 + part).max(LEAST_FACTOR) } else { *value - part };
+        }
+        effect
+    }
+
+    /// Draws the line through `values` by `cells`, and gives the sum of squares that it explains beyond noise.
+    fn regress(&mut self, values: &[f64], cells: &[f64], season: usize) -> f64 {
+        self.usual = mean_of(cells, |cell| cell);
+        self.range =
             [cells.iter().copied().fold(f64::MAX, f64::min), cells.iter().copied().fold(f64::MIN, f64::max)];
 
         // In units of the values' size, no square overflows.
@@ -42,7 +64,7 @@ impl Effect {
         let block = BLOCK_STEPS.max((BLOCK_SEASONS * season).min(values.len() / 6));
         let (mut across, mut squares, mut spread, mut freedom) = (0.0, 0.0, 0.0, -1.0);
         for (values, cells) in values.rchunks(block).zip(cells.rchunks(block)) {
-            let pairs = values.iter().zip(cells).map(|(value, cell)| (value * per_size, cell - effect.usual));
+            let pairs = values.iter().zip(cells).map(|(value, cell)| (value * per_size, cell - self.usual));
             let add = |sums: [f64; 6], (value, cell): (f64, f64)| {
                 let terms = [1.0, value, cell, value * value, cell * cell, value * cell];
                 std::array::from_fn(|at| sums[at] + terms[at])
@@ -55,19 +77,29 @@ impl Effect {
                 freedom += count - 1.0;
             }
         }
-        let width = effect.range[1] - effect.range[0];
-        if squares > 1e-12 * (width * width + effect.usual * effect.usual) && across != 0.0 && freedom > 0.0 {
+        let width = self.range[1] - self.range[0];
+        self.slope = 0.0;
+        if squares > 1e-12 * (width * width + self.usual * self.usual) && across != 0.0 && freedom > 0.0 {
             // It is shrunk by its own noise, as James and Stein's estimate is.
             let explained = across * across / squares;
             let noise = (spread - explained).max(0.0) / freedom;
-            effect.slope = size * across / squares * (1.0 - 2.0 * noise / explained).max(0.0);
+            self.slope = size * across / squares * (1.0 - 2.0 * noise / explained).max(0.0);
         }
-        effect.slope /= if is_ratio { mean_of(values, |value| value).max(f64::MIN_POSITIVE) } else { 1.0 };
-        for (value, cell) in values.iter_mut().zip(cells) {
-            let part = effect.of_number(cell);
-            *value = if is_ratio { *value / (1.0 + part).max(LEAST_FACTOR) } else { *value - part };
-        }
-        effect
+        self.slope * per_size * across
+    }
+
+    /// Takes the largest of `cells` so far for wild, and gives the others, if those are most and not all 0.
+    fn drop_largest(&mut self, cells: &[f64]) -> Option<Vec<f64>> {
+        let wild = self.range[0].abs().max(self.range[1].abs()) / WILD;
+        let small = cells.iter().filter(|cell| cell.abs() < wild);
+        (small.clone().any(|&cell| cell != 0.0) && 2 * small.count() > cells.len()).then(|| {
+            self.wild = Some(wild);
+            cells.iter().map(|&cell| self.tamed(cell)).collect()
+        })
+    }
+
+    fn tamed(&self, cell: f64) -> f64 {
+        if self.wild.is_some_and(|wild| cell.abs() >= wild) { f64::NAN } else { cell }
     }
 
     pub fn number(&self, cell: f64) -> f64 {
@@ -87,7 +119,7 @@ impl Effect {
     /// A line is trusted only as far again beyond what it was drawn through.
     fn of_number(&self, number: f64) -> f64 {
         let [least, most] = self.range;
-        match self.slope == 0.0 || number.is_nan() {
+        match self.slope == 0.0 || self.tamed(number).is_nan() {
             true => 0.0,
             false => self.slope * (number.max(2.0 * least - most).min(2.0 * most - least) - self.usual),
         }
