@@ -39,6 +39,41 @@ fn like_data_passes_and_a_broken_night_does_not() {
 }
 
 #[test]
+fn a_model_does_not_pass_on_rows_that_it_was_trained_on() {
+    let scratch = with_old_model();
+    let gate = |leaked: usize, exit: i32| {
+        // The export may put them in another order, and be saved in another way.
+        let export = format!("(cat train.csv; tail -n {leaked} test.csv | tac) | tr , ';' >all.csv");
+        scratch
+            .exits(exit, &format!("{export}; {FIT} all.csv --model new >&2; {GATE} test.csv --train all.csv"))
+    };
+    gate(0, 0);
+    gate(100, 0);
+    for leaked in [400, 1454] {
+        let (line, message) = gate(leaked, 4);
+        assert!(line.contains("\"seen_rows\"") && line.contains(&format!("\"seen\":{leaked}")), "{line}");
+        assert!(message.contains(&format!("was trained on {leaked} of its 1454 rows")), "{message}");
+    }
+    scratch.exits(4, &format!("rm old; {GATE} test.csv --train all.csv"));
+    scratch.refuses(&format!("{GATE} test.csv --train gone.csv"), "gone.csv");
+}
+
+#[test]
+fn rows_that_repeat_by_chance_are_not_taken_for_seen() {
+    let scratch = Scratch::credit_split(3000);
+    // From a few dozen distinct rows to a few thousand.
+    for columns in ["1,3,6", "1,3,4,6,7,8", "1,3,5,6", "1-4,6-8", "1-8"] {
+        let cut = format!("cut -d, -f{columns} train.csv >a.csv; cut -d, -f{columns} test.csv >b.csv");
+        let fit = "pgbm-fit --n-estimators 5 --target Status --train a.csv --model new";
+        scratch.exits(0, &format!("{cut}; {fit}; {GATE} b.csv --train a.csv"));
+    }
+    // Where only the features repeat, the amounts tell.
+    let cut = "cut -d, -f3,6,14 train.csv >a.csv; cut -d, -f3,6,14 test.csv >b.csv";
+    scratch.exits(0, &format!("{cut}; {FIT} a.csv --model new; {GATE} b.csv --train a.csv"));
+    scratch.exits(4, &format!("head -n 500 a.csv | {GATE} - --train a.csv"));
+}
+
+#[test]
 fn the_difference_and_its_error_are_those_of_a_paired_test() {
     let scratch = Scratch::credit_split(3000);
     let surprises = [("old", 10), ("new", 40)].map(|(model, trees)| {

@@ -66,6 +66,15 @@ test_real_drift_stops_the_nights_until_it_is_accepted() {
   (night) &>mail; test ! -s mail
 }
 
+test_a_night_that_trains_on_the_recent_rows_replaces_nothing() {
+  export_rows 1000; line+=' --n-estimators 30'
+  (night); cp prices/price.model first
+  export_rows 4000
+  night &>mail & ends 4 $!
+  say 'recent.csv: the new model was trained on 800 of its 800 rows' mail; cmp first prices/price.model
+  (night --accept-overlap); fails cmp -s first prices/price.model
+}
+
 test_a_model_of_series_has_its_nights_too() {
   awk -v items=3 -v days=150 -v history=all.csv -v future=plan.csv -v truth=/dev/null -f $SCRIPTS/lib/toy-sales.awk
   awk -F, 'NR == 1 || $1 < "2024-05"' all.csv >train.csv

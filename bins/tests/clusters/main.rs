@@ -39,6 +39,7 @@ shell_tests!(by_hand under "" =>
 shell_tests!(cron under "" =>
     five_nights_leave_a_sound_model_and_mail_only_the_bad_ones
     a_released_model_is_replaced_and_only_the_last_few_are_kept
+    a_night_that_trains_on_the_recent_rows_replaces_nothing
     a_model_of_series_has_its_nights_too
     real_drift_stops_the_nights_until_it_is_accepted
 );

@@ -50,6 +50,10 @@ pub struct Flags {
     #[arg(default_value = "5%", value_parser = tolerance)]
     pub tolerance: f64,
 
+    /// The table that the model was trained on; exit 4 if that has over a tenth of the rows that are to judge it
+    #[arg(long, value_name = "TABLE", help_heading = "Unattended", requires = "against")]
+    pub train: Option<PathBuf>,
+
     /// Compare each feature of the table with training, and exit 4 if one that matters has drifted; needs no target
     #[arg(long, help_heading = "Unattended", requires = "input", conflicts_with = "weight")]
     pub drift: bool,
@@ -105,7 +109,7 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 
 impl Flags {
     /// `old` is the model of `--against`, if it exists.
-    pub fn inspection<'a>(&self, old: Option<&'a Model>) -> Inspection<'a> {
+    pub fn inspection<'a>(&'a self, old: Option<&'a Model>) -> Inspection<'a> {
         let shuffles = Shuffles { repeats: self.repeats.into(), seed: self.seed };
         Inspection {
             reading: self.common.reading(),
@@ -115,7 +119,11 @@ impl Flags {
             has_curves: self.report.is_some(),
             shuffles: (self.importance == Some(Importance::Permutation)).then_some(shuffles),
             tests_drift: self.drift,
-            gate: self.against.as_ref().map(|_| Gate { old, tolerance: self.tolerance }),
+            gate: self.against.as_ref().map(|_| Gate {
+                old,
+                tolerance: self.tolerance,
+                training: self.train.as_deref(),
+            }),
             simd: self.common.simd(),
         }
     }
@@ -147,6 +155,7 @@ impl Flags {
         lines
             .chain(self.outputs().map(|(flag, _)| flag))
             .chain(self.weight.as_ref().map(|_| "--weight"))
+            .chain(self.train.as_ref().map(|_| "--train"))
             .next()
     }
 
@@ -167,8 +176,12 @@ impl Flags {
         }
         let mut taken: Vec<(&str, &Path)> = Vec::new();
         for (flag, path) in self.outputs().filter(|(_, path)| !is_standard_output(path)) {
-            spare_inputs(flag, path, self.input.iter().chain(&self.against).chain([&self.model]))?;
-            self.input.iter().try_for_each(|table| spare_folder(flag, path, table))?;
+            spare_inputs(
+                flag,
+                path,
+                self.input.iter().chain(&self.train).chain(&self.against).chain([&self.model]),
+            )?;
+            self.input.iter().chain(&self.train).try_for_each(|table| spare_folder(flag, path, table))?;
             if let Some((other, _)) = taken.iter().find(|(_, other)| collide(path, other)) {
                 return Err(Failure::bad_input(format!(
                     "{}: {flag} would replace the file of {other}; give it another name",

@@ -28,6 +28,7 @@ pub fn judge(comparison: &Comparison, old: &Path, table: &str) -> Result<Exit, F
         }
         Verdict::Worse => "check the table that it was trained on",
         Verdict::TooFewRows => "give more rows with a target",
+        Verdict::SeenRows => "keep them out of the training table",
     };
     Err(Failure::new(Exit::TargetMissed, format!("{table}: {comparison}; {cure}")))
 }

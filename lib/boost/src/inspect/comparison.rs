@@ -1,10 +1,13 @@
 //! Whether a new model may replace an old one, by their scores on the same rows.
 
+use std::path::Path;
+
 use muster_formats::spelling::folded_name;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::classes::surprise;
+use super::overlap::Marks;
 use crate::model::Outlook;
 use crate::{Error, Law, Model, Rows};
 
@@ -22,6 +25,8 @@ pub struct Gate<'a> {
     pub old: Option<&'a Model>,
     /// How much worse it may be, as a share of the old one's score.
     pub tolerance: f64,
+    /// The table that it was trained on. With this, it does not pass on rows that it has seen.
+    pub training: Option<&'a Path>,
 }
 
 /// Why a model has passed or not.
@@ -36,6 +41,8 @@ pub enum Verdict {
     Worse,
     /// The rows cannot tell, so it does not pass.
     TooFewRows,
+    /// It was trained on many of the rows, which flatters it, so it does not pass.
+    SeenRows,
 }
 
 /// Two models on the same rows. Lower scores are better.
@@ -47,6 +54,9 @@ pub struct Comparison {
     pub verdict: Verdict,
     /// How many rows had a target and a weight.
     pub rows: usize,
+    /// How many of those its training table has too, if that is the verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<usize>,
     /// `crps`, or `log_loss` for probabilities.
     pub metric: &'static str,
     /// The new one's score.
@@ -68,6 +78,7 @@ pub struct Comparer<'a> {
     /// Each row's, under the new model and under the old.
     scores: [Vec<f64>; 2],
     weights: Vec<f64>,
+    marks: Marks,
 }
 
 fn has_chances(model: &Model) -> bool {
@@ -87,7 +98,13 @@ impl<'a> Comparer<'a> {
             {
                 Err(Error::Incomparable { new: kind(new), old: kind(old) })
             }
-            _ => Ok(Self { new, gate, scores: Default::default(), weights: Vec::new() }),
+            _ => Ok(Self {
+                new,
+                gate,
+                scores: Default::default(),
+                weights: Vec::new(),
+                marks: Marks::default(),
+            }),
         }
     }
 
@@ -95,14 +112,24 @@ impl<'a> Comparer<'a> {
     pub fn add(&mut self, new: (&Outlook, &Rows), old: Option<(&Outlook, &Rows)>) {
         let counted = Vec::from_iter((0..new.1.count()).filter(|&row| new.1.weight(row) > 0.0));
         self.weights.extend(counted.iter().map(|&row| new.1.weight(row)));
+        self.marks.add(new.1);
         let sides = [(self.new, new)].into_iter().chain(self.gate.old.zip(old));
         for (scores, (model, (outlook, rows))) in self.scores.iter_mut().zip(sides) {
             scores.par_extend(counted.par_iter().map(|&row| score(model, outlook, row, rows.targets[row])));
         }
     }
 
-    /// Some row must have had weight.
-    pub fn finish(self) -> Comparison {
+    /// Some row must have had weight. The training table is `read` only if the scores would let the model pass.
+    pub fn finish(self, read: impl FnOnce(&Path) -> Result<Marks, Error>) -> Result<Comparison, Error> {
+        let comparison = self.by_scores();
+        let training = self.gate.training.filter(|_| comparison.passed).map(read).transpose()?;
+        Ok(match training.and_then(|training| self.marks.seen_in(training)) {
+            None => comparison,
+            seen => Comparison { passed: false, verdict: Verdict::SeenRows, seen, ..comparison },
+        })
+    }
+
+    fn by_scores(&self) -> Comparison {
         let heaviest = self.weights.iter().copied().fold(0.0, f64::max);
         let total: f64 = self.weights.iter().map(|weight| weight / heaviest).sum();
         let shares = Vec::from_iter(self.weights.iter().map(|weight| weight / heaviest / total));
@@ -132,6 +159,7 @@ impl Comparison {
             passed: true,
             verdict: Verdict::NoOldModel,
             rows,
+            seen: None,
             metric,
             new,
             old,
@@ -182,6 +210,10 @@ impl std::fmt::Display for Comparison {
             Verdict::Passed => write!(out, "the new model passes on {rows} rows: {scores}"),
             Verdict::Worse => write!(out, "the new model is worse than the old on {rows} rows: {scores}"),
             Verdict::TooFewRows => write!(out, "{rows} rows are too few to judge the new model by: {scores}"),
+            Verdict::SeenRows => {
+                let seen = self.seen.unwrap_or(0);
+                write!(out, "the new model was trained on {seen} of its {rows} rows, so they cannot judge it")
+            }
         }
     }
 }

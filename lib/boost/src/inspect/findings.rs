@@ -1,6 +1,7 @@
 //! One pass over a table, for all that was asked of it.
 
 use std::ops::Range;
+use std::path::Path;
 
 use muster_collective::Solo;
 use muster_table::{Kind, Options, Problem, Request, Source};
@@ -8,6 +9,7 @@ use muster_table::{Kind, Options, Problem, Request, Source};
 use super::assessment::Assessor;
 use super::comparison::Comparer;
 use super::effects::{Explained, Sampler};
+use super::overlap::Marks;
 use super::permutation::Permuter;
 use super::{Assessment, Comparison, Gate, PermutationImportance, Shuffles};
 use crate::data::Lexicon;
@@ -147,11 +149,23 @@ impl Model {
                 assessment: assessor.and_then(Assessor::finish),
                 permutation: permuter.zip(shuffles).map(|(rows, shuffles)| rows.importance(shuffles)),
                 drift: drift.map(DriftTally::finish),
-                comparison: comparer.map(Comparer::finish),
+                comparison: comparer
+                    .map(|own| own.finish(|table| self.marks(table, inspection.reading)))
+                    .transpose()?,
                 omissions,
                 explained: sampler.map(|sampler| sampler.rows).unwrap_or_default(),
             }),
         }
+    }
+
+    fn marks(&self, table: &Path, reading: Reading) -> Result<Marks, Error> {
+        let Reader { source, requests, .. } =
+            self.reader(table.into(), &Inspection { reading, ..Inspection::default() })?;
+        let mut marks = Marks::default();
+        for rows in Rows::batches(source, requests, &self.schema) {
+            marks.add(&rows?);
+        }
+        Ok(marks)
     }
 
     fn reader(&self, input: Input, inspection: &Inspection) -> Result<Reader, Error> {

@@ -11,6 +11,7 @@ mod findings;
 mod importance;
 mod lightgbm;
 mod nodes;
+mod overlap;
 mod permutation;
 mod report;
 #[cfg(test)]
