@@ -144,7 +144,11 @@ fn report(verdict: &Verdict, path: &Path, is_portable: bool) -> Result<(), Failu
         return printed;
     }
     let is_slower = verdict.missed.iter().any(|target| target == finalists::SPEED);
-    let cure = if is_slower { "keep the float model on this machine" } else { "allow more, or add trials" };
+    let cure = if is_slower {
+        "keep the float model on this machine"
+    } else {
+        "allow more, or add samples or trials"
+    };
     let missed = verdict.missed.join(" and ");
     let message = format!("{} is the closest model, but misses {missed}; {cure}", path.display());
     Err(Failure::new(Exit::TargetMissed, message))
