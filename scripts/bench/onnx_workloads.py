@@ -7,7 +7,7 @@ pictures. It returns other samples, which the search never sees.
 import csv
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 
 Feed = dict[str, NDArray[Any]]
 TOKENS = ["input_ids", "attention_mask"]
+VIT = "google/vit-base-patch16-224"
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -108,7 +109,7 @@ def distilbert(folder: Path, source: Path) -> Workload:
 
 def vit(folder: Path, source: Path) -> Workload:
     """The unlabelled pictures under `source`, each on a white square."""
-    name, images = "google/vit-base-patch16-224", []
+    images = []
     for path in shuffled(sorted(source.rglob("*"))):
         if path.suffix.lower() in (".png", ".jpg", ".jpeg") and "_mirror" not in path.name:
             image = Image.open(path).convert("RGBA")
@@ -120,29 +121,66 @@ def vit(folder: Path, source: Path) -> Workload:
     (folder / "pictures").mkdir()
     for number, image in enumerate(images[:90]):
         image.save(folder / "pictures" / f"{number}.png")
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    processor = transformers.AutoImageProcessor.from_pretrained(VIT)
     processor.save_pretrained(folder)
-    model = transformers.AutoModelForImageClassification.from_pretrained(name)
+    model = transformers.AutoModelForImageClassification.from_pretrained(VIT)
     export(model, {"pixel_values": torch.zeros(1, 3, 224, 224)}, {0: "batch"}, folder)
     pixels = (processor(image, return_tensors="pt")["pixel_values"] for image in images[90:240])
     feeds = [{"pixel_values": own.numpy()} for own in pixels]
     return Workload("pictures", feeds, "agreement", "vit")
 
 
-def resnet(folder: Path, source: Path) -> Workload:
-    """ResNet-18 with its last layer fitted to Fashion-MNIST, whose four files are in `source`."""
-    side, bicubic = 112, Image.Resampling.BICUBIC
+def clothes(source: Path, part: str, count: int) -> tuple[list[Image.Image], list[int]]:
+    """Fashion-MNIST, whose four files are in `source`."""
+    images, labels = (
+        np.frombuffer(gzip.decompress((source / name).read_bytes()), np.uint8, offset=header)
+        for name, header in [
+            (f"{part}-images-idx3-ubyte.gz", 16),
+            (f"{part}-labels-idx1-ubyte.gz", 8),
+        ]
+    )
+    squares = images.reshape(-1, 28, 28)[:count]
+    return [Image.fromarray(square) for square in squares], labels[:count].tolist()
 
-    def read(part: str, count: int) -> tuple[list[Image.Image], list[int]]:
-        images, labels = (
-            np.frombuffer(gzip.decompress((source / name).read_bytes()), np.uint8, offset=header)
-            for name, header in [
-                (f"{part}-images-idx3-ubyte.gz", 16),
-                (f"{part}-labels-idx1-ubyte.gz", 8),
-            ]
-        )
-        squares = images.reshape(-1, 28, 28)[:count]
-        return [Image.fromarray(square) for square in squares], labels[:count].tolist()
+
+def fitted_head(features: Callable[[Any], Any], pixels: Any, labels: Sequence[int]) -> Any:
+    with torch.no_grad():
+        seen = torch.cat([features(part) for part in torch.from_numpy(pixels).split(50)])
+        fit = LogisticRegression(C=0.1, max_iter=1000).fit(seen.numpy(), labels)
+        head = torch.nn.Linear(seen.shape[1], len(fit.classes_))
+        head.weight.copy_(torch.from_numpy(fit.coef_))
+        head.bias.copy_(torch.from_numpy(fit.intercept_))
+    return head
+
+
+def write_by_class(folder: Path, images: Sequence[Image.Image], labels: Sequence[int]) -> None:
+    for number, (image, label) in enumerate(zip(images, labels, strict=False)):
+        (folder / "pictures" / str(label)).mkdir(parents=True, exist_ok=True)
+        image.save(folder / "pictures" / str(label) / f"{number}.png")
+
+
+def vit_clothes(folder: Path, source: Path) -> Workload:
+    """ViT with its last layer fitted to Fashion-MNIST."""
+    processor = transformers.AutoImageProcessor.from_pretrained(VIT)
+    processor.save_pretrained(folder)
+
+    def pixels(images: Sequence[Image.Image]) -> Any:
+        coloured = [image.convert("RGB") for image in images]
+        return processor(coloured, return_tensors="pt")["pixel_values"].numpy()
+
+    model = transformers.AutoModelForImageClassification.from_pretrained(VIT).eval()
+    images, labels = clothes(source, "train", 600)
+    model.classifier = fitted_head(lambda part: model.vit(part)[0][:, 0], pixels(images), labels)
+    export(model, {"pixel_values": torch.zeros(1, 3, 224, 224)}, {0: "batch"}, folder)
+    images, labels = clothes(source, "t10k", 1100)
+    write_by_class(folder, images[:300], labels)
+    feeds = [{"pixel_values": own[None]} for own in pixels(images[300:])]
+    return Workload("pictures", feeds, "accuracy", "vit", labels[300:])
+
+
+def resnet(folder: Path, source: Path) -> Workload:
+    """ResNet-18 with its last layer fitted to Fashion-MNIST."""
+    side, bicubic = 112, Image.Resampling.BICUBIC
 
     def pixels(images: Sequence[Image.Image]) -> NDArray[np.float32]:
         sized = np.stack([image.convert("RGB").resize((side, side), bicubic) for image in images])
@@ -150,19 +188,12 @@ def resnet(folder: Path, source: Path) -> Workload:
         return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), dtype=np.float32)
 
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-    images, labels = read("train", 3000)
-    with torch.no_grad():
-        features = torch.cat([model(part) for part in torch.from_numpy(pixels(images)).split(50)])
-        head = LogisticRegression(C=0.1, max_iter=1000).fit(features.numpy(), labels)
-        model.reset_classifier(10)
-        model.fc.weight.copy_(torch.from_numpy(head.coef_))
-        model.fc.bias.copy_(torch.from_numpy(head.intercept_))
+    images, labels = clothes(source, "train", 3000)
+    model.fc = fitted_head(model, pixels(images), labels)
     export(model, {"image": torch.zeros(1, 3, side, side)}, {0: "batch"}, folder)
     settings = {"size": side, "resample": bicubic.value, "image_mean": MEAN, "image_std": STD}
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
-    images, labels = read("t10k", 4500)
-    for number, (image, label) in enumerate(zip(images[:1500], labels, strict=False)):
-        (folder / "pictures" / str(label)).mkdir(parents=True, exist_ok=True)
-        image.save(folder / "pictures" / str(label) / f"{number}.png")
+    images, labels = clothes(source, "t10k", 4500)
+    write_by_class(folder, images[:1500], labels)
     feeds = [{"image": own[None]} for own in pixels(images[1500:])]
     return Workload("pictures", feeds, "accuracy", None, labels[1500:])

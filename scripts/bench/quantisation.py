@@ -38,6 +38,7 @@ MODELS = {
     "distilbert": "reviews",
     "distilgpt2": "sentences",
     "vit": "photographs",
+    "vit_clothes": "clothes",
     "resnet": "clothes",
 }
 
