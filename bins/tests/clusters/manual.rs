@@ -120,7 +120,7 @@ fn the_page_on_onnx_models() {
 fn the_pages_on_boosting() {
     ["boosting", "inspecting", "tables"].iter().for_each(|page| run_page(&format!("docs/{page}.md"), MODEL));
     run_page("docs/losses.md", "cp all.csv train.csv");
-    run_page("docs/nightly.md", "cp train.csv recent.csv");
+    run_page("docs/nightly.md", "sed '1!s/$/.5/' train.csv >recent.csv");
 }
 
 #[test]
